@@ -1,0 +1,32 @@
+"""Fast maps of very large data sets, on threads, Dask or MPI."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `import salsa_dr` and `salsa-dr --help` stay quick.
+_MODULES = {
+    "Fingerprints": "ingestion.transformer",
+    "GTM": "methods.gtm",
+    "InputError": "errors",
+    "SalsaError": "errors",
+    "StoreError": "errors",
+    "ingest": "ingestion.ingest",
+    "load": "methods.registry",
+    "open_dataset": "storage.dataset",
+    "plot": "analysis.plot",
+    "plot_cooling": "analysis.plot",
+    "using": "execution.selection",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

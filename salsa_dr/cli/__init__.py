@@ -1,0 +1,1 @@
+"""The salsa-dr command: parse, call the public API, report."""

@@ -1,0 +1,23 @@
+"""The errors that salsa_dr raises on purpose. Each message names a cause and a remedy."""
+
+import signal
+
+
+class SalsaError(Exception):
+    """A failure whose message is enough: the command prints no traceback for it."""
+
+
+class InputError(SalsaError, ValueError):
+    """A mistake in the data, a parameter or a path."""
+
+
+class StoreError(InputError):
+    """A store that is missing, unfinished, damaged, in use or of the wrong kind."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal asked the run to save its work and stop."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.signal = signal.Signals(number)

@@ -1,0 +1,1 @@
+"""The Executor, its three engines, and job submission."""

@@ -1,0 +1,1 @@
+"""From users' files and Python objects to rows that workers can read."""

@@ -1,0 +1,1 @@
+"""Compiled arithmetic on one block: arrays in, arrays out."""

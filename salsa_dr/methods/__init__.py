@@ -1,0 +1,1 @@
+"""The estimators: parameters, validation, and a fit that is a short recipe."""

@@ -1,0 +1,1 @@
+"""The loops: annealing and cooling, EM, matrix-free eigenpairs."""

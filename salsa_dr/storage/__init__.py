@@ -1,0 +1,1 @@
+"""Zarr datasets, maps and checkpoints; readers of users' files."""

@@ -1,0 +1,112 @@
+"""Blocks of rows in their three forms, and the interface of everything that supplies them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Bits:
+    """Binary rows, eight columns to a byte as `numpy.packbits` lays them; spare bits are zero."""
+
+    packed: np.ndarray
+    n_bits: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.packed), self.n_bits
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Bits":
+        return Bits(self.packed[rows], self.n_bits)
+
+    def toarray(self) -> np.ndarray:
+        return np.unpackbits(self.packed, axis=1, count=self.n_bits)
+
+
+Block: TypeAlias = Bits | np.ndarray | sparse.csr_array
+Form: TypeAlias = Literal["bits", "dense", "sparse"]
+
+
+def to_dense(block: Block) -> np.ndarray:
+    return block if isinstance(block, np.ndarray) else block.toarray()
+
+
+def arrays_of(block: Block) -> list[np.ndarray]:
+    """Return the arrays that hold a block."""
+    if isinstance(block, Bits):
+        return [block.packed]
+    return [block] if isinstance(block, np.ndarray) else [block.data, block.indices, block.indptr]
+
+
+def stack(blocks: Sequence[Block]) -> Block:
+    """Join blocks of one form, top to bottom."""
+    parts: Sequence[Any] = blocks
+    if isinstance(parts[0], Bits):
+        return Bits(np.concatenate([part.packed for part in parts]), parts[0].n_bits)
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    return sparse.vstack(parts, format="csr")
+
+
+class RowSource(ABC):
+    """A table of features that any worker can read a range of rows from. It can be pickled.
+
+    Attributes
+    ----------
+    shape : (n_rows, n_features)
+    form : the form of the blocks that `read` returns
+    row_bytes : the memory that an average row takes in that form
+    chunk_rows : ranges that start and end on multiples of this waste no reading
+    features : how the features were made (JSON), or None for plain numbers
+    """
+
+    shape: tuple[int, int]
+    form: Form
+    row_bytes: int
+    chunk_rows: int = 1
+    features: dict[str, Any] | None = None
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Block:
+        """Return rows `start` to `stop`. Several threads may call this at once."""
+
+    def part(self, start: int, stop: int) -> "RowSource":
+        """Return rows `start` to `stop` as a source that is as cheap to send as it can be."""
+        return Window(self, start, stop)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+class Window(RowSource):
+    """A range of another source's rows."""
+
+    def __init__(self, source: RowSource, start: int, stop: int) -> None:
+        self.source, self.offset = source, start
+        self.shape = (stop - start, source.shape[1])
+        self.form, self.row_bytes = source.form, source.row_bytes
+        self.chunk_rows, self.features = source.chunk_rows, source.features
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.source.read(self.offset + start, self.offset + stop)
+
+
+class MemorySource(RowSource):
+    """Rows that are already in this process's memory."""
+
+    def __init__(self, block: Block, features: dict[str, Any] | None = None) -> None:
+        self.block, self.features = block, features
+        self.shape = (block.shape[0], block.shape[1])
+        dense = isinstance(block, np.ndarray)
+        self.form = "bits" if isinstance(block, Bits) else "dense" if dense else "sparse"
+        self.row_bytes = max(1, sum(a.nbytes for a in arrays_of(block)) // max(1, len(self)))
+
+    def read(self, start: int, stop: int) -> Block:
+        return self.block[start:stop]
+
+    def part(self, start: int, stop: int) -> RowSource:
+        return MemorySource(self.read(start, stop), self.features)

@@ -1,0 +1,85 @@
+"""Starting a private Dask cluster on this machine, and connecting to one that runs already."""
+
+import json
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+from distributed import Client, LocalCluster, Worker
+
+from salsa_dr.errors import InputError
+
+LOOPBACK = "127.0.0.1:0"
+
+#: Dask's settings for every cluster that we start.
+SETTINGS = {
+    # Each scheduler and worker runs a web server that asks for no credentials, even with the
+    # dashboard off. Other users of a machine can reach its loopback, so it serves no pages.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # Fingerprints are made in subprocesses, which a daemon may not have.
+    "distributed.worker.daemon": False,
+    # Dask would put its own values in the environment of the process that starts the workers.
+    "distributed.nanny.pre-spawn-environ": {},
+    "distributed.worker.profile.enabled": False,
+}
+
+
+@contextmanager
+def local_client(workers: int, threads: int = 1) -> Iterator[Client]:
+    """Run `workers` processes on loopback, with TLS credentials that last as long as they do."""
+    with (
+        dask.config.set(SETTINGS),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=threads,
+            processes=True,
+            security=True,
+            memory_limit=0,  # The executor keeps to its own budget.
+            silence_logs=logging.CRITICAL,
+            preload=[__name__],
+            scheduler_kwargs={"dashboard": False, "dashboard_address": LOOPBACK},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def dask_setup(worker: Worker) -> None:
+    """Leave Ctrl-C to the driver, which needs its workers until it has saved. Dask calls this."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Client]:
+    """Connect to a running scheduler, given its address or its scheduler file.
+
+    TLS credentials and the time to wait come from Dask's configuration (`distributed.comm`).
+    """
+    address = _resolve(address)
+    try:
+        client = Client(address)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot connect to the Dask scheduler at {address}: {error.__cause__ or error}. "
+            "Check that it is running; if it uses TLS, name your credentials under "
+            "distributed.comm.tls in Dask's configuration."
+        ) from error
+    with client:
+        yield client
+
+
+def _resolve(address: str) -> str:
+    # Given the file itself, Dask would wait for ever for a misspelt one to appear.
+    if ":" in address and not Path(address).is_file():
+        return address
+    try:
+        return json.loads(Path(address).expanduser().read_text())["address"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{address!r} is neither a scheduler's address, such as tls://host:8786, nor a file "
+            "written by `dask scheduler --scheduler-file`."
+        ) from error

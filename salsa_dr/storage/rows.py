@@ -61,6 +61,7 @@ class RowSource(ABC):
     form : the form of the blocks that `read` returns
     row_bytes : the memory that an average row takes in that form
     chunk_rows : ranges that start and end on multiples of this waste no reading
+    in_memory : whether pickling it copies the rows
     features : how the features were made (JSON), or None for plain numbers
     """
 
@@ -68,6 +69,7 @@ class RowSource(ABC):
     form: Form
     row_bytes: int
     chunk_rows: int = 1
+    in_memory: bool = False
     features: dict[str, Any] | None = None
 
     @abstractmethod
@@ -90,6 +92,7 @@ class Window(RowSource):
         self.shape = (stop - start, source.shape[1])
         self.form, self.row_bytes = source.form, source.row_bytes
         self.chunk_rows, self.features = source.chunk_rows, source.features
+        self.in_memory = source.in_memory
 
     def read(self, start: int, stop: int) -> Block:
         return self.source.read(self.offset + start, self.offset + stop)
@@ -97,6 +100,8 @@ class Window(RowSource):
 
 class MemorySource(RowSource):
     """Rows that are already in this process's memory."""
+
+    in_memory = True
 
     def __init__(self, block: Block, features: dict[str, Any] | None = None) -> None:
         self.block, self.features = block, features

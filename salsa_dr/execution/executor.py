@@ -1,0 +1,143 @@
+"""The one way to run a pass. This base class is also the threads engine."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, TypeAlias, TypeVar
+
+from salsa_dr.execution import tree
+from salsa_dr.execution.blas import single_threaded_blas
+from salsa_dr.execution.blocks import BlockFunction, Budget, Share, cut, spans
+from salsa_dr.execution.resources import core_count, default_budget
+from salsa_dr.storage.rows import RowSource
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Report: TypeAlias = Callable[[int], None]
+Pass: TypeAlias = Callable[[BlockFunction, Report], tuple[tree.Partials, float]]
+
+
+@dataclass
+class Usage:
+    """Where an executor's time went. Compute is the slowest worker's; the rest is overhead."""
+
+    passes: int = 0
+    compute_seconds: float = 0.0
+    communication_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Rows that the workers hold, ready for passes."""
+
+    source: RowSource
+    _run: Pass = field(repr=False)
+
+
+class Executor:
+    """Runs passes over blocks of rows, on this process's threads.
+
+    Parameters
+    ----------
+    threads : int, optional
+        Compute threads in this process. By default, one for each core.
+    memory : int, optional
+        Bytes of blocks that this process may keep; the rest are read again in each pass.
+    """
+
+    engine = "threads"
+
+    def __init__(self, threads: int | None = None, memory: int | None = None) -> None:
+        self.threads = threads or core_count()
+        self.usage = Usage()
+        self._budget = Budget(default_budget() if memory is None else memory)
+        self._pool = ThreadPoolExecutor(self.threads, "salsa-dr")
+
+    @property
+    def n_workers(self) -> int:
+        """The compute threads of all processes together."""
+        return self.threads
+
+    def lead(self, work: Callable[[], Result]) -> Result:
+        """Run `work` once, as the driver, and give every caller its result or its error.
+
+        Everything that uses the executor or writes a file belongs inside. Calls may be nested.
+        """
+        with single_threaded_blas():
+            return work()
+
+    @contextmanager
+    def load(self, source: RowSource, pass_seconds: float = float("inf")) -> Iterator[Loaded]:
+        """Give each worker its blocks of `source`, to read once and keep within its budget.
+
+        `pass_seconds` is about what one core needs for a pass. An engine may keep work on the
+        driver that would take longer to spread than to do.
+        """
+        with self._hold(source, pass_seconds) as run:
+            yield Loaded(source, run)
+
+    def map_reduce(
+        self, function: BlockFunction, rows: Loaded, report: Report = lambda rows: None
+    ) -> Any:
+        """Return the sum of `function(block, first_row)` over all blocks, in `tree`'s order.
+
+        The function must return new objects, which may be added to in place. `report` is told
+        of rows as they are done.
+        """
+        began = perf_counter()
+        partials, computing = rows._run(function, report)
+        self._account(began, computing)
+        self.usage.passes += 1
+        return tree.total(partials)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Yield `function(item)` for each item, in order, taking only a few items ahead."""
+        running: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                running.append(self._submit(function, item))
+                while len(running) >= self._look_ahead() or (running and running[0].done()):
+                    yield self._await(running)
+            while running:
+                yield self._await(running)
+        finally:
+            for future in running:
+                future.cancel()
+
+    def close(self, error: BaseException | None = None) -> None:
+        """Stop the engine; `error` is what ended the work, if anything did."""
+        self._pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+
+    def _look_ahead(self) -> int:
+        return 3 * self.n_workers
+
+    def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+        return self._pool.submit(function, item)
+
+    def _wait(self, future: Future[Result]) -> Result:
+        return future.result()
+
+    def _await(self, running: deque[Future[Result]]) -> Result:
+        began = perf_counter()
+        result = self._wait(running[0])
+        running.popleft()
+        self.usage.compute_seconds += perf_counter() - began
+        return result
+
+    def _account(self, began: float, computing: float) -> None:
+        self.usage.compute_seconds += computing
+        self.usage.communication_seconds += max(0.0, perf_counter() - began - computing)
+
+    def _hold(self, source: RowSource, pass_seconds: float) -> AbstractContextManager[Pass]:
+        return self._hold_here(source)
+
+    @contextmanager
+    def _hold_here(self, source: RowSource) -> Iterator[Pass]:
+        share = Share(cut(source, spans(source, [1])[0]), self._budget)
+        try:
+            yield lambda function, report: share.reduce(function, self._pool, self.threads, report)
+        finally:
+            share.release()

@@ -1,0 +1,106 @@
+"""Which engine runs the work."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import core_count
+
+_current: ContextVar[Executor | None] = ContextVar("executor", default=None)
+
+
+@contextmanager
+def using(
+    engine: Any = "threads", *, workers: int | None = None, memory: int | str | None = None
+) -> Iterator[Executor]:
+    """Run the work inside a ``with`` block on an engine. Every engine gives the same bits.
+
+    Parameters
+    ----------
+    engine : "threads", "dask", "mpi", a Dask Client or an mpi4py communicator
+        "dask" starts worker processes on this machine. Under MPI every rank runs the block.
+    workers : int, optional
+        Threads in this process (in each rank, under MPI); for "dask", worker processes.
+        By default the cores are shared out.
+    memory : int or str, optional
+        Bytes of rows that each process may keep, such as "8GB". Rows beyond it are read again in
+        each pass. By default, half of the machine's memory (a third of a Dask worker's limit).
+
+    Examples
+    --------
+    >>> with using("threads", workers=2) as executor:
+    ...     executor.n_workers
+    2
+    """
+    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+        raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
+    with ExitStack() as stack:
+        executor = _start(engine, workers, _bytes(memory), stack)
+        stack.push(lambda kind, error, traceback: executor.close(error))
+        stack.callback(_current.reset, _current.set(executor))
+        yield executor
+
+
+@contextmanager
+def current_executor(data: Any = None) -> Iterator[Executor]:
+    """Give the executor of the enclosing `using`, else of an active Dask client, else threads.
+
+    A Dask collection brings its cluster with it, since its client is the active one.
+    """
+    if (executor := _current.get()) is not None:
+        yield executor
+        return
+    with using(_active_client() or "threads") as executor:
+        yield executor
+
+
+def _active_client() -> Any:
+    if (distributed := sys.modules.get("distributed")) is None:
+        return None
+    try:
+        distributed.get_worker()
+    except ValueError:
+        try:
+            return distributed.default_client()
+        except ValueError:
+            return None
+    return None  # inside a task, waiting for other tasks could deadlock
+
+
+def _start(engine: Any, workers: int | None, memory: int | None, stack: ExitStack) -> Executor:
+    library = type(engine).__module__.partition(".")[0]
+    name = engine if isinstance(engine, str) else None
+    if name == "threads":
+        return Executor(workers, memory)
+    if name == "mpi" or library == "mpi4py":
+        from salsa_dr.execution.mpi_engine import MPIExecutor
+
+        return MPIExecutor(None if name else engine, workers, memory)
+    if name == "dask" or hasattr(engine, "scheduler_info"):
+        from salsa_dr.execution.dask_clusters import local_client
+        from salsa_dr.execution.dask_engine import DaskExecutor
+
+        if name:
+            engine = stack.enter_context(local_client(workers or core_count()))
+        elif not hasattr(engine, "submit"):  # a cluster
+            engine = engine.get_client()
+        return DaskExecutor(engine, workers, memory)
+    raise InputError(
+        f"{engine!r} is not an engine. Give 'threads', 'dask', 'mpi', a Dask Client or an mpi4py "
+        "communicator."
+    )
+
+
+def _bytes(size: int | str | None) -> int | None:
+    if not isinstance(size, str):
+        return size
+    from dask.utils import parse_bytes
+
+    try:
+        return parse_bytes(size)
+    except ValueError:
+        raise InputError(f"{size!r} is not an amount of memory. Write it like 8GB.") from None

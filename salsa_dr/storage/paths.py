@@ -1,0 +1,101 @@
+"""Local paths and fsspec URLs, treated alike."""
+
+import os
+import posixpath
+from typing import Any, TypeAlias
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from salsa_dr.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def locate(path: PathLike) -> tuple[Any, str]:
+    """Return a path's file system, and its name there."""
+    path = os.fspath(path)
+    if "://" not in path:  # fsspec would read "::" in a file's name as a chain of protocols
+        return LocalFileSystem(auto_mkdir=True), os.path.abspath(os.path.expanduser(path))
+    try:
+        filesystem, name = fsspec.url_to_fs(path)
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot reach {path}: {error}. The extra 's3' adds S3.") from None
+    filesystem.invalidate_cache()  # other processes write here too
+    return filesystem, name
+
+
+def is_local(path: PathLike) -> bool:
+    return isinstance(locate(path)[0], LocalFileSystem)
+
+
+def absolute(path: PathLike) -> str:
+    """Return a form of the path that means the same in every worker."""
+    filesystem, name = locate(path)
+    return name if is_local(path) else str(filesystem.unstrip_protocol(name)).rstrip("/")
+
+
+def relative(path: str, start: str) -> str:
+    """Return the way from `start` to `path`, both absolute; `path` itself if there is none."""
+    if is_local(path) != is_local(start):
+        return path
+    if is_local(path):
+        return posixpath.relpath(os.path.realpath(path), os.path.realpath(start))
+    (volume, name), (start_volume, start_name) = _split_volume(path), _split_volume(start)
+    return posixpath.relpath(name, start_name) if volume == start_volume else path
+
+
+def resolve(way: str, start: str) -> str:
+    """Undo `relative`."""
+    if "://" in way or posixpath.isabs(way):
+        return way
+    volume, name = ("", os.path.realpath(start)) if is_local(start) else _split_volume(start)
+    return volume + posixpath.normpath(posixpath.join(name, way))
+
+
+def _split_volume(url: str) -> tuple[str, str]:
+    protocol, _, rest = url.partition("://")
+    bucket, _, name = rest.partition("/")
+    return f"{protocol}://{bucket}", f"/{name}"
+
+
+def exists(path: PathLike) -> bool:
+    filesystem, name = locate(path)
+    return bool(filesystem.exists(name))
+
+
+def list_files(path: PathLike) -> list[str]:
+    """Return the files below a folder, relative to it and sorted."""
+    filesystem, name = locate(path)
+    return sorted(file[len(name) + 1 :] for file in filesystem.find(name) if file != name)
+
+
+def remove(path: PathLike) -> None:
+    """Remove a file or a folder, if it is there."""
+    filesystem, name = locate(path)
+    if isinstance(filesystem, LocalFileSystem):
+        if filesystem.exists(name):
+            filesystem.rm(name, recursive=True)
+    elif files := filesystem.find(name):
+        filesystem.rm(files)
+
+
+def read_bytes(path: PathLike) -> bytes:
+    filesystem, name = locate(path)
+    return bytes(filesystem.cat_file(name))
+
+
+def write_bytes(path: PathLike, data: bytes | memoryview) -> None:
+    """Write a file so that readers see the old content or the new, never a part."""
+    filesystem, name = locate(path)
+    if not isinstance(filesystem, LocalFileSystem):
+        filesystem.pipe_file(name, bytes(data))  # object stores publish whole objects
+        return
+    aside = f"{name}.{os.urandom(6).hex()}.partial"
+    try:
+        with filesystem.open(aside, "wb") as file:
+            file.write(data)
+        os.replace(aside, name)
+    except BaseException:
+        remove(aside)
+        raise

@@ -1,0 +1,132 @@
+"""Zarr stores that know when they are whole.
+
+Every chunk is written, even an all-zero one, and ends in a checksum. So a chunk that is absent
+or fails its checksum is an error that names it. A store is marked complete last.
+"""
+
+import json
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.storage import FsspecStore, LocalStore, WrapperStore
+
+from salsa_dr import __version__
+from salsa_dr.errors import StoreError
+from salsa_dr.storage import paths
+from salsa_dr.storage.paths import PathLike
+
+FORMAT_VERSION = 1
+_REMEDY = "Restore it from a copy, or make the store again."
+_WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
+
+
+class _CheckedStore(WrapperStore[Any]):
+    """Refuses chunks that are absent or damaged; Zarr itself reads an absent chunk as zeros."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        value = await super().get(key, prototype, byte_range)
+        if key.startswith("c/"):
+            root = getattr(self._store, "root", None) or self._store.path
+            if value is None:
+                raise StoreError(f"The chunk {root}/{key} is missing. {_REMEDY}")
+            data = value.to_bytes()
+            if google_crc32c.value(data[:-4]).to_bytes(4, "little") != data[-4:]:
+                raise StoreError(f"The chunk {root}/{key} is damaged. {_REMEDY}")
+        return value
+
+
+def zarr_store(path: PathLike, read_only: bool = True) -> Any:
+    """Return Zarr's own store object for a path or URL."""
+    path = paths.absolute(path)
+    if paths.is_local(path):
+        return LocalStore(path, read_only=read_only)
+    return FsspecStore.from_url(path, read_only=read_only)
+
+
+def create_array(
+    path: PathLike, shape: tuple[int, ...], dtype: Any, chunk_rows: int, compress: bool = True
+) -> zarr.Array:
+    """Describe an array that is cut along its rows only. Chunks already there are kept.
+
+    Only one writer may write a chunk, and must write all of it. `dtype=str` holds text.
+    """
+    paths.remove(f"{path}/zarr.json")
+    return zarr.create_array(
+        zarr_store(path, read_only=False),
+        shape=shape,
+        dtype=dtype,
+        chunks=(max(1, min(chunk_rows, shape[0])), *(max(1, size) for size in shape[1:])),
+        compressors=[*([BloscCodec(cname="lz4", clevel=3)] if compress else []), Crc32cCodec()],
+        config=_WRITE_EVERY_CHUNK,
+    )
+
+
+def open_array(path: PathLike, writable: bool = False) -> zarr.Array:
+    """Open an array made by `create_array`."""
+    store = zarr_store(path, read_only=not writable)
+    array = zarr.Array.from_dict(
+        zarr.storage.StorePath(store if writable else _CheckedStore(store)), _read_metadata(path)
+    )
+    return array.with_config(_WRITE_EVERY_CHUNK) if writable else array
+
+
+def write_array(path: PathLike, values: np.ndarray) -> None:
+    """Store a small array in one chunk."""
+    create_array(path, values.shape, values.dtype, len(values))[...] = values
+
+
+def write_group(path: PathLike, attributes: dict[str, Any] | None = None) -> None:
+    """Make a Zarr group at `path`, or replace its attributes. Its members are kept."""
+    metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
+    paths.write_bytes(f"{path}/zarr.json", json.dumps(metadata, indent=1).encode())
+
+
+def read_attributes(path: PathLike) -> dict[str, Any]:
+    """Return the attributes of a group or an array."""
+    return dict(_read_metadata(path).get("attributes", {}))
+
+
+def _read_metadata(path: PathLike) -> dict[str, Any]:
+    try:
+        return dict(json.loads(paths.read_bytes(f"{path}/zarr.json")))
+    except (FileNotFoundError, NotADirectoryError):
+        raise StoreError(f"{path}/zarr.json is missing. {_REMEDY}") from None
+    except ValueError:
+        raise StoreError(f"{path}/zarr.json is damaged. {_REMEDY}") from None
+
+
+def mark_complete(path: PathLike, kind: str, description: dict[str, Any]) -> None:
+    """Write a store's root, as its last file. `open_store` gives `description` back."""
+    header = {"kind": kind, "format_version": FORMAT_VERSION, "written_by": __version__}
+    write_group(path, {"salsa_dr": header | description})
+
+
+def store_kind(path: PathLike) -> str | None:
+    """Return the kind of the complete store at `path`, or None if there is none."""
+    if not paths.exists(f"{path}/zarr.json"):
+        return None
+    kind: str | None = read_attributes(path).get("salsa_dr", {}).get("kind")
+    return kind
+
+
+def open_store(path: PathLike, *kinds: str) -> dict[str, Any]:
+    """Return the description of a complete store, which must be of one of `kinds` if any."""
+    kind, wanted = store_kind(path), " or ".join(kinds) or "store"
+    if kind is None:
+        if paths.exists(f"{paths.absolute(path)}.partial") or ".partial" in str(path):
+            raise StoreError(f"{path} is unfinished. Run the command that writes it again.")
+        if not paths.exists(path):
+            raise StoreError(f"{path} does not exist. Check the path.")
+        raise StoreError(f"{path} is not a finished salsa-dr {wanted}. Check the path.")
+    description: dict[str, Any] = read_attributes(path)["salsa_dr"]
+    if description["format_version"] > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format version {description['format_version']}, and this salsa-dr reads "
+            f"up to {FORMAT_VERSION}. Upgrade salsa-dr."
+        )
+    if kinds and kind not in kinds:
+        raise StoreError(f"{path} is a {kind}, but a {wanted} is needed here.")
+    return description

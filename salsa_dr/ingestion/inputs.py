@@ -1,0 +1,110 @@
+"""`open_rows`: whatever an estimator is given, as a source of rows."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.ingestion import objects
+from salsa_dr.ingestion.pipeline import read_batches, with_features
+from salsa_dr.ingestion.sources import Input, TableInput, as_paths, inputs_of, only_rows
+from salsa_dr.storage.dataset import Dataset
+from salsa_dr.storage.kinds import Kind, numbers_kind, require_like, some_of
+from salsa_dr.storage.packing import pack_if_binary
+from salsa_dr.storage.readers.layout import SAMPLE_ROWS, Sample, choose_layout
+from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.rows import Bits, MemorySource, RowSource, stack, to_dense
+
+
+def open_rows(X: Any, like: Kind | None = None) -> RowSource:
+    """Return an array, frame, list of SMILES, dataset or path as a source of rows.
+
+    Stores, Zarr arrays and Dask collections stay where they are. Files and molecules are read
+    into memory. The result's `features` say what its columns are.
+
+    Parameters
+    ----------
+    like : dict, optional
+        The `features` of a fitted model. Molecules get the same fingerprint and named columns are
+        chosen by name; features of another kind are refused. The width of plain numbers is for
+        the caller to check.
+    """
+    options = Options(like=like or None)
+    if as_paths(X) is not None:
+        inputs = inputs_of(X, options)
+        rows = only_rows(inputs)
+        if rows is None:
+            return _gather(inputs, options, every_row=False)
+    elif objects.column_names(X):
+        rows = _frame_rows(X, options)
+    elif (table := objects.as_table(X)) is not None:
+        return _gather([TableInput(table)], options, every_row=True)
+    else:
+        rows = objects.as_rows(X)
+    if like and (like["kind"] == "fingerprint" or isinstance(rows, Dataset)):
+        kind = rows.features or numbers_kind(rows.shape[1])
+        binary = rows.form == "bits" or isinstance(pack_if_binary(rows.read(0, 1)), Bits)
+        binary &= rows.form == "bits" or kind.get("binary", True)
+        require_like(kind, binary, like, getattr(rows, "path", "X"))
+    return rows
+
+
+def _frame_rows(frame: Any, options: Options) -> RowSource:
+    """Choose a frame's columns as those of a file are chosen."""
+    lazy = objects.is_dask(frame)
+    head = frame.head(SAMPLE_ROWS) if hasattr(frame, "head") else frame[:SAMPLE_ROWS]
+    names = objects.column_names(frame) or []
+    sample = Sample(objects.as_table(head).select(names), typed=True)  # type: ignore[union-attr]
+    if not len(head):
+        return objects.as_rows(frame)
+    try:
+        layout = choose_layout(sample, options.following(options.like), with_ids=False)
+    except InputError as error:
+        raise InputError(f"The frame cannot be used: {error}") from None
+    if not layout.features:
+        name = layout.fingerprint or layout.smiles or ""
+        needed = _select(frame, [name])
+        table = objects.as_table(needed.compute() if lazy else needed)
+        chosen: Any = {"fingerprint_column" if layout.fingerprint else "smiles_column": name}
+        return _gather([TableInput(table)], Options(like=options.like, **chosen), every_row=True)
+    aside = sorted(set(names) - set(layout.features))
+    if aside and not options.like:
+        warnings.warn(f"These columns are not used as features: {some_of(aside)}.", stacklevel=4)
+    rows = objects.as_rows(frame if layout.features == names else _select(frame, layout.features))
+    rows.features = (rows.features or {}) | layout.kind
+    return rows
+
+
+def _select(frame: Any, names: list[str]) -> Any:
+    return frame.select(names) if hasattr(frame, "column_names") else frame[names]
+
+
+def _gather(inputs: list[Input], options: Options, every_row: bool) -> RowSource:
+    """Read inputs into memory. With `every_row` a rejection is an error, and else a warning."""
+
+    def read() -> tuple[RowSource, list[tuple[int, str]]]:
+        blocks, rejected, done = [], [], 0
+        for batch in with_features(read_batches(inputs, options, executor), executor):
+            rejected += [(done + index, why) for index, why in sorted(batch.rejected.items())]
+            done += len(batch)
+            blocks.append(batch.rows[np.delete(np.arange(len(batch)), [*batch.rejected])])  # type: ignore[index]
+            if rejected and every_row:
+                break
+        if len({type(block) for block in blocks}) > 1:
+            blocks = [to_dense(block) for block in blocks]
+        block, kind = pack_if_binary(stack(blocks)), batch.kind
+        known = {"binary": isinstance(block, Bits)} if kind["kind"] == "numbers" else {}
+        return MemorySource(block, kind | known), rejected
+
+    with current_executor() as executor:
+        rows, rejected = executor.lead(read)
+    if rejected:
+        index, why = rejected[0]
+        first = f"Record {index:,} (from 0) of {inputs[0].name} gives no row: {why}."
+        advice = "salsa_dr.ingest sets such records aside, and keeps the ids of the others."
+        if every_row or len(rejected) > len(rows):
+            raise InputError(f"{first} {advice}")
+        warnings.warn(f"{first} In all {len(rejected):,} are left out. {advice}", stacklevel=4)
+    return rows

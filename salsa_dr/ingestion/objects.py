@@ -1,0 +1,120 @@
+"""Python's arrays, frames and lists, as tables of records or as sources of rows."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import NUMBER
+from salsa_dr.storage.kinds import numbers_kind
+from salsa_dr.storage.packing import pack_if_binary
+from salsa_dr.storage.rows import Bits, MemorySource, RowSource
+from salsa_dr.storage.zarr_source import ZarrSource
+
+
+def _library(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def is_dask(data: Any) -> bool:
+    return getattr(data, "__dask_graph__", lambda: None)() is not None
+
+
+def column_names(data: Any) -> list[str] | None:
+    """Return the names of a frame's columns; None for anything else, or if they are not text."""
+    if isinstance(data, RowSource) or not hasattr(data, "columns"):
+        return None
+    names = list(data.column_names if isinstance(data, pa.Table) else data.columns)
+    if not names or not all(isinstance(name, str) for name in names):
+        return None
+    if len(set(names)) < len(names):
+        raise InputError("Two columns of the frame have the same name. Rename one.")
+    return names
+
+
+def as_table(data: Any) -> pa.Table | None:
+    """Return a frame with named columns, or a vector of SMILES or molecules, as an Arrow table."""
+    if is_dask(data) or isinstance(data, RowSource):
+        return None
+    if column_names(data) is None:
+        smiles = as_smiles(data)
+        return None if smiles is None else pa.table({"smiles": smiles})
+    if _library(data) != "pandas":
+        return pa.table(data)
+    if data.index.name or data.index.dtype.kind == "O":  # an index that someone chose holds ids
+        name = str(data.index.name or "index")
+        data = data if name in data else data.rename_axis(name).reset_index()
+    return pa.table({name: _arrow_column(data[name]) for name in data.columns})
+
+
+def _arrow_column(series: Any) -> pa.Array:
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, TypeError):  # sparse columns, and objects of mixed types
+        values = np.asarray(series)
+        return pa.array(values if values.dtype != object else [_spell(v) for v in values])
+
+
+def as_smiles(data: Any) -> pa.Array | None:
+    """Return a vector or single column of SMILES or RDKit molecules as text; else None."""
+    if isinstance(data, np.ndarray) or _library(data) in ("pandas", "polars", "pyarrow"):
+        if getattr(data, "shape", (0,))[1:] not in ((), (1,)):
+            return None
+        values = np.asarray(data)
+        data = values.ravel().tolist() if values.dtype.kind in "OUT" else None
+    if not isinstance(data, list | tuple):
+        return None
+    first = next((item for item in data if _spell(item)), None)
+    if _library(first) != "rdkit" and (not isinstance(first, str) or NUMBER.fullmatch(first)):
+        return None
+    return pa.array([_spell(item) for item in data], pa.string())
+
+
+def _spell(item: Any) -> str:
+    if isinstance(item, str):
+        return item.strip()
+    if _library(item) == "rdkit":
+        from rdkit import Chem
+
+        return str(Chem.MolToSmiles(item))
+    missing = item is None or (isinstance(item, float) and item != item)
+    return "" if missing or type(item).__name__ == "NAType" else str(item)
+
+
+def as_rows(data: Any) -> RowSource:
+    """Return any array of numbers as a source of rows, copying as little as can be."""
+    if isinstance(data, RowSource):
+        return data
+    rows: RowSource
+    if is_dask(data):
+        from salsa_dr.execution.dask_arrays import DaskSource
+
+        rows = DaskSource(data)
+    elif _library(data) == "zarr":
+        rows = ZarrSource(data)
+    else:
+        rows = MemorySource(data if isinstance(data, Bits) else pack_if_binary(_checked(data)))
+    known = {"binary": rows.form == "bits"} if isinstance(rows, MemorySource) else {}
+    rows.features = numbers_kind(rows.shape[1], **known)
+    return rows
+
+
+def _checked(data: Any) -> Any:
+    if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.char in "fdB":
+        return data.astype(data.dtype.newbyteorder("="), copy=False)
+    from sklearn.utils import check_array
+
+    if np.ma.is_masked(data):
+        data = data.astype(float).filled(np.nan)
+    array = check_array(data, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    if array.dtype.kind not in "biuf":
+        array = array.astype(np.float64)
+    if not sparse.issparse(array):
+        return np.asarray(array, array.dtype.newbyteorder("="))
+    array = sparse.csr_array(array)
+    if not array.has_canonical_format:
+        array = array.copy()
+        array.sum_duplicates()
+    return array

@@ -1,0 +1,63 @@
+"""Columns of text cells, and the numbers in them."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "None", "null", "NULL", "#N/A", "?", "-")
+NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)", re.ASCII)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return any(test(kind) for test in tests)
+
+
+def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return any column as one array of text, with "" for what is missing."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    try:
+        text = column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
+        text = pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
+    return text.fill_null("") if text.null_count else text
+
+
+def blank_missing(text: pa.Array) -> pa.Array:
+    """Turn the usual spellings of a missing value into nulls."""
+    return pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+
+
+def text_bytes(text: pa.Array) -> memoryview:
+    """Return all the cells of a string or binary array end to end, without copying."""
+    _, offsets, data = text.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]]
+    return memoryview(data or b"")[start:stop]
+
+
+def narrowest_type(text: pa.Array, so_far: str) -> str:
+    """Return "integer", "number" or "text": the first, from `so_far` on, that holds every cell."""
+    if so_far == "text" or pc.any(pc.match_substring_regex(text, r"^0[\dxX]")).as_py():
+        return "text"  # 007 is a code
+    for name in ("integer", "number")[so_far == "number" :]:
+        try:
+            as_type(text[:16], name)  # a cast that fails is slow: try a few cells first
+            as_type(text, name)
+        except pa.ArrowInvalid:
+            continue
+        return name
+    return "text"
+
+
+def as_type(text: pa.Array, name: str) -> pa.Array:
+    """Convert text to the type that `narrowest_type` named. Missing numbers become nulls."""
+    if name == "integer":
+        return text.cast(pa.int64())
+    return blank_missing(text).cast(pa.float64()) if name == "number" else text

@@ -1,0 +1,189 @@
+"""Appending to and reading the arrays of `stores.create_array`, a chunk file at a time.
+
+Zarr's own calls cost a millisecond each, share one event loop and turn text into Python objects.
+The files are the same either way, so any Zarr library reads them.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numcodecs import VLenUTF8, blosc
+
+from salsa_dr.errors import StoreError
+from salsa_dr.storage import paths, stores
+from salsa_dr.storage.cells import text_bytes
+
+CHUNK_ROWS = 16_384
+TEXT = "string"
+
+
+def _chunk_path(path: str, index: int, n_axes: int) -> str:
+    return f"{path}/c/{index}" + "/0" * (n_axes - 1)
+
+
+def _checksum(data: np.ndarray) -> bytes:
+    return int(google_crc32c.value(data)).to_bytes(4, "little")
+
+
+def encode_text(text: pa.Array) -> np.ndarray:
+    """Return Zarr's "vlen-utf8" bytes: the count, then each cell behind its length."""
+    lengths = pc.binary_length(text).to_numpy().astype("<u4")
+    prefixes = pa.Array.from_buffers(pa.binary(4), len(text), [None, pa.py_buffer(lengths)])
+    cells = pc.binary_join_element_wise(prefixes.cast(pa.binary()), text.cast(pa.binary()), b"")
+    return np.frombuffer(len(text).to_bytes(4, "little") + text_bytes(cells), np.uint8)
+
+
+def decode_text(data: Any) -> pa.Array:
+    return pa.array(VLenUTF8().decode(data), pa.string())
+
+
+class Appender:
+    """Builds an array whose length is known only at the end. `dtype` is NumPy's name, or `TEXT`."""
+
+    def __init__(
+        self, path: str, dtype: str, width: int | None = None, chunk_rows: int = CHUNK_ROWS
+    ) -> None:
+        self.path, self.dtype, self.width, self.chunk_rows = path, dtype, width, chunk_rows
+        self.length, self.digest = 0, ""
+        self._pending: list[Any] = []
+        self._compress = not dtype.startswith("float")  # measured values hardly shrink
+
+    def append(self, values: Any) -> None:
+        start = 0
+        while start < len(values):
+            piece = values[start : start + self.chunk_rows - self.length % self.chunk_rows]
+            self._pending.append(piece)
+            self.length += len(piece)
+            start += len(piece)
+            if self.length % self.chunk_rows == 0:
+                self._write(self._joined())
+
+    def finish(self) -> None:
+        """Write the last chunk and the metadata."""
+        if self._pending:
+            spare = -self.length % self.chunk_rows if self.length > self.chunk_rows else 0
+            self._write(self._joined(), spare)
+        shape = (self.length, *self._row_shape)
+        dtype = str if self.dtype == TEXT else self.dtype
+        stores.create_array(self.path, shape, dtype, self.chunk_rows, self._compress)
+
+    def state(self) -> tuple[dict[str, Any], np.ndarray]:
+        """Return what `restore` needs: JSON, and the values that are in no chunk yet."""
+        pending = self._joined() if self._pending else None
+        if pending is None:
+            pending = np.empty(0)
+        elif self.dtype == TEXT:
+            pending = encode_text(pending)
+        return {k: v for k, v in vars(self).items() if k != "path" and k[0] != "_"}, pending
+
+    def restore(self, state: dict[str, Any], pending: np.ndarray) -> None:
+        vars(self).update(state)
+        if pending.size:
+            self._pending = [decode_text(pending) if self.dtype == TEXT else pending]
+
+    @property
+    def _row_shape(self) -> tuple[int, ...]:
+        return () if self.width is None else (self.width,)
+
+    def _joined(self) -> Any:
+        if len(self._pending) > 1:
+            join = pa.concat_arrays if self.dtype == TEXT else np.concatenate
+            self._pending = [join(self._pending)]
+        return self._pending[0]
+
+    def _write(self, values: Any, spare: int = 0) -> None:
+        if self.dtype == TEXT:
+            data = encode_text(
+                pa.concat_arrays([values, pa.repeat("", spare)]) if spare else values
+            )
+        else:
+            data = np.ascontiguousarray(values, self.dtype)
+            if spare:
+                data = np.concatenate([data, np.zeros((spare, *self._row_shape), self.dtype)])
+        if self._compress:
+            data = np.frombuffer(blosc.compress(data, b"lz4", 3, blosc.SHUFFLE), np.uint8)
+        data = data.reshape(-1).view(np.uint8)
+        checksum = _checksum(data)
+        index = (self.length - 1) // self.chunk_rows
+        filesystem, name = paths.locate(_chunk_path(self.path, index, 1 + len(self._row_shape)))
+        with filesystem.open(name, "wb") as file:
+            file.write(data.data)
+            file.write(checksum)
+        self.digest = hashlib.sha256(self.digest.encode() + checksum).hexdigest()
+        self._pending = []
+
+
+class ChunkedArray:
+    """Reads ranges of rows. A chunk that is missing or damaged is an error that names it."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    @cached_property
+    def _metadata(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(paths.read_bytes(f"{self.path}/zarr.json")))
+        except (FileNotFoundError, ValueError):
+            raise _damage(f"{self.path}/zarr.json is missing or damaged") from None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._metadata["shape"])
+
+    @property
+    def dtype(self) -> str:
+        return str(self._metadata["data_type"])
+
+    @property
+    def chunk_rows(self) -> int:
+        return int(self._metadata["chunk_grid"]["configuration"]["chunk_shape"][0])
+
+    def read(self, start: int, stop: int) -> Any:
+        """Return a NumPy array, or an Arrow array of text."""
+        pieces = list(self._pieces(start, min(stop, self.shape[0])))
+        if len(pieces) == 1:
+            return pieces[0]
+        if self.dtype == TEXT:
+            return pa.concat_arrays(pieces or [pa.array([], pa.string())])
+        return np.concatenate(pieces or [np.empty((0, *self.shape[1:]), self.dtype)])
+
+    def _pieces(self, start: int, stop: int) -> Iterator[Any]:
+        size = self.chunk_rows
+        for index in range(start // size, -(-stop // size)) if start < stop else ():
+            first = index * size
+            piece = self._chunk(index)[max(0, start - first) : stop - first]
+            # A small view would keep its whole chunk in memory.
+            yield piece.copy() if self.dtype != TEXT and 2 * len(piece) < size else piece
+
+    def _chunk(self, index: int) -> Any:
+        path = _chunk_path(self.path, index, len(self.shape))
+        try:
+            if paths.is_local(path):
+                stored = np.fromfile(path, np.uint8)
+            else:
+                stored = np.frombuffer(paths.read_bytes(path), np.uint8).copy()
+        except FileNotFoundError:
+            raise _damage(f"The chunk {path} is missing") from None
+        data = stored[:-4]
+        if not len(data) or _checksum(data) != stored[-4:].tobytes():
+            raise _damage(f"The chunk {path} is damaged")
+        compressed = any(codec["name"] == "blosc" for codec in self._metadata["codecs"])
+        if self.dtype == TEXT:
+            return decode_text(blosc.decompress(data) if compressed else data)
+        shape = (self.chunk_rows, *self.shape[1:])
+        if not compressed:
+            return data.view(self.dtype).reshape(shape)
+        values = np.empty(shape, self.dtype)
+        blosc.decompress(data, values)
+        return values
+
+
+def _damage(what: str) -> StoreError:
+    return StoreError(f"{what}. Restore it from a copy, or make the store again.")

@@ -1,0 +1,143 @@
+"""A dataset: rows of features in a Zarr store, with their ids, SMILES and other columns."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from salsa_dr.storage import listing, stores
+from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
+from salsa_dr.storage.kinds import describe_kind, numbers_kind
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.records import Column, RecordNumbers, Records, by_chunk
+from salsa_dr.storage.rows import Bits, Block, RowSource, stack, to_dense
+from salsa_dr.storage.zarr_source import ZarrSource
+
+
+def open_dataset(path: PathLike) -> "Dataset":
+    """Open a dataset that `ingest` wrote, or a plain 2-D Zarr array. No rows are read yet."""
+    return ArrayDataset(path) if listing.is_zarr_array(path) else Dataset(path)
+
+
+class Dataset(Records, RowSource):
+    """Features on disk or in an object store, which every estimator accepts.
+
+    Attributes
+    ----------
+    path : str
+    shape : (n_rows, n_features)
+    features : dict
+        The fingerprint and its settings, or the numeric columns that were used.
+    identity : str
+        A hash of the content, whichever engine wrote it.
+    ids, smiles, columns
+        One value a row, read on demand. `smiles` is None where the input had no structures.
+    """
+
+    features: dict[str, Any]
+
+    def __init__(self, path: PathLike) -> None:
+        super().__init__(path)
+        about = stores.open_store(path, "dataset")
+        self.shape, self.form = tuple(about["shape"]), about["form"]
+        self.row_bytes, self.chunk_rows = about["row_bytes"], about["chunk_rows"]
+        self.features, self.identity = about["features"], about["identity"]
+        names = ("features/row_ends", "features/indices", "features/data")
+        names = names if self.form == "sparse" else ("features",)  # type: ignore[assignment]
+        self._arrays = [ChunkedArray(f"{self.path}/{name}") for name in names]
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The counts of records read, kept, rejected and changed, the files, and the columns."""
+        return dict(stores.open_store(self.path)["summary"])
+
+    def read(self, start: int, stop: int) -> Block:
+        stop = min(stop, len(self))
+        if self.form != "sparse":
+            rows = self._arrays[0].read(start, stop)
+            return Bits(rows, self.shape[1]) if self.form == "bits" else rows
+        ends, indices, data = self._arrays
+        offsets = ends.read(start - 1, stop) if start else np.append(0, ends.read(0, stop))
+        span = int(offsets[0]), int(offsets[-1])
+        parts = data.read(*span), indices.read(*span), offsets - span[0]
+        return sparse.csr_array(parts, shape=(stop - start, self.shape[1]))
+
+    def take(self, rows: np.ndarray) -> Block:
+        """Return the rows with the given numbers, which must be sorted."""
+        groups = by_chunk(np.asarray(rows), self.chunk_rows)
+        return stack([self.read(a, b)[inside] for a, b, inside in groups] or [self.read(0, 0)])
+
+    def sample(self, n: int, random_state: int | None = 0) -> np.ndarray:
+        """Return `n` rows drawn without replacement (all, if there are fewer), in their order."""
+        rows = np.random.default_rng(random_state).choice(len(self), min(n, len(self)), False)
+        return to_dense(self.take(np.sort(rows)))
+
+    def origin(self, row: int) -> tuple[str, int]:
+        """Return the file that a row came from, and its record's position there, from 1."""
+        files, positions = self._locate(np.array([RecordNumbers(len(self), self._skipped)[row]]))
+        return files[0], int(positions[0])
+
+    @property
+    def rejections(self) -> Any:
+        """A pandas frame of the records that gave no row: file, position, id, reason, smiles."""
+        import pandas as pd
+
+        files, positions = self._locate(self._skipped)
+        frame = pd.DataFrame({"file": files, "position": positions})
+        for name in ("id", "reason", "smiles"):
+            column = ChunkedArray(f"{self.path}/rejections/{name}")
+            frame[name] = column.read(0, len(frame)).to_pylist() if len(frame) else []
+        return frame
+
+    @cached_property
+    def _skipped(self) -> np.ndarray:
+        count = self.summary["rejected"]
+        records = ChunkedArray(f"{self.path}/rejections/record")
+        return records.read(0, count) if count else np.empty(0, np.int64)
+
+    def _locate(self, records: np.ndarray) -> tuple[list[str], np.ndarray]:
+        files = self.summary["files"]
+        starts = np.cumsum([0] + [file["read"] for file in files])
+        numbers = np.searchsorted(starts, records, "right") - 1
+        return [files[number]["path"] for number in numbers], records - starts[numbers] + 1
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(to_dense(self.read(0, len(self))), dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        cached = ("summary", "_skipped", "members", "ids", "smiles", "columns")
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.path}: {len(self):,} rows of {describe_kind(self.features)}>"
+
+
+class ArrayDataset(Dataset):
+    """A Zarr array from another tool, as a dataset whose ids are row numbers."""
+
+    def __init__(self, path: PathLike) -> None:
+        import zarr
+
+        Records.__init__(self, path)
+        rows = self._rows = ZarrSource(zarr.open_array(stores.zarr_store(path), mode="r"))
+        self.shape, self.form, self.row_bytes = rows.shape, rows.form, rows.row_bytes
+        self.chunk_rows = rows.chunk_rows or CHUNK_ROWS
+        self.features = numbers_kind(self.shape[1])
+
+    @cached_property
+    def identity(self) -> str:  # type: ignore[override]
+        """A hash of its files' sizes and versions: hashing the content would mean reading it."""
+        return listing.stamp(self.path)
+
+    @cached_property
+    def ids(self) -> Column:
+        return RecordNumbers(len(self))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        counts = {"read": len(self), "kept": len(self), "rejected": 0, "changed": 0}
+        return counts | {"features": self.features, "files": [{"path": self.path, **counts}]}
+
+    def read(self, start: int, stop: int) -> Block:
+        return self._rows.read(start, stop)

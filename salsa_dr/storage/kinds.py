@@ -1,0 +1,97 @@
+"""Kinds of features: the JSON that says how rows were made, and which kinds may share a map."""
+
+from typing import Any, TypeAlias
+
+from salsa_dr.errors import InputError
+
+Kind: TypeAlias = dict[str, Any]
+
+COMPUTED = ("morgan", "maccs", "rdkit")
+READY_MADE = ("pubchem", "bits")
+ALIASES = {"ecfp4": 2, "ecfp6": 3}
+MACCS_BITS = 166
+PUBCHEM_BITS = 881
+MAX_BITS = 65_536
+
+
+def bits_kind(name: str, n_bits: int, **details: Any) -> Kind:
+    """Describe a fingerprint. The name "bits" stands for one whose origin nobody recorded."""
+    return {"kind": "fingerprint", "fingerprint": name, "n_features": n_bits, **details}
+
+
+def numbers_kind(n_features: int, columns: list[str] | None = None, **details: Any) -> Kind:
+    """Describe plain numbers, with their column names where they have any."""
+    return {"kind": "numbers", "n_features": n_features, "columns": columns, **details}
+
+
+def computed_kind(
+    name: str | None, radius: int | None, n_bits: int | None, structures: str | None
+) -> Kind:
+    """Describe a fingerprint that RDKit makes, filling in the defaults for what is None."""
+    name, structures = (name or "morgan").lower(), structures or "parent"
+    if name in ALIASES:
+        if radius not in (None, ALIASES[name]):
+            raise InputError(f"{name} has radius {ALIASES[name]}; use 'morgan' for {radius}.")
+        name, radius = "morgan", ALIASES[name]
+    if name not in COMPUTED:
+        choices = ", ".join([*COMPUTED, *ALIASES])
+        raise InputError(f"Cannot make a {name!r} fingerprint from structures. Choose: {choices}.")
+    if structures not in ("parent", "as-is"):
+        raise InputError(f"structures is 'parent' or 'as-is', not {structures!r}.")
+    if radius is not None and (name != "morgan" or not 0 <= radius <= 16):
+        raise InputError("Only Morgan fingerprints take a radius, from 0 to 16.")
+    if name == "maccs":
+        if n_bits not in (None, MACCS_BITS):
+            raise InputError(f"MACCS keys have {MACCS_BITS} bits, not {n_bits}. Omit the size.")
+        return bits_kind(name, MACCS_BITS, structures=structures)
+    n_bits = 2048 if n_bits is None else int(n_bits)
+    if not 1 <= n_bits <= MAX_BITS:
+        raise InputError(f"A fingerprint has 1 to {MAX_BITS:,} bits, not {n_bits:,}.")
+    details = {"radius": 2 if radius is None else int(radius)} if name == "morgan" else {}
+    return bits_kind(name, n_bits, structures=structures, **details)
+
+
+def describe_kind(kind: Kind) -> str:
+    """Say in a few words what the features are."""
+    width = kind["n_features"]
+    if kind["kind"] == "numbers":
+        names = f" ({some_of(kind['columns'])})" if kind["columns"] else ""
+        return f"{width:,} numeric columns{names}"
+    name = {
+        "morgan": f"Morgan fingerprints (radius {kind.get('radius')})",
+        "maccs": "MACCS keys",
+        "rdkit": "RDKit path fingerprints",
+        "pubchem": "PubChem CACTVS keys",
+        "fps": f"{kind.get('type')} fingerprints",
+        "bits": "ready-made fingerprints",
+    }[kind["fingerprint"]]
+    source = {"parent": " of parent structures", "as-is": " of structures as they are", None: ""}
+    return f"{width:,}-bit {name}{source[kind.get('structures')]}"
+
+
+def some_of(names: list[str], most: int = 12) -> str:
+    """List names, leaving out the middle of a long list."""
+    return ", ".join(names if len(names) <= most else [*names[: most - 2], "...", names[-1]])
+
+
+def is_labelled(kind: Kind) -> bool:
+    """Whether the features say what they are, beyond their width."""
+    return bool(kind.get("columns")) or kind.get("fingerprint", "bits") != "bits"
+
+
+def require_like(found: Kind, binary: bool, like: Kind, source: str) -> None:
+    """Refuse features that cannot stand in for those that `like` describes.
+
+    Where either side is unlabelled, only the width and whether the values are bits can be compared.
+    """
+    if is_labelled(found) and is_labelled(like):
+        fits = found | {"binary": None} == like | {"binary": None}
+    else:
+        fits = found["n_features"] == like["n_features"]
+        fits &= binary or like["kind"] == "numbers"
+        fits &= found["kind"] == "numbers" or like.get("binary", True)
+    if not fits:
+        raise InputError(
+            f"{source} gives {describe_kind(found)}, but {describe_kind(like)} are needed. "
+            "Give input of that kind, or the original file so that it can be read the same way."
+        )

@@ -1,0 +1,1 @@
+"""Readers of users' files. Each turns one family of formats into batches of records."""

@@ -1,0 +1,190 @@
+"""Files of arrays: .npy, .npz (dense or SciPy sparse), MATLAB, HDF5 and Zarr."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import kinds
+from salsa_dr.storage.cells import as_text
+from salsa_dr.storage.readers import names as naming
+from salsa_dr.storage.readers.batches import Batch
+from salsa_dr.storage.readers.files import open_bytes
+from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.rows import Bits, Block
+from salsa_dr.storage.stores import zarr_store
+
+_FEATURE_NAMES = ("x", "data", "features", "fea", "fingerprints", "bits")
+_PACKED_NAMES = ("bits", "packed", "packedbits")
+_PACKED_WIDTHS = {21: kinds.MACCS_BITS, 111: kinds.PUBCHEM_BITS}
+_BATCH_BYTES = 2**22
+
+
+class _Stream:
+    """A .npy stream, as an array whose row ranges are read once and in order."""
+
+    def __init__(self, file: Any) -> None:
+        version = np.lib.format.read_magic(file)
+        header = getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")
+        self.shape, self.by_columns, self.dtype = header(file)
+        self.file, self.whole = file, None
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        if not self.by_columns:
+            return self._read((len(range(self.shape[0])[rows]), *self.shape[1:]))
+        if self.whole is None:
+            self.whole = self._read(self.shape[::-1]).T  # type: ignore[assignment]
+        return self.whole[rows]  # type: ignore[index]
+
+    def _read(self, shape: tuple[int, ...]) -> np.ndarray:
+        size = int(np.prod(shape)) * self.dtype.itemsize
+        data = self.file.read(size)
+        if len(data) < size:
+            raise EOFError
+        return np.frombuffer(data, self.dtype).reshape(shape)
+
+
+def read_npy(path: str, options: Options) -> Iterator[Batch]:
+    with open_bytes(path) as file:
+        yield from array_batches({"array": _Stream(file)}, options)
+
+
+def read_npz(path: str, options: Options) -> Iterator[Batch]:
+    with open_bytes(path) as file, np.load(file) as archive:
+        if {"format", "shape", "data"} <= set(archive):
+            file.seek(0)
+            arrays: dict[str, Any] = {"matrix": sparse.load_npz(file)}
+        else:
+            arrays = {name: _Stream(archive.zip.open(f"{name}.npy")) for name in archive}
+        yield from array_batches(arrays, options)
+
+
+def read_mat(path: str, options: Options) -> Iterator[Batch]:
+    from scipy.io import loadmat, matlab
+
+    with open_bytes(path) as file:
+        if matlab.matfile_version(file)[0] < 2:
+            variables = loadmat(file)
+        else:  # version 7.3 is HDF5, with the axes reversed
+            import h5py
+
+            with h5py.File(file) as group:
+                variables = {name: array[...].T for name, array in _hdf5_arrays(group).items()}
+    arrays = {name: array for name, array in variables.items() if hasattr(array, "dtype")}
+    yield from array_batches(arrays, options)
+
+
+def read_hdf5(path: str, options: Options) -> Iterator[Batch]:
+    import h5py
+
+    with open_bytes(path) as file, h5py.File(file) as group:
+        yield from array_batches(_hdf5_arrays(group), options)
+
+
+def _hdf5_arrays(group: Any) -> dict[str, Any]:
+    names: list[str] = []
+    group.visit(names.append)
+    return {name: group[name] for name in names if hasattr(group[name], "dtype")}
+
+
+def read_zarr(path: str, options: Options) -> Iterator[Batch]:
+    import zarr
+
+    node = zarr.open(zarr_store(path), mode="r")
+    members = node.members(max_depth=None) if isinstance(node, zarr.Group) else [("array", node)]
+    arrays = {name: array for name, array in sorted(members) if isinstance(array, zarr.Array)}
+    yield from array_batches(arrays, options)
+
+
+def array_batches(arrays: Mapping[str, Any], options: Options) -> Iterator[Batch]:
+    """Yield the rows of the feature array. Vectors with a value for each row are kept with it."""
+    name = _choose_array(arrays, options)
+    table = arrays[name]
+    if options.transpose:
+        table = table.T if sparse.issparse(table) else table[:].T
+    if sparse.issparse(table):
+        table = sparse.csr_array(table)
+    n_rows, width = table.shape
+    vectors = {
+        other: array if len(array.shape) == 1 else array[:].ravel()
+        for other, array in arrays.items()
+        if other != name and _is_vector(array, n_rows)
+    }
+    id_name = naming.preferred([*vectors], [*naming.ID_NAMES, "ids", "cids", "names", "name"])
+    if options.id_column:
+        id_name = naming.find(options.id_column, [*vectors], "--id-column")
+    smiles_name = naming.preferred([*vectors], naming.SMILES_NAMES)
+    row_bytes = 1 + (8 * table.nnz // max(1, n_rows) if sparse.issparse(table) else 8 * width)
+    step = max(1, _BATCH_BYTES // row_bytes)
+    if chunks := getattr(table, "chunks", None):
+        step = -(-step // chunks[0]) * chunks[0]
+    n_bits = None
+    for start in range(0, n_rows, step):
+        rows: Block = table[start : start + step]
+        if start == 0 and isinstance(rows, np.ndarray):
+            n_bits = _packed_bits(name, rows, options)
+        kind = kinds.bits_kind("bits", n_bits) if n_bits else kinds.numbers_kind(width)
+        if n_bits:
+            rows = _as_bits(np.asarray(rows), n_bits)
+        columns = {other: _text(array[start : start + step]) for other, array in vectors.items()}
+        ids, smiles = columns.pop(id_name or "", None), columns.pop(smiles_name or "", None)
+        layout = {"array": name if len(arrays) > 1 else None, "id_column": id_name}
+        yield Batch(kind, rows, ids=ids, smiles=smiles, columns=columns, layout=layout)
+
+
+def _choose_array(arrays: Mapping[str, Any], options: Options) -> str:
+    if options.columns or options.label_columns:
+        raise InputError(
+            "an array has no named columns: --columns and --label-columns need a table."
+        )
+    names = [naming.find(options.array, [*arrays], "--array")] if options.array else [*arrays]
+    tables = [n for n in names if len(arrays[n].shape) == 2 and arrays[n].dtype.kind in "biuf"]
+    if not tables:
+        found = [f"{name} ({arrays[name].dtype}, shape {arrays[name].shape})" for name in names]
+        raise InputError(
+            f"it holds no 2-D array of real numbers, only: {kinds.some_of(found) or 'nothing'}. "
+            "Save one with a row for each sample."
+        )
+    wide = [name for name in tables if min(arrays[name].shape) > 1] or tables
+    name = naming.preferred(wide, _FEATURE_NAMES) or naming.only(wide, "the features", "--array")
+    return str(name)
+
+
+def _is_vector(array: Any, length: int) -> bool:
+    pickled = isinstance(array, _Stream) and array.dtype.hasobject
+    shapes = (length,), (length, 1), (1, length)
+    return array.shape in shapes and not pickled and not sparse.issparse(array)
+
+
+def _text(values: np.ndarray) -> pa.Array:
+    if values.dtype.kind in "biuf":
+        return as_text(pa.array(values.astype(values.dtype.newbyteorder("="))))
+    # MATLAB wraps each string of a cell array in an array of its own.
+    cells = (cell.item() if np.size(cell) == 1 and np.ndim(cell) else cell for cell in values)
+    return pa.array([cell.decode() if isinstance(cell, bytes) else str(cell) for cell in cells])
+
+
+def _packed_bits(name: str, rows: np.ndarray, options: Options) -> int | None:
+    """Return the number of bits in a row, if the array is the result of `numpy.packbits`."""
+    width = rows.shape[1]
+    if rows.dtype != np.uint8:
+        return None
+    if options.n_bits and options.n_bits > width and -(-options.n_bits // 8) == width:
+        return options.n_bits
+    if naming.key(name) not in _PACKED_NAMES or rows.max(initial=0) <= 1:
+        return None
+    usual = _PACKED_WIDTHS.get(width, 8 * width)
+    return 8 * width if _spare_bits(rows, usual) else usual
+
+
+def _spare_bits(packed: np.ndarray, n_bits: int) -> bool:
+    return bool((packed[:, -1] & ((1 << -n_bits % 8) - 1)).any())
+
+
+def _as_bits(packed: np.ndarray, n_bits: int) -> Bits:
+    if _spare_bits(packed, n_bits):
+        raise InputError(f"bits are set beyond the first {n_bits}. Give the right --n-bits.")
+    return Bits(np.ascontiguousarray(packed), n_bits)

@@ -1,0 +1,52 @@
+"""Opening local and remote files, compressed or not, as bytes or as lines of text."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import PurePosixPath
+from typing import IO
+from zipfile import ZipFile
+
+import fsspec.compression
+import fsspec.utils
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import paths
+
+MAX_LINE = 2**21
+MAX_COLUMNS = 100_000
+LONG_LINE = f"a line is longer than the limit of {MAX_LINE:,} bytes. Is this a text table?"
+_BLOCK = 2**20
+
+
+def suffix_of(path: str) -> str:
+    """Return the ending that names a file's format: ".csv" for "Data.CSV.gz"."""
+    name = PurePosixPath(path.lower())
+    return (name.with_suffix("") if fsspec.utils.infer_compression(name.name) else name).suffix
+
+
+@contextmanager
+def open_bytes(path: str) -> Iterator[IO[bytes]]:
+    """Open a file, or a member of an archive as "data.zip/member.csv", and decompress it."""
+    inside = (
+        re.fullmatch(r"(.+\.zip)/(.+)", path, re.IGNORECASE) if not paths.exists(path) else None
+    )
+    filesystem, name = paths.locate(inside[1] if inside else path)
+    with ExitStack() as stack:
+        file = stack.enter_context(filesystem.open(name))
+        if inside:
+            file = stack.enter_context(ZipFile(file).open(inside[2]))
+        if compression := fsspec.utils.infer_compression(path.lower()):
+            file = stack.enter_context(fsspec.compression.compr[compression](file, mode="rb"))
+        yield file
+
+
+def text_blocks(path: str, encoding: str | None, size: int = _BLOCK) -> Iterator[str]:
+    """Yield a file's text in runs of whole lines, with every line end turned into "\\n"."""
+    with open_bytes(path) as file, io.TextIOWrapper(file, encoding or "utf-8-sig") as text:
+        while block := text.read(size):
+            rest = text.readline(MAX_LINE)
+            if len(block) - block.rfind("\n") + len(rest) > MAX_LINE:
+                raise InputError(LONG_LINE)
+            yield block + rest

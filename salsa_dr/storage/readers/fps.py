@@ -1,0 +1,38 @@
+"""chemfp's FPS format: header lines, then a hexadecimal fingerprint and an id on each line."""
+
+import re
+from collections.abc import Iterator
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.kinds import bits_kind
+from salsa_dr.storage.readers.batches import Batch
+from salsa_dr.storage.readers.encoded import from_hex
+from salsa_dr.storage.readers.files import text_blocks
+from salsa_dr.storage.readers.lines import split_lines
+from salsa_dr.storage.readers.options import Options
+
+_HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*")
+
+
+def read(path: str, options: Options) -> Iterator[Batch]:
+    """Yield the fingerprints of an .fps file."""
+    kind, delimiter = None, "\t"
+    for block in text_blocks(path, options.encoding):
+        if kind is None:
+            header = _HEADER.match(block)[0]  # type: ignore[index]
+            if not (block := block[len(header) :]).strip():
+                continue
+            about = dict(re.findall(r"#(\w+) *= *(.*\S)", header))
+            n_bits = int(about.get("num_bits", 0)) or 4 * len(block.split(maxsplit=1)[0])
+            kind = bits_kind("bits", n_bits)
+            if "type" in about:
+                kind = bits_kind("fps", n_bits, type=about["type"])
+            delimiter = "\t" if "\t" in block else " "
+        digits, ids, extra = split_lines(block, delimiter, 3)
+        if not len(digits):
+            continue
+        bits, rejected = from_hex(digits, kind["n_features"])
+        if not block.endswith("\n") and not ids[-1].as_py():
+            raise InputError("the file is truncated: its last line stops before the id.")
+        columns = {"extra": extra} if extra.buffers()[2].size else {}
+        yield Batch(kind, bits, ids=ids, columns=columns, rejected=rejected)

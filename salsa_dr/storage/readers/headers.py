@@ -1,0 +1,158 @@
+"""Where a table starts among the first rows of a file or sheet, and what its columns are called."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import MISSING, NUMBER
+from salsa_dr.storage.readers import names as naming
+from salsa_dr.storage.readers.layout import Sample
+from salsa_dr.storage.readers.options import Options
+
+Row = list[str]
+
+
+@dataclass
+class Heading:
+    """A table's top.
+
+    Attributes
+    ----------
+    first_row : the index of the first row of data
+    names : one for each column; None for the empty column that a trailing separator makes
+    named : whether the names come from a header
+    """
+
+    first_row: int
+    names: list[str | None]
+    named: bool
+    notes: list[str]
+
+    def table(self, columns: list[pa.Array]) -> pa.Table:
+        pairs = zip(self.names, columns, strict=True)
+        return pa.table({name: cells for name, cells in pairs if name is not None})
+
+    def from_rows(self, rows: list[Row]) -> pa.Table:
+        width = len(self.names)
+        padded = [row[:width] + [""] * (width - len(row)) for row in rows]
+        return self.table([pa.array(cells, pa.string()) for cells in zip(*padded, strict=True)])
+
+    def sample(self, rows: list[Row]) -> Sample:
+        body = [row for row in rows[self.first_row :] if _is_content(row)]
+        return Sample(self.from_rows(body), self.named)
+
+
+def find_heading(rows: list[Row], options: Options, molecules: bool = False) -> Heading:
+    """Pass over titles and comments, and decide whether the first row of the table is a header.
+
+    With `molecules`, the rows are known to hold SMILES, so that only a known name makes a header.
+    """
+    start = _table_start(rows) if options.skip_rows is None else options.skip_rows
+    start = next((n for n in range(start, len(rows)) if any(rows[n])), len(rows))
+    if start == len(rows):
+        raise InputError("there are no records in it.")
+    top, below = _uncommented(rows[start]), [row for row in rows[start + 1 :] if _is_content(row)]
+    named = options.header
+    if named is None:
+        named = top != rows[start] or _is_header(top, below, options, molecules)
+    body = below if named else [top, *below]
+    if not body:
+        raise InputError("there are no records below its header.")
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    filled = {n for row in body for n, cell in enumerate(row) if cell}
+    if not named:
+        top = [str(n + 1) if n in filled else "" for n in range(width)]
+    elif len(top) == width - 1 and width - 1 in filled and not molecules:
+        top = ["", *top]  # R leaves out the heading of its row names
+    while len(top) > width and not top[-1]:
+        top = top[:-1]
+    top += [""] * (width - len(top))
+    names = [name or ("index" if n == 0 else f"column {n + 1}") for n, name in enumerate(top)]
+    used = [name if top[n] or n in filled else None for n, name in enumerate(_distinct(names))]
+    skipped = sum(any(row) for row in rows[:start])
+    notes = [f"Passed over {skipped} line(s) above the table."] if skipped else []
+    return Heading(start + named, used, named, notes)
+
+
+def _is_content(row: Row) -> bool:
+    return any(row) and not (row[0].startswith("#") and (len(row) == 1 or row[0] == "#"))
+
+
+def _uncommented(row: Row) -> Row:
+    """Return a header that NumPy or a .smi file wrote as a comment, without the mark."""
+    if row[0] == "#" and len(row) > 1:
+        return row[1:]
+    return [row[0].lstrip("# "), *row[1:]] if row[0].startswith("# ") else row
+
+
+def _is_data(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) or naming.smiles_atoms(cell) > 1
+
+
+def _table_start(rows: list[Row]) -> int:
+    """Return the first row that is as wide as the table, unless a gap parts it from the data."""
+    filled = [[cell for cell in row if cell] for row in rows]
+    lower = [row for row in rows if any(row)]
+    lower = lower[len(lower) // 2 :]
+    widest = max((sum(map(bool, row)) for row in lower), default=0)
+    longest = max(map(len, lower), default=0)
+    first, start, gap = None, None, False
+    for index, cells in enumerate(filled):
+        if not cells:
+            gap = True
+            continue
+        if any(naming.key(cell) in naming.SMILES_NAMES for cell in cells) and (
+            2 * len(cells) > widest and len(cells) <= longest + 1
+        ):
+            return index
+        if cells[0].startswith("#") and len(rows[index]) - (cells[0] == "#") != longest:
+            continue
+        wide = 2 * len(cells) > widest and len(cells) <= longest + 1
+        if _is_data(cells[0]) or (wide and any(map(_is_data, cells))):
+            return index if start is None else start
+        if wide and (start is None or gap or len(rows[start]) != longest):
+            start, gap = index, False
+            first = index if first is None else first
+    return first or 0
+
+
+def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) -> bool:
+    given = {options.smiles_column, options.id_column, options.fingerprint_column}
+    given |= {*(options.columns or ()), *(options.label_columns or ())}
+    if any(naming.smiles_atoms(cell) > 3 for cell in top):
+        return False
+    if any(naming.is_heading(cell) or (cell in given and not cell.isdecimal()) for cell in top):
+        return True
+    if molecules:
+        return False
+    counting = [str(n) for n in range(len(top))]
+    if top in (counting, ["", *counting[:-1]]) and len(top) > 2:  # as pandas numbers its columns
+        return True
+    if not top[0] and all(top[1:]) and below and all(row[0] for row in below):
+        return True
+    below = [row[len(row) - len(top) :] if row[-1] else row for row in below[:16]]
+    over_numbers = [
+        cell
+        for cell, *column in zip(top, *below, strict=False)
+        if cell not in MISSING and 2 * sum(bool(NUMBER.fullmatch(c)) for c in column) > len(column)
+    ]
+    words = [cell for cell in over_numbers if not NUMBER.fullmatch(cell)]
+    if words and 2 * len(words) <= len(over_numbers):
+        raise InputError(
+            f"its first row has {words[0]!r} among numbers, so it could be a header or data. "
+            "Give --header or --no-header."
+        )
+    if over_numbers:
+        return bool(words)
+    return not any(_is_data(cell) or len(cell) > 60 for cell in top)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    result = []
+    for name in names:
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return result

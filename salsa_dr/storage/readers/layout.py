@@ -1,0 +1,247 @@
+"""Which column of a table holds the structures, the ids, the fingerprints or the features."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+import pyarrow as pa
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import cells, kinds
+from salsa_dr.storage.kinds import Kind, some_of
+from salsa_dr.storage.readers import names as naming
+from salsa_dr.storage.readers.encoded import PUBCHEM_PATTERN
+from salsa_dr.storage.readers.files import MAX_COLUMNS
+from salsa_dr.storage.readers.options import Options
+
+SAMPLE_ROWS = 200
+_FINGERPRINTS = {"pubchem": PUBCHEM_PATTERN, "bits": "[01]{24,}"}
+# Numbers with units, currency, grouped digits or an unusual minus sign.
+_DECORATED = re.compile(r"[-\u2212(<>]?[$€£]?\s?\d[\d.,'\s]*(\)|-|\s?[%€]|\s[^\W\d]{1,4})?")
+
+
+@dataclass
+class Layout:
+    """The roles of a table's columns. Those without a role are kept beside the features."""
+
+    kind: Kind
+    id: str | None = None
+    smiles: str | None = None
+    fingerprint: str | None = None
+    features: list[str] = field(default_factory=list)
+    unused_bits: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def summary(self) -> dict[str, object]:
+        roles = {"id_column": self.id, "smiles_column": self.smiles}
+        return {**roles, "fingerprint_column": self.fingerprint, "notes": self.notes}
+
+
+class Sample:
+    """The first rows of a table. Without a header, columns are named "1", "2" and so on."""
+
+    def __init__(self, table: pa.Table, named: bool = True, typed: bool = False) -> None:
+        if table.num_columns > MAX_COLUMNS:
+            raise InputError(
+                f"{table.num_columns:,} columns are beyond the limit of {MAX_COLUMNS:,}. "
+                "Save the numbers as .npy or as a sparse .npz."
+            )
+        self.names: list[str] = table.column_names
+        self.columns = dict(zip(self.names, table.slice(0, SAMPLE_ROWS).columns, strict=True))
+        self.named, self.typed = named, typed
+        self._cells: dict[str, list[str]] = {}
+
+    def cells(self, name: str) -> list[str]:
+        """Return a column's cells, but for the missing ones."""
+        if name not in self._cells:
+            text = map(str.strip, cells.as_text(self.columns[name]).to_pylist())
+            self._cells[name] = [cell for cell in text if cell not in cells.MISSING]
+        return self._cells[name]
+
+    def mostly(self, name: str, pattern: str | re.Pattern[str]) -> bool:
+        first = self.cells(name)[:32]
+        return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in first) >= max(1, len(first))
+
+    @cached_property
+    def numeric(self) -> dict[str, None]:
+        """The columns that hold numbers, in order. A few bad cells are for the reader to name."""
+        return dict.fromkeys(name for name in self.names if self._is_numeric(name))
+
+    def _is_numeric(self, name: str) -> bool:
+        if self.typed and not cells.is_text(self.columns[name].type):
+            return cells.is_numeric(self.columns[name].type)
+        codes = any(re.fullmatch(r"0\d+|[01]{24,}", cell) for cell in self.cells(name)[:32])
+        return not codes and self.mostly(name, cells.NUMBER)
+
+    @cached_property
+    def text(self) -> list[str]:
+        return [name for name in self.names if name not in self.numeric]
+
+
+def choose_layout(sample: Sample, options: Options, with_ids: bool = True) -> Layout:
+    """Give each column its role: as the options say, or where it is obvious."""
+    like = options.like or {}
+    numbers = options.columns or (like.get("kind") == "numbers" and not options.fingerprint)
+    layout = None
+    if numbers or options.wants_ready_made:  # SMILES only label the rows: no need to ask which
+        smiles = named_smiles(sample, options)
+    elif smiles := _find_smiles(sample, options):
+        layout = Layout(options.computed_kind())
+    if not numbers and not layout:
+        layout = ready_made_layout(sample, options)
+    taken = {smiles, layout and layout.fingerprint, *(options.columns or like.get("columns") or ())}
+    id_column = _find_id(sample, options, taken, bool(layout)) if with_ids else None
+    layout = layout or _numeric_layout(sample, options, id_column)
+    layout.id, layout.smiles = id_column, smiles
+    return layout
+
+
+def named_smiles(sample: Sample, options: Options) -> str | None:
+    if options.smiles_column:
+        return naming.find(options.smiles_column, sample.names, "--smiles-column")
+    return naming.preferred(sample.names, naming.SMILES_NAMES)
+
+
+def named_id(sample: Sample, options: Options) -> str | None:
+    if options.id_column:
+        return naming.find(options.id_column, sample.names, "--id-column")
+    return naming.preferred(sample.names, naming.ID_NAMES)
+
+
+def _find_smiles(sample: Sample, options: Options) -> str | None:
+    if name := named_smiles(sample, options):
+        return name
+
+    def looks_like_smiles(name: str) -> bool:
+        # Short codes such as CO or NO spell molecules too, so a table of numbers needs more proof.
+        expected = naming.key(name) in naming.STRUCTURE_NAMES or len(sample.numeric) < 2
+        atoms = [naming.smiles_atoms(cell) for cell in sample.cells(name)[:32]]
+        return 3 * sum(count >= (2 if expected else 4) for count in atoms) >= max(1, len(atoms))
+
+    candidates = [name for name in sample.text if "smiles" in naming.key(name)]
+    candidates = candidates or [name for name in sample.text if looks_like_smiles(name)]
+    return naming.only(candidates, "the structure column", "--smiles-column")
+
+
+def _find_id(sample: Sample, options: Options, taken: set, molecules: bool) -> str | None:
+    if name := named_id(sample, options):
+        return name
+    free = [name for name in sample.names if name not in taken]
+    if not free or (molecules and not sample.named):
+        return next(iter(free), None)
+    first = sample.cells(free[0])
+    distinct = len(set(first)) == len(first) > 0
+    candidates = [name for name in free if naming.is_id(name)]
+    if len(candidates) > 1 and free[0] in candidates and distinct:
+        return free[0]
+    name = naming.only(candidates, "the id column", "--id-column")
+    name = name or naming.preferred(free, naming.TITLE_NAMES)
+    if name is None and distinct and free[0] == sample.names[0]:
+        is_name = free[0] in sample.text or (not sample.named and _counts_up(first))
+        return free[0] if is_name and len(free) > 1 - molecules else None
+    return name
+
+
+def ready_made_layout(sample: Sample, options: Options) -> Layout | None:
+    """Find a column of PubChem keys or of 0/1 strings."""
+    names, patterns = sample.names if not sample.typed else sample.text, dict(_FINGERPRINTS)
+    if options.fingerprint_column:
+        names = [naming.find(options.fingerprint_column, sample.names, "--fingerprint-column")]
+        patterns["bits"] = "[01]+"
+    wanted = "pubchem" if options.fingerprint == "pubchem" else None
+    found = {
+        name: encoding
+        for encoding, pattern in patterns.items()
+        for name in names
+        if wanted in (None, encoding) and sample.mostly(name, pattern)
+    }
+    name = naming.only([*found], "the fingerprint column", "--fingerprint-column")
+    if name is None:
+        if options.fingerprint_column:
+            raise InputError(f"column {names[0]!r} holds neither PubChem keys nor 0/1 strings.")
+        return None
+    if found[name] == "pubchem":
+        return Layout(kinds.bits_kind("pubchem", kinds.PUBCHEM_BITS), fingerprint=name)
+    lengths = [len(cell) for cell in sample.cells(name)]
+    length = max(lengths, key=lengths.count)
+    # RDKit writes MACCS keys behind a bit 0 that it never sets.
+    maccs = options.fingerprint == "maccs" or options.n_bits == kinds.MACCS_BITS
+    unused = int(maccs and length == kinds.MACCS_BITS + 1)
+    return Layout(kinds.bits_kind("bits", length - unused), fingerprint=name, unused_bits=unused)
+
+
+def _numeric_layout(sample: Sample, options: Options, id_column: str | None) -> Layout:
+    like, notes = options.like or {}, []
+    if options.columns:
+        features = [naming.find(name, sample.names, "--columns") for name in options.columns]
+    elif like.get("columns") and sample.named:
+        features = [naming.find(name, sample.names, "a feature") for name in like["columns"]]
+        return Layout(kinds.numbers_kind(len(features), like["columns"]), features=features)
+    elif not sample.named and like.get("table_width") == len(sample.names):
+        features = like["positions"]
+    else:
+        features, notes = _choose_features(sample, options, id_column)
+    if sample.named:
+        kind = kinds.numbers_kind(len(features), features)
+    else:
+        kind = kinds.numbers_kind(len(features), positions=features, table_width=len(sample.names))
+    return Layout(kind, features=features, notes=notes)
+
+
+def _choose_features(
+    sample: Sample, options: Options, id_column: str | None
+) -> tuple[list[str], list[str]]:
+    labels = {naming.find(n, sample.names, "--label-columns") for n in options.label_columns or ()}
+    labels |= {name for name in sample.names if naming.is_label(name, sample.names)}
+    features = [name for name in sample.numeric if name != id_column and name not in labels]
+    for name in sample.text:
+        if name != id_column and name not in labels and sample.mostly(name, _DECORATED):
+            cell = next(cell for cell in sample.cells(name) if _DECORATED.fullmatch(cell))
+            if not re.fullmatch(r"0\d+|\d+\.\d+\.\d{4}", cell):  # codes and dates are labels
+                raise InputError(
+                    f"column {name!r} holds {cell!r}, which is not a plain number. Remove the "
+                    "units and digit grouping, or set the column aside with --label-columns."
+                )
+    if not features or (len(features) == 1 and sample.text and not sample.named):
+        if options.like:
+            raise InputError(f"it does not hold {kinds.describe_kind(options.like)}, as it must.")
+        raise InputError(
+            f"found neither structures nor features among the columns ({some_of(sample.names)}). "
+            "Name them with --smiles-column, --fingerprint-column or --columns."
+        )
+    notes = []
+    for name in [] if options.label_columns else _suspected_labels(sample, features):
+        if sample.named:
+            notes.append(
+                f"Column {name!r} is used as a feature, though it looks like an id or a label; "
+                "--label-columns sets it aside."
+            )
+        else:
+            features.remove(name)
+            notes.append(
+                f"Column {name} looks like a label and is set aside; --columns overrides that."
+            )
+    return features, notes
+
+
+def _suspected_labels(sample: Sample, features: list[str]) -> list[str]:
+    """Return the first and last columns if they count, or classify, among measured values."""
+
+    def whole(name: str) -> bool:
+        return all(re.fullmatch(r"-?\d+([.,]0*)?(e\+?0+)?", cell) for cell in sample.cells(name))
+
+    def suspect(name: str) -> bool:
+        values = sample.cells(name)
+        classes = len(set(values)) <= len(values) // 2 and whole(name) and measured
+        return classes or _counts_up(values)
+
+    middle = features[1:-1][:: max(1, len(features) // 32)]
+    measured = 2 * sum(map(whole, middle)) < len(middle)
+    return [name for name in (features[0], features[-1]) if suspect(name)] if middle else []
+
+
+def _counts_up(values: list[str]) -> bool:
+    if len(values) < 5 or not all(value.isdecimal() for value in values):
+        return False
+    return all(int(b) - int(a) == 1 for a, b in pairwise(values))

@@ -1,0 +1,70 @@
+"""The choices that a user can make about how input is read."""
+
+from dataclasses import dataclass, field, replace
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import kinds
+from salsa_dr.storage.kinds import Kind
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `salsa_dr.ingest` for the meanings. None leaves the choice to the reader."""
+
+    fingerprint: str | None = None
+    morgan_radius: int | None = None
+    n_bits: int | None = None
+    structures: str | None = None
+    smiles_column: str | None = None
+    id_column: str | None = None
+    fingerprint_column: str | None = None
+    columns: tuple[str, ...] | None = None
+    label_columns: tuple[str, ...] | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    array: str | None = None
+    transpose: bool | None = None
+    molecule_timeout: float | None = None
+    like: Kind | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "label_columns"):
+            if (names := getattr(self, name)) is not None:
+                names = names.split(",") if isinstance(names, str) else names
+                object.__setattr__(self, name, tuple(str(one).strip() for one in names))
+        if self.fingerprint is not None:
+            object.__setattr__(self, "fingerprint", self.fingerprint.lower())
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
+        if self.molecule_timeout is not None and self.molecule_timeout <= 0:
+            raise InputError("The time allowed for a molecule must be above 0 seconds.")
+        if self.columns and (self.fingerprint or self.fingerprint_column):
+            raise InputError("Features are numeric columns or a fingerprint. Ask for only one.")
+        if self.fingerprint not in (None, *kinds.READY_MADE):
+            self.computed_kind()
+
+    def computed_kind(self) -> Kind:
+        """Return the fingerprint to make from structures."""
+        return kinds.computed_kind(
+            self.fingerprint, self.morgan_radius, self.n_bits, self.structures
+        )
+
+    @property
+    def wants_ready_made(self) -> bool:
+        return self.fingerprint in kinds.READY_MADE or self.fingerprint_column is not None
+
+    def following(self, like: Kind | None) -> "Options":
+        """Fill in what was left open so as to make features like those described."""
+        if not like or like["kind"] == "numbers":
+            return replace(self, like=like)
+        name = like["fingerprint"]
+        implied = {"fingerprint": "bits" if name == "fps" else name, "n_bits": like["n_features"]}
+        implied |= {"morgan_radius": like.get("radius"), "structures": like.get("structures")}
+        if self.fingerprint and kinds.ALIASES.get(self.fingerprint) != like.get("radius", -1):
+            implied = implied if self.fingerprint == name else {}  # refused once it is described
+        still_open = {key: value for key, value in implied.items() if getattr(self, key) is None}
+        return replace(self, like=like, **still_open)

@@ -1,0 +1,124 @@
+"""SD files. Records and tags are cut out a block of text at a time, without a chemistry toolkit."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import as_text
+from salsa_dr.storage.readers import layout as layouts
+from salsa_dr.storage.readers import names as naming
+from salsa_dr.storage.readers.batches import Batch
+from salsa_dr.storage.readers.files import MAX_LINE, suffix_of, text_blocks
+from salsa_dr.storage.readers.layout import Layout, Sample
+from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.tables import make_batch, typed_batches
+
+MAX_RECORD = 8 * MAX_LINE
+_TITLE = "title"
+_END = "\n$$$$"
+
+
+def read(path: str, options: Options) -> Iterator[Batch]:
+    """Yield the records of an SD file, or the one of a .mol file."""
+    layout = None
+    for text in _whole_records(path, options):
+        molblocks, tags = _split(text)
+        layout = layout or _choose_layout(tags, options)
+        for name in (layout.id, layout.smiles, layout.fingerprint, *layout.features):
+            if name and name not in tags:
+                tags[name] = pa.repeat("", len(molblocks))
+        if layout.features:
+            yield from typed_batches([pa.table(tags)], options)
+            continue
+        batch = make_batch(layout, tags)
+        if batch.rows is None and not options.smiles_column:
+            batch.structures, batch.molblocks = molblocks, True
+        yield batch
+
+
+def _choose_layout(tags: dict[str, pa.Array], options: Options) -> Layout:
+    sample = Sample(pa.table(tags))
+    if options.columns or (options.like or {}).get("columns"):
+        return layouts.choose_layout(sample, options)
+    layout = Layout(options.computed_kind()) if not options.wants_ready_made else None
+    layout = layout or layouts.ready_made_layout(sample, options)
+    if layout is None:
+        raise InputError("no tag holds ready-made fingerprints. Choose another --fingerprint.")
+    layout.smiles = layouts.named_smiles(sample, options)
+    layout.id = layouts.named_id(sample, options)
+    if layout.id is None and _TITLE in tags:
+        layout.id = _TITLE
+    if layout.id is None:
+        candidates = [name for name in tags if naming.is_id(name)]
+        layout.id = naming.only(candidates, "the id tag", "--id-column")
+        layout.id = layout.id or naming.preferred([*tags], naming.TITLE_NAMES)
+    return layout
+
+
+def _whole_records(path: str, options: Options) -> Iterator[bytes]:
+    rest = ""
+    for block in text_blocks(path, options.encoding, MAX_LINE):
+        text = rest + block if block.endswith("\n") else f"{rest}{block}\n"
+        last = text.rfind(_END)
+        cut = 0 if last < 0 else text.index("\n", last + 1) + 1
+        rest = text[cut:]
+        if len(rest) > MAX_RECORD:
+            raise InputError(f"no '$$$$' ends a record within {MAX_RECORD:,} bytes. Is this SDF?")
+        if cut:
+            yield text[:cut].encode()
+    if suffix_of(path) == ".mol" and "\nM  END" in rest:
+        yield f"{rest}$$$$\n".encode()
+    elif rest.strip("\x1a \t\n"):
+        raise InputError("the file is truncated: its last record has no closing '$$$$'.")
+
+
+def _split(text: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
+    """Return each record's mol block, and a column for the titles and for each tag."""
+    data = np.frombuffer(text, np.uint8)
+    lines = np.flatnonzero(data == ord("\n")) + 1
+    lines = np.concatenate([[0], lines])  # where each starts, and then where the text ends
+    initials = data[lines[:-1]]
+
+    def lines_starting(prefix: bytes) -> np.ndarray:
+        found = np.flatnonzero(initials == prefix[0])
+        for offset, byte in enumerate(prefix[1:], 1):
+            found = found[data[lines[found] + offset] == byte]
+        return found
+
+    def between(first: np.ndarray, last: np.ndarray) -> pa.Array:
+        """The text from each line `first` up to the line `last`."""
+        bounds = lines[np.column_stack([first, last]).ravel()].astype(np.int32)
+        spans = pa.StringArray.from_buffers(len(bounds) - 1, *map(pa.py_buffer, (bounds, text)))
+        return spans.take(np.arange(0, len(bounds), 2))
+
+    ends = lines_starting(b"$$$$")
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    closings = np.append(lines_starting(b"M  END") + 1, len(lines))
+    mol_ends = np.minimum(closings[np.searchsorted(closings, starts, "right")], ends)
+    columns = {}
+    titles = pc.ascii_trim_whitespace(between(starts, np.minimum(starts + 1, ends)))
+    if pc.any(pc.not_equal(titles, "")).as_py():
+        columns[_TITLE] = titles
+
+    # A tag's line starts with ">" and has a <name>; a value such as ">100" does not.
+    tags = lines_starting(b">")
+    tags = tags[tags >= mol_ends[np.searchsorted(ends, tags)]]
+    if len(tags):
+        headers = between(tags, tags + 1).dictionary_encode()
+        found = [re.search("<(.+)>", header) for header in headers.dictionary.to_pylist()]
+        names = {name: n for n, name in enumerate(dict.fromkeys(m[1] for m in found if m))}
+        codes = np.array([names[m[1]] if m else -1 for m in found])[headers.indices.to_numpy()]
+        tags, codes = tags[codes >= 0], codes[codes >= 0]
+    if len(tags):
+        records = np.searchsorted(ends, tags)
+        stops = np.minimum(np.append(tags[1:], ends[-1]), ends[records])
+        values = pc.ascii_trim_whitespace(between(tags + 1, stops))
+        places = np.full((len(names), len(ends)), -1)
+        places[codes, records] = np.arange(len(tags))
+        cells = as_text(values.take(pa.array(places.ravel(), mask=places.ravel() < 0)))
+        columns |= {name: cells.slice(n * len(ends), len(ends)) for name, n in names.items()}
+    return between(starts, mol_ends), columns

@@ -1,0 +1,97 @@
+"""From the cells of any table to batches of records."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import as_text
+from salsa_dr.storage.csv_text import restore_formulas
+from salsa_dr.storage.readers import encoded
+from salsa_dr.storage.readers.batches import Batch
+from salsa_dr.storage.readers.layout import Layout, Sample, choose_layout
+from salsa_dr.storage.readers.numbers import COMMA_NUMBER, has_decimal_commas, to_rows
+from salsa_dr.storage.readers.options import Options
+
+
+def typed_batches(tables: Iterable[pa.Table], options: Options) -> Iterator[Batch]:
+    """Read tables whose columns have types and whose text is verbatim, such as Parquet's."""
+    layout, done = None, 0
+    for table in filter(len, tables):
+        layout = layout or choose_layout(Sample(table, typed=True), options)
+        batch = make_batch(layout, _other_columns(table, layout))
+        if layout.features:
+            batch.rows = to_rows(table.select(layout.features), done, options.decimal or ".")
+        done += len(table)
+        yield batch
+
+
+def text_batches(
+    tables: Iterable[pa.Table], sample: Sample, options: Options, notes: list[str]
+) -> Iterator[Batch]:
+    """Read tables of text as people and spreadsheets write them."""
+    layout = choose_layout(sample, options)
+    layout.notes += notes
+    decimal = options.decimal or _decimal_mark(sample, layout.features)
+    with_commas = [
+        name
+        for name in sample.numeric
+        if name not in (layout.id, *layout.features)
+        and (decimal == "," or (not options.decimal and has_decimal_commas(sample.cells(name))))
+    ]
+    done = 0
+    for table in filter(len, map(_without_blank_rows, tables)):
+        columns = _other_columns(table, layout)
+        for name, cells in columns.items():
+            columns[name] = cells = restore_formulas(pc.utf8_trim_whitespace(cells))
+            if name in with_commas:
+                columns[name] = pc.replace_substring_regex(cells, COMMA_NUMBER, r"\1.\2")
+        batch = make_batch(layout, columns)
+        if layout.features:
+            batch.rows = to_rows(table.select(layout.features), done, decimal)
+        done += len(table)
+        yield batch
+
+
+def make_batch(layout: Layout, columns: dict[str, pa.Array]) -> Batch:
+    """Sort text columns into their roles, and decode ready-made fingerprints."""
+    roles = (layout.id, layout.smiles, layout.fingerprint)
+    ids, smiles, fingerprints = (columns.get(name) if name else None for name in roles)
+    others = {name: cells for name, cells in columns.items() if name not in roles}
+    batch = Batch(layout.kind, ids=ids, smiles=smiles, columns=others, layout=layout.summary())
+    if fingerprints is None:
+        batch.structures = None if layout.features else smiles
+    elif layout.kind["fingerprint"] == "pubchem":
+        batch.rows, batch.rejected = encoded.from_pubchem(fingerprints)
+    else:
+        n_bits, unused = layout.kind["n_features"], layout.unused_bits
+        batch.rows, batch.rejected = encoded.from_bit_strings(fingerprints, n_bits, unused)
+    return batch
+
+
+def _other_columns(table: pa.Table, layout: Layout) -> dict[str, pa.Array]:
+    features = set(layout.features) - {layout.id}
+    return {name: as_text(table[name]) for name in table.column_names if name not in features}
+
+
+def _decimal_mark(sample: Sample, features: list[str]) -> str:
+    cells = [cell for name in features for cell in sample.cells(name)]
+    commas = has_decimal_commas(cells)
+    if commas is None:
+        cell = next(cell for cell in cells if "," in cell)
+        raise InputError(
+            f"the comma in {cell!r} could be a decimal mark or could group thousands. "
+            "Give --decimal , for the first; for the second, remove the grouping."
+        )
+    return "," if commas else "."
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    blank = np.ones(len(table), bool)
+    for index in range(table.num_columns):
+        blank &= np.asarray(pc.equal(pc.ascii_trim_whitespace(table.column(index)), ""))
+        if not blank.any():
+            return table
+    return table.filter(~blank)

@@ -1,0 +1,152 @@
+"""What a store knows about each row besides its features: its id, SMILES and other columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import paths, stores
+from salsa_dr.storage.cells import as_type
+from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
+from salsa_dr.storage.kinds import some_of
+from salsa_dr.storage.paths import PathLike
+
+
+class Column(ABC):
+    """A value for each row, read on demand. Index it as a NumPy vector, or convert it to one.
+
+    Attributes
+    ----------
+    type : "text", "integer", or "number" (which is NaN where a value is missing)
+    """
+
+    type: str
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        """Return rows `start` to `stop` as an Arrow array, with nulls for missing numbers."""
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, int | np.integer):
+            row = range(len(self))[rows]
+            return self[row : row + 1].tolist()[0]
+        if isinstance(rows, slice):
+            span = range(len(self))[rows]
+            if span.step == 1:
+                return self.arrow(span.start, span.stop).to_numpy(zero_copy_only=False)
+            rows = np.arange(span.start, span.stop, span.step)
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
+        if rows.size and not -len(self) <= rows.min() <= rows.max() < len(self):
+            raise IndexError(f"There are only {len(self):,} rows.")
+        rows, order = np.unique(rows % max(1, len(self)), return_inverse=True)
+        pieces = [self[start:stop][inside] for start, stop, inside in by_chunk(rows, CHUNK_ROWS)]
+        return np.concatenate(pieces or [self[:0]])[order]
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), CHUNK_ROWS):
+            yield from self[start : start + CHUNK_ROWS].tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self[:], dtype)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} values ({self.type}): {self[:3].tolist()}>"
+
+
+def by_chunk(rows: np.ndarray, chunk_rows: int) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Group sorted row numbers by chunk: yield a range to read, and their places within it."""
+    for group in np.split(rows, np.flatnonzero(np.diff(rows // chunk_rows)) + 1):
+        if len(group):
+            yield int(group[0]), int(group[-1]) + 1, group - group[0]
+
+
+class StoredColumn(Column):
+    """Text as it was read, converted to numbers where every cell is one."""
+
+    def __init__(self, path: str, type: str = "text") -> None:
+        self.text, self.type = ChunkedArray(path), type
+
+    def __len__(self) -> int:
+        return self.text.shape[0]
+
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        return as_type(self.text.read(start, stop), self.type)
+
+
+class RecordNumbers(Column):
+    """Each row's place among the input's records, from 0, given those that were `skipped`."""
+
+    type = "integer"
+
+    def __init__(self, n_rows: int, skipped: np.ndarray | None = None) -> None:
+        self._n_rows = n_rows
+        self._rows_before = () if skipped is None else skipped - np.arange(len(skipped))
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        rows = np.arange(start, min(stop, self._n_rows))
+        return pa.array(rows + np.searchsorted(self._rows_before, rows, "right"))
+
+
+def write_row_numbers(path: PathLike, n_rows: int, skipped: np.ndarray | None = None) -> None:
+    """Give the store at `path` ids that number its input's records, without listing them."""
+    gaps = skipped is not None and len(skipped) > 0
+    if gaps:
+        stores.write_array(f"{path}/ids/skipped", np.asarray(skipped))
+    stores.write_group(f"{path}/ids", {"row_numbers": n_rows, "has_skipped": gaps})
+
+
+class Records:
+    """The ids, SMILES and other columns of a dataset, a map or placed rows. All are read lazily."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = paths.absolute(path)
+
+    @cached_property
+    def members(self) -> dict[str, str]:
+        """The arrays and groups that hold them, relative to `path`. Copies describe themselves."""
+        names = ("ids", "smiles", "columns")
+        return {name: name for name in names if paths.exists(f"{self.path}/{name}/zarr.json")}
+
+    @cached_property
+    def ids(self) -> Column:
+        """The ids as text; for input without any, record numbers from 0."""
+        about = stores.read_attributes(f"{self.path}/ids")
+        if "row_numbers" not in about:
+            return StoredColumn(f"{self.path}/ids")
+        skipped = ChunkedArray(f"{self.path}/ids/skipped")
+        numbers = skipped.read(0, skipped.shape[0]) if about["has_skipped"] else None
+        return RecordNumbers(about["row_numbers"], numbers)
+
+    @cached_property
+    def smiles(self) -> Column | None:
+        """The structures as the input gave them, before any standardising."""
+        return StoredColumn(f"{self.path}/smiles") if "smiles" in self.members else None
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """The input's other columns or SDF tags, by name."""
+        if "columns" not in self.members:
+            return {}
+        types = stores.read_attributes(f"{self.path}/columns")["columns"]
+        return {
+            name: StoredColumn(f"{self.path}/columns/{number}", type)
+            for number, (name, type) in enumerate(types)
+        }
+
+    def arrow(self, name: str, start: int, stop: int) -> pa.Array:
+        """Return a range of "ids", "smiles" or a named column."""
+        found = self.ids if name == "ids" else self.smiles if name == "smiles" else None
+        if (found := self.columns.get(name) if found is None else found) is None:
+            raise InputError(f"There is no column {name!r}. There are: {some_of([*self.columns])}.")
+        return found.arrow(start, stop)

@@ -3,9 +3,10 @@
 import json
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Worker
@@ -15,7 +16,7 @@ from salsa_dr.errors import InputError
 LOOPBACK = "127.0.0.1:0"
 
 #: Dask's settings for every cluster that we start.
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     # Each scheduler and worker runs a web server that asks for no credentials, even with the
     # dashboard off. Other users of a machine can reach its loopback, so it serves no pages.
     "distributed.scheduler.http.routes": [],
@@ -54,14 +55,16 @@ def dask_setup(worker: Worker) -> None:
 
 
 @contextmanager
-def connect(address: str) -> Iterator[Client]:
+def connect(address: str, settings: Mapping[str, Any] | None = None) -> Iterator[Client]:
     """Connect to a running scheduler, given its address or its scheduler file.
 
-    TLS credentials and the time to wait come from Dask's configuration (`distributed.comm`).
+    TLS credentials and the time to wait come from Dask's configuration (`distributed.comm`),
+    which `settings` adds to.
     """
     address = _resolve(address)
     try:
-        client = Client(address)
+        with dask.config.set(settings or {}):
+            client = Client(address)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot connect to the Dask scheduler at {address}: {error.__cause__ or error}. "
@@ -70,6 +73,26 @@ def connect(address: str) -> Iterator[Client]:
         ) from error
     with client:
         yield client
+
+
+def tls_settings(authority: Path, certificate: Path, key: Path) -> dict[str, Any]:
+    """Return Dask's settings for one set of credentials in every role, and no plain connections."""
+    return {
+        "distributed.comm.require-encryption": True,
+        "distributed.comm.tls.ca-file": str(authority),
+    } | {
+        f"distributed.comm.tls.{role}.{part}": str(path)
+        for role in ("client", "scheduler", "worker")
+        for part, path in (("cert", certificate), ("key", key))
+    }
+
+
+def as_variables(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Return the environment variables that give another process these Dask settings."""
+    return {
+        "DASK_" + key.upper().replace(".", "__").replace("-", "_"): str(value)
+        for key, value in settings.items()
+    }
 
 
 def _resolve(address: str) -> str:

@@ -1,0 +1,116 @@
+"""salsa-dr submit"""
+
+import sys
+from pathlib import Path
+
+import click
+
+from salsa_dr.cli.paths import InputPath
+from salsa_dr.errors import InputError
+
+_ENGINE_OPTIONS = ("backend", "scheduler", "workers", "memory")
+
+
+@click.command("submit")
+@click.argument("config", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("line", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--time", metavar="TIME", help="The time limit, such as 04:00:00 or 4h.")
+@click.option("--nodes", type=click.IntRange(1), help="Nodes (MPI), or worker jobs (Dask).")
+@click.option("--after", metavar="JOB", multiple=True, help="Start once this job has succeeded.")
+@click.option("--wait", is_flag=True, help="Follow the job's log, and exit with its status.")
+@click.option("--dry-run", is_flag=True, help="Check and print the job's script; queue nothing.")
+@click.pass_context
+def command(
+    context: click.Context,
+    config: Path,
+    line: tuple[str, ...],
+    time: str | None,
+    nodes: int | None,
+    after: tuple[str, ...],
+    wait: bool,
+    dry_run: bool,
+) -> None:
+    """Run a command as a job on a cluster.
+
+    CONFIG describes the cluster; --time and --nodes override it. The job's id goes to standard
+    output, ready for --after. For example:
+
+    \b
+      salsa-dr submit slurm.yaml -- fit gtm data.zarr -o map.zarr
+    """
+    from salsa_dr.execution.jobs.config import read_config
+    from salsa_dr.execution.jobs.following import follow
+    from salsa_dr.execution.jobs.job import Command, Job
+
+    settings = read_config(config, time=time, nodes=nodes)
+    words, arguments, parsed = _parse(context.find_root(), list(line))
+    engine = {name: _given(parsed, name) for name in _ENGINE_OPTIONS if name in parsed.params}
+    job = Job(settings, Command(words, arguments, engine), after)
+    _check_paths(parsed, chained=bool(after))
+    if dry_run:
+        click.echo(job.describe(), nl=False)
+        return
+
+    job_id = job.submit()
+    log, cancel = job.system.log(job.request, job_id), f"{job.system.cancel_command} {job_id}"
+    click.echo(job_id)
+    _say(f"Submitted job {job_id}.\n  Log:    {log}\n  Cancel: {cancel}")
+    if wait:
+        try:
+            context.exit(follow(job.system, job_id, log, _say))
+        except KeyboardInterrupt:
+            _say(f"No longer following job {job_id}, which goes on. To cancel it: {cancel}")
+            context.exit(130)
+
+
+def _parse(root: click.Context, arguments: list[str]) -> tuple[list[str], list[str], click.Context]:
+    """Check a command line without running it. Return its command's words, the rest, and values."""
+    if arguments[0] == "salsa-dr":
+        arguments = arguments[1:]
+    words: list[str] = []
+    context = root
+    while isinstance(group := context.command, click.Group):
+        if not arguments or arguments[0].startswith("-"):
+            context.fail(f"Missing command: one of {', '.join(group.list_commands(context))}.")
+        word, chosen, arguments = group.resolve_command(context, arguments)
+        assert word is not None
+        assert chosen is not None
+        if chosen is command:
+            raise InputError("A job cannot run `submit`. Chain jobs with --after.")
+        words.append(word)
+        if isinstance(chosen, click.Group):
+            context = click.Context(chosen, context, word)
+        else:
+            context = chosen.make_context(word, list(arguments), context)
+    return words, arguments, context
+
+
+def _given(context: click.Context, name: str) -> object:
+    typed = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+    return context.params[name] if typed else None
+
+
+def _check_paths(context: click.Context, chained: bool) -> None:
+    """Refuse now what the job would refuse only after its wait in the queue."""
+    from salsa_dr.storage import paths
+
+    for parameter in context.command.params:
+        if isinstance(parameter.type, InputPath) and (value := context.params[str(parameter.name)]):
+            for path in [value] if isinstance(value, str) else value:
+                filesystem, name = paths.locate(path)
+                if filesystem.exists(name) or filesystem.glob(name):
+                    continue
+                if not chained:
+                    raise InputError(
+                        f"The input {path} does not exist. Correct the path, or, if another job "
+                        "will write it, name that job with --after."
+                    )
+                _say(f"{path} does not exist yet: an earlier job must write it.")
+    if (output := context.params.get("output")) and context.params.get("overwrite") is False:
+        filesystem, name = paths.locate(output)
+        if filesystem.exists(name) and filesystem.ls(name):
+            raise InputError(f"{output} exists. Add --overwrite to the command to replace it.")
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,55 @@
+"""The shell script of one job."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from salsa_dr.execution.jobs.system import Request, System
+
+_LAST_WORDS = "The job ended with status"
+#: The last line of a job's log. Not every batch system remembers an exit status.
+STATUS_LINE = re.compile(rf"{_LAST_WORDS} (\d+)\.$")
+
+_THREAD_POOLS = ["OMP", "OPENBLAS", "MKL", "NUMBA"]
+
+
+def write_script(
+    system: System, request: Request, command: Sequence[str], variables: Mapping[str, str]
+) -> str:
+    """Return a script that runs `command` in the current folder. Only `setup` is read as code."""
+    limits = {f"{pool}_NUM_THREADS": str(request.threads) for pool in _THREAD_POOLS}
+    exports = limits | system.environment(request) | dict(variables)
+    enter = f"cd {shlex.quote(str(Path.cwd()))}"
+    # A queue sends SIGTERM to every process of the job; the shell only has to outlast them.
+    handlers = {
+        name: f"signal={name}" + (f"; kill -{name} $child" if name == system.relayed_signal else "")
+        for name in ("TERM", "USR1")
+    }
+    sections = [
+        ["#!/bin/bash", *system.header(request)],
+        [
+            f"trap 'echo \"{_LAST_WORDS} $?.\"' EXIT",
+            "trap 'exit 143' HUP INT TERM USR1",
+            "trap exit ERR",
+            enter,
+        ],
+        [*system.config.setup, enter] if system.config.setup else [],
+        [
+            "trap - ERR",
+            "set +eu",
+            *(f"export {name}={shlex.quote(value)}" for name, value in exports.items()),
+        ],
+        [
+            "# On a signal the command saves its work, so wait until it has really ended.",
+            "signal=",
+            f"{shlex.join(command)} &",
+            "child=$!",
+            *(f"trap '{handler}' {name}" for name, handler in handlers.items()),
+            "while kill -0 $child 2>/dev/null; do wait $child; done",
+            "wait $child",
+            "status=$?",
+        ],
+        [*system.epilogue(request), "exit $status"],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"

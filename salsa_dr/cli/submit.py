@@ -92,20 +92,18 @@ def _given(context: click.Context, name: str) -> object:
 
 def _check_paths(context: click.Context, chained: bool) -> None:
     """Refuse now what the job would refuse only after its wait in the queue."""
-    from salsa_dr.storage import paths
+    from salsa_dr.storage import listing, paths
 
     for parameter in context.command.params:
         if isinstance(parameter.type, InputPath) and (value := context.params[str(parameter.name)]):
             for path in [value] if isinstance(value, str) else value:
-                filesystem, name = paths.locate(path)
-                if filesystem.exists(name) or filesystem.glob(name):
-                    continue
-                if not chained:
-                    raise InputError(
-                        f"The input {path} does not exist. Correct the path, or, if another job "
-                        "will write it, name that job with --after."
-                    )
-                _say(f"{path} does not exist yet: an earlier job must write it.")
+                try:
+                    listing.expand(path)
+                except InputError as error:
+                    if not chained:
+                        advice = "If another job will write it, name that job with --after."
+                        raise InputError(f"{error} {advice}") from None
+                    _say(f"{path} is not there yet: an earlier job must write it.")
     if (output := context.params.get("output")) and context.params.get("overwrite") is False:
         filesystem, name = paths.locate(output)
         if filesystem.exists(name) and filesystem.ls(name):

@@ -61,13 +61,12 @@ class WorkerJob(Job):
     """A worker job with our script: dask-jobqueue's own would pass paths to the shell unquoted."""
 
     config_name = "slurm"  # Its defaults go only into the script that we replace.
-    cancel_command: Any
     job_id: Any
 
     def __init__(self, scheduler: str, name: str, system: System, folder: Path, **_: Any) -> None:
         super().__init__(scheduler, name, cores=system.config.cores, memory="1GB", processes=1)
         self.system, self.folder = system, folder
-        self.cancel_command = system.cancel_command
+        self.cancel_command = system.cancel_command  # type: ignore[assignment]
 
     def job_script(self) -> str:
         return worker_script(self.system, self.scheduler, self.name, self.folder)

@@ -1,6 +1,7 @@
 """From a structure to its fingerprint, with RDKit. Runs only in supervised subprocesses."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -14,12 +15,26 @@ from salsa_dr.storage.kinds import Kind
 MAX_ATOMS = 5_000
 MAX_SMILES = 50_000
 
-# Every rule of the standardiser needs a charge, a sulfoxide, or P, As or Sb with two double bonds.
-# It leaves a nitro group alone.
-_MAY_CHANGE = Chem.MolFromSmarts(
-    "[!+0&!$([O-][N+](=O)[#6])&!$([N+]([O-])(=O)[#6]),SX3,P&X3&v5,As,Sb]"
+# Every rule of the standardiser needs a metal, a charge, a sulfoxide, or P, As or Sb with two
+# double bonds; it leaves a nitro group alone. The first pattern is a quick test for them all.
+_METAL = "!#6&!#7&!#8&!#16&!F&!Cl&!Br&!I&!#15&!#1&!#5&!#14"
+_NOT_NITRO = "!$([O-][N+](=O)[#6])&!$([N+]([O-])(=O)[#6])"
+_UNUSUAL = Chem.MolFromSmarts(f"[!+0,SX3,P&X3&v5,{_METAL}]")
+_BONDED_METAL = Chem.MolFromSmarts(f"[{_METAL}&!D0]")
+_MAY_CHANGE = Chem.MolFromSmarts(f"[!+0&{_NOT_NITRO},SX3,P&X3&v5,As,Sb]")
+_CHARGED = Chem.MolFromSmarts(f"[!+0&{_NOT_NITRO}]")
+_CARBON = Chem.MolFromSmarts("[#6]")
+_ANION = Chem.MolFromSmarts("[-,--,---;!$(*~[+])]")
+
+# No fingerprint here looks at stereochemistry, hybridisation or conjugation, and perceiving them
+# is a third of the cost of parsing.
+_FLAGS = Chem.SanitizeFlags
+_SANITISE = _FLAGS.SANITIZE_ALL ^ (
+    _FLAGS.SANITIZE_SETCONJUGATION
+    | _FLAGS.SANITIZE_SETHYBRIDIZATION
+    | _FLAGS.SANITIZE_CLEANUPCHIRALITY
+    | _FLAGS.SANITIZE_CLEANUPATROPISOMERS
 )
-_BONDED_METAL = Chem.MolFromSmarts("[!#6;!#7;!#8;!#16;!F;!Cl;!Br;!I;!#15;!#1;!#5;!#14;!D0]")
 
 
 class Rejected(Exception):
@@ -32,8 +47,9 @@ class Featuriser:
     def __init__(self, kind: Kind) -> None:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
         self.to_parent = kind["structures"] == "parent"
-        self.syntax: Any = Chem.SmilesParserParams()
-        self.syntax.sanitize = self.syntax.removeHs = self.syntax.parseName = False
+        self.syntax = Chem.SmilesParserParams()
+        for step in ("sanitize", "removeHs", "parseName"):
+            setattr(self.syntax, step, False)
         self.fingerprint: Callable[[Chem.Mol], Any] = rdMolDescriptors.GetMACCSKeysFingerprint
         size = kind["n_features"]
         if kind["fingerprint"] == "morgan":
@@ -53,7 +69,7 @@ class Featuriser:
             mol, smiles = self._from_smiles(text), text
         changed = False
         if self.to_parent:
-            original, mol = mol, parent(mol, several="." in smiles, bracketed="[" in smiles)
+            original, mol = mol, parent(mol, several="." in smiles)
             changed = mol is not original and _differ(mol, original)
         bits = DataStructs.BitVectToBinaryText(self.fingerprint(mol))
         return bits, changed, smiles if molblock else ""
@@ -63,22 +79,22 @@ class Featuriser:
             raise Rejected(f"SMILES longer than the limit of {MAX_SMILES:,} characters")
         # RDKit would silently stop at a line break, and drop other alphabets from either end.
         readable = text.isascii() and text.isprintable()
-        mol = Chem.MolFromSmiles(text, self.syntax) if readable else None
-        _check(mol, "not valid SMILES")
-        # No fingerprint here looks at stereochemistry, and perceiving it is a quarter of parsing.
-        # It only decides which hydrogen atoms stay.
+        mol = _checked(
+            Chem.MolFromSmiles(text, self.syntax) if readable else None, "not valid SMILES"
+        )
+        # Stereochemistry does decide which explicit hydrogen atoms stay.
         return Chem.MolFromSmiles(text) if "[H" in text else mol
 
 
 def _from_molblock(text: str) -> Chem.Mol:
     mol = Chem.MolFromMolBlock(text) if text.count("\n") <= MAX_ATOMS else None
     if mol is None or not mol.GetNumAtoms():  # find the reason, or check the size first
-        _check(Chem.MolFromMolBlock(text, sanitize=False), "not a valid mol block")
+        _checked(Chem.MolFromMolBlock(text, sanitize=False), "not a valid mol block")
         mol = Chem.MolFromMolBlock(text)
     return mol
 
 
-def _check(mol: Chem.Mol | None, unreadable: str) -> None:
+def _checked(mol: Chem.Mol | None, unreadable: str) -> Chem.Mol:
     """Sanitise a molecule, or reject it."""
     if mol is None:
         raise Rejected(unreadable)
@@ -86,7 +102,7 @@ def _check(mol: Chem.Mol | None, unreadable: str) -> None:
         raise Rejected("empty structure")
     if n_atoms > MAX_ATOMS:
         raise Rejected(f"more atoms than the limit of {MAX_ATOMS:,}")
-    Chem.SanitizeMol(mol)
+    return _sanitised(mol)
 
 
 @cache
@@ -101,24 +117,49 @@ def _standardiser() -> tuple[Any, ...]:
     )
 
 
-def parent(mol: Chem.Mol, several: bool, bracketed: bool) -> Chem.Mol:
+def parent(mol: Chem.Mol, several: bool) -> Chem.Mol:
     """Return the largest organic fragment, normalised and neutral, as `ChargeParent` does.
 
     Each step is skipped where it cannot change the molecule; if all are, `mol` itself is returned.
-    `several` says that it has more than one fragment, and `bracketed` that it may have a metal.
+    `several` says that it has more than one fragment.
     """
+    if not several and not mol.HasSubstructMatch(_UNUSUAL):
+        return mol
     metals, fragments, normalizer, reionizer, uncharger = _standardiser()
-    if bracketed and mol.HasSubstructMatch(_BONDED_METAL):
-        mol, several = metals.Disconnect(mol), True
-        Chem.SanitizeMol(mol)
-    if several:
-        mol = fragments.choose(mol)
-        Chem.SanitizeMol(mol)
-    if mol.HasSubstructMatch(_MAY_CHANGE):
-        mol = uncharger.uncharge(reionizer.reionize(normalizer.normalize(mol)))
+
+    def cleaned(mol: Chem.Mol) -> Chem.Mol:
+        mol = normalizer.normalize(mol)
+        return reionizer.reionize(mol) if mol.HasSubstructMatch(_ANION) else mol
+
+    with suppress(Chem.MolSanitizeException):  # it would protonate PF6-: keep the last sound step
+        if mol.HasSubstructMatch(_BONDED_METAL):
+            mol, several = _sanitised(metals.Disconnect(mol)), True
+        if several:
+            mol = _sanitised(_plainly_largest(mol) or fragments.choose(mol))
         if mol.HasSubstructMatch(_MAY_CHANGE):
-            mol = reionizer.reionize(normalizer.normalize(mol))
-        Chem.SanitizeMol(mol)
+            charged = cleaned(mol)
+            neutral = uncharger.uncharge(charged)
+            if neutral.HasSubstructMatch(_CHARGED) and _ions(neutral) != _ions(charged):
+                neutral = cleaned(neutral)
+            mol = _sanitised(neutral)
+    return mol
+
+
+def _plainly_largest(mol: Chem.Mol) -> Chem.Mol | None:
+    """Return the organic fragment with most atoms, barring a tie. RDKit takes ten times as long."""
+    parts = Chem.GetMolFrags(mol, asMols=True, sanitizeFrags=False)
+    sizes = [
+        (part.HasSubstructMatch(_CARBON), part.GetNumAtoms(onlyExplicit=False)) for part in parts
+    ]
+    return parts[sizes.index(max(sizes))] if sizes.count(max(sizes)) == 1 else None
+
+
+def _ions(mol: Chem.Mol) -> tuple:
+    return mol.GetSubstructMatches(_CHARGED)
+
+
+def _sanitised(mol: Chem.Mol) -> Chem.Mol:
+    Chem.SanitizeMol(mol, _SANITISE)
     return mol
 
 

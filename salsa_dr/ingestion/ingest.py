@@ -147,6 +147,7 @@ def _write_rows(
 ) -> DatasetWriter:
     checkpoint = f"{stage.scratch}/ingest.npz"
     writer = DatasetWriter(stage.path)
+    resumed = locations.exists(stage.path)
     if locations.exists(checkpoint):
         writer.load(checkpoint)
     while True:
@@ -157,7 +158,11 @@ def _write_rows(
             locations.remove(stage.path)
             writer = DatasetWriter(stage.path, Tally(*wider.args))
         else:
-            return writer
+            break
+    for name in locations.list_files(stage.path) if resumed else ():
+        if name.endswith(".partial"):  # a write that the kill cut short
+            locations.remove(f"{stage.path}/{name}")
+    return writer
 
 
 def _append_rest(

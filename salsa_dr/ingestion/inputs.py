@@ -54,7 +54,8 @@ def open_rows(X: Any, like: Kind | None = None) -> RowSource:
 def _frame_rows(frame: Any, options: Options) -> RowSource:
     """Choose a frame's columns as those of a file are chosen."""
     lazy = objects.is_dask(frame)
-    head = frame.head(SAMPLE_ROWS) if hasattr(frame, "head") else frame[:SAMPLE_ROWS]
+    head = frame.partitions[0].compute() if lazy else frame
+    head = head.head(SAMPLE_ROWS) if hasattr(head, "head") else head[:SAMPLE_ROWS]
     names = objects.column_names(frame) or []
     sample = Sample(objects.as_table(head).select(names), typed=True)  # type: ignore[union-attr]
     if not len(head):

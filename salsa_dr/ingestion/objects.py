@@ -97,7 +97,7 @@ def as_rows(data: Any) -> RowSource:
     else:
         rows = MemorySource(data if isinstance(data, Bits) else pack_if_binary(_checked(data)))
     known = {"binary": rows.form == "bits"} if isinstance(rows, MemorySource) else {}
-    rows.features = numbers_kind(rows.shape[1], **known)
+    rows.features = numbers_kind(rows.shape[1]) | known
     return rows
 
 

@@ -7,6 +7,7 @@ import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion import objects
 from salsa_dr.storage import listing, paths, stores
+from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.kinds import bits_kind, numbers_kind
@@ -51,7 +53,8 @@ class FileInput(Input):
         return listing.stamp(self._stored)
 
     def batches(self, options: Options, start: int, executor: Executor) -> Iterator[Batch]:
-        return _from_record(read_file(self.name, options, self._suffix), start)
+        batches = _from_record(read_file(self.name, options, self._suffix), start)
+        return _one_ahead(batches) if executor.n_workers > 1 else batches
 
 
 class TableInput(Input):
@@ -91,6 +94,8 @@ class RowsInput(Input):
             batch = Batch(rows.features or kind, block)
             if isinstance(rows, Dataset):
                 batch.ids, batch.smiles = _text(rows.ids, span), _text(rows.smiles, span)
+                if batch.ids is None and rows.summary["rejected"]:  # record numbers, with gaps
+                    batch.ids = as_text(rows.ids.arrow(*span))
                 batch.columns = {name: _text(one, span) for name, one in rows.columns.items()}
             yield batch
 
@@ -108,6 +113,15 @@ def _from_record(batches: Iterator[Batch], start: int) -> Iterator[Batch]:
         if start < len(batch):
             yield batch.take(slice(start, None)) if start else batch
         start = max(0, start - len(batch))
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Read the next batch while the caller handles this one."""
+    with ThreadPoolExecutor(1, "salsa-dr-reader") as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _hash_object(value: Any) -> str:

@@ -83,7 +83,7 @@ class Fingerprints(TransformerMixin, BaseEstimator):
                     f"Molecule {done + index:,} (from 0), {smiles[done + index].as_py()[:80]!r}, "
                     f"gives no fingerprint: {why}. Remove it, or set on_invalid='zeros'."
                 )
-            rows = to_dense(batch.rows)  # type: ignore[arg-type]
+            rows = to_dense(batch.rows)
             blocks.append(sparse.csr_array(rows) if self.sparse_output else rows)
             done += len(rows)
         return sparse.vstack(blocks, "csr") if self.sparse_output else np.concatenate(blocks)

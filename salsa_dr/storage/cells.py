@@ -6,7 +6,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "None", "null", "NULL", "#N/A", "?", "-")
+MISSING: tuple[str, ...] = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "na",
+    "NaN",
+    "nan",
+    "None",
+    "null",
+    "NULL",
+    "?",
+    "-",
+)
+MISSING += ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!")  # a spreadsheet's
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)", re.ASCII)
 
 
@@ -15,8 +29,13 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def is_numeric(kind: pa.DataType) -> bool:
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
-    return any(test(kind) for test in tests)
+    types = pa.types
+    return (
+        types.is_floating(kind)
+        or types.is_integer(kind)
+        or types.is_boolean(kind)
+        or types.is_decimal(kind)
+    )
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -43,16 +62,20 @@ def text_bytes(text: pa.Array) -> memoryview:
 
 
 def narrowest_type(text: pa.Array, so_far: str) -> str:
-    """Return "integer", "number" or "text": the first, from `so_far` on, that holds every cell."""
-    if so_far == "text" or pc.any(pc.match_substring_regex(text, r"^0[\dxX]")).as_py():
-        return "text"  # 007 is a code
+    """Return "integer", "number" or "text": the first, from `so_far` on, that holds every cell.
+
+    A leading zero, as in 007, marks a code, which is text.
+    """
+    if so_far == "text":
+        return so_far
     for name in ("integer", "number")[so_far == "number" :]:
         try:
             as_type(text[:16], name)  # a cast that fails is slow: try a few cells first
             as_type(text, name)
         except pa.ArrowInvalid:
             continue
-        return name
+        zeros = pc.unique(text.filter(pc.starts_with(text, "0")))
+        return "text" if pc.any(pc.match_substring_regex(zeros, r"^0[\dxX]")).as_py() else name
     return "text"
 
 

@@ -18,7 +18,7 @@ from numcodecs import VLenUTF8, blosc
 
 from salsa_dr.errors import StoreError
 from salsa_dr.storage import paths, stores
-from salsa_dr.storage.cells import text_bytes
+from salsa_dr.storage.cells import narrowest_type, text_bytes
 
 CHUNK_ROWS = 16_384
 TEXT = "string"
@@ -45,13 +45,16 @@ def decode_text(data: Any) -> pa.Array:
 
 
 class Appender:
-    """Builds an array whose length is known only at the end. `dtype` is NumPy's name, or `TEXT`."""
+    """Builds an array whose length is known only at the end. `dtype` is NumPy's name, or `TEXT`.
+
+    Set `cell_type` to "integer" to have it widened to a type that holds all the text written.
+    """
 
     def __init__(
         self, path: str, dtype: str, width: int | None = None, chunk_rows: int = CHUNK_ROWS
     ) -> None:
         self.path, self.dtype, self.width, self.chunk_rows = path, dtype, width, chunk_rows
-        self.length, self.digest = 0, ""
+        self.length, self.digest, self.cell_type = 0, "", "text"
         self._pending: list[Any] = []
         self._compress = not dtype.startswith("float")  # measured values hardly shrink
 
@@ -100,6 +103,7 @@ class Appender:
 
     def _write(self, values: Any, spare: int = 0) -> None:
         if self.dtype == TEXT:
+            self.cell_type = narrowest_type(values, self.cell_type)
             data = encode_text(
                 pa.concat_arrays([values, pa.repeat("", spare)]) if spare else values
             )

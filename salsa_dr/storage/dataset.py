@@ -126,7 +126,7 @@ class ArrayDataset(Dataset):
         self.features = numbers_kind(self.shape[1])
 
     @cached_property
-    def identity(self) -> str:  # type: ignore[override]
+    def identity(self) -> str:
         """A hash of its files' sizes and versions: hashing the content would mean reading it."""
         return listing.stamp(self.path)
 

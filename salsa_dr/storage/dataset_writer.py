@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from salsa_dr.storage import paths, stores
-from salsa_dr.storage.cells import as_text, narrowest_type
+from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender
 from salsa_dr.storage.listing import hash_json
 from salsa_dr.storage.packing import pack_if_binary
@@ -34,7 +34,7 @@ class Tally:
     ----------
     form, dtype : how the features are stored; chosen by the first rows unless given
     files : the records read and rejected in each input so far
-    columns : the type of each kept column, in order
+    columns : the array of each kept column, in order
     reasons : the commonest reasons for rejection, with their counts
     """
 
@@ -84,9 +84,9 @@ class DatasetWriter:
             array.finish()
         if "ids" not in arrays:
             write_row_numbers(self.path, tally.kept, np.array(self._skipped))
+        types = [(name, arrays[array].cell_type) for name, array in tally.columns.items()]
         for group in {name.split("/")[0] for name in arrays if "/" in name}:
-            about = {"columns": [*tally.columns.items()]} if group == "columns" else {}
-            stores.write_group(f"{self.path}/{group}", about)
+            stores.write_group(f"{self.path}/{group}", {group: types} if group == "columns" else {})
         features = tally.kind
         if features["kind"] == "numbers":
             features = features | {"binary": tally.form == "bits"}
@@ -167,15 +167,11 @@ class DatasetWriter:
             self._arrays["ids"].append(
                 as_text(pa.array(numbers)) if batch.ids is None else batch.ids
             )
-        texts = {"smiles": batch.smiles}
-        for name in batch.columns:
-            tally.columns.setdefault(name, "number" if tally.kept else "integer")
-        for number, (name, so_far) in enumerate(tally.columns.items()):
-            cells = batch.columns.get(name)
-            cells = texts[f"columns/{number}"] = (
-                pa.repeat("", len(batch)) if cells is None else cells
-            )
-            tally.columns[name] = narrowest_type(cells, so_far)
+        for name in [name for name in batch.columns if name not in tally.columns]:
+            tally.columns[name] = f"columns/{len(tally.columns)}"
+            self._array(tally.columns[name], TEXT).cell_type = "integer"
+        texts = {array: batch.columns.get(name) for name, array in tally.columns.items()}
+        texts["smiles"] = batch.smiles
         for name, cells in texts.items():
             if cells is not None or name in self._arrays:
                 array = self._array(name, TEXT)

@@ -13,7 +13,9 @@ from salsa_dr.storage import paths
 from salsa_dr.storage.paths import PathLike
 
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
-_SIDE_FILES = re.compile(r"(^|/)([._]|readme[^/]*$)|\.(md5|crc|sha\d+)$", re.IGNORECASE)
+_SIDE_FILES = re.compile(
+    r"(^|/)([._]|readme[^/]*$)|\.(md5|crc|sha\d+)$|\.(zarr|partial)/", re.IGNORECASE
+)
 
 
 def is_zarr(path: PathLike) -> bool:

@@ -8,7 +8,7 @@ from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.files import open_bytes
 from salsa_dr.storage.readers.headers import Row, find_heading
-from salsa_dr.storage.readers.layout import SAMPLE_ROWS
+from salsa_dr.storage.readers.layout import SAMPLE_ROWS, choose_layout
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.readers.tables import text_batches
 
@@ -35,11 +35,14 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     heading = find_heading(first, options)
     starts = range(heading.first_row, len(rows), _BATCH_ROWS)
     cells = (heading.from_rows(rows[start : start + _BATCH_ROWS]) for start in starts)
-    yield from text_batches(cells, heading.sample(first), options, heading.notes)
+    sample = heading.sample(first)
+    layout = choose_layout(sample, options)
+    layout.notes += heading.notes
+    yield from text_batches(cells, sample, layout, options)
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     return [[_text(cell) for cell in row] for row in rows]
 
 

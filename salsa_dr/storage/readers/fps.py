@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import text_bytes
 from salsa_dr.storage.kinds import bits_kind
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.encoded import from_hex
@@ -34,5 +35,5 @@ def read(path: str, options: Options) -> Iterator[Batch]:
         bits, rejected = from_hex(digits, kind["n_features"])
         if not block.endswith("\n") and not ids[-1].as_py():
             raise InputError("the file is truncated: its last line stops before the id.")
-        columns = {"extra": extra} if extra.buffers()[2].size else {}
+        columns = {"extra": extra} if len(text_bytes(extra)) else {}
         yield Batch(kind, bits, ids=ids, columns=columns, rejected=rejected)

@@ -121,8 +121,10 @@ def _table_start(rows: list[Row]) -> int:
 def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) -> bool:
     given = {options.smiles_column, options.id_column, options.fingerprint_column}
     given |= {*(options.columns or ()), *(options.label_columns or ())}
-    if any(naming.smiles_atoms(cell) > 3 for cell in top):
-        return False
+    for cell, *column in zip(top, *below[:16], strict=False):
+        structures = sum(naming.smiles_atoms(other) > 1 for other in column)
+        if naming.smiles_atoms(cell) and 2 * structures > len(column):
+            return False
     if any(naming.is_heading(cell) or (cell in given and not cell.isdecimal()) for cell in top):
         return True
     if molecules:
@@ -130,8 +132,12 @@ def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) ->
     counting = [str(n) for n in range(len(top))]
     if top in (counting, ["", *counting[:-1]]) and len(top) > 2:  # as pandas numbers its columns
         return True
-    if not top[0] and all(top[1:]) and below and all(row[0] for row in below):
-        return True
+    if (
+        not top[0]
+        and below
+        and all(row[0] == name for row, name in zip(below, top[1:], strict=False))
+    ):
+        return True  # a square matrix with the same labels on both sides
     below = [row[len(row) - len(top) :] if row[-1] else row for row in below[:16]]
     over_numbers = [
         cell

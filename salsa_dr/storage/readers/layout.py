@@ -129,7 +129,7 @@ def _find_id(sample: Sample, options: Options, taken: set, molecules: bool) -> s
         return name
     free = [name for name in sample.names if name not in taken]
     if not free or (molecules and not sample.named):
-        return next(iter(free), None)
+        return next(filter(sample.cells, free), None)
     first = sample.cells(free[0])
     distinct = len(set(first)) == len(first) > 0
     candidates = [name for name in free if naming.is_id(name)]
@@ -138,7 +138,8 @@ def _find_id(sample: Sample, options: Options, taken: set, molecules: bool) -> s
     name = naming.only(candidates, "the id column", "--id-column")
     name = name or naming.preferred(free, naming.TITLE_NAMES)
     if name is None and distinct and free[0] == sample.names[0]:
-        is_name = free[0] in sample.text or (not sample.named and _counts_up(first))
+        is_name = free[0] in sample.text and not _decorated_number(sample, free[0])
+        is_name = is_name or (not sample.named and _counts_up(first))
         return free[0] if is_name and len(free) > 1 - molecules else None
     return name
 
@@ -172,7 +173,8 @@ def ready_made_layout(sample: Sample, options: Options) -> Layout | None:
 
 
 def _numeric_layout(sample: Sample, options: Options, id_column: str | None) -> Layout:
-    like, notes = options.like or {}, []
+    like = options.like or {}
+    notes: list[str] = []
     if options.columns:
         features = [naming.find(name, sample.names, "--columns") for name in options.columns]
     elif like.get("columns") and sample.named:
@@ -196,13 +198,11 @@ def _choose_features(
     labels |= {name for name in sample.names if naming.is_label(name, sample.names)}
     features = [name for name in sample.numeric if name != id_column and name not in labels]
     for name in sample.text:
-        if name != id_column and name not in labels and sample.mostly(name, _DECORATED):
-            cell = next(cell for cell in sample.cells(name) if _DECORATED.fullmatch(cell))
-            if not re.fullmatch(r"0\d+|\d+\.\d+\.\d{4}", cell):  # codes and dates are labels
-                raise InputError(
-                    f"column {name!r} holds {cell!r}, which is not a plain number. Remove the "
-                    "units and digit grouping, or set the column aside with --label-columns."
-                )
+        if name != id_column and name not in labels and (cell := _decorated_number(sample, name)):
+            raise InputError(
+                f"column {name!r} holds {cell!r}, which is not a plain number. Remove the units "
+                "and digit grouping, or set the column aside with --label-columns."
+            )
     if not features or (len(features) == 1 and sample.text and not sample.named):
         if options.like:
             raise InputError(f"it does not hold {kinds.describe_kind(options.like)}, as it must.")
@@ -223,6 +223,16 @@ def _choose_features(
                 f"Column {name} looks like a label and is set aside; --columns overrides that."
             )
     return features, notes
+
+
+def _decorated_number(sample: Sample, name: str) -> str | None:
+    """Return an example, if a column of text holds what were meant as numbers."""
+    if not sample.mostly(name, _DECORATED):
+        return None
+    cell = next(filter(_DECORATED.fullmatch, sample.cells(name)))
+    return (
+        None if re.fullmatch(r"\d+|\d+\.\d+\.\d{4}", cell) else cell
+    )  # codes and dates are labels
 
 
 def _suspected_labels(sample: Sample, features: list[str]) -> list[str]:

@@ -3,10 +3,14 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
-from salsa_dr.storage.cells import as_text
-from salsa_dr.storage.readers.files import MAX_LINE
+
+def cut_out(text: bytes, starts: np.ndarray, stops: np.ndarray) -> pa.Array:
+    """Return pieces of UTF-8 text, which are in order and do not overlap, as an Arrow array."""
+    bounds = np.empty(2 * len(starts) + 1, np.int32)
+    bounds[:-1:2], bounds[1::2], bounds[-1] = starts, stops, len(text)
+    pieces = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(text))
+    return pieces.take(np.arange(0, len(pieces), 2))
 
 
 def split_lines(block: str, delimiter: str, width: int) -> list[pa.Array]:
@@ -15,20 +19,28 @@ def split_lines(block: str, delimiter: str, width: int) -> list[pa.Array]:
     A space as `delimiter` stands for any run of white space. A short line ends in empty cells,
     and the last cell of a long one holds all the rest.
     """
-    lines = csv.read_csv(
-        pa.py_buffer(b"\n" + block.encode()),
-        csv.ReadOptions(column_names=["line"], use_threads=False, block_size=4 * MAX_LINE),
-        csv.ParseOptions(delimiter="\x1f", quote_char=False),
-        csv.ConvertOptions(column_types={"line": pa.string()}, check_utf8=False),
-    )["line"].combine_chunks()
-    trimmed = pc.ascii_trim_whitespace(lines)
+    text = block.encode() if block.endswith("\n") else f"{block}\n".encode()
+    data = np.frombuffer(text, np.uint8)
+    gaps = data <= ord(" ") if delimiter == " " else (data == ord(delimiter)) | (data == ord("\n"))
+    stops = np.flatnonzero(gaps)
+    starts = np.append(0, stops[:-1] + 1)
+    ends_line = data[stops] == ord("\n")
+    lines = np.cumsum(ends_line) - ends_line
     if delimiter == " ":
-        fields = pc.ascii_split_whitespace(trimmed, max_splits=width - 1)
-    else:
-        fields = pc.split_pattern(lines, delimiter, max_splits=width - 1)
-    offsets = fields.offsets.to_numpy()
-    wanted = pc.and_not(pc.not_equal(trimmed, ""), pc.starts_with(trimmed, "#"))
-    starts, stops = (ends[np.asarray(wanted)] for ends in (offsets[:-1], offsets[1:]))
-    places = (pa.array(starts + n, mask=starts + n >= stops) for n in range(width))
-    cells = [as_text(fields.values.take(place)) for place in places]
-    return cells if delimiter == " " else [pc.ascii_trim_whitespace(one) for one in cells]
+        starts, stops, lines = (one[starts < stops] for one in (starts, stops, lines))
+    first = np.flatnonzero(np.diff(lines, prepend=-1))  # each line's first and last field
+    last = np.append(first[1:], len(lines))[: len(first)] - 1
+    marked = np.flatnonzero(data[starts[first]] == ord("#"))
+    wanted = stops[last] - starts[first] > last - first
+    wanted[marked] = (data[starts[first[marked]] + 1] > ord(" ")) & (last > first)[marked]  # "#12"
+    first, last = first[wanted], last[wanted]
+    cells = []
+    for n in range(width):
+        field = np.minimum(first + n, last)
+        stop = stops[last if n == width - 1 else field]
+        cells.append(cut_out(text, np.where(first + n > last, stop, starts[field]), stop))
+    if delimiter == " " or b" " not in text:
+        return cells
+    cells = [pc.ascii_trim_whitespace(one) for one in cells]
+    filled = sum(pc.binary_length(one).to_numpy() for one in cells) > 0
+    return [one.filter(filled) for one in cells]

@@ -36,6 +36,8 @@ def _to_numbers(
     column: pa.ChunkedArray, name: str, first_record: int, decimal: str, dtype: pa.DataType
 ) -> pa.Array:
     cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if cells.type == dtype:
+        return cells
     if is_numeric(cells.type):
         return cells.cast(dtype, safe=False)
     if decimal == ".":

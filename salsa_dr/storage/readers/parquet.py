@@ -16,5 +16,5 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     with open_bytes(path) as file:
         source = parquet.ParquetFile(file, buffer_size=2**18, pre_buffer=False)
         size = 16_384 if source.metadata.num_columns <= 256 else 2048
-        batches = source.iter_batches(size, use_threads=False)
+        batches = source.iter_batches(size)
         yield from typed_batches((pa.Table.from_batches([one]) for one in batches), options)

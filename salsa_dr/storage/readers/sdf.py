@@ -14,6 +14,7 @@ from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.files import MAX_LINE, suffix_of, text_blocks
 from salsa_dr.storage.readers.layout import Layout, Sample
+from salsa_dr.storage.readers.lines import cut_out
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.readers.tables import make_batch, typed_batches
 
@@ -91,9 +92,7 @@ def _split(text: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
 
     def between(first: np.ndarray, last: np.ndarray) -> pa.Array:
         """The text from each line `first` up to the line `last`."""
-        bounds = lines[np.column_stack([first, last]).ravel()].astype(np.int32)
-        spans = pa.StringArray.from_buffers(len(bounds) - 1, *map(pa.py_buffer, (bounds, text)))
-        return spans.take(np.arange(0, len(bounds), 2))
+        return cut_out(text, lines[first], lines[last])
 
     ends = lines_starting(b"$$$$")
     starts = np.concatenate([[0], ends[:-1] + 1])

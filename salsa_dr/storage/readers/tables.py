@@ -29,11 +29,9 @@ def typed_batches(tables: Iterable[pa.Table], options: Options) -> Iterator[Batc
 
 
 def text_batches(
-    tables: Iterable[pa.Table], sample: Sample, options: Options, notes: list[str]
+    tables: Iterable[pa.Table], sample: Sample, layout: Layout, options: Options
 ) -> Iterator[Batch]:
     """Read tables of text as people and spreadsheets write them."""
-    layout = choose_layout(sample, options)
-    layout.notes += notes
     decimal = options.decimal or _decimal_mark(sample, layout.features)
     with_commas = [
         name
@@ -51,6 +49,8 @@ def text_batches(
         batch = make_batch(layout, columns)
         if layout.features:
             batch.rows = to_rows(table.select(layout.features), done, decimal)
+            if batch.ids is not None and batch.ids[-1].as_py().lower() in ("total", "sum"):
+                raise InputError(f"row {done + len(table):,} is a total, not a sample. Remove it.")
         done += len(table)
         yield batch
 
@@ -89,6 +89,8 @@ def _decimal_mark(sample: Sample, features: list[str]) -> str:
 
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:
+    if pa.float64() in table.schema.types:  # already parsed, and found whole
+        return table
     blank = np.ones(len(table), bool)
     for index in range(table.num_columns):
         blank &= np.asarray(pc.equal(pc.ascii_trim_whitespace(table.column(index)), ""))

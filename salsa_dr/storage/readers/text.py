@@ -8,14 +8,15 @@ from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import is_text
+from salsa_dr.storage.readers import delimited
 from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
-from salsa_dr.storage.readers.files import LONG_LINE, MAX_LINE, open_bytes, suffix_of, text_blocks
+from salsa_dr.storage.readers.files import MAX_LINE, suffix_of, text_blocks
 from salsa_dr.storage.readers.headers import Heading, Row, find_heading
-from salsa_dr.storage.readers.layout import SAMPLE_ROWS
+from salsa_dr.storage.readers.layout import SAMPLE_ROWS, choose_layout
 from salsa_dr.storage.readers.lines import split_lines
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.readers.tables import text_batches
@@ -33,23 +34,30 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     rows, line_ends = _first_rows(lines, delimiter)
     heading = find_heading(rows, options, molecules=smi)
     skipped = line_ends[heading.first_row - 1] if heading.first_row else 0
+    quoted = any('"' in line for line in lines)
     # Lists of molecules have no quoting, and their lines may stop early or run on.
-    listing = delimiter in "\t " and not heading.named and not any('"' in n for n in lines)
-    listing = listing and (smi or any(naming.smiles_atoms(c) > 1 for row in rows for c in row[:2]))
-    if listing and (smi or len(heading.names) <= 3):
+    molecules = any(naming.smiles_atoms(cell) > 1 for row in rows for cell in row[:2])
+    listing = smi or (molecules and len(heading.names) == 2)
+    if listing := listing and delimiter in "\t " and not heading.named and not quoted:
         heading.names = ["1", "2", "comment"]
-        tables = map(_without_empty, _split(path, options, delimiter, heading, skipped))
-        sample = heading.sample([row[:2] for row in rows])
-        first_column = smi and not any(naming.smiles_atoms(c) > 1 for c in sample.cells("2"))
-        if first_column and not options.smiles_column:
-            options = replace(options, smiles_column="1")
+        rows = [row[:2] for row in rows]
+    sample = heading.sample(rows)
+    if listing and smi and not options.smiles_column:
+        second = [naming.smiles_atoms(cell) > 3 for cell in sample.cells("2")]
+        options = replace(options, smiles_column="2" if 2 * sum(second) > len(rows) else "1")
+    layout = choose_layout(sample, options)
+    layout.notes += heading.notes
+    tables: Iterator[pa.Table]
+    if listing or (delimiter == " " and not quoted):
+        tables = _split(path, options, delimiter, heading, skipped)
+        if listing:
+            tables = (_without_empty(table, {layout.smiles, layout.id}) for table in tables)
     else:
-        reader = _split if delimiter == " " and not any('"' in n for n in lines) else _parse
-        tables = reader(path, options, delimiter, heading, skipped)  # type: ignore[assignment]
+        numbers = [] if options.decimal == "," or layout.id in layout.features else layout.features
+        tables = delimited.read_cells(path, options.encoding, delimiter, heading, skipped, numbers)
         if any(f'{delimiter} "' in line for line in lines[:8]):
             tables = map(_unquoted, tables)
-        sample = heading.sample(rows)
-    yield from text_batches(tables, sample, options, heading.notes)
+    yield from text_batches(tables, sample, layout, options)
 
 
 def _first_lines(path: str, options: Options) -> list[str]:
@@ -80,7 +88,9 @@ def _delimiter(lines: list[str], options: Options, smi: bool) -> str:
 
     few = lines[: max(6, 2**13 // (1 + max(map(len, lines), default=0)))]
     dialect = Detector().detect("\n".join(few), delimiters=list("\t;,|")) if few else None
-    return (dialect and dialect.delimiter) or " "
+    found = (dialect and dialect.delimiter) or " "
+    stray = 2 * sum(found in line for line in few) < len(few) and found not in few[-1]
+    return " " if stray else found
 
 
 def _first_rows(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
@@ -105,57 +115,18 @@ def _split(
         yield heading.table(split_lines(block, delimiter, len(heading.names)))
 
 
-def _parse(
-    path: str, options: Options, delimiter: str, heading: Heading, skipped: int
-) -> Iterator[pa.Table]:
-    ragged = []
-
-    def on_ragged(row: arrow_csv.InvalidRow) -> str:
-        if not row.text.strip(delimiter + " \t") or row.text.startswith("#"):
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    names = [str(n) for n in range(len(heading.names))]
-    reading = arrow_csv.ReadOptions(
-        column_names=names,
-        skip_rows=skipped,
-        block_size=MAX_LINE,
-        encoding=options.encoding or "utf8",
-        use_threads=False,
+def _without_empty(table: pa.Table, needed: set[str | None]) -> pa.Table:
+    """Leave out the optional fields of a list of molecules where no line has them."""
+    optional = set(table.column_names) - needed
+    return table.drop_columns(
+        [name for name in optional if pc.all(pc.equal(table[name], "")).as_py()]
     )
-    parsing = arrow_csv.ParseOptions(
-        delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
-    )
-    converting = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-    try:
-        with (
-            open_bytes(path) as file,
-            arrow_csv.open_csv(file, reading, parsing, converting) as reader,
-        ):
-            for cells in reader:
-                yield heading.table(cells.columns)
-    except pa.ArrowInvalid as error:
-        if "straddl" in str(error):
-            raise InputError(f"{LONG_LINE} Is a quotation mark left open?") from None
-        if "UTF8" in str(error):
-            raise UnicodeError from None
-        if not ragged:
-            raise
-        row = ragged[0]
-        raise InputError(
-            f"line {row.number} has {row.actual_columns} cells, not {row.expected_columns}: "
-            f"{row.text[:60]!r}. Is the file truncated, or is a {delimiter!r} left unquoted?"
-        ) from None
-
-
-def _without_empty(table: pa.Table) -> pa.Table:
-    """Drop the optional columns of a list of molecules where no line has them."""
-    optional = table.select(["comment"])
-    return table if pc.any(pc.not_equal(optional[0], "")).as_py() else table.select(["1", "2"])
 
 
 def _unquoted(table: pa.Table) -> pa.Table:
     """Remove the quotation marks that a space after the delimiter hid from the parser."""
-    columns = [pc.replace_substring_regex(one, r'^ +"(.*)"\s*$', r"\1") for one in table.columns]
+    columns = [
+        pc.replace_substring_regex(one, r'^ +"(.*)"\s*$', r"\1") if is_text(one.type) else one
+        for one in table.columns
+    ]
     return pa.table(columns, names=table.column_names)

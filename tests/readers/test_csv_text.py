@@ -1,0 +1,21 @@
+import pyarrow as pa
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from pyarrow import csv
+
+from salsa_dr.storage.csv_text import escape_formulas, restore_formulas
+
+
+@settings(max_examples=300)
+@given(st.lists(st.text("'=+-@\t1a", max_size=4)))
+@example(["='", "'='", "''='", "'''='"])
+def test_escaping_is_undone_exactly(cells):
+    assert restore_formulas(escape_formulas(pa.array(cells, pa.string()))).to_pylist() == cells
+
+
+def test_only_formulas_are_escaped_and_the_reader_restores_them(ingest, tmp_path):
+    ids = ["=SUM(A1)", "@x", "+a", "(+)-x", "-1.5", "'='"]
+    escaped = escape_formulas(pa.array(ids))
+    assert escaped.to_pylist() == ["'=SUM(A1)", "'@x", "'+a", *ids[3:]]
+    csv.write_csv(pa.table({"id": escaped, "x": [2.5] * 6, "y": [3.5] * 6}), tmp_path / "xy.csv")
+    assert list(ingest(tmp_path / "xy.csv").ids) == ids

@@ -7,7 +7,7 @@ The files are the same either way, so any Zarr library reads them.
 import hashlib
 import json
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import google_crc32c
@@ -28,8 +28,8 @@ def _chunk_path(path: str, index: int, n_axes: int) -> str:
     return f"{path}/c/{index}" + "/0" * (n_axes - 1)
 
 
-def _checksum(data: np.ndarray) -> bytes:
-    return int(google_crc32c.value(data)).to_bytes(4, "little")
+def _checksum(*pieces: np.ndarray) -> bytes:
+    return int(reduce(google_crc32c.extend, pieces, 0)).to_bytes(4, "little")
 
 
 def encode_text(text: pa.Array) -> np.ndarray:
@@ -66,13 +66,17 @@ class Appender:
             self.length += len(piece)
             start += len(piece)
             if self.length % self.chunk_rows == 0:
-                self._write(self._joined())
+                self._write()
 
     def finish(self) -> None:
         """Write the last chunk and the metadata."""
         if self._pending:
             spare = -self.length % self.chunk_rows if self.length > self.chunk_rows else 0
-            self._write(self._joined(), spare)
+            if self.dtype == TEXT:  # zeros leave `cell_type` as it is
+                self._pending.append(pa.repeat("0", spare))
+            else:
+                self._pending.append(np.zeros((spare, *self._row_shape), self.dtype))
+            self._write()
         shape = (self.length, *self._row_shape)
         dtype = str if self.dtype == TEXT else self.dtype
         stores.create_array(self.path, shape, dtype, self.chunk_rows, self._compress)
@@ -101,25 +105,26 @@ class Appender:
             self._pending = [join(self._pending)]
         return self._pending[0]
 
-    def _write(self, values: Any, spare: int = 0) -> None:
+    def _encoded(self) -> list[np.ndarray]:
+        """Return the pending chunk's bytes, in pieces where that saves a copy."""
         if self.dtype == TEXT:
-            self.cell_type = narrowest_type(values, self.cell_type)
-            data = encode_text(
-                pa.concat_arrays([values, pa.repeat("", spare)]) if spare else values
-            )
+            self.cell_type = narrowest_type(self._joined(), self.cell_type)
+            data = encode_text(self._joined())
+        elif self._compress:
+            data = np.ascontiguousarray(self._joined(), self.dtype)
         else:
-            data = np.ascontiguousarray(values, self.dtype)
-            if spare:
-                data = np.concatenate([data, np.zeros((spare, *self._row_shape), self.dtype)])
-        if self._compress:
-            data = np.frombuffer(blosc.compress(data, b"lz4", 3, blosc.SHUFFLE), np.uint8)
-        data = data.reshape(-1).view(np.uint8)
-        checksum = _checksum(data)
+            pieces = (np.ascontiguousarray(piece, self.dtype) for piece in self._pending)
+            return [piece.reshape(-1).view(np.uint8) for piece in pieces]
+        return [np.frombuffer(blosc.compress(data, b"lz4", 3, blosc.SHUFFLE), np.uint8)]
+
+    def _write(self) -> None:
+        pieces = self._encoded()
+        checksum = _checksum(*pieces)
         index = (self.length - 1) // self.chunk_rows
         filesystem, name = paths.locate(_chunk_path(self.path, index, 1 + len(self._row_shape)))
         with filesystem.open(name, "wb") as file:
-            file.write(data.data)
-            file.write(checksum)
+            for piece in [*(piece.data for piece in pieces), checksum]:
+                file.write(piece)
         self.digest = hashlib.sha256(self.digest.encode() + checksum).hexdigest()
         self._pending = []
 

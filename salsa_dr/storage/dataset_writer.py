@@ -65,11 +65,12 @@ class DatasetWriter:
         if batch.file == len(tally.files):
             tally.files.append({"read": 0, "rejected": 0})
         n_read = len(batch)
-        kept = np.delete(np.arange(n_read), [*batch.rejected])
+        kept = np.arange(n_read)
         tally.files[-1]["read"] += n_read
         tally.files[-1]["rejected"] += len(batch.rejected)
         if batch.rejected:
             self._append_rejections(batch)
+            kept = np.delete(kept, [*batch.rejected])
             batch = batch.take(kept)
         assert batch.rows is not None
         self._append_features(batch.rows)

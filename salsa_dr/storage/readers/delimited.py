@@ -45,13 +45,16 @@ def _clean_numbers(
         import polars as pl
 
         block += file.readline(MAX_LINE)
-        if not block.endswith(b"\n") or (b'"' in block and block.count(b'"') % 2):
+        quote = '"' if b'"' in block else None
+        if not block.endswith(b"\n") or (quote and block.count(b'"') % 2):
             break
         numeric = set(numbers)
         types = [pl.Float64 if name in numeric else pl.String for name in heading.names]
         schema = {f"column_{n + 1}": kind for n, kind in enumerate(types)}
         try:
-            frame = pl.read_csv(block, has_header=False, separator=delimiter, schema=schema)
+            frame = pl.read_csv(
+                block, has_header=False, separator=delimiter, schema=schema, quote_char=quote
+            )
         except pl.exceptions.PolarsError:
             break
         columns = frame.to_arrow().columns

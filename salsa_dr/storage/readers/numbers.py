@@ -23,12 +23,12 @@ def has_decimal_commas(cells: list[str]) -> bool | None:
 
 def to_rows(table: pa.Table, first_record: int, decimal: str = ".") -> np.ndarray:
     """Return the cells as a C-ordered array, with NaN for those that are missing."""
-    dtype = pa.float32() if set(table.schema.types) == {pa.float32()} else pa.float64()
-    columns = [
-        _to_numbers(column, name, first_record, decimal, dtype)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    ]
-    batch = pa.record_batch(columns, names=table.column_names)
+    types = set(table.schema.types)
+    dtype = pa.float32() if types == {pa.float32()} else pa.float64()
+    if types != {dtype}:
+        named = zip(table.column_names, table.columns, strict=True)
+        table = pa.table({n: _to_numbers(one, n, first_record, decimal, dtype) for n, one in named})
+    (batch,) = table.combine_chunks().to_batches()
     return batch.to_tensor(null_to_nan=True).to_numpy()
 
 
@@ -36,8 +36,6 @@ def _to_numbers(
     column: pa.ChunkedArray, name: str, first_record: int, decimal: str, dtype: pa.DataType
 ) -> pa.Array:
     cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if cells.type == dtype:
-        return cells
     if is_numeric(cells.type):
         return cells.cast(dtype, safe=False)
     if decimal == ".":

@@ -20,22 +20,31 @@ _WANTED_BLOCKS = 12
 _READ_BYTES = 256 << 20
 
 
-def block_rows(source: RowSource) -> int:
-    """Return the rows in a block: a power of two that depends on the data's shape alone."""
+def block_rows(source: RowSource, whole: bool = True) -> int:
+    """Return the rows in a block: a power of two that depends on the data's shape alone.
+
+    A `whole` source is cut into enough blocks to share out; a part that one worker has is not.
+    """
     n_rows, n_features = source.shape
-    rows = min(max(n_rows // _WANTED_BLOCKS, _FEWEST_ROWS), _MOST_ROWS)
+    rows = min(max(n_rows // _WANTED_BLOCKS, _FEWEST_ROWS), _MOST_ROWS) if whole else _MOST_ROWS
     if source.form == "dense":
         rows = min(rows, _MOST_DENSE_VALUES // n_features)
     return 1 << max(rows, 16).bit_length() - 1
 
 
+def read_rows(source: RowSource, rows: int) -> int:
+    """Return a multiple of `rows` to read at once, so that a large chunk is decoded only once."""
+    return rows * max(1, min(source.chunk_rows, _READ_BYTES // source.row_bytes) // rows)
+
+
 @dataclass(frozen=True)
 class Span:
-    """Consecutive blocks, with a source of just their rows."""
+    """Consecutive blocks of `rows` rows, a source of just those, and whether to keep them."""
 
     source: RowSource
     numbers: range
     rows: int
+    keep: bool
 
 
 def spans(source: RowSource, weights: list[int]) -> list[range]:
@@ -47,10 +56,10 @@ def spans(source: RowSource, weights: list[int]) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
-def cut(source: RowSource, numbers: range) -> Span:
+def cut(source: RowSource, numbers: range, keep: bool) -> Span:
     rows = block_rows(source)
     start, stop = (min(n * rows, len(source)) for n in (numbers.start, numbers.stop))
-    return Span(source.part(start, stop), numbers, rows)
+    return Span(source.part(start, stop), numbers, rows, keep)
 
 
 class Budget:
@@ -76,9 +85,7 @@ class Share:
         self.span, self._budget = span, budget
         self._kept: dict[int, Block] = {}
         self._spent: list[int] = []
-        # Blocks that share a chunk are read together, so that the chunk is decoded once.
-        together = min(span.source.chunk_rows, _READ_BYTES // span.source.row_bytes)
-        self._together = max(1, together // span.rows)
+        self._together = read_rows(span.source, span.rows) // span.rows
 
     def release(self) -> None:
         self._kept.clear()
@@ -145,7 +152,8 @@ class Share:
         start = (group.start - self.span.numbers.start) * rows
         read = source.read(start, min(start + len(group) * rows, len(source)))
         blocks = [read[n * rows : (n + 1) * rows] for n in range(len(group))]
-        if self._budget.take(size := sum(array.nbytes for array in arrays_of(read))):
+        size = sum(array.nbytes for array in arrays_of(read))
+        if self.span.keep and self._budget.take(size):
             self._spent.append(size)
             self._kept.update(zip(group, blocks, strict=True))
         return blocks

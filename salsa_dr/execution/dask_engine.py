@@ -133,21 +133,22 @@ class DaskExecutor(Executor):
         return self._client.submit(_apply, _Sealed(partial(function, item)), pure=False)
 
     @contextmanager
-    def _hold(self, source: RowSource, pass_seconds: float) -> Iterator[Pass]:
+    def _hold(self, source: RowSource, pass_seconds: float, keep: bool) -> Iterator[Pass]:
         here = pass_seconds / self.threads
         if here < pass_seconds / self.n_workers + PASS_OVERHEAD_SECONDS:
-            with self._hold_here(source) as run:
+            with self._hold_here(source, keep) as run:
                 yield run
             return
         key = uuid.uuid4().hex
         try:
-            yield partial(self._run, source, key, {})
+            yield partial(self._run, source, keep, key, {})
         finally:
             self._tell_workers_to_release(key)
 
     def _run(
         self,
         source: RowSource,
+        keep: bool,
         key: str,
         held: dict[str, range],
         function: BlockFunction,
@@ -163,7 +164,7 @@ class DaskExecutor(Executor):
                 for address, numbers in plan.items():
                     given = [_Sealed(function)]
                     if held.get(address) != numbers:
-                        given.append(self._deliver(cut(source, numbers), address))
+                        given.append(self._deliver(cut(source, numbers, keep), address))
                     task = (self._name, key, (numbers.start, numbers.stop), self._memory, *given)
                     sums.append(self._client.submit(_sum, *task, workers=address, pure=False))
                 outcomes = self._gather(sums, set(plan))

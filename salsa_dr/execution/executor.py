@@ -70,13 +70,15 @@ class Executor:
             return work()
 
     @contextmanager
-    def load(self, source: RowSource, pass_seconds: float = float("inf")) -> Iterator[Loaded]:
+    def load(
+        self, source: RowSource, pass_seconds: float = float("inf"), keep: bool = True
+    ) -> Iterator[Loaded]:
         """Give each worker its blocks of `source`, to read once and keep within its budget.
 
         `pass_seconds` is about what one core needs for a pass. An engine may keep work on the
-        driver that would take longer to spread than to do.
+        driver that would take longer to spread than to do. For a single pass, say `keep=False`.
         """
-        with self._hold(source, pass_seconds) as run:
+        with self._hold(source, pass_seconds, keep) as run:
             yield Loaded(source, run)
 
     def map_reduce(
@@ -131,12 +133,14 @@ class Executor:
         self.usage.compute_seconds += computing
         self.usage.communication_seconds += max(0.0, perf_counter() - began - computing)
 
-    def _hold(self, source: RowSource, pass_seconds: float) -> AbstractContextManager[Pass]:
-        return self._hold_here(source)
+    def _hold(
+        self, source: RowSource, pass_seconds: float, keep: bool
+    ) -> AbstractContextManager[Pass]:
+        return self._hold_here(source, keep)
 
     @contextmanager
-    def _hold_here(self, source: RowSource) -> Iterator[Pass]:
-        share = Share(cut(source, spans(source, [1])[0]), self._budget)
+    def _hold_here(self, source: RowSource, keep: bool) -> Iterator[Pass]:
+        share = Share(cut(source, spans(source, [1])[0], keep), self._budget)
         try:
             yield lambda function, report: share.reduce(function, self._pool, self.threads, report)
         finally:

@@ -213,12 +213,12 @@ class MPIExecutor(Executor):
         self._mid_order = False
 
     @contextmanager
-    def _hold(self, source: RowSource, pass_seconds: float) -> Iterator[Pass]:
+    def _hold(self, source: RowSource, pass_seconds: float, keep: bool) -> Iterator[Pass]:
         key, numbers = next(self._keys), spans(source, self._threads_of)
-        share = self._shares[key] = Share(cut(source, numbers[0]), self._budget)
+        share = self._shares[key] = Share(cut(source, numbers[0], keep), self._budget)
         with self._ordering():
             for rank in range(1, self._size):
-                self._send(("hold", key, cut(source, numbers[rank])), rank, _ORDER)
+                self._send(("hold", key, cut(source, numbers[rank], keep)), rank, _ORDER)
             self._flush()
             for rank in range(1, self._size):  # no pass may overtake a rank's blocks
                 self._receive(rank, _SUM)

@@ -1,9 +1,12 @@
 """The cores and memory that this process may use, and what an MPI launcher says of it."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 import psutil
+
+from salsa_dr.errors import InputError
 
 # Set by Open MPI, by MPICH and its relatives, and by srun inside a job step.
 _TASK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -35,6 +38,7 @@ def core_count() -> int:
     return int(min(cpu_count(), granted) if granted else cpu_count())
 
 
+@cache
 def memory_size() -> int:
     """Return the machine's memory in bytes, or the limit of a job or container if that is less."""
     limits = [psutil.virtual_memory().total]
@@ -53,3 +57,12 @@ def memory_size() -> int:
 def default_budget(sharers: int = 1) -> int:
     """Return the bytes of blocks that one of `sharers` processes on this machine may keep."""
     return memory_size() // 2 // sharers
+
+
+def require_memory(needed: int, what: str, remedy: str) -> None:
+    """Refuse, before any work, what cannot fit in this machine's or this job's memory."""
+    if needed > (size := memory_size()):
+        raise InputError(
+            f"{what} would take {needed / 2**30:,.1f} GiB, but there is {size / 2**30:,.1f} GiB "
+            f"of memory. {remedy}"
+        )

@@ -35,6 +35,11 @@ def absolute(path: PathLike) -> str:
     return name if is_local(path) else str(filesystem.unstrip_protocol(name)).rstrip("/")
 
 
+def canonical(path: PathLike) -> str:
+    """Return a form of the path, free of links, that can be compared with another."""
+    return os.path.realpath(absolute(path)) if is_local(path) else absolute(path)
+
+
 def relative(path: str, start: str) -> str:
     """Return the way from `start` to `path`, both absolute; `path` itself if there is none."""
     if is_local(path) != is_local(start):

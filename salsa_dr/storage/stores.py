@@ -1,17 +1,16 @@
 """Zarr stores that know when they are whole.
 
 Every chunk is written, even an all-zero one, and ends in a checksum. So a chunk that is absent
-or fails its checksum is an error that names it. A store is marked complete last.
+or fails its checksum is an error that names it (see `chunks`). A store is marked complete last.
 """
 
 import json
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
+from zarr.storage import FsspecStore, LocalStore
 
 from salsa_dr import __version__
 from salsa_dr.errors import StoreError
@@ -21,21 +20,6 @@ from salsa_dr.storage.paths import PathLike
 FORMAT_VERSION = 1
 _REMEDY = "Restore it from a copy, or make the store again."
 _WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
-
-
-class _CheckedStore(WrapperStore[Any]):
-    """Refuses chunks that are absent or damaged; Zarr itself reads an absent chunk as zeros."""
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        value = await super().get(key, prototype, byte_range)
-        if key.startswith("c/"):
-            root = getattr(self._store, "root", None) or self._store.path
-            if value is None:
-                raise StoreError(f"The chunk {root}/{key} is missing. {_REMEDY}")
-            data = value.to_bytes()
-            if google_crc32c.value(data[:-4]).to_bytes(4, "little") != data[-4:]:
-                raise StoreError(f"The chunk {root}/{key} is damaged. {_REMEDY}")
-        return value
 
 
 def zarr_store(path: PathLike, read_only: bool = True) -> Any:
@@ -64,15 +48,6 @@ def create_array(
     )
 
 
-def open_array(path: PathLike, writable: bool = False) -> zarr.Array:
-    """Open an array made by `create_array`."""
-    store = zarr_store(path, read_only=not writable)
-    array = zarr.Array.from_dict(
-        zarr.storage.StorePath(store if writable else _CheckedStore(store)), _read_metadata(path)
-    )
-    return array.with_config(_WRITE_EVERY_CHUNK) if writable else array
-
-
 def write_array(path: PathLike, values: np.ndarray) -> None:
     """Store a small array in one chunk."""
     create_array(path, values.shape, values.dtype, len(values))[...] = values
@@ -86,10 +61,10 @@ def write_group(path: PathLike, attributes: dict[str, Any] | None = None) -> Non
 
 def read_attributes(path: PathLike) -> dict[str, Any]:
     """Return the attributes of a group or an array."""
-    return dict(_read_metadata(path).get("attributes", {}))
+    return dict(read_metadata(path).get("attributes", {}))
 
 
-def _read_metadata(path: PathLike) -> dict[str, Any]:
+def read_metadata(path: PathLike) -> dict[str, Any]:
     try:
         return dict(json.loads(paths.read_bytes(f"{path}/zarr.json")))
     except (FileNotFoundError, NotADirectoryError):

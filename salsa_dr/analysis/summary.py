@@ -1,0 +1,64 @@
+"""What a store holds, as JSON and in words. No rows are read, and no method is imported."""
+
+from typing import Any
+
+from salsa_dr.storage import listing, stores
+from salsa_dr.storage.dataset import open_dataset
+from salsa_dr.storage.kinds import describe_kind, numbers_kind, some_of
+from salsa_dr.storage.paths import PathLike
+
+
+def summarise(path: PathLike) -> dict[str, Any]:
+    """Describe a dataset, a map, placed rows or a plain Zarr array."""
+    about = {"kind": "array"} if listing.is_zarr_array(path) else stores.open_store(path)
+    summary = {
+        "path": str(path),
+        "kind": about["kind"],
+        "format_version": about.get("format_version"),
+    }
+    if about["kind"] in ("array", "dataset"):
+        dataset = open_dataset(path)
+        summary |= {"n_rows": len(dataset), "n_features": dataset.shape[1]}
+        summary |= {"features": dataset.features, "records": dataset.summary}
+        return summary | {"columns": list(dataset.columns), "run": about.get("run")}
+    shared = ("method", "parameters", "n_features", "features", "results", "dataset", "run")
+    n_rows = about["shape"][0] if about["shape"] else None
+    return summary | {"n_rows": n_rows} | {name: about[name] for name in shared}
+
+
+def in_words(summary: dict[str, Any], brief: bool = False) -> str:
+    """Lay a summary out for reading; `brief` leaves out the parameters and the run."""
+    rows = "no rows" if summary["n_rows"] is None else f"{summary['n_rows']:,} rows"
+    features = describe_kind(summary["features"] or numbers_kind(summary["n_features"]))
+    method = f"{summary['method'].upper()} " if "method" in summary else ""
+    lines = {name.replace("_", " "): _plain(v) for name, v in summary.get("results", {}).items()}
+    if records := summary.get("records"):
+        lines["records"] = "{read:,} read = {kept:,} kept + {rejected:,} rejected".format(**records)
+    if summary.get("columns"):
+        lines["columns"] = some_of(summary["columns"])
+    if summary.get("dataset") and not brief:
+        lines["dataset"] = f"{summary['dataset']['path']} (from the map)"
+    if (run := summary["run"]) and not brief:
+        lines |= {
+            "run": f"{run['action']}, started {run['started']}",
+            "parameters": _plain(run["parameters"]),
+            "input": _plain(run["input"]),
+            "engine": f"{run['engine']}, {run['workers']} workers",
+            "time": f"{run['seconds']:.1f} s, of which {run['compute_seconds']:.1f} s compute and "
+            f"{run['communication_seconds']:.1f} s communication",
+            "versions": ", ".join(f"{name} {number}" for name, number in run["versions"].items()),
+            "format version": str(summary["format_version"]),
+        }
+    title = f"{summary['path']}: {method}{summary['kind']}, {rows} of {features}"
+    width = max(map(len, lines), default=0)
+    return "\n".join([title, *(f"  {name:<{width}}  {text}" for name, text in lines.items())])
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, dict):
+        return (
+            ", ".join(f"{k}={_plain(v)}" for k, v in value.items() if v is not None) or "defaults"
+        )
+    if isinstance(value, list):
+        return " x ".join(map(_plain, value))
+    return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,47 @@
+"""`salsa-dr transform`."""
+
+from typing import Any
+
+import click
+
+from salsa_dr.cli.fit import reading_of
+from salsa_dr.cli.ingest import reading_options
+from salsa_dr.cli.paths import InputPath
+from salsa_dr.cli.running import computing
+
+
+@click.command("transform")
+@click.argument("map_path", type=InputPath(), metavar="MAP.zarr")
+@click.argument("files", nargs=-1, required=True, type=InputPath(), metavar="INPUT...")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FILE",
+    help="A .csv, .tsv (or .gz), .parquet or .zarr.",
+)
+@click.option(
+    "--details",
+    is_flag=True,
+    help="Add each row's node, posterior spread, log-likelihood, and that likelihood's percentile "
+    "among the training rows: near 0 for a row unlike any on the map.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace the output, once the new one is whole.")
+@reading_options
+@computing
+def command(
+    map_path: str, files: tuple[str, ...], output: str, details: bool, overwrite: bool, **rest: Any
+) -> None:
+    """Place rows on a fitted map.
+
+    INPUT is a dataset, or any file that ingest reads; molecules get the map's fingerprint. Tables
+    have the columns id, x, y and z. Run the command again to resume.
+    """
+    from salsa_dr.execution.selection import current_executor
+    from salsa_dr.methods.files import transform_to_file
+    from salsa_dr.methods.registry import load
+
+    given = load(map_path), map_path, reading_of(files, rest), output, details, overwrite
+    with current_executor() as executor:
+        n_rows = transform_to_file(*given, executor)
+    click.echo(f"Placed {n_rows:,} rows in {output}.")

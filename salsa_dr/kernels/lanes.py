@@ -1,0 +1,258 @@
+"""A vector type for Numba: one cache line of floats, held in registers.
+
+Kernels use it to keep running sums in registers, which Numba's own vectoriser does not do.
+It is plain LLVM vector code, so it compiles for any CPU: to one AVX-512 register, two of AVX2 or
+four of NEON. Arrays are C-contiguous and addressed by flat index, with no bounds checks.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LINE_BYTES = 64
+_INT = ir.IntType(32)
+
+# `exp2` is exactly zero below these, where a term no longer changes a sum that holds a 1.
+_CUT_OFF = {32: -25.0, 64: -54.0}
+# Polynomials for 2**f on [-1/2, 1/2], lowest power first, interpolated at Chebyshev points.
+_EXP2 = {
+    bits: np.polynomial.Chebyshev.interpolate(np.exp2, degree, [-0.5, 0.5])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef.tolist()
+    for bits, degree in ((32, 5), (64, 9))
+}
+
+
+def lane_count(dtype: Any) -> int:
+    return LINE_BYTES // np.dtype(dtype).itemsize
+
+
+def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Return an unfilled array that starts on a cache line."""
+    size = int(np.prod(shape)) if isinstance(shape, int) else math.prod(shape)
+    memory = np.empty(size + lane_count(dtype), dtype)
+    skip = -memory.ctypes.data % LINE_BYTES // memory.itemsize
+    return memory[skip : skip + size].reshape(shape)
+
+
+class Lanes(types.Type):
+    """Numba's type for a vector of `dtype`."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.bits = dtype, dtype.bitwidth
+        self.count = 8 * LINE_BYTES // self.bits
+        super().__init__(f"Lanes({dtype})")
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.bits == 32 else ir.DoubleType(), self.count)
+
+    def constant(self, value: float) -> Any:
+        return ir.Constant(self.llvm, [value] * self.count)
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.llvm)
+
+
+def _define(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Any]:
+    """Pair a signature with code from `emit(builder, *arguments)`; arrays arrive as pointers."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        arguments = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, values, strict=True)
+        ]
+        result = emit(builder, *arguments)
+        return context.get_dummy_value() if signature.return_type == types.void else result
+
+    return signature, generate
+
+
+def _address(builder: Any, data: Any, index: Any, vector: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(order)), order))
+
+
+def _broadcast(builder: Any, lanes: Lanes, scalar: Any) -> Any:
+    vector = builder.insert_element(ir.Constant(lanes.llvm, None), scalar, _INT(0))
+    return _shuffle(builder, vector, vector, [0] * lanes.count)
+
+
+def _fma(builder: Any, lanes: Lanes, *operands: Any) -> Any:
+    kind = ir.FunctionType(lanes.llvm, [lanes.llvm] * 3)
+    name = f"llvm.fmuladd.v{lanes.count}f{lanes.bits}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _counts(builder: Any, lanes: Lanes, x: Any) -> Any:
+    return builder.fcmp_ordered(">=", x, lanes.constant(_CUT_OFF[lanes.bits]))
+
+
+@intrinsic
+def width(_: Any, array: Any) -> Any:
+    """The number of lanes for an array's type, as a compile-time constant."""
+    return _define(types.intp(array), lambda *_: cgutils.intp_t(Lanes(array.dtype).count))
+
+
+@intrinsic
+def full(_: Any, array: Any, value: Any) -> Any:
+    """`value` in every lane, in the array's type."""
+    lanes = Lanes(array.dtype)
+    return _define(lanes(array, array.dtype), lambda b, _, x: _broadcast(b, lanes, x))
+
+
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Any:
+    """One value of an array, with none of the cost of allowing for negative indices."""
+    return _define(array.dtype(array, types.intp), lambda b, data, i: b.load(b.gep(data, [i])))
+
+
+@intrinsic
+def splat(_: Any, array: Any, index: Any) -> Any:
+    """One value of an array in every lane."""
+    lanes = Lanes(array.dtype)
+    return _define(
+        lanes(array, types.intp), lambda b, data, i: _broadcast(b, lanes, b.load(b.gep(data, [i])))
+    )
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    lanes = Lanes(array.dtype)
+    return _define(
+        lanes(array, types.intp),
+        lambda b, data, i: b.load(_address(b, data, i, lanes.llvm), align=4),
+    )
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    return _define(
+        types.void(array, types.intp, Lanes(array.dtype)),
+        lambda b, data, i, x: b.store(x, _address(b, data, i, value.llvm), align=4),
+    )
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c."""
+    return _define(a(a, a, a), lambda builder, *operands: _fma(builder, a, *operands))
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    return _define(a(a, a), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic
+def where_zero(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
+    return _define(
+        test(test, test, test),
+        lambda b, t, x, y: b.select(b.fcmp_ordered("==", t, test.constant(0)), x, y),
+    )
+
+
+@intrinsic
+def matters(_: Any, x: Any) -> Any:
+    """Whether `exp2(x)` is above zero in any lane."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        mask = builder.bitcast(_counts(builder, x, value), ir.IntType(x.count))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return _define(types.boolean(x), emit)
+
+
+@intrinsic
+def exp2(_: Any, x: Any) -> Any:
+    """2**x for x <= 0, without branches."""
+    mantissa = {32: 23, 64: 52}[x.bits]
+    integers = ir.VectorType(ir.IntType(x.bits), x.count)
+
+    def emit(builder: Any, value: Any) -> Any:
+        # Adding this rounds to a whole number, and leaves that number in the low bits.
+        magic = x.constant(1.5 * 2**mantissa)
+        rounded = builder.fadd(value, magic)
+        fraction = builder.fsub(value, builder.fsub(rounded, magic))
+        terms, square = list(map(x.constant, _EXP2[x.bits])), fraction
+        while len(terms) > 1:  # Estrin's scheme: a shorter chain than Horner's
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            odd_one = terms[len(terms) // 2 * 2 :]
+            terms = [_fma(builder, x, high, square, low) for low, high in pairs] + odd_one
+            square = builder.fmul(square, square)
+        (power,) = terms
+        shift = ir.Constant(integers, [mantissa] * x.count)
+        exponent = builder.shl(builder.bitcast(rounded, integers), shift)
+        scaled = builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.llvm)
+        return builder.select(_counts(builder, x, value), scaled, x.constant(0))
+
+    return _define(x(x), emit)
+
+
+@intrinsic
+def transpose4(
+    _: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
+) -> Any:
+    """Copy a 4 x 4 square of `source` into `target`, transposed."""
+    four = ir.VectorType(Lanes(source.dtype).llvm.element, 4)
+
+    def emit(b: Any, *arguments: Any) -> None:
+        def row(data: Any, first: Any, step: Any, n: int) -> Any:
+            return _address(b, data, b.add(first, b.mul(step, step.type(n))), four)
+
+        rows = [b.load(row(*arguments[:3], n), align=4) for n in range(4)]  # type: ignore[call-arg]
+        for _ in range(2):
+            orders = ([0, 4, 1, 5], [2, 6, 3, 7])
+            rows = [_shuffle(b, rows[n], rows[n + 2], order) for n in (0, 1) for order in orders]
+        for n, value in enumerate(rows):
+            b.store(value, row(*arguments[3:], n), align=4)  # type: ignore[call-arg]
+
+    index = types.intp
+    return _define(types.void(source, index, index, target, index, index), emit)
+
+
+@intrinsic
+def load_word(_: Any, array: Any, index: Any) -> Any:
+    """Eight bytes as one little-endian number."""
+    word = ir.IntType(64)
+    return _define(
+        types.uint64(array, types.intp),
+        lambda b, data, i: b.load(_address(b, data, i, word), align=1),
+    )
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not zero."""
+    return _define(types.intp(types.uint64), lambda b, x: b.cttz(x, cgutils.true_bit))
+
+
+def _overload_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _define(a(a, a), lambda builder, x, y: getattr(builder, instruction)(x, y))
+
+    @overload(symbol)
+    def choose(a, b):  # type: ignore[no-untyped-def]  # Numba matches it to the lambda's
+        return (lambda a, b: apply(a, b)) if isinstance(a, Lanes) and a == b else None
+
+
+_overload_operator(operator.add, "fadd")
+_overload_operator(operator.sub, "fsub")
+_overload_operator(operator.mul, "fmul")
+_overload_operator(operator.truediv, "fdiv")

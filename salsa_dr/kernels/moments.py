@@ -1,0 +1,90 @@
+"""First and second moments of one block."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.kernels import products
+from salsa_dr.kernels.tiles import Frame, empty_table, frozen, realigned, zero_table
+from salsa_dr.storage.rows import Bits, Block
+from salsa_dr.storage.values import storable
+
+LARGEST_VALUE = 1e150  # squares must stay finite
+
+
+@storable
+@dataclass(frozen=True)
+class Moments:
+    """The count of rows, and each column's mean and sum of squared deviations."""
+
+    count: int
+    mean: np.ndarray
+    scatter: np.ndarray
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        between = gap**2 * (self.count * other.count / count)
+        mean = self.mean + gap * (other.count / count)
+        return Moments(count, mean, self.scatter + other.scatter + between)
+
+
+def require_finite(block: Block, first_row: int) -> None:
+    """Refuse a block with a missing, infinite or absurdly large value, and say where it is."""
+    if isinstance(block, Bits):
+        return
+    values = block if isinstance(block, np.ndarray) else block.data
+    if values.dtype.kind != "f" or not values.size:
+        return
+    if float(values.min()) > -LARGEST_VALUE and float(values.max()) < LARGEST_VALUE:
+        return
+    place = int(np.argmin(np.abs(values.astype(np.float64)) < LARGEST_VALUE))
+    if isinstance(block, np.ndarray):
+        row, column = divmod(place, block.shape[1])
+    else:
+        row, column = np.searchsorted(block.indptr, place, "right") - 1, block.indices[place]
+    value = values.flat[place]
+    what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+    raise InputError(
+        f"Input contains {what} in row {first_row + row:,}, column {column} (counting from 0). "
+        "Fill that value in, or drop its row or column."
+    )
+
+
+def block_moments(block: Block, first_row: int) -> Moments:
+    require_finite(block, first_row)
+    count, n_features = block.shape
+    if isinstance(block, Bits):
+        histogram = np.zeros((block.packed.shape[1], 256), np.int64)
+        products.count_bytes(frozen(np.ascontiguousarray(block.packed)), histogram)
+        bits_of = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
+        mean = (histogram @ bits_of.astype(np.float64)).ravel()[:n_features] / count
+        return Moments(count, mean, count * mean * (1 - mean))
+    if isinstance(block, np.ndarray):
+        # Measured from the first row, a constant column has a scatter of exactly zero.
+        rows = np.subtract(block, block[0], dtype=np.float64, order="C")
+        rows -= (offset := rows.mean(axis=0))
+        return Moments(count, block[0] + offset, np.einsum("ij,ij->j", rows, rows))
+    entries: Any = block.astype(np.float64)
+    entries.sum_duplicates()
+    mean = np.bincount(entries.indices, entries.data, n_features) / count
+    scatter = np.bincount(entries.indices, (entries.data - mean[entries.indices]) ** 2, n_features)
+    zeros = count - np.bincount(entries.indices, minlength=n_features)
+    return Moments(count, mean, scatter + zeros * mean**2)
+
+
+def scatter_product(
+    frame: Frame, table: np.ndarray, offset: np.ndarray, block: Block, first_row: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """With `P = tile @ table - offset`, return `tile.T @ P` and the column sums of P."""
+    table, columns = realigned(table), len(offset)
+    projected = empty_table(frame.tile_rows(columns), columns, frame.dtype)
+    product, sums = zero_table(len(table), columns, frame.dtype), np.zeros(columns)
+    for _, tile in frame.tiles(block, columns):
+        tile.multiply(table, columns, projected)
+        rows = projected[: tile.n_rows, :columns]
+        rows -= offset
+        tile.accumulate(projected, columns, product)
+        sums += np.ones(tile.n_rows, frame.dtype) @ rows
+    return product[:, :columns].astype(np.float64), sums

@@ -1,0 +1,80 @@
+"""Running a fitted model over rows, in pieces: into memory, or straight into files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from salsa_dr import progress
+from salsa_dr.execution.blocks import block_rows, read_rows
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.maps import PIECE_ROWS
+from salsa_dr.storage.rows import Block, RowSource
+
+Results: TypeAlias = dict[str, np.ndarray]
+Placer: TypeAlias = Callable[[Block, int], Results]  # given a block and its first row's number
+Sink: TypeAlias = Callable[[int, Results], None]  # given a piece's first row and its results
+
+
+def _join(results: list[Results]) -> Results:
+    return {name: np.concatenate([one[name] for one in results]) for name in results[0]}
+
+
+def _place(placer: Placer, sink: Sink | None, piece: tuple[int, RowSource]) -> Any:
+    first, rows = piece
+    step = read_rows(rows, block_rows(rows, whole=False))
+    starts = range(0, len(rows), step)
+    results = _join([placer(rows.read(n, min(n + step, len(rows))), first + n) for n in starts])
+    return results if sink is None else sink(first, results)
+
+
+def _pieces(source: RowSource, start: int, stop: int, size: int) -> Iterator[tuple[int, RowSource]]:
+    return ((n, source.part(n, min(n + size, stop))) for n in range(start, stop, size))
+
+
+def gather(
+    executor: Executor, placer: Placer, source: RowSource, start: int = 0, stop: int | None = None
+) -> Results:
+    """Return the results for a range of rows, or for all."""
+    stop = len(source) if stop is None else stop
+    size = max(block_rows(source), min(PIECE_ROWS, (stop - start) // (4 * executor.n_workers)))
+    size = read_rows(source, 1 << size.bit_length() - 1)
+    gathered: Results = {}
+    with progress.task("Placing", stop - start) as task:
+        pieces = _pieces(source, start, stop, size)
+        for results in executor.map(partial(_place, placer, None), pieces):
+            for name, values in results.items():
+                if name not in gathered:
+                    gathered[name] = np.empty((stop - start, *values.shape[1:]), values.dtype)
+                gathered[name][task.done : task.done + len(values)] = values
+            task.advance(len(values))
+    return gathered
+
+
+def scatter(
+    executor: Executor, placer: Placer, source: RowSource, sink: Sink, checkpoint: Checkpoint
+) -> None:
+    """Have the workers give each piece of `PIECE_ROWS` rows to `sink`. A cut run resumes."""
+    with progress.task("Placing", len(source)) as task:
+        task.advance(checkpoint.recall("placed", 0))
+        pieces = _pieces(source, task.done, len(source), PIECE_ROWS)
+        for _ in executor.map(partial(_place, placer, sink), pieces):
+            task.advance(min(PIECE_ROWS, len(source) - task.done))
+            checkpoint.note("placed", task.done)
+
+
+@dataclass(frozen=True)
+class Pending:
+    """Reads coordinates by computing them, for rows that are too many to hold."""
+
+    placer: Placer
+    source: RowSource
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        with current_executor() as executor:
+            run = partial(gather, executor, self.placer, self.source, start, stop)
+            return executor.lead(run)["embedding"]

@@ -1,0 +1,101 @@
+"""Rows on the workers, seen as centred and scaled, with their moments."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.blocks import BlockFunction
+from salsa_dr.execution.executor import Executor, Loaded
+from salsa_dr.kernels.moments import Moments, block_moments, scatter_product
+from salsa_dr.kernels.tiles import Frame, as_table
+from salsa_dr.solvers.eigen import top_eigenpairs
+from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource, stack
+from salsa_dr.storage.samples import Sample
+
+
+def measure(executor: Executor, rows: Loaded) -> Moments:
+    """Return the columns' means and scatters, having checked every value. One pass."""
+    with progress.task("Measuring the columns", len(rows.source)) as task:
+        moments: Moments = executor.map_reduce(block_moments, rows, task.advance)
+    return moments
+
+
+def frame_for(moments: Moments, form: Form, standardize: bool) -> Frame:
+    """Centre the rows, and scale them to a mean variance of 1, so that units do not matter.
+
+    `standardize` scales each column by itself. A constant column stays zero either way.
+    """
+    variances = moments.scatter / moments.count
+    varies = np.sqrt(variances) > 1e-15 * np.abs(moments.mean)
+    if not varies.any():
+        raise InputError(f"All {moments.count:,} rows are equal. A map needs rows that differ.")
+    variances = np.where(varies, variances, 0)
+    shared = np.full_like(variances, variances.mean())
+    return Frame(
+        moments.mean, (np.where(varies, variances, 1) if standardize else shared) ** -0.5, form
+    )
+
+
+def gather_sample(executor: Executor, source: RowSource, size: int, seed: int) -> RowSource:
+    """Have the workers draw a small sample, and return it in memory; or all rows, where they are."""
+    if size >= len(source):
+        return source
+    sample, step = Sample(source, size, seed), -(-size // (4 * executor.n_workers))
+    parts = (sample.part(start, min(start + step, size)) for start in range(0, size, step))
+    read = map if source.in_memory else executor.map
+    return MemorySource(stack(list(read(_read_all, parts))), source.features)
+
+
+def _read_all(rows: RowSource) -> Block:
+    return rows.read(0, len(rows))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Loaded rows in the units of `frame`. `moments` are these rows' own, in the data's units."""
+
+    executor: Executor
+    rows: Loaded
+    frame: Frame
+    moments: Moments
+
+    @property
+    def n_rows(self) -> int:
+        return self.moments.count
+
+    @property
+    def n_features(self) -> int:
+        return len(self.frame.mean)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """Zero, unless the rows are a sample of those that the frame was made for."""
+        return np.asarray((self.moments.mean - self.frame.mean) * self.frame.scale)
+
+    @cached_property
+    def spread(self) -> float:
+        """The trace of the covariance."""
+        return float((self.moments.scatter * self.frame.scale) @ self.frame.scale / self.n_rows)
+
+    def sum(self, function: BlockFunction, task: progress.Task | None = None) -> Any:
+        """Make one pass, advancing `task` by the rows."""
+        return self.executor.map_reduce(function, self.rows, *([task.advance] if task else []))
+
+    def principal_axes(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the covariance's top eigenvalues and its (D, count) axes, padded with zeros."""
+        shift = self.frame.shift + self.mean
+        frame = self.frame.precise_for(self.spread, self.spread / self.n_features)
+
+        def multiply(vectors: np.ndarray) -> np.ndarray:
+            table = as_table(vectors * frame.factor[:, None], frame.dtype)
+            offset = (shift @ vectors).astype(frame.dtype)
+            product, sums = self.sum(partial(scatter_product, frame, table, offset))
+            return np.asarray(product * frame.factor[:, None] - np.outer(shift, sums)) / self.n_rows
+
+        values, axes = top_eigenpairs(multiply, self.n_features, count)
+        missing = count - len(values)
+        return np.pad(np.maximum(values, 0), (0, missing)), np.pad(axes, ((0, 0), (0, missing)))

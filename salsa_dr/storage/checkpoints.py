@@ -1,0 +1,126 @@
+"""Checkpoints: a solver's named results and loops, saved every few seconds and when it is stopped.
+
+A solver wraps each stage in `remember` and each loop in `iterate`. Run again, it skips what is
+done and enters its loops where they were, so it ends with the same bits as an unbroken run.
+"""
+
+import io
+import json
+import logging
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from salsa_dr.storage import paths
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.values import pack, unpack
+
+log = logging.getLogger(__name__)
+
+SAVE_SECONDS = 2.0
+_FILE = "checkpoint.npz"
+
+
+class _Loop(Protocol):
+    @property
+    def done(self) -> bool: ...
+
+
+Value = TypeVar("Value")
+State = TypeVar("State", bound=_Loop)
+
+
+class Checkpoint:
+    """Holds values made of `storable` dataclasses, arrays and JSON. With no file it only runs."""
+
+    def __init__(self, file: str | None = None, identity: str = "") -> None:
+        self._file, self._identity = file, identity
+        self._values: dict[str, Any] = self._load() if file and paths.exists(file) else {}
+        self._scope, self._saved = "", time.monotonic()
+
+    def remember(self, name: str, compute: Callable[[], Value]) -> Value:
+        """Return the value saved under `name`, or compute and save it."""
+        key = f"{self._scope}{name}"
+        value: Value = self._values[key] if key in self._values else self._run(key, compute)
+        return value
+
+    def iterate(self, name: str, start: State, step: Callable[[State], State]) -> State:
+        """Apply `step` until the state is `done`, from the state saved under `name` if any."""
+        key = f"{self._scope}{name}"
+        state: State = self._values.get(key, start)
+        while not state.done:
+            state = self._run(key, step, state)
+        return state
+
+    def recall(self, name: str, default: Value) -> Value:
+        value: Value = self._values.get(f"{self._scope}{name}", default)
+        return value
+
+    def note(self, name: str, value: Any) -> None:
+        self._run(f"{self._scope}{name}", lambda: value)
+
+    def _run(self, key: str, compute: Callable[..., Value], *arguments: Any) -> Value:
+        outer, self._scope = self._scope, f"{key}/"
+        try:
+            value = compute(*arguments)
+        finally:
+            self._scope = outer
+        # One assignment drops the inner values and adds their result, so no signal parts them.
+        kept = {name: one for name, one in self._values.items() if not name.startswith(f"{key}/")}
+        self._values = kept | {key: value}
+        if time.monotonic() - self._saved >= SAVE_SECONDS:
+            self.save()
+        return value
+
+    def save(self) -> None:
+        if self._file and self._values:
+            arrays: dict[str, Any] = {}
+            index = json.dumps([self._identity, pack(self._values, arrays)])
+            np.savez(
+                content := io.BytesIO(), index=np.frombuffer(index.encode(), np.uint8), **arrays
+            )
+            paths.write_bytes(self._file, content.getbuffer())
+        self._saved = time.monotonic()
+
+    def _load(self) -> dict[str, Any]:
+        try:
+            arrays = dict(np.load(io.BytesIO(paths.read_bytes(self._file or ""))))
+            identity, packed = json.loads(arrays["index"].tobytes())
+        except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+            log.warning("The checkpoint %s is damaged; starting anew.", self._file)
+            return {}
+        if identity != self._identity:
+            log.warning(
+                "The checkpoint %s is of other data or parameters; starting anew.", self._file
+            )
+            return {}
+        log.info("Resuming from %s.", self._file)
+        return dict(unpack(packed, arrays))
+
+
+@contextmanager
+def checkpointing(
+    folder: PathLike | None, identity: Callable[[], Any], keep: bool = False
+) -> Iterator[Checkpoint]:
+    """Keep a checkpoint in `folder`, if one is given, for work that depends on `identity()`.
+
+    It is saved if the work is interrupted, and removed when it is finished, unless `keep`.
+    """
+    if folder is None:
+        yield Checkpoint()
+        return
+    file = f"{paths.absolute(folder)}/{_FILE}"
+    checkpoint = Checkpoint(file, json.dumps(identity(), sort_keys=True))
+    try:
+        yield checkpoint
+    except KeyboardInterrupt:
+        checkpoint.save()
+        raise
+    if keep:
+        checkpoint.save()
+    else:
+        paths.remove(file)

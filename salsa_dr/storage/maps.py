@@ -1,0 +1,131 @@
+"""A map in a Zarr store: a model, coordinates with their ids, and the way to its dataset."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.errors import StoreError
+from salsa_dr.storage import paths, stores
+from salsa_dr.storage.chunks import ChunkedArray
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.records import Records, by_chunk
+from salsa_dr.storage.values import pack, unpack
+
+MAP, PLACEMENT = "map", "placement"
+INSIDE = "data"  # where a map keeps the dataset that it made from a plain file
+PIECE_ROWS = 65_536  # in a chunk of coordinates
+MOST_EAGER_ROWS = 2_000_000
+
+
+class LazyEmbedding:
+    """Coordinates that are read or computed on demand. Index it, or convert it to an array."""
+
+    dtype, ndim = np.dtype(np.float64), 2
+
+    def __init__(self, shape: tuple[int, int], read: Callable[[int, int], np.ndarray]) -> None:
+        self.shape, self.read = shape, read
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        rows, *columns = index if isinstance(index, tuple) else (index,)
+        if isinstance(rows, int | np.integer):
+            row = range(len(self))[rows]
+            return self[row : row + 1][(0, *columns)]
+        if rows is Ellipsis or (isinstance(rows, slice) and rows.step in (None, 1)):
+            span = range(len(self))[slice(None) if rows is Ellipsis else rows]
+            values = self.read(span.start, span.stop) if span else np.empty((0, self.shape[1]))
+        else:
+            values = self._take(
+                np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows)
+            )
+        return values.astype(np.float64)[(slice(None), *columns)]
+
+    def _take(self, rows: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
+        if rows.size and not -len(self) <= rows.min() <= rows.max() < len(self):
+            raise IndexError(f"There are only {len(self):,} rows.")
+        rows, order = np.unique(rows % len(self), return_inverse=True)
+        pieces = [
+            self.read(start, stop)[inside] for start, stop, inside in by_chunk(rows, PIECE_ROWS)
+        ]
+        return np.concatenate(pieces or [self[:0]])[order]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for start in range(0, len(self), PIECE_ROWS):
+            yield from self[start : start + PIECE_ROWS]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __repr__(self) -> str:
+        return f"<{self.shape[0]:,} x {self.shape[1]} coordinates, read on demand>"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a map's rows are described.
+
+    Attributes
+    ----------
+    records : the store that holds their ids, if any does
+    dataset, identity : the dataset that holds their features and columns, and its hash
+    owned : whether the dataset belongs to the map, and so goes wherever the map is saved
+    """
+
+    records: str | None = None
+    dataset: str | None = None
+    identity: str | None = None
+    owned: bool = False
+
+    def annotations(self) -> Records:
+        """Return the rows' ids, SMILES and columns."""
+        if self.records and {"smiles", "columns"} & set(Records(self.records).members):
+            return Records(self.records)
+        if self.dataset is None:
+            raise StoreError("This map has no columns: it was not fitted on a dataset or a file.")
+        remedy = "Say where it is with --data (data= in Python)."
+        if not paths.exists(self.dataset):
+            raise StoreError(f"The map's dataset {self.dataset} is not there. {remedy}")
+        kind = stores.store_kind(self.dataset)
+        if kind and stores.open_store(self.dataset, "dataset")["identity"] != self.identity:
+            raise StoreError(f"{self.dataset} is not the dataset that was mapped. {remedy}")
+        return Records(self.dataset)
+
+
+def write_model(path: str, model: Any) -> Any:
+    """Store a model's arrays, and return the JSON that `MapStore.model` rebuilds it from."""
+    arrays: dict[str, np.ndarray] = {}
+    packed = pack(model, arrays)
+    stores.write_group(f"{path}/model")
+    for name, array in arrays.items():
+        stores.write_array(f"{path}/model/{name}", array)
+    return {"arrays": list(arrays), "value": packed}
+
+
+class MapStore:
+    """A fitted map, or rows placed on one. `about` is its description."""
+
+    def __init__(self, path: PathLike, data: PathLike | None = None) -> None:
+        self.about, self.path = stores.open_store(path, MAP, PLACEMENT), paths.absolute(path)
+        link = self.about["dataset"] or {}
+        dataset = paths.resolve(link["path"], self.path) if link else None
+        self.origin = Origin(
+            self.path if self.about["shape"] else None,
+            paths.absolute(data) if data else dataset,
+            link.get("identity"),
+            link.get("path") == INSIDE and not data,
+        )
+
+    def model(self) -> Any:
+        names = self.about["model"]["arrays"]
+        arrays = {name: ChunkedArray(f"{self.path}/model/{name}") for name in names}
+        whole = {name: array.read(0, array.shape[0]) for name, array in arrays.items()}
+        return unpack(self.about["model"]["value"], whole)
+
+    def embedding(self) -> LazyEmbedding | None:
+        shape = self.about["shape"]
+        return shape and LazyEmbedding(tuple(shape), ChunkedArray(f"{self.path}/embedding").read)

@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from salsa_dr.errors import InputError, Interrupted, SalsaError
 from salsa_dr.execution import resources, tree
@@ -248,13 +248,13 @@ class MPIExecutor(Executor):
         return future
 
     def _wait(self, future: Future[Result]) -> Result:
-        _poll(lambda: self._deal() or future.done())
+        _poll(lambda: self._deal() and future.done())
         outcome = future.result()
         if isinstance(outcome, _Failure):
             raise outcome.error
         return outcome
 
-    def _deal(self) -> None:
+    def _deal(self) -> Literal[True]:
         """Take in finished answers, and give out waiting items."""
         cut_short, self._mid_order = self._mid_order, True
         while message := self._comm.improbe(tag=_ANSWER):
@@ -274,10 +274,11 @@ class MPIExecutor(Executor):
                     self._pool.submit(_settle, future, function, item)
         self._sends = [request for request in self._sends if not request.test()[0]]
         self._mid_order = cut_short
+        return True
 
     def _drain(self) -> None:
         """Wait for the items that other ranks still work on."""
-        _poll(lambda: self._deal() or not any(self._given[1:]))
+        _poll(lambda: self._deal() and not any(self._given[1:]))
 
 
 def _settle(future: Future[Any], function: Callable[[Any], Any], item: Any) -> None:

@@ -46,8 +46,8 @@ class Placer:
             if not (usable := np.isfinite(posterior.top[:n] + moments[:n, 0])).all():
                 require_finite(block, first_row)
                 raise InputError(
-                    f"Row {first_row + rows.start + usable.argmin():,} (counting from 0) is too far "
-                    "from the map to be placed. Check that it is in the training rows' units."
+                    f"Row {first_row + rows.start + usable.argmin():,} (counting from 0) is too "
+                    "far from the map to be placed. Check that it is in the training rows' units."
                 )
             means = moments[:n, strides].clip(-1, 1)
             if "embedding" in wanted:

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the first parameter
 
 LINE_BYTES = 64
 _INT = ir.IntType(32)
@@ -34,9 +36,9 @@ def lane_count(dtype: Any) -> int:
     return LINE_BYTES // np.dtype(dtype).itemsize
 
 
-def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Return an unfilled array that starts on a cache line."""
-    size = int(np.prod(shape)) if isinstance(shape, int) else math.prod(shape)
+    size = math.prod(shape)
     memory = np.empty(size + lane_count(dtype), dtype)
     skip = -memory.ctypes.data % LINE_BYTES // memory.itemsize
     return memory[skip : skip + size].reshape(shape)

@@ -72,7 +72,7 @@ class SparseTile:
         products.sparse_product(*self.entries, table, columns, out, False)
 
     def accumulate(self, table: np.ndarray, columns: int, out: np.ndarray) -> None:
-        starts, indices, values = self.entries
+        starts, _, values = self.entries
         count = int(starts[-1] - starts[0])
         strip = max(128, _ENTRIES_PER_COLUMN * len(out) * self.n_rows // max(count, 1))
         room = np.empty(len(out) + 2, np.int64), np.empty(count, np.int32)

@@ -115,9 +115,9 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         }
 
     def _adopt(self, state: dict[str, Any]) -> None:
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(state)
-        vars(self).update(self._results())
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(state)
+        self.__dict__.update(self._results())
         if names := (self.features_ or {}).get("columns"):
             self.feature_names_in_ = np.array(names, object)
 

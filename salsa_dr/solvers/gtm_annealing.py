@@ -73,7 +73,7 @@ class Spectrum:
 
     @property
     def start_temperature(self) -> float:
-        """Just below where the last of the map's axes opens; for a near line, where the first does."""
+        """Just below where the map's last axis opens; for a near line, where its first does."""
         first, last = self.values[[0, -2]] / self.variance
         both = min(0.98 * first, 0.9 * last)
         return float(both if both > 1 else max(0.9 * first, 1.0))

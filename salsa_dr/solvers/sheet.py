@@ -24,7 +24,7 @@ class Sheet:
         return np.asarray(grid.expand(self.weights[:-1]) + self.weights[-1])
 
     def logits(self, grid: Grid, frame: Frame, temperature: float = 1.0) -> Logits:
-        """Lay out `-|x - y_k|^2 / (2 variance T)`, less the part `|x - bias|^2` that nodes share."""
+        """Lay out `-|x - y_k|^2 / (2 variance T)`, less the `|x - bias|^2` that nodes share."""
         weights, bias = self.weights[:-1], self.weights[-1]
         frame = frame.precise_for(len(bias), self.variance * temperature)
         sharpness = math.log2(math.e) / (self.variance * temperature)

@@ -41,7 +41,7 @@ def frame_for(moments: Moments, form: Form, standardize: bool) -> Frame:
 
 
 def gather_sample(executor: Executor, source: RowSource, size: int, seed: int) -> RowSource:
-    """Have the workers draw a small sample, and return it in memory; or all rows, where they are."""
+    """Have the workers draw a small sample into memory. All the rows stay where they are."""
     if size >= len(source):
         return source
     sample, step = Sample(source, size, seed), -(-size // (4 * executor.n_workers))

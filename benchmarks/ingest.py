@@ -155,7 +155,7 @@ def memory(folder):
 
 
 def real_files(folder):
-    """Check the large public files against their published counts; takes about three minutes."""
+    """Check the large public files against their published counts; takes about two minutes."""
     counts = {
         "chembl/chembl_30_chemreps_proc_valid.csv.gz": 45_299,
         "chembl/lilly_example_molecules.smi.gz": 35_862,

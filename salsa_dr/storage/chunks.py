@@ -68,8 +68,8 @@ class Appender:
             if self.length % self.chunk_rows == 0:
                 self._write()
 
-    def finish(self) -> None:
-        """Write the last chunk and the metadata."""
+    def finish(self, described: dict[tuple, bytes]) -> None:
+        """Write the last chunk and the metadata, which `described` keeps for arrays alike."""
         if self._pending:
             spare = -self.length % self.chunk_rows if self.length > self.chunk_rows else 0
             if self.dtype == TEXT:  # zeros leave `cell_type` as it is
@@ -79,7 +79,12 @@ class Appender:
             self._write()
         shape = (self.length, *self._row_shape)
         dtype = str if self.dtype == TEXT else self.dtype
-        stores.create_array(self.path, shape, dtype, self.chunk_rows, self._compress)
+        layout = shape, dtype, self.chunk_rows, self._compress
+        if layout in described:
+            paths.write_bytes(f"{self.path}/zarr.json", described[layout])
+        else:
+            stores.create_array(self.path, *layout)
+            described[layout] = paths.read_bytes(f"{self.path}/zarr.json")
 
     def state(self) -> tuple[dict[str, Any], np.ndarray]:
         """Return what `restore` needs: JSON, and the values that are in no chunk yet."""

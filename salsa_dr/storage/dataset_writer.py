@@ -81,8 +81,9 @@ class DatasetWriter:
     def finish(self) -> dict[str, Any]:
         """Write everything but the root, and return the description that belongs there."""
         tally, arrays = self.tally, self._arrays
+        described: dict[tuple, bytes] = {}
         for array in arrays.values():
-            array.finish()
+            array.finish(described)
         if "ids" not in arrays:
             write_row_numbers(self.path, tally.kept, np.array(self._skipped))
         types = [(name, arrays[array].cell_type) for name, array in tally.columns.items()]

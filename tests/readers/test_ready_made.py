@@ -80,6 +80,17 @@ def test_sdf_gives_structures_titles_and_tags(ingest):
     ]
 
 
+def test_sdf_tags_can_be_the_features_or_the_structure(ingest):
+    text = record("C", "a", logp=1.5, mass=16, salt="CCN.Cl") + record(
+        "C", "b", logp=2.5, mass=30, salt="CCO"
+    )
+    numbers = ingest(text, "a.sdf", columns=["logp", "mass"])
+    assert (np.asarray(numbers).tolist(), list(numbers.ids)) == ([[1.5, 16], [2.5, 30]], ["a", "b"])
+    molecules = ingest(text, "a.sdf", smiles_column="salt")
+    np.testing.assert_array_equal(molecules, sd.Fingerprints().transform(["CCN", "CCO"]))
+    assert list(ingest(record("CCO").removesuffix("$$$$\n"), "one.mol").smiles) == ["CCO"]
+
+
 def test_sdf_records_cross_blocks_and_tags_may_appear_late(ingest):
     plain = record("C", keys=cactvs(KEYS[0]))
     data = ingest(

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 
-def cut_out(text: bytes, starts: np.ndarray, stops: np.ndarray) -> pa.Array:
+def cut_out(text: bytes | memoryview, starts: np.ndarray, stops: np.ndarray) -> pa.Array:
     """Return pieces of UTF-8 text, which are in order and do not overlap, as an Arrow array."""
     bounds = np.empty(2 * len(starts) + 1, np.int32)
     bounds[:-1:2], bounds[1::2], bounds[-1] = starts, stops, len(text)

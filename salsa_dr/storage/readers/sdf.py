@@ -1,14 +1,14 @@
 """SD files. Records and tags are cut out a block of text at a time, without a chemistry toolkit."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
-from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.readers import layout as layouts
 from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
@@ -20,24 +20,23 @@ from salsa_dr.storage.readers.tables import make_batch, typed_batches
 
 MAX_RECORD = 8 * MAX_LINE
 _TITLE = "title"
-_END = "\n$$$$"
 
 
 def read(path: str, options: Options) -> Iterator[Batch]:
     """Yield the records of an SD file, or the one of a .mol file."""
     layout = None
     for text in _whole_records(path, options):
-        molblocks, tags = _split(text)
+        n_records, molblocks, tags = _split(text)
         layout = layout or _choose_layout(tags, options)
         for name in (layout.id, layout.smiles, layout.fingerprint, *layout.features):
             if name and name not in tags:
-                tags[name] = pa.repeat("", len(molblocks))
+                tags[name] = pa.repeat("", n_records)
         if layout.features:
             yield from typed_batches([pa.table(tags)], options)
             continue
         batch = make_batch(layout, tags)
         if batch.rows is None and not options.smiles_column:
-            batch.structures, batch.molblocks = molblocks, True
+            batch.structures, batch.molblocks = molblocks(), True
         yield batch
 
 
@@ -60,25 +59,25 @@ def _choose_layout(tags: dict[str, pa.Array], options: Options) -> Layout:
     return layout
 
 
-def _whole_records(path: str, options: Options) -> Iterator[bytes]:
-    rest = ""
+def _whole_records(path: str, options: Options) -> Iterator[memoryview]:
+    rest = b""
     for block in text_blocks(path, options.encoding, MAX_LINE):
-        text = rest + block if block.endswith("\n") else f"{rest}{block}\n"
-        last = text.rfind(_END)
-        cut = 0 if last < 0 else text.index("\n", last + 1) + 1
+        text = b"".join([rest, block.encode(), b"" if block.endswith("\n") else b"\n"])
+        last = text.rfind(b"\n$$$$")
+        cut = 0 if last < 0 else text.index(b"\n", last + 1) + 1
         rest = text[cut:]
         if len(rest) > MAX_RECORD:
             raise InputError(f"no '$$$$' ends a record within {MAX_RECORD:,} bytes. Is this SDF?")
         if cut:
-            yield text[:cut].encode()
-    if suffix_of(path) == ".mol" and "\nM  END" in rest:
-        yield f"{rest}$$$$\n".encode()
-    elif rest.strip("\x1a \t\n"):
+            yield memoryview(text)[:cut]
+    if suffix_of(path) == ".mol" and b"\nM  END" in rest:
+        yield memoryview(rest + b"$$$$\n")
+    elif rest.strip(b"\x1a \t\n"):
         raise InputError("the file is truncated: its last record has no closing '$$$$'.")
 
 
-def _split(text: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
-    """Return each record's mol block, and a column for the titles and for each tag."""
+def _split(text: memoryview) -> tuple[int, Callable[[], pa.Array], dict[str, pa.Array]]:
+    """Count the records, give a way to get their mol blocks, and cut out titles and tags."""
     data = np.frombuffer(text, np.uint8)
     lines = np.flatnonzero(data == ord("\n")) + 1
     lines = np.concatenate([[0], lines])  # where each starts, and then where the text ends
@@ -105,19 +104,21 @@ def _split(text: bytes) -> tuple[pa.Array, dict[str, pa.Array]]:
 
     # A tag's line starts with ">" and has a <name>; a value such as ">100" does not.
     tags = lines_starting(b">")
-    tags = tags[tags >= mol_ends[np.searchsorted(ends, tags)]]
+    records = np.repeat(np.arange(len(ends)), np.diff(np.searchsorted(tags, ends), prepend=0))
+    tags, records = (one[tags >= mol_ends[records]] for one in (tags, records))
     if len(tags):
         headers = between(tags, tags + 1).dictionary_encode()
         found = [re.search("<(.+)>", header) for header in headers.dictionary.to_pylist()]
         names = {name: n for n, name in enumerate(dict.fromkeys(m[1] for m in found if m))}
         codes = np.array([names[m[1]] if m else -1 for m in found])[headers.indices.to_numpy()]
-        tags, codes = tags[codes >= 0], codes[codes >= 0]
+        tags, records, codes = (one[codes >= 0] for one in (tags, records, codes))
     if len(tags):
-        records = np.searchsorted(ends, tags)
         stops = np.minimum(np.append(tags[1:], ends[-1]), ends[records])
-        values = pc.ascii_trim_whitespace(between(tags + 1, stops))
-        places = np.full((len(names), len(ends)), -1)
+        # One more, empty, value stands for the tags that a record lacks.
+        values = between(np.append(tags + 1, ends[-1]), np.append(stops, ends[-1]))
+        values = pc.ascii_trim_whitespace(values)
+        places = np.full((len(names), len(ends)), len(tags))
         places[codes, records] = np.arange(len(tags))
-        cells = as_text(values.take(pa.array(places.ravel(), mask=places.ravel() < 0)))
+        cells = values.take(places.ravel())
         columns |= {name: cells.slice(n * len(ends), len(ends)) for name, n in names.items()}
-    return between(starts, mol_ends), columns
+    return len(ends), partial(between, starts, mol_ends), columns

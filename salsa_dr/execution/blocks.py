@@ -20,11 +20,32 @@ _WANTED_BLOCKS = 12
 _READ_BYTES = 256 << 20
 
 
+class Pieces(RowSource):
+    """Work that is cut up beforehand, such as tiles of pairs. Each piece is a block by itself.
+
+    `make(number, kept)` builds a piece on its worker, to which it is sent once. `sizes` are the
+    bytes that each piece takes if it is kept between passes.
+    """
+
+    form, row_bytes = "dense", 1
+
+    def __init__(self, make: Callable[[int, bool], Any], sizes: list[int], in_memory: bool) -> None:
+        self.make, self.sizes, self.in_memory, self.shape = make, sizes, in_memory, (len(sizes), 1)
+
+    def read(self, start: int, stop: int) -> Any:
+        return [self.make(number, False) for number in range(start, stop)]
+
+    def part(self, start: int, stop: int) -> RowSource:
+        return self
+
+
 def block_rows(source: RowSource, whole: bool = True) -> int:
     """Return the rows in a block: a power of two that depends on the data's shape alone.
 
     A `whole` source is cut into enough blocks to share out; a part that one worker has is not.
     """
+    if isinstance(source, Pieces):
+        return 1
     n_rows, n_features = source.shape
     rows = min(max(n_rows // _WANTED_BLOCKS, _FEWEST_ROWS), _MOST_ROWS) if whole else _MOST_ROWS
     if source.form == "dense":
@@ -114,7 +135,7 @@ class Share:
                         value = function(block, number * self.span.rows)
                         with lock:
                             tree.insert(partials, (0, number), value)
-                            done[0] += block.shape[0]
+                            done[0] += 1 if self.span.rows == 1 else block.shape[0]
             except BaseException:
                 with lock:
                     pending.clear()
@@ -149,6 +170,12 @@ class Share:
         if group.start in self._kept:
             return [self._kept[group.start]]
         source, rows = self.span.source, self.span.rows
+        if isinstance(source, Pieces):
+            size = source.sizes[group.start]
+            if not (self.span.keep and self._budget.take(size)):
+                return [source.make(group.start, False)]
+            self._spent.append(size)
+            return [self._kept.setdefault(group.start, source.make(group.start, True))]
         start = (group.start - self.span.numbers.start) * rows
         read = source.read(start, min(start + len(group) * rows, len(source)))
         blocks = [read[n * rows : (n + 1) * rows] for n in range(len(group))]

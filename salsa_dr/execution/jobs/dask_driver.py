@@ -21,8 +21,8 @@ from salsa_dr.execution.jobs.dask_workers import WorkerJob, cluster_settings, cr
 from salsa_dr.execution.jobs.following import pauses
 from salsa_dr.execution.jobs.job import ADDRESS, SYSTEMS
 
-# How long a lost worker has to come back before its job is cancelled and replaced.
-_REPLACE_AFTER = {"distributed.deploy.lost-worker-timeout": "0s"}
+# No nanny restarts a lost worker, so its job need not be kept for its return.
+_REPLACE_AT_ONCE = {"distributed.deploy.lost-worker-timeout": "0s"}
 
 
 async def drive(config: Config, command: list[str]) -> int:
@@ -33,7 +33,7 @@ async def drive(config: Config, command: list[str]) -> int:
 
     with (
         credentials(config.logs) as folder,
-        dask.config.set(cluster_settings(folder) | _REPLACE_AFTER),
+        dask.config.set(cluster_settings(folder) | _REPLACE_AT_ONCE),
     ):
         async with _cluster(config, folder) as cluster:
             command[command.index(ADDRESS)] = cluster.scheduler_address

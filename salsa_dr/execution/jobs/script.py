@@ -21,11 +21,6 @@ def write_script(
     limits = {f"{pool}_NUM_THREADS": str(request.threads) for pool in _THREAD_POOLS}
     exports = limits | system.environment(request) | dict(variables)
     enter = f"cd {shlex.quote(str(Path.cwd()))}"
-    # A queue sends SIGTERM to every process of the job; the shell only has to outlast them.
-    handlers = {
-        name: f"signal={name}" + (f"; kill -{name} $child" if name == system.relayed_signal else "")
-        for name in ("TERM", "USR1")
-    }
     sections = [
         ["#!/bin/bash", *system.header(request)],
         [
@@ -41,11 +36,11 @@ def write_script(
             *(f"export {name}={shlex.quote(value)}" for name, value in exports.items()),
         ],
         [
-            "# On a signal the command saves its work, so wait until it has really ended.",
+            "# A signal interrupts `wait`, but the command may still be saving its work.",
             "signal=",
             f"{shlex.join(command)} &",
             "child=$!",
-            *(f"trap '{handler}' {name}" for name, handler in handlers.items()),
+            *_traps(system, request),
             "while kill -0 $child 2>/dev/null; do wait $child; done",
             "wait $child",
             "status=$?",
@@ -53,3 +48,16 @@ def write_script(
         [*system.epilogue(request), "exit $status"],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _traps(system: System, request: Request) -> list[str]:
+    if not request.resumable:
+        # There is nothing to save, and a Dask worker that gets SIGTERM as it closes can hang.
+        return ["trap 'kill -KILL $child' TERM"]
+    # A queue sends SIGTERM to every process of the job; the shell only has to outlast them.
+    return [
+        f"trap 'signal={name}; kill -{name} $child' {name}"
+        if name == system.relayed_signal
+        else f"trap signal={name} {name}"
+        for name in ("TERM", "USR1")
+    ]

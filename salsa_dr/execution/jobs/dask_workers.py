@@ -60,7 +60,7 @@ def worker_script(system: System, scheduler: str, name: str, folder: Path) -> st
 class WorkerJob(Job):
     """A worker job with our script: dask-jobqueue's own would pass paths to the shell unquoted."""
 
-    config_name = "slurm"  # Its defaults go only into the script that we replace.
+    config_name: Any = "slurm"  # Its defaults go only into the script that we replace.
     job_id: Any
 
     def __init__(self, scheduler: str, name: str, system: System, folder: Path, **_: Any) -> None:

@@ -53,7 +53,7 @@ def write_script(
 def _traps(system: System, request: Request) -> list[str]:
     if not request.resumable:
         # There is nothing to save, and a Dask worker that gets SIGTERM as it closes can hang.
-        return ["trap 'kill -KILL $child' TERM"]
+        return ["trap 'kill -KILL $child; exit 143' TERM"]
     # A queue sends SIGTERM to every process of the job; the shell only has to outlast them.
     return [
         f"trap 'signal={name}; kill -{name} $child' {name}"

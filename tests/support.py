@@ -2,8 +2,10 @@
 
 import subprocess
 import sys
+from itertools import islice, product
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -29,3 +31,38 @@ def run(*arguments, ranks=None, status=0, **options):
     done = subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
     assert status is None or done.returncode == status, done.stderr
     return done
+
+
+def clusters(n_rows, n_features=8, seed=0):
+    """Return rows around five centres, and each row's centre."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(5, size=n_rows)
+    centres = 3 * rng.normal(size=(5, n_features))
+    return centres[labels] + rng.normal(size=(n_rows, n_features)), labels
+
+
+def families(n_rows, n_bits=166, seed=0, density=0.25, n_families=6):
+    """Return made-up fingerprints, each a noisy copy of its family's, and each row's family."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(n_families, size=n_rows)
+    parents = rng.random((n_families, n_bits)) < density
+    flips = rng.random((n_rows, n_bits), np.float32) < density / 4
+    return (parents[labels] ^ flips).astype(np.uint8), labels
+
+
+def made_up_smiles(count):
+    """Return distinct small molecules: chains between a ring and a functional group."""
+    heads = ("c1ccccc1", "C1CCCCC1", "c1ccncc1", "C1CCOC1", "c1ccsc1")
+    tails = ("O", "N", "C(=O)O", "Cl", "C#N", "S(=O)(=O)N", "C(F)(F)F")
+    links = ("".join(p) for n in range(1, 8) for p in product(("C", "CO", "CN", "C(C)"), repeat=n))
+    every = (f"{head}{link}C{tail}" for link in links for head in heads for tail in tails)
+    return list(islice(every, count))
+
+
+def store_bytes(path):
+    """Return the content of a file, or of every file in a store except its records of runs."""
+    if (path := Path(path)).is_file():
+        return path.read_bytes()
+    roots = (path / "zarr.json", path / "data" / "zarr.json")
+    files = (file for file in path.rglob("*") if file.is_file() and file not in roots)
+    return {str(file.relative_to(path)): file.read_bytes() for file in files}

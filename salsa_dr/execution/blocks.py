@@ -47,7 +47,9 @@ def block_rows(source: RowSource, whole: bool = True) -> int:
     if isinstance(source, Pieces):
         return 1
     n_rows, n_features = source.shape
-    rows = min(max(n_rows // _WANTED_BLOCKS, _FEWEST_ROWS), _MOST_ROWS) if whole else _MOST_ROWS
+    # A block's sums grow with the columns, so wide rows that are cheap need more to pay for them.
+    fewest = max(_FEWEST_ROWS, 0 if source.form == "dense" else n_features)
+    rows = min(max(n_rows // _WANTED_BLOCKS, fewest), _MOST_ROWS) if whole else _MOST_ROWS
     if source.form == "dense":
         rows = min(rows, _MOST_DENSE_VALUES // n_features)
     return 1 << max(rows, 16).bit_length() - 1

@@ -30,20 +30,21 @@ class DaskSource(RowSource):
         self.form = "sparse" if sparse.issparse(array._meta) else "dense"
         self.row_bytes = max(1, array.shape[1] * array.dtype.itemsize)
         self.chunk_rows = max(1, *array.chunks[0])
-        self._persisted = _is_on_a_cluster(array)
+        # Only its own client can fetch a persisted collection, so the driver hands out its rows.
+        self.in_memory = _is_on_a_cluster(array)
 
     def read(self, start: int, stop: int) -> Block:
-        # Pieces that live on a cluster can only be fetched through its client.
-        rows = self._array[start:stop].compute(scheduler=None if self._persisted else "sync")
+        rows = self._array[start:stop].compute(scheduler=None if self.in_memory else "sync")
         return sparse.csr_array(rows) if self.form == "sparse" else np.asarray(rows)
 
     def part(self, start: int, stop: int) -> RowSource:
         if start == stop:
             return MemorySource(np.empty((0, self.shape[1])))
+        if self.in_memory:
+            return MemorySource(self.read(start, stop), self.features)
         part = copy(self)
         part._array, part.shape = self._array[start:stop], (stop - start, self.shape[1])
-        if not self._persisted:
-            (part._array,) = dask.optimize(part._array)
+        (part._array,) = dask.optimize(part._array)
         return part
 
     def __getstate__(self) -> dict[str, Any]:

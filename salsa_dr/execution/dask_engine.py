@@ -14,7 +14,7 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from distributed import Client, KilledWorker, get_worker, wait
+from distributed import Client, KilledWorker, get_worker
 
 from salsa_dr.errors import SalsaError
 from salsa_dr.execution import tree
@@ -201,7 +201,8 @@ class DaskExecutor(Executor):
             sums = [self._client.submit(_merge, *group, pure=False) for group in groups]
         while True:
             try:
-                wait(sums, timeout=_ROSTER_SECONDS)
+                for future in sums:
+                    future.exception(timeout=_ROSTER_SECONDS)
                 return list(self._client.gather(sums))
             except TimeoutError:  # a task tied to a dead worker would wait for ever
                 if not addresses <= set(self._workers()):

@@ -43,7 +43,7 @@ class Expectation(NamedTuple):
     """The E-step's sums over rows, with R the responsibilities and T the tiles' rows."""
 
     mass: np.ndarray  # R' 1, (K,)
-    moments: np.ndarray  # T' R basis, (D, M)
+    moments: np.ndarray  # T' R basis, a table of (D, M); the tree adds in pairs, so float32 holds
     log2_sum: float  # of each row's summed exponentials
 
 
@@ -54,7 +54,7 @@ def expectation(logits: Logits, back: Axes, block: Block, first_row: int) -> Exp
         posterior(projected, tile.n_rows, projected)
         tile.accumulate(projected, back.columns, moments)
         log2_sum += float(posterior.log2_sums(tile.n_rows).sum())
-    return Expectation(posterior.mass(), moments[:, : back.columns].astype(np.float64), log2_sum)
+    return Expectation(posterior.mass(), moments, log2_sum)
 
 
 class Curvature(NamedTuple):
@@ -65,7 +65,7 @@ class Curvature(NamedTuple):
 
     mass: np.ndarray  # sum of r, (K,)
     pull: np.ndarray  # sum of p, (K,)
-    product: np.ndarray  # T' P, (D, K)
+    product: np.ndarray  # T' P, a table of (D, K)
 
 
 def curvature(
@@ -88,7 +88,7 @@ def curvature(
         tile.multiply(directions, n_nodes, along)
         _weigh(along, every, tile.n_rows, n_nodes, offsets, pull)
         tile.accumulate(along, n_nodes, product)
-    return Curvature(posterior.mass(), pull[0, :n_nodes].astype(np.float64), product[:, :n_nodes])
+    return Curvature(posterior.mass(), pull[0, :n_nodes].astype(np.float64), product)
 
 
 @kernel

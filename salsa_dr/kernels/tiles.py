@@ -145,7 +145,8 @@ class Frame:
                 yield rows, DenseTile(room[: len(part)])
             else:
                 part.sum_duplicates()
-                values = (part.data * self.scale[part.indices]).astype(self.dtype)
+                with np.errstate(over="ignore"):  # placing reports rows that overflow
+                    values = (part.data * self.scale[part.indices]).astype(self.dtype)
                 indices = part.indices.astype(np.int32)
                 yield rows, SparseTile(part.indptr.astype(np.int64), indices, values)
 

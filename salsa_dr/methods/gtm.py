@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
@@ -268,7 +269,16 @@ class GTM(Method):
         return self._place(X, "node")["node"].astype(np.int64)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return each node's responsibility for each row, (n_rows, K)."""
+        """Return `responsibilities`, for any input but a SciPy sparse matrix.
+
+        scikit-learn's checks take a `predict_proba` of sparse rows for a classifier's.
+        """
+        if sparse.issparse(X):
+            raise InputError("predict_proba takes no sparse matrix. Call responsibilities(X).")
+        return self.responsibilities(X)
+
+    def responsibilities(self, X: Any) -> np.ndarray:
+        """Return each node's posterior probability for each row, (n_rows, K)."""
 
         def gather(rows: RowSource, executor: Executor) -> np.ndarray:
             n_nodes = self._model.grid.n_nodes

@@ -17,7 +17,6 @@ _OPENING = 0.3  # of the data's spread: a sheet that starts collapsed folds as i
 _HOT_ALPHA = 1.0  # a stiffer sheet unfolds more smoothly, so the prior is at least this above T = 1
 _HOT_TOL = 5.0  # times `tol`
 _POWER_ITERATIONS = 2
-_NUDGE = 1.0
 _COLLAPSE_PASSES = 20
 
 
@@ -83,7 +82,8 @@ def random_sheet(problem: Problem, spectrum: Spectrum, seed: int) -> Sheet:
     """Draw the Gaussians' weights at random, scaled so that the centres spread as the rows do."""
     grid, rng = problem.grid, np.random.default_rng(seed)
     weights = rng.standard_normal((grid.n_functions, problem.table.n_features))
-    weights /= np.sqrt(grid.stiffness)[:, None]
+    present = grid.gram(np.ones(grid.n_nodes)).diagonal() > 0.5  # the rest is padding
+    weights *= (present / np.sqrt(grid.stiffness))[:, None]
     centres = grid.expand(weights)
     scale = np.sqrt(spectrum.variance / centres.var(axis=0).mean())
     bias = spectrum.mean - scale * centres.mean(axis=0)
@@ -139,9 +139,7 @@ def anneal(
             run.temperature, Transitions(nodes.temperatures[used], nodes.mass[used])
         )
         run = run.then("anneal", settled, problem, _POWER_ITERATIONS)
-        excess = np.where(used, nodes.temperatures - following, 0).clip(0)
-        sheet = _nudge(problem, run.sheet, excess, directions) if following > 1 else run.sheet
-        return replace(run, sheet=sheet, temperature=following, directions=directions)
+        return replace(run, temperature=following, directions=directions)
 
     return settler.checkpoint.iterate("cooling", replace(run, temperature=cooling.start), cool)
 
@@ -150,14 +148,3 @@ def _first_directions(problem: Problem, spectrum: Spectrum) -> np.ndarray:
     """Start the power iterations across the sheet, which is where it can buckle."""
     across = spectrum.axes[:, -1] + 0.1 * spectrum.axes[:, :-1].sum(axis=1)
     return np.tile(across / np.linalg.norm(across), (problem.grid.n_nodes, 1))
-
-
-def _nudge(problem: Problem, sheet: Sheet, excess: np.ndarray, directions: np.ndarray) -> Sheet:
-    """Move the nodes that turn unstable along their unstable directions, as far as they will go.
-
-    A node whose critical temperature is `excess` above T spreads by about `sqrt(variance excess)`.
-    """
-    moves = _NUDGE * np.sqrt(sheet.variance * excess)[:, None] * directions
-    weights = sheet.weights.copy()
-    weights[:-1] += problem.grid.contract(moves)
-    return Sheet(weights, sheet.variance)

@@ -79,7 +79,9 @@ class Problem:
         basis_mean = basis_sum / sums.mass.sum()
         gram = grid.gram(sums.mass) - np.outer(basis_sum, basis_mean)
         gram[np.diag_indices_from(gram)] += sheet.variance * self.alpha * grid.stiffness
-        moments = sums.moments.T * frame.factor - np.outer(basis_sum, frame.shift + table.mean)
+        moments = sums.moments[:, : grid.n_functions].T * frame.factor - np.outer(
+            basis_sum, frame.shift + table.mean
+        )
         weights = np.empty_like(sheet.weights)
         weights[:-1] = cho_solve(cho_factor(gram, check_finite=False), moments, check_finite=False)
         weights[-1] = table.mean - basis_mean @ weights[:-1]
@@ -101,7 +103,7 @@ class Problem:
         table = as_table((directions * frame.factor).T, frame.dtype)
         offsets = as_table(np.einsum("kd,kd->k", centres, directions)[None], frame.dtype)
         sums: Curvature = self.table.sum(partial(curvature, logits, back, table, offsets))
-        product = sums.product.T * frame.factor - sums.pull[:, None] * centres
+        product = sums.product[:, : len(centres)].T * frame.factor - sums.pull[:, None] * centres
         lengths = np.sqrt(np.einsum("kd,kd->k", product, product))
         moved = (lengths > 1e-20)[:, None]
         directions = np.divide(product, lengths[:, None], out=directions.copy(), where=moved)

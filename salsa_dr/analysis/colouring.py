@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from salsa_dr.errors import InputError
+from salsa_dr.errors import InputError, StoreError
 from salsa_dr.ingestion.sources import as_paths
 from salsa_dr.storage.dataset import open_dataset
 from salsa_dr.storage.kinds import some_of
@@ -66,6 +66,8 @@ def colouring(color: Any, model: Any, data: Any, shown: np.ndarray, n_rows: int)
 
 
 def _column(name: str, model: Any, data: Any) -> Any:
+    if data is None and name in model.kept and not _has_column(model, name):
+        return getattr(model, f"row_{name}_")
     if data is None:
         data = model.annotations()
     elif as_paths(data):
@@ -76,6 +78,13 @@ def _column(name: str, model: Any, data: Any) -> Any:
         found = f"Choose from: {some_of(names)}" if names else "The data has none; give values"
         raise InputError(f"There is no column {name!r} to colour by. {found}.")
     return columns[name]
+
+
+def _has_column(model: Any, name: str) -> bool:
+    try:
+        return name in model.annotations().columns
+    except StoreError:
+        return False
 
 
 def _as_text(text: str) -> str:

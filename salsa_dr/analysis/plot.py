@@ -1,4 +1,4 @@
-"""Static pictures of a map, and of the cooling that led to it."""
+"""Static pictures of a map."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,15 +8,17 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
 from scipy.ndimage import gaussian_filter
 
 from salsa_dr.analysis.colouring import Colouring, colouring
+from salsa_dr.analysis.diagnostics import plot_cooling, plot_shepard
 from salsa_dr.errors import InputError
 from salsa_dr.storage import paths
 from salsa_dr.storage.maps import PIECE_ROWS
 
 MOST_POINTS = 30_000
+MOST_LABELLED = 60
+_FEWEST_FOR_DENSITY = 2000  # on a map without a grid
 FORMATS = ("png", "svg", "pdf", "jpg")
 _BINS = 400
 _DENSITY = LinearSegmentedColormap.from_list(
@@ -28,7 +30,8 @@ def plot(model: Any, data: Any = None, color: Any = None, ax: Any = None) -> Any
     """Draw a map, and return the Matplotlib axes.
 
     Without `color`, a 2-D map shows the density of all rows under the points. At most 30,000
-    points are drawn, evenly spaced through the rows, and the title says so.
+    points are drawn, evenly spaced through the rows, and the title says so. Up to 60 rows are
+    labelled with their ids. Of more than three dimensions, the first two are drawn.
 
     Parameters
     ----------
@@ -36,12 +39,13 @@ def plot(model: Any, data: Any = None, color: Any = None, ax: Any = None) -> Any
     data : optional
         Rows to place on the map, in any form that `transform` takes. By default, the fitted rows.
     color : str or array-like, optional
-        The name of a column of the data, or a value for each row: numbers or classes.
+        The name of a column of the data, or a value for each row: numbers or classes. On an MDS
+        map, "stress" is each fitted row's stress.
     ax : Matplotlib axes, optional
         For a 3-D map, axes with ``projection="3d"``.
     """
     coordinates = _coordinates(model, data)
-    n_rows, n_axes = coordinates.shape
+    n_rows, n_axes = len(coordinates), _drawn_axes(model)
     shown = np.unique(np.linspace(0, n_rows - 1, min(n_rows, MOST_POINTS)).astype(np.int64))
     colours = None if color is None else colouring(color, model, data, shown, n_rows)
     if ax is None:
@@ -51,16 +55,20 @@ def plot(model: Any, data: Any = None, color: Any = None, ax: Any = None) -> Any
     if (n_axes == 3) != (ax.name == "3d"):
         raise InputError("A 3-D map, and no other, needs axes made with projection='3d'.")
 
-    view = _View.of(model)
+    gridded = hasattr(model, "latent_nodes_")
+    view = _View.of_grid(model.latent_nodes_) if gridded else _View.around(coordinates, n_axes)
     counts, points = view.scan(coordinates, shown)
     if n_axes == 1:
         _draw_line(ax, view, counts, points, colours)
     else:
-        if n_axes == 2 and colours is None:
+        if n_axes == 2 and colours is None and (gridded or n_rows >= _FEWEST_FOR_DENSITY):
             _draw_density(ax, view, counts)
         _draw_points(ax, points, colours)
-    for axis, half in zip("xyz", view.half_widths, strict=False):
-        ax.set(**{f"{axis}lim": (-half, half), f"{axis}label": axis, f"{axis}ticks": [-1, 0, 1]})
+        if data is None and n_rows <= MOST_LABELLED and not gridded:
+            _draw_labels(ax, points, model.row_labels() or [])
+    for axis, low, high in zip("xyz", view.low, view.high, strict=False):
+        ax.set(**{f"{axis}lim": (low, high), f"{axis}label": axis})
+        ax.set(**{f"{axis}ticks": [-1, 0, 1]} if gridded else {})
     if n_axes > 1:
         ax.set_aspect("equal")
     sampled = len(shown) < n_rows and (n_axes > 1 or colours)
@@ -69,48 +77,30 @@ def plot(model: Any, data: Any = None, color: Any = None, ax: Any = None) -> Any
     return ax
 
 
-def plot_cooling(model: Any, ax: Any = None) -> Any:
-    """Draw the free energy at each temperature of a fit, and return the Matplotlib axes."""
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=(5, 4), layout="constrained").add_subplot()
-    history = model.history_
-    styles = {
-        "anneal": {"fmt": "o-", "color": "#225ea8", "label": "annealing"},
-        "em": {"fmt": "s", "color": "#666666", "label": "plain EM"},
-        "polish": {"fmt": "D", "color": "#d55e00", "label": "polishing on more rows"},
-    }
-    for stage, style in styles.items():
-        if len(steps := history[history["stage"] == stage]):
-            ax.errorbar(steps["temperature"], steps["free_energy"], markersize=4, **style)
-    ax.axvline(model.critical_temperature_, color="0.5", ls=":", label="first critical temperature")
-    ax.set(xscale="log", xlabel="temperature", ylabel="free energy per row")
-    low, high = ax.get_xlim()
-    ticks = [t for t in np.outer(10.0 ** np.arange(6), [1, 2, 5]).ravel() if low <= t <= high]
-    ax.set_xticks(ticks)
-    ax.set_xlim(high, low)
-    ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
-    ax.set_title(f"Cooling: {model.n_iter_:,} passes")
-    ax.legend(frameon=False)
-    return ax
-
-
 def save_picture(model: Any, path: str, show: str = "both", color: str | None = None) -> None:
-    """Write the "map", the "cooling" curve or "both" in the format that `path` ends in."""
+    """Write a picture in the format that `path` ends in.
+
+    `show` is "map", "cooling", "shepard", or "both": the map beside its Shepard diagram if it has
+    one, and else beside its cooling curve.
+    """
     from io import BytesIO
 
     if (suffix := path.rpartition(".")[2].lower()) not in FORMATS:
         raise InputError(f"Cannot draw {path}. End its name in .{', .'.join(FORMATS)}.")
-    widths = {"map": [7.0], "cooling": [5.0], "both": [7.0, 4.5]}[show]
-    figure = Figure(figsize=(sum(widths), 4 if show == "cooling" else 6), layout="constrained")
+    widths, mapped = {"map": [7.0], "both": [7.0, 4.5]}.get(show, [5.0]), show in ("map", "both")
+    figure = Figure(figsize=(sum(widths), 6 if mapped else 4), layout="constrained")
     places = figure.add_gridspec(1, len(widths), width_ratios=widths)
-    if show != "cooling":
-        plot(model, color=color, ax=_map_axes(figure, places[0], model.n_components))
+    if mapped:
+        plot(model, color=color, ax=_map_axes(figure, places[0], _drawn_axes(model)))
     if show != "map":
-        plot_cooling(model, figure.add_subplot(places[-1]))
+        shepard = show == "shepard" or (show == "both" and hasattr(model, "shepard_"))
+        (plot_shepard if shepard else plot_cooling)(model, figure.add_subplot(places[-1]))
     figure.savefig(image := BytesIO(), format=suffix, dpi=150)
     paths.write_bytes(path, image.getbuffer())
+
+
+def _drawn_axes(model: Any) -> int:
+    return int(model.n_components) if model.n_components <= 3 else 2
 
 
 def _map_axes(figure: Figure, place: Any, n_axes: int) -> Any:
@@ -129,31 +119,45 @@ def _coordinates(model: Any, data: Any) -> Any:
 class _View:
     """The picture's extent, and how far to blur its density, along each axis."""
 
-    half_widths: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
     blurs: np.ndarray
+    label: str
 
     @classmethod
-    def of(cls, model: Any) -> "_View":
+    def around(cls, coordinates: Any, n_axes: int) -> "_View":
+        """Fit all the rows in, with a margin; a flat axis still gets some room."""
+        ends = np.array([(one.min(axis=0), one.max(axis=0)) for _, one in _pieces(coordinates)])
+        low, high = ends[:, 0, :n_axes].min(axis=0), ends[:, 1, :n_axes].max(axis=0)
+        span = (high - low).max() or 1.0
+        margin = np.maximum(0.07 * span, (0.4 * span - (high - low)) / 2)
+        blurs = np.full(n_axes, span * max(0.004, 0.13 * len(coordinates) ** -0.25))
+        cell = f"{blurs[0] / 0.6:.2g}"
+        return cls(low - margin, high + margin, blurs, f"rows per {' x '.join([cell] * n_axes)}")
+
+    @classmethod
+    def of_grid(cls, nodes: np.ndarray) -> "_View":
         """Rows gather at a grid's nodes, so density is blurred over about one node's cell."""
-        spacings = np.array([2 / (len(np.unique(axis)) - 1) for axis in model.latent_nodes_.T])
-        return cls(1 + np.minimum(spacings, 0.1), 0.6 * spacings)
+        spacings = np.array([2 / (len(np.unique(axis)) - 1) for axis in nodes.T])
+        half = 1 + np.minimum(spacings, 0.1)
+        return cls(-half, half, 0.6 * spacings, "rows per node")
 
     def scan(self, coordinates: Any, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a histogram of all rows over the first two axes, and the `shown` rows."""
-        half = self.half_widths[:2]
-        counts, points = np.zeros(_BINS ** len(half), np.int64), []
+        n_axes = min(2, len(self.low))
+        counts, points = np.zeros(_BINS**n_axes, np.int64), []
         for start, piece in _pieces(coordinates):
             cells = np.zeros(len(piece), np.int64)
-            for values, edge in zip(piece.T, half, strict=False):
-                cells = cells * _BINS + ((values + edge) * (_BINS / 2 / edge)).astype(np.int64)
+            for values, low, high in zip(piece.T[:n_axes], self.low, self.high, strict=False):
+                cells = cells * _BINS + ((values - low) * (_BINS / (high - low))).astype(np.int64)
             counts += np.bincount(cells, minlength=len(counts))
             inside = shown[slice(*np.searchsorted(shown, [start, start + len(piece)]))]
-            points.append(piece[inside - start])
-        return counts.reshape([_BINS] * len(half)), np.concatenate(points)
+            points.append(piece[inside - start, : len(self.low)])
+        return counts.reshape([_BINS] * n_axes), np.concatenate(points)
 
     def smooth(self, counts: np.ndarray) -> np.ndarray:
-        """Return the rows in a node's cell, around each bin."""
-        blurs = (self.blurs * _BINS / 2 / self.half_widths)[: counts.ndim]
+        """Return the rows in a cell, around each bin."""
+        blurs = (self.blurs * _BINS / (self.high - self.low))[: counts.ndim]
         return np.asarray(gaussian_filter(counts.astype(float), blurs) * np.prod(blurs / 0.6))
 
 
@@ -163,10 +167,10 @@ def _pieces(coordinates: Any) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _draw_density(ax: Any, view: _View, counts: np.ndarray) -> None:
-    density, (x, y) = view.smooth(counts).T, view.half_widths
+    density, extent = view.smooth(counts).T, np.array([view.low, view.high]).T.ravel()
     norm = Normalize(0, np.quantile(density, 0.999))
-    image = ax.imshow(density, _DENSITY, norm, origin="lower", extent=(-x, x, -y, y))
-    ax.figure.colorbar(image, ax=ax, label="rows per node", shrink=0.7, extend="max")
+    image = ax.imshow(density, _DENSITY, norm, origin="lower", extent=tuple(extent))
+    ax.figure.colorbar(image, ax=ax, label=view.label, shrink=0.7, extend="max")
 
 
 def _draw_points(ax: Any, points: np.ndarray, colours: Colouring | None) -> None:
@@ -180,14 +184,19 @@ def _draw_points(ax: Any, points: np.ndarray, colours: Colouring | None) -> None
         ax.scatter(*points.T, color="#111111", alpha=0.5, **style | {"s": size / 2})
 
 
+def _draw_labels(ax: Any, points: np.ndarray, labels: list[str]) -> None:
+    for point, label in zip(points, labels, strict=False):
+        ax.text(*point, f" {label[:24]}", fontsize=8, va="bottom", parse_math=False)
+
+
 def _draw_line(
     ax: Any, view: _View, counts: np.ndarray, points: np.ndarray, colours: Colouring | None
 ) -> None:
     """A 1-D map: its density along the line, or the colour column against it."""
     if colours is None:
-        along = np.linspace(-view.half_widths[0], view.half_widths[0], _BINS)
+        along = np.linspace(view.low[0], view.high[0], _BINS)
         ax.fill_between(along, view.smooth(counts), color="#225ea8", linewidth=0)
-        ax.set(ylabel="rows per node", ylim=(0, None))
+        ax.set(ylabel=view.label, ylim=(0, None))
     else:
         _draw_points(ax, np.column_stack([points[:, 0], colours.values]), colours)
         ax.set_ylabel(colours.label)

@@ -30,6 +30,8 @@ def in_words(summary: dict[str, Any], brief: bool = False) -> str:
     """Lay a summary out for reading; `brief` leaves out the parameters and the run."""
     rows = "no rows" if summary["n_rows"] is None else f"{summary['n_rows']:,} rows"
     features = describe_kind(summary["features"] or numbers_kind(summary["n_features"]))
+    if summary.get("parameters", {}).get("metric") == "precomputed":
+        features = "precomputed dissimilarities"
     method = f"{summary['method'].upper()} " if "method" in summary else ""
     lines = {name.replace("_", " "): _plain(v) for name, v in summary.get("results", {}).items()}
     if records := summary.get("records"):
@@ -60,5 +62,8 @@ def _plain(value: Any) -> str:
             ", ".join(f"{k}={_plain(v)}" for k, v in value.items() if v is not None) or "defaults"
         )
     if isinstance(value, list):
-        return " x ".join(map(_plain, value))
+        shape = all(isinstance(one, int) for one in value)
+        return (" x " if shape else ", ").join(map(_plain, value[:12])) + ", ..." * (
+            len(value) > 12
+        )
     return f"{value:.5g}" if isinstance(value, float) else str(value)

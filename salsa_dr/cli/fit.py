@@ -1,6 +1,7 @@
 """`salsa-dr fit METHOD`. A method's options come from its estimator's parameters."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +17,17 @@ if TYPE_CHECKING:
     from salsa_dr.methods.parameters import Parameter
 
 
-def reading_of(files: tuple[str, ...], arguments: dict[str, Any]) -> "Reading":
-    """Take the reading options out of a command's arguments."""
+BYTE_ORDER = click.Option(
+    ["--byte-order"],
+    type=click.Choice(["big", "little"]),
+    help="Of damds matrices (.bin).  [default: told from the values]",
+)
+
+
+def reading_of(
+    files: tuple[str, ...], arguments: dict[str, Any], matrices: Iterable[str] = ()
+) -> "Reading":
+    """Take the reading options, and the files of `matrices`, out of a command's arguments."""
     from salsa_dr.methods.files import Reading
 
     given = {name: arguments.pop(name) for name in READING_OPTIONS}
@@ -25,6 +35,8 @@ def reading_of(files: tuple[str, ...], arguments: dict[str, Any]) -> "Reading":
         [file if "://" in file else Path(file) for file in files],
         {name: value for name, value in given.items() if value is not None},
         lambda summary: click.echo(describe(summary), err=True),
+        {name: path for name in matrices if (path := arguments.pop(name))},
+        arguments.pop("byte_order", None),
     )
 
 
@@ -65,7 +77,7 @@ def _method_command(name: str) -> click.Command:
         from salsa_dr.execution.selection import current_executor
         from salsa_dr.methods.files import fit_to_store
 
-        reading = reading_of(files, rest)
+        reading = reading_of(files, rest, method.matrices)
         estimator = method(**rest)
         estimator.check_parameters()
         with current_executor() as executor:
@@ -74,7 +86,10 @@ def _method_command(name: str) -> click.Command:
         click.echo(json.dumps(summary, indent=1) if as_json else in_words(summary, brief=True))
 
     defaults = method().get_params()
-    fit.params[2:2] = [_option(key, one, defaults[key]) for key, one in method.parameters.items()]
+    options = [_option(key, one, defaults[key]) for key, one in method.parameters.items()]
+    for key, line in method.matrices.items():
+        options.append(click.Option([f"--{key}"], type=InputPath(), metavar="FILE", help=line))
+    fit.params[2:2] = options + [BYTE_ORDER] * ("metric" in method.parameters)
     return fit
 
 
@@ -83,11 +98,11 @@ class _Methods(click.Group):
         return list(METHODS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
-        if name.lower() not in METHODS:
+        if (known := name.lower().replace("_", "-")) not in METHODS:
             ctx.fail(
                 f"{name!r} is not a method. Write 'fit METHOD INPUT', with: {', '.join(METHODS)}."
             )
-        return _method_command(name.lower())
+        return _method_command(known)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Methods"):  # without importing any

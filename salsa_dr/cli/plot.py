@@ -8,17 +8,22 @@ from salsa_dr.cli.paths import InputPath
 @click.command("plot")
 @click.argument("map_path", type=InputPath(), metavar="MAP.zarr")
 @click.option("-o", "--output", required=True, metavar="FILE", help="A .png, .svg, .pdf or .jpg.")
-@click.option("--color", metavar="COLUMN", help="Colour the points by a column of the input.")
+@click.option(
+    "--color",
+    metavar="COLUMN",
+    help="Colour the points by a column of the input, or an MDS map by stress.",
+)
 @click.option(
     "--show",
-    type=click.Choice(["map", "cooling", "both"]),
+    type=click.Choice(["map", "cooling", "shepard", "both"]),
     default="both",
     show_default=True,
-    help="The map, the fit's cooling curve, or both side by side.",
+    help="The map, the fit's cooling curve, or its Shepard diagram. both is the map beside the "
+    "Shepard diagram of an MDS, or else beside the cooling curve.",
 )
 @click.option("--data", type=InputPath(), metavar="DATA.zarr", help="The dataset, if it has moved.")
 def command(map_path: str, output: str, color: str | None, show: str, data: str | None) -> None:
-    """Draw a map and its cooling curve."""
+    """Draw a map, and how its fit went."""
     from salsa_dr.analysis.plot import save_picture
     from salsa_dr.methods.registry import load
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from salsa_dr.cli.fit import reading_of
+from salsa_dr.cli.fit import BYTE_ORDER, reading_of
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath
 from salsa_dr.cli.running import computing
@@ -23,8 +23,9 @@ from salsa_dr.cli.running import computing
 @click.option(
     "--details",
     is_flag=True,
-    help="Add each row's node, posterior spread, log-likelihood, and that likelihood's percentile "
-    "among the training rows: near 0 for a row unlike any on the map.",
+    help="For GTM, add each row's node, posterior spread, log-likelihood, and that likelihood's "
+    "percentile among the training rows: near 0 for a row unlike any on the map. For MDS, add "
+    "each row's stress.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the output, once the new one is whole.")
 @reading_options
@@ -34,8 +35,9 @@ def command(
 ) -> None:
     """Place rows on a fitted map.
 
-    INPUT is a dataset, or any file that ingest reads; molecules get the map's fingerprint. Tables
-    have the columns id, x, y and z. Run the command again to resume.
+    INPUT is a dataset, or any file that ingest reads; molecules get the map's fingerprint. For a
+    map of a precomputed matrix, it has a column for each fitted row. Tables have the columns id,
+    x, y and z. Run the command again to resume.
     """
     from salsa_dr.execution.selection import current_executor
     from salsa_dr.methods.files import transform_to_file
@@ -45,3 +47,6 @@ def command(
     with current_executor() as executor:
         n_rows = transform_to_file(*given, executor)
     click.echo(f"Placed {n_rows:,} rows in {output}.")
+
+
+command.params.append(BYTE_ORDER)

@@ -45,7 +45,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 class Lanes(types.Type):
-    """Numba's type for a vector of `dtype`."""
+    """Numba's type for a vector of `dtype`: floats, or bytes that are only counted with."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.bits = dtype, dtype.bitwidth
@@ -54,7 +54,8 @@ class Lanes(types.Type):
 
     @property
     def llvm(self) -> Any:
-        return ir.VectorType(ir.FloatType() if self.bits == 32 else ir.DoubleType(), self.count)
+        element = {8: ir.IntType(8), 32: ir.FloatType(), 64: ir.DoubleType()}[self.bits]
+        return ir.VectorType(element, self.count)
 
     def constant(self, value: float) -> Any:
         return ir.Constant(self.llvm, [value] * self.count)
@@ -95,10 +96,14 @@ def _broadcast(builder: Any, lanes: Lanes, scalar: Any) -> Any:
     return _shuffle(builder, vector, vector, [0] * lanes.count)
 
 
-def _fma(builder: Any, lanes: Lanes, *operands: Any) -> Any:
-    kind = ir.FunctionType(lanes.llvm, [lanes.llvm] * 3)
-    name = f"llvm.fmuladd.v{lanes.count}f{lanes.bits}"
+def _call(builder: Any, lanes: Lanes, function: str, *operands: Any) -> Any:
+    kind = ir.FunctionType(lanes.llvm, [lanes.llvm] * len(operands))
+    name = f"llvm.{function}.v{lanes.count}f{lanes.bits}"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _fma(builder: Any, lanes: Lanes, *operands: Any) -> Any:
+    return _call(builder, lanes, "fmuladd", *operands)
 
 
 def _counts(builder: Any, lanes: Lanes, x: Any) -> Any:
@@ -159,6 +164,47 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     return _define(a(a, a), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    return _define(x(x), lambda builder, value: _call(builder, x, "sqrt", value))
+
+
+@intrinsic
+def absolute(_: Any, x: Any) -> Any:
+    return _define(x(x), lambda builder, value: _call(builder, x, "fabs", value))
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    """The sum of the lanes, added in halves."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        while (half := value.type.count // 2) > 0:
+            low, high = (_shuffle(builder, value, value, [*range(n, n + half)]) for n in (0, half))
+            value = builder.fadd(low, high)
+        return builder.extract_element(value, _INT(0))
+
+    return _define(x.dtype(x), emit)
+
+
+@intrinsic
+def add_bytes(_: Any, a: Any, b: Any) -> Any:
+    """a + b for vectors of bytes, which wrap above 255."""
+    return _define(a(a, a), lambda builder, x, y: builder.add(x, y))
+
+
+@intrinsic
+def widen(_: Any, array: Any, index: Any) -> Any:
+    """Bytes of an array as a vector of float32."""
+    lanes = Lanes(types.float32)
+
+    def emit(builder: Any, data: Any, i: Any) -> Any:
+        narrow = _address(builder, data, i, ir.VectorType(ir.IntType(8), lanes.count))
+        return builder.uitofp(builder.load(narrow, align=1), lanes.llvm)
+
+    return _define(lanes(array, types.intp), emit)
 
 
 @intrinsic

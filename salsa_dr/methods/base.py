@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import cloudpickle
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
@@ -21,6 +22,7 @@ from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.ingest import ingest
 from salsa_dr.ingestion.inputs import open_rows
+from salsa_dr.ingestion.matrices import aligned_to, open_matrix
 from salsa_dr.ingestion.sources import as_paths, inputs_of, only_rows
 from salsa_dr.methods import placing, saving
 from salsa_dr.methods.parameters import Parameter, as_json
@@ -28,6 +30,7 @@ from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
+from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Records
@@ -44,6 +47,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     name: ClassVar[str]
     parameters: ClassVar[dict[str, Parameter]]
     details: ClassVar[tuple[str, ...]] = ()  # what `transform --details` adds to the coordinates
+    kept: ClassVar[tuple[str, ...]] = ()  # the details that a map keeps for each fitted row
+    matrices: ClassVar[dict[str, str]] = {}  # what `fit` takes beside X, with a line of help
 
     n_components: int
     checkpoint: PathLike | None
@@ -64,6 +69,19 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     def _headlines(self) -> dict[str, Any]:
         """Return the few results that `salsa-dr info` shows, as JSON."""
 
+    def _fitted(self) -> placing.Results | None:
+        """Return the fitted rows' results if the fit itself gave them. Else they are placed."""
+        return None
+
+    def _holds_rows(self) -> bool:
+        """Tell whether the model includes some of the rows that it was fitted on."""
+        return False
+
+    @property
+    def takes_matrix(self) -> bool:
+        """Whether rows are given by their values against the fitted rows, and not by features."""
+        return getattr(self, "metric", None) == "precomputed"
+
     def check_parameters(self) -> None:
         """Refuse parameter values that no data could make right."""
         for name, parameter in self.parameters.items():
@@ -75,39 +93,54 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         `X` is an array, a data frame, a sparse matrix, a Dask or Zarr array, a list of SMILES, a
         dataset, or the path of a dataset or of a file.
         """
+        return self._fit(X)
+
+    def _fit(self, X: Any, **matrices: Any) -> Self:
         self.check_parameters()
 
         def run() -> dict[str, Any]:
-            source, origin = _open_for_fit(X)
-            identity = partial(self.identity, source, executor)
+            source, origin = _open_for_fit(X, self.takes_matrix)
+            given = {name: open_matrix(one) for name, one in matrices.items() if one is not None}
+            identity = partial(self.identity, source, executor, **given)
             with checkpointing(self.checkpoint, identity) as checkpoint:
-                return self.fit_rows(source, origin, executor, checkpoint)
+                return self.fit_rows(source, origin, executor, checkpoint, **given)
 
         with current_executor(X) as executor:
             self._adopt(executor.lead(run))
         return self
 
     def fit_rows(
-        self, source: RowSource, origin: Origin, executor: Executor, checkpoint: Checkpoint
+        self,
+        source: RowSource,
+        origin: Origin,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        **matrices: Matrix,
     ) -> dict[str, Any]:
         """Fit, as the driver, and return the fitted state."""
         record = RunRecord(executor, f"fit {self.name}")
         fitted = type(self)(**self.get_params())
         fitted._model = checkpoint.remember(
-            "model", partial(self._solve, source, executor, checkpoint)
+            "model", partial(self._solve, source, executor, checkpoint, **matrices)
         )
-        placer = fitted._placer(source.form, ("embedding",))
-        embedding: Any = LazyEmbedding(
-            (len(source), self.n_components), placing.Pending(placer, source)
-        )
-        if source.in_memory or len(source) <= maps.MOST_EAGER_ROWS:
-            embedding = placing.gather(executor, placer, source)["embedding"].astype(np.float64)
+        placer, results = fitted._placer(source.form, ("embedding", *self.kept)), fitted._fitted()
+        if results is None and (source.in_memory or len(source) <= maps.MOST_EAGER_ROWS):
+            results = placing.gather(executor, placer, source)
+        embedding: Any
+        if results is None:
+            pending = placing.Pending(placer, source)
+            embedding = LazyEmbedding((len(source), self.n_components), pending)
+            details: Any = {name: partial(pending, 0, len(source), name) for name in self.kept}
+        else:
+            embedding = results["embedding"].astype(np.float64)
+            details = {name: results[name] for name in self.kept}
         about = {"path": origin.dataset, "identity": origin.identity, "shape": list(source.shape)}
         return {
             "_model": fitted._model,
             "_origin": origin,
             "_settings": self._parameter_values(),
             "_embedding": embedding,
+            "_details": details,
             "_n_features_out": self.n_components,
             "n_features_in_": source.shape[1],
             "features_": source.features,
@@ -125,6 +158,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     _origin: Origin
     _settings: dict[str, Any]
     _embedding: np.ndarray | LazyEmbedding | None
+    _details: dict[str, np.ndarray | Callable[[], np.ndarray]]
     features_: dict[str, Any] | None
     n_features_in_: int
     run_: dict[str, Any]
@@ -139,18 +173,40 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             self._embedding = embedding[:]
         return self._embedding
 
+    def _detail(self, name: str) -> np.ndarray:
+        """Return one of the results that are `kept` for each fitted row."""
+        check_is_fitted(self)
+        if self._embedding is None:
+            raise AttributeError("This model was saved without its rows. Use transform_details.")
+        if callable(values := self._details[name]):
+            values = self._details[name] = values()
+        return np.asarray(values, np.float64)
+
+    def row_labels(self) -> list[str] | None:
+        """Return the fitted rows' ids, if the input had any."""
+        check_is_fitted(self)
+        labels: Any = self._origin.labels
+        if labels is None and self._origin.records:
+            ids = Records(self._origin.records).ids
+            labels = ids if ids.type == "text" else None
+        return None if labels is None else list(labels)
+
     def annotations(self) -> Records:
         """Return the fitted rows' ids, SMILES and other columns, through the map's dataset."""
         check_is_fitted(self)
         return self._origin.annotations()
 
-    def fit_transform(self, X: Any, y: None = None) -> np.ndarray:
+    def fit_transform(self, X: Any, y: None = None, **matrices: Any) -> np.ndarray:
         """Fit the map, and return the rows' coordinates."""
-        return np.array(self.fit(X).embedding_)
+        return np.array(self.fit(X, **matrices).embedding_)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of any rows, (n_rows, n_components). Each is placed by itself."""
         return self._place(X, "embedding")["embedding"].astype(np.float64)
+
+    def transform_details(self, X: Any) -> dict[str, np.ndarray]:
+        """Return each row's "embedding", and the other results that `details` names."""
+        return self._place(X, "embedding", *self.details)
 
     def _place(self, X: Any, *outputs: str) -> placing.Results:
         def gather(rows: RowSource, executor: Executor) -> placing.Results:
@@ -166,7 +222,12 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     def open_like(self, X: Any) -> RowSource:
         """Return `X` as rows with the features that the map was fitted on, or refuse."""
-        source = open_rows(X, like=self.features_)
+        columns = (self.features_ or {}).get("columns")
+        source = (
+            aligned_to(open_matrix(X), columns)
+            if self.takes_matrix
+            else open_rows(X, like=self.features_)
+        )
         if source.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {source.shape[1]} features, but {type(self).__name__} is expecting "
@@ -179,12 +240,21 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     def _parameter_values(self) -> dict[str, Any]:
         return {name: as_json(getattr(self, name)) for name in self.parameters}
 
-    def identity(self, source: RowSource, executor: Executor) -> list[Any]:
+    def identity(self, source: RowSource, executor: Executor, **matrices: Matrix) -> list[Any]:
         """Return JSON that tells this fit from any other, for its checkpoint."""
-        if (content := getattr(source, "identity", None)) is None:
-            with executor.load(source, keep=False) as rows:
-                content = executor.map_reduce(_hash_block, rows)
-        return [__version__, self.name, self._parameter_values(), list(source.shape), content]
+        contents = {
+            name: _content(one, executor) for name, one in {"X": source, **matrices}.items()
+        }
+        functions = [value for value in self.get_params().values() if callable(value)]
+        code = hashlib.sha256(cloudpickle.dumps(functions)).hexdigest()
+        return [
+            __version__,
+            self.name,
+            self._parameter_values(),
+            list(source.shape),
+            contents,
+            code,
+        ]
 
     def save(self, path: PathLike, *, model_only: bool = False, overwrite: bool = False) -> None:
         """Write the map to a Zarr store, which `salsa_dr.load` opens.
@@ -192,11 +262,18 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         Parameters
         ----------
         model_only : bool
-            Leave out the coordinates, the ids and the way to the dataset.
+            Leave out the coordinates, the ids and the way to the dataset. A method that places new
+            rows against fitted ones refuses, since it cannot do without them.
         overwrite : bool
             Replace a map at `path`, once the new one is whole.
         """
         check_is_fitted(self)
+        if model_only and self._holds_rows():
+            raise InputError(
+                f"{type(self).__name__} places new rows against fitted ones, so its model holds "
+                "rows and model_only=True cannot leave them out. Save the whole map, or use a "
+                "method whose model holds none, such as GTM."
+            )
 
         def run() -> None:
             if not self._origin.owned:
@@ -208,7 +285,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         with current_executor() as executor:
             executor.lead(run)
         if isinstance(self._embedding, LazyEmbedding) and not model_only:
-            self._embedding = MapStore(path).embedding()
+            self.__dict__.update(self._stored_rows(MapStore(path)))
 
     def write(
         self,
@@ -230,8 +307,17 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         if model_only or self._embedding is None:
             return about | {"shape": None, "dataset": None, "run": self.run_ | {"input": None}}
         place = path, paths.absolute(output)
-        rows = saving.write_rows(executor, *place, self._embedding, self._origin, checkpoint)
+        pending = isinstance(getattr(self._embedding, "read", None), placing.Pending)
+        details = {} if pending else {name: self._detail(name) for name in self.kept}
+        rows = saving.write_rows(
+            executor, *place, self._embedding, self._origin, checkpoint, details=details
+        )
         return about | rows | {"run": self.run_}
+
+    @classmethod
+    def _stored_rows(cls, store: MapStore) -> dict[str, Any]:
+        details = {name: partial(store.detail, name) for name in cls.kept}
+        return {"_embedding": store.embedding(), "_details": details}
 
     @classmethod
     def from_store(cls, store: MapStore) -> Self:
@@ -241,7 +327,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             "_model": store.model(),
             "_origin": store.origin,
             "_settings": settings,
-            "_embedding": store.embedding(),
+            **cls._stored_rows(store),
             "_n_features_out": estimator.n_components,
             "n_features_in_": store.about["n_features"],
             "features_": store.about["features"],
@@ -252,18 +338,24 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = not self.takes_matrix
+        tags.input_tags.pairwise = self.takes_matrix
         return tags
 
 
 def origin_of(source: RowSource, owned: bool = False) -> Origin:
+    if isinstance(source, Matrix):
+        return Origin(identity=source.identity, labels=source.labels)
     if not isinstance(source, Dataset):
         return Origin()
     return Origin(source.path, source.path, source.identity, owned)
 
 
-def _open_for_fit(X: Any) -> tuple[RowSource, Origin]:
+def _open_for_fit(X: Any, matrix: bool) -> tuple[RowSource, Origin]:
     """Open the rows. A plain file becomes a dataset in a temporary folder, to be saved later."""
+    source: RowSource
+    if matrix:
+        return (source := open_matrix(X)), origin_of(source)
     if as_paths(X) is None or only_rows(inputs_of(X, Options())) is not None:
         return (source := open_rows(X)), origin_of(source)
     folder = tempfile.TemporaryDirectory(prefix="salsa-dr-")
@@ -277,6 +369,13 @@ def _open_for_fit(X: Any) -> tuple[RowSource, Origin]:
     weakref.finalize(origin := origin_of(dataset, owned=True), folder.cleanup)
     # Workers on other machines cannot see the folder, so they are sent the rows.
     return MemorySource(dataset.read(0, len(dataset)), dataset.features), origin
+
+
+def _content(source: RowSource, executor: Executor) -> Any:
+    if (identity := getattr(source, "identity", None)) is not None:
+        return identity
+    with executor.load(source, keep=False) as rows:
+        return executor.map_reduce(_hash_block, rows)
 
 
 def _hash_block(block: Block, first_row: int) -> int:

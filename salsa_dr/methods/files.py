@@ -5,7 +5,8 @@ Both must be called as an executor's driver.
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.ingestion.ingest import ingest, input_identity
+from salsa_dr.ingestion.matrices import open_matrix
 from salsa_dr.ingestion.sources import inputs_of, only_rows
 from salsa_dr.methods import placing, saving
 from salsa_dr.methods.base import Method, origin_of
@@ -23,6 +25,8 @@ from salsa_dr.storage import listing, maps, paths, stores
 from salsa_dr.storage.checkpoints import checkpointing
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore
+from salsa_dr.storage.matrices import Matrix
+from salsa_dr.storage.matrix_files import DAMDS_SUFFIX
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Column
 from salsa_dr.storage.staging import staged
@@ -35,14 +39,38 @@ AXES = ("x", "y", "z")
 
 @dataclass(frozen=True)
 class Reading:
-    """Input files with `ingest`'s options. `report` is given the summary of any that are read."""
+    """Input files with `ingest`'s options. `report` is given the summary of any that are read.
+
+    `matrices` are the files of what a method's `fit` takes beside X, such as weights.
+    """
 
     files: list[Any]
     options: dict[str, Any]
     report: Callable[[dict[str, Any]], None] = lambda summary: None
+    matrices: dict[str, str] = field(default_factory=dict)
+    byte_order: str | None = None
+
+    def matrix(self) -> Matrix:
+        """Return the input as a precomputed matrix."""
+        if len(self.files) > 1:
+            raise InputError("A precomputed matrix is one file. Give weights with --weights.")
+        return open_matrix(self.files[0], byte_order=self.byte_order, **self.options)
+
+    def beside(self) -> dict[str, Matrix]:
+        """Open the `matrices`, whose text is written as the input's is."""
+        shared = {
+            k: v for k, v in self.options.items() if k in ("delimiter", "decimal", "encoding")
+        }
+        shared["byte_order"] = self.byte_order
+        return {name: open_matrix(path, **shared) for name, path in self.matrices.items()}
 
     def open(self, at: str, like: dict[str, Any] | None = None) -> tuple[Dataset, bool]:
         """Return the input as a dataset, and whether it had to be made, at `at`."""
+        if str(self.files[0]).lower().endswith(DAMDS_SUFFIX):
+            raise InputError(
+                f"{self.files[0]} holds no features. If it is a damds matrix, fit mds with "
+                "--metric precomputed."
+            )
         stored = only_rows(inputs_of(self.files, Options(**self.options)))
         if isinstance(stored, Dataset):
             if self.options:
@@ -59,7 +87,8 @@ class Reading:
         return dataset, True
 
     def require_apart(self, output: str) -> None:
-        saving.require_apart(output, *(f for given in self.files for f in listing.expand(given)))
+        files = [*self.files, *self.matrices.values()]
+        saving.require_apart(output, *(file for given in files for file in listing.expand(given)))
 
 
 def fit_to_store(
@@ -69,17 +98,19 @@ def fit_to_store(
     reading.require_apart(output)
     identity = input_identity(reading.files, **reading.options)
     with staged(output, identity, overwrite, maps.MAP) as stage:
-        source, made = reading.open(f"{stage.path}/{maps.INSIDE}")
-        work = estimator.identity(source, executor)
+        source, made = _open(estimator, reading, f"{stage.path}/{maps.INSIDE}")
+        work = estimator.identity(source, executor, **(matrices := reading.beside()))
         with checkpointing(stage.scratch, lambda: work, keep=True) as checkpoint:
             if checkpoint.recall("begun", False) is False:  # other parameters may have left these
-                for name in ("zarr.json", "model", "embedding"):
+                for name in ("zarr.json", "model", "embedding", *estimator.kept):
                     paths.remove(f"{stage.path}/{name}")
                 checkpoint.note("begun", True)
                 checkpoint.save()
             record = RunRecord(executor, f"fit {estimator.name}")
             estimator._adopt(
-                estimator.fit_rows(source, origin_of(source, made), executor, checkpoint)
+                estimator.fit_rows(
+                    source, origin_of(source, made), executor, checkpoint, **matrices
+                )
             )
             about = estimator.write(executor, stage.path, output, checkpoint)
         about["run"] = record.finish(
@@ -88,6 +119,21 @@ def fit_to_store(
         if made:
             about["run"]["input"]["path"] = None
         stores.mark_complete(stage.path, maps.MAP, about)
+
+
+def _open(estimator: Method, reading: Reading, at: str, like: Any = None) -> tuple[Any, bool]:
+    return (reading.matrix(), False) if estimator.takes_matrix else reading.open(at, like)
+
+
+def _placer_for(
+    estimator: Method, source: Any, outputs: tuple[str, ...]
+) -> tuple[Any, placing.Placer]:
+    """Return the rows and their placer. The matrix that was fitted gets the fitted results."""
+    rows, fitted = estimator.open_like(source), estimator._fitted()
+    same = source.identity == (estimator.run_["input"] or {}).get("identity")
+    if fitted and same and estimator.takes_matrix and len(fitted["embedding"]) == len(rows):
+        return rows, partial(placing.look_up, {n: fitted[n].astype(np.float32) for n in outputs})
+    return rows, estimator._placer(rows.form, outputs)
 
 
 def transform_to_file(
@@ -105,7 +151,8 @@ def transform_to_file(
     reading.require_apart(output)
     saving.require_apart(output, map_path)
     record, store, like = RunRecord(executor, "transform"), MapStore(map_path), estimator.features_
-    outputs = ("embedding", *(estimator.details if details else ()))
+    unasked = estimator.kept if kind == maps.PLACEMENT else ()
+    outputs = ("embedding", *(estimator.details if details else unasked))
     rows = input_identity(reading.files, like=like, **reading.options)
     identity = [__version__, rows, listing.stamp(f"{store.path}/model"), outputs]
 
@@ -114,10 +161,10 @@ def transform_to_file(
         checkpointing(stage.scratch, lambda: identity, keep=True) as checkpoint,
     ):
         home = stage.path if kind == maps.PLACEMENT else stage.scratch
-        source, made = reading.open(f"{home}/{maps.INSIDE}", like)
-        placer = estimator._placer(estimator.open_like(source).form, outputs)
+        source, made = _open(estimator, reading, f"{home}/{maps.INSIDE}", like)
+        ids, (features, placer) = source.ids, _placer_for(estimator, source, outputs)
         if kind == maps.PLACEMENT:
-            pending = placing.Pending(placer, source)
+            pending = placing.Pending(placer, features)
             embedding = LazyEmbedding((len(source), estimator.n_components), pending)
             members = ("ids",) if made else ("ids", "smiles", "columns")
             place = stage.path, paths.absolute(output)
@@ -130,7 +177,7 @@ def transform_to_file(
             stores.mark_complete(stage.path, kind, about | {"details": outputs[1:]})
         else:
             table = TableFile(f"{stage.scratch}/parts", suffix)
-            placing.scatter(executor, placer, source, _TableSink(table, source.ids), checkpoint)
+            placing.scatter(executor, placer, features, _TableSink(table, ids), checkpoint)
             table.join(-(-len(source) // PIECE_ROWS), stage.path)
             if made:
                 _write_rejections(source, f"{output[: -len(suffix)]}.rejected.csv")
@@ -155,7 +202,9 @@ class _TableSink:
         details = dict(results)
         embedding = details.pop("embedding")
         ids = self.ids.arrow(first_row, first_row + len(embedding))
-        columns = dict(zip(AXES, np.ascontiguousarray(embedding.T), strict=False))
+        count = embedding.shape[1]
+        axes = AXES[:count] if count <= len(AXES) else [f"x{n + 1}" for n in range(count)]
+        columns = dict(zip(axes, np.ascontiguousarray(embedding.T), strict=True))
         self.table.write_part(first_row // PIECE_ROWS, pa.table({"id": ids, **columns, **details}))
 
 

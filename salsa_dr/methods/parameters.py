@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -72,6 +72,15 @@ def choice(help: str, *options: str | None) -> Parameter:
     return Parameter(help, f"one of {', '.join(map(repr, options))}", accepts, parse, f"[{names}]")
 
 
+def either(parameter: Parameter, expected: str, accepts: Callable[[Any], bool]) -> Parameter:
+    """Let a parameter take other values too, which only Python can give."""
+    return replace(
+        parameter,
+        expected=f"{parameter.expected} (or in Python {expected})",
+        accepts=lambda value: accepts(value) or parameter.accepts(value),
+    )
+
+
 def flag(help: str) -> Parameter:
     return Parameter(help, "True or False", lambda v: isinstance(v, bool | np.bool_), None)
 
@@ -84,6 +93,14 @@ def seed(help: str) -> Parameter:
     return Parameter(help, "a whole number from 0 to 2**32 - 1, a generator or None", accepts, int)
 
 
+COOLING_RATE = number(
+    "Higher is slower.  [default: 0.7 if adaptive, else 0.95]",
+    "between 0 and 1",
+    lambda rate: 0 < rate < 1,
+    optional=True,
+)
+
+
 def draw_seed(random_state: Any) -> int:
     """Return the whole number that all of a run's random draws follow from."""
     if isinstance(random_state, Integral):
@@ -93,7 +110,7 @@ def draw_seed(random_state: Any) -> int:
 
 
 def as_json(value: Any) -> Any:
-    """Return a parameter's value as a store keeps it. A generator is kept as None."""
+    """Return a parameter's value as a store keeps it. A generator or function is kept as None."""
     if isinstance(value, tuple | list | np.ndarray):
         return [as_json(one) for one in value]
     value = value.item() if isinstance(value, np.generic) else value

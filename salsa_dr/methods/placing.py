@@ -74,7 +74,12 @@ class Pending:
     placer: Placer
     source: RowSource
 
-    def __call__(self, start: int, stop: int) -> np.ndarray:
+    def __call__(self, start: int, stop: int, name: str = "embedding") -> np.ndarray:
         with current_executor() as executor:
             run = partial(gather, executor, self.placer, self.source, start, stop)
-            return executor.lead(run)["embedding"]
+            return executor.lead(run)[name]
+
+
+def look_up(results: Results, block: Block, first_row: int) -> Results:
+    """A placer, once it is given the results of the very rows that it will see."""
+    return {name: one[first_row : first_row + block.shape[0]] for name, one in results.items()}

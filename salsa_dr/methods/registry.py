@@ -12,11 +12,14 @@ if TYPE_CHECKING:
 # The name in commands and stores: the class in the module of that name, and a line of help.
 METHODS = {
     "gtm": ("GTM", "Generative topographic mapping by deterministic annealing."),
+    "mds": ("MDS", "Metric, Sammon and non-metric multidimensional scaling."),
+    "classical-mds": ("ClassicalMDS", "Classical scaling, or principal coordinates analysis."),
 }
 
 
 def method_class(name: str) -> "type[Method]":
-    found: type[Method] = getattr(import_module(f"salsa_dr.methods.{name}"), METHODS[name][0])
+    module = import_module(f"salsa_dr.methods.{name.replace('-', '_')}")
+    found: type[Method] = getattr(module, METHODS[name][0])
     return found
 
 

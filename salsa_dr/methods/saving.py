@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from salsa_dr import progress
 from salsa_dr.errors import StoreError
@@ -12,6 +13,7 @@ from salsa_dr.methods import placing
 from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunk_files import copy_files, member_files, write_chunk
+from salsa_dr.storage.chunks import TEXT, Appender
 from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, Origin
 from salsa_dr.storage.records import Records, write_row_numbers
 
@@ -50,9 +52,11 @@ def write_rows(
     origin: Origin,
     checkpoint: Checkpoint,
     members: tuple[str, ...] = ("ids",),
+    details: placing.Results | None = None,
 ) -> dict[str, Any]:
     """Write coordinates and `members` at `path`, for a store that will stand at `output`.
 
+    `details` are other results for each row; coordinates that are yet to be computed bring theirs.
     Returns what the store's description must say of them.
     """
     sink, read = ZarrSink(path, len(embedding)), getattr(embedding, "read", None)
@@ -60,10 +64,16 @@ def write_rows(
         placing.scatter(executor, read.placer, read.source, sink, checkpoint)
     else:
         for start in range(0, len(embedding), PIECE_ROWS):
-            sink(start, {"embedding": embedding[start : start + PIECE_ROWS].astype(np.float32)})
+            arrays = {"embedding": embedding, **(details or {})}
+            rows = slice(start, start + PIECE_ROWS)
+            sink(start, {name: one[rows].astype(np.float32) for name, one in arrays.items()})
 
     held = Records(origin.records).members if origin.records else {}
-    if "ids" not in held:
+    if origin.labels:
+        ids = Appender(f"{path}/ids", TEXT)
+        ids.append(pa.array(origin.labels, pa.string()))
+        ids.finish({})
+    elif "ids" not in held:
         write_row_numbers(path, len(embedding))
     folders = [(f"{origin.records}/{name}", f"{path}/{name}") for name in members if name in held]
     link = None

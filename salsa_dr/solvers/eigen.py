@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 _BLOCK = 16  # vectors in a product: as many as a kernel handles for the price of one
+_MOST_BLOCKS, _BLOCKS_KEPT = 10, 3  # in the basis, before and after a restart
 
 
 def top_eigenpairs(
@@ -12,29 +13,44 @@ def top_eigenpairs(
     size: int,
     count: int,
     tol: float = 1e-3,
-    max_products: int = 20,
+    max_products: int = 300,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `count` algebraically largest eigenvalues, and their vectors as columns.
 
-    This is block Lanczos with full reorthogonalisation. `multiply` takes and returns a matrix of
-    `size` rows, and is usually one pass over the data. The search stops when every residual is
-    below `tol` times the largest eigenvalue; eigenvalues are then good to about `tol**2`.
-    Each vector's largest entry is positive.
+    This is block Lanczos with full reorthogonalisation and thick restarts, so it holds a fixed
+    number of vectors. `multiply` takes and returns a matrix of `size` rows, and is usually one
+    pass over the data. The search stops when every residual is below `tol` times the largest
+    eigenvalue; eigenvalues are then good to about `tol**2`. Each vector's largest entry is
+    positive.
     """
-    block = np.random.default_rng(0).standard_normal((size, min(size, max(_BLOCK, 2 * count))))
-    basis, images = np.empty((size, 0)), np.empty((size, 0))
+    width = min(size, max(_BLOCK, 2 * count))
+    block = np.random.default_rng(0).standard_normal((size, width))
+    basis, images = np.empty((2, min(size, _MOST_BLOCKS * width), size))  # a vector in each row
+    projected, used = np.empty((len(basis), len(basis))), 0
     for _ in range(max_products):
         for _ in range(2):  # twice, because a block may lie almost within the basis
-            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
-        image = multiply(block)
-        basis, images = np.hstack([basis, block]), np.hstack([images, image])
-        projected = basis.T @ images
-        values, mixing = np.linalg.eigh((projected + projected.T) / 2)
-        largest, values, mixing = np.abs(values).max(), values[::-1], mixing[:, ::-1]
-        values, vectors = values[:count], basis @ mixing[:, :count]
-        residuals = np.linalg.norm(images @ mixing[:, :count] - vectors * values, axis=0)
-        if basis.shape[1] == size or residuals.max() <= tol * largest:
+            block = _orthonormal(block - ((basis[:used] @ block).T @ basis[:used]).T)
+        image, new = multiply(block), slice(used, used := used + block.shape[1])
+        basis[new], images[new] = block.T, image.T
+        projected[:used, new] = basis[:used] @ image
+        values, mixing = np.linalg.eigh(projected[:used, :used], "U")
+        largest, values, mixing = np.abs(values).max(), values[::-1], mixing.T[::-1].copy()
+        vectors = mixing[:count] @ basis[:used]
+        residuals = mixing[:count] @ images[:used] - values[:count, None] * vectors
+        if used == size or np.linalg.norm(residuals, axis=1).max() <= tol * largest:
             break
-        block = image[:, : size - basis.shape[1]]
-    peaks = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
-    return values, vectors * np.sign(peaks)
+        block = image[:, : size - used]
+        if used == len(basis):
+            used = _BLOCKS_KEPT * width
+            basis[:used], images[:used] = mixing[:used] @ basis, mixing[:used] @ images
+            projected[:used, :used] = np.diag(values[:used])
+            block = (images[:width] - values[:width, None] * basis[:width]).T
+    peaks = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+    return values[:count], np.ascontiguousarray(vectors.T * np.sign(peaks))
+
+
+def _orthonormal(block: np.ndarray) -> np.ndarray:
+    """Return a basis for the columns: through their small Gram matrix, unless nearly dependent."""
+    values, mixing = np.linalg.eigh(block.T @ block)
+    clear = values[0] > 1e-10 * values[-1]
+    return np.asarray(block @ (mixing / np.sqrt(values)) if clear else np.linalg.qr(block)[0])

@@ -74,12 +74,14 @@ class Origin:
     records : the store that holds their ids, if any does
     dataset, identity : the dataset that holds their features and columns, and its hash
     owned : whether the dataset belongs to the map, and so goes wherever the map is saved
+    labels : their ids, where no store holds them
     """
 
     records: str | None = None
     dataset: str | None = None
     identity: str | None = None
     owned: bool = False
+    labels: tuple[str, ...] | None = None
 
     def annotations(self) -> Records:
         """Return the rows' ids, SMILES and columns."""
@@ -125,6 +127,10 @@ class MapStore:
         arrays = {name: ChunkedArray(f"{self.path}/model/{name}") for name in names}
         whole = {name: array.read(0, array.shape[0]) for name, array in arrays.items()}
         return unpack(self.about["model"]["value"], whole)
+
+    def detail(self, name: str) -> np.ndarray:
+        """Return a result that was kept for each row."""
+        return np.asarray(ChunkedArray(f"{self.path}/{name}").read(0, self.about["shape"][0]))
 
     def embedding(self) -> LazyEmbedding | None:
         shape = self.about["shape"]

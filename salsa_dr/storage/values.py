@@ -4,9 +4,12 @@ from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
+
+from salsa_dr.storage.rows import Bits
 
 _Class = TypeVar("_Class", bound=type)
-_CLASSES: dict[str, type] = {}
+_CLASSES: dict[str, type] = {"Bits": Bits}
 
 
 def storable(cls: _Class) -> _Class:
@@ -24,6 +27,9 @@ def pack(value: Any, arrays: dict[str, np.ndarray], name: str = "") -> Any:
         name = next((known for known, array in arrays.items() if array is value), name.lstrip("."))
         arrays[name] = value
         return {"array": name}
+    if isinstance(value, sparse.csr_array):
+        parts = (value.data, value.indices, value.indptr), value.shape
+        return {"sparse": pack(parts, arrays, name)}
     if is_dataclass(value):
         members = {field.name: getattr(value, field.name) for field in fields(value)}
         return {"class": type(value).__name__, **pack(members, arrays, name)}
@@ -42,5 +48,7 @@ def unpack(packed: Any, arrays: Any) -> Any:
         return packed
     if "array" in packed:
         return arrays[packed["array"]]
+    if "sparse" in packed:
+        return sparse.csr_array(*unpack(packed["sparse"], arrays))
     members = {key: unpack(member, arrays) for key, member in packed["members"].items()}
     return _CLASSES[packed["class"]](**members) if "class" in packed else members

@@ -1,0 +1,89 @@
+"""Pictures of how a fit went: its cooling, and how well its distances match."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import NullFormatter, ScalarFormatter
+
+from salsa_dr.errors import InputError
+
+
+def plot_cooling(model: Any, ax: Any = None) -> Any:
+    """Draw the free energy or stress at each temperature of a fit; return the Matplotlib axes."""
+    _require(model, "history_", "cooling curve")
+    ax = _axes(ax)
+    (_draw_stresses if "stress" in model.history_.dtype.names else _draw_free_energies)(model, ax)
+    ax.set_title(f"Cooling: {model.n_iter_:,} passes")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_shepard(model: Any, ax: Any = None) -> Any:
+    """Draw distances on the map against dissimilarities, and return the Matplotlib axes.
+
+    The pairs are those among up to 200 of the fitted rows. The line is where a perfect map would
+    put them: the diagonal, or a non-metric fit's rising curve.
+    """
+    _require(model, "shepard_", "Shepard diagram")
+    ax, (given, found) = _axes(ax), model.shepard_.T
+    few = len(given) < 2000
+    style = {"s": 14 if few else 3, "alpha": 0.6 if few else 0.2, "rasterized": not few}
+    ax.scatter(given, found, color="#225ea8", linewidths=0, **style)
+    curve, end = getattr(model, "disparities_", None), given.max(initial=0)
+    name = "distance = dissimilarity" if curve is None else "monotone fit"
+    curve = np.array([[0, 0], [end, end]]) if curve is None else curve[curve[:, 0] <= end]
+    ax.plot(*curve.T, color="#d55e00", label=name)
+    ax.set(xlabel="dissimilarity", ylabel="distance on the map", xlim=(0, None), ylim=(0, None))
+    stress = f"\nstress {model.stress_:.4g}" if hasattr(model, "stress_") else ""
+    ax.set_title(f"Shepard diagram: {len(given):,} pairs{stress}")
+    ax.legend(frameon=False, loc="upper left")
+    return ax
+
+
+def _require(model: Any, attribute: str, picture: str) -> None:
+    if not hasattr(model, attribute):
+        raise InputError(f"This {type(model).__name__} has no {picture}. Draw its map instead.")
+
+
+def _axes(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(5, 4), layout="constrained").add_subplot()
+
+
+def _draw_stresses(model: Any, ax: Any) -> None:
+    history = model.history_
+    styles = {
+        "anneal": {"fmt": "o-", "color": "#225ea8", "label": "annealing"},
+        "descent": {"fmt": "s", "color": "#666666", "label": "plain descent"},
+        "polish": {"fmt": "D", "color": "#d55e00", "label": "polishing on more rows"},
+        "ranks": {"fmt": "^", "color": "#009e73", "label": "non-metric"},
+    }
+    levels = history[["stage", "temperature", "rows"]]
+    settled = history[np.append(levels[1:] != levels[:-1], True)]
+    for stage, style in styles.items():
+        if len(steps := settled[settled["stage"] == stage]):
+            ax.errorbar(steps["temperature"], steps["stress"], markersize=4, **style)
+    ax.set(xlabel="temperature (shift over the typical dissimilarity)", ylabel="stress")
+    ax.invert_xaxis()
+
+
+def _draw_free_energies(model: Any, ax: Any) -> None:
+    history = model.history_
+    styles = {
+        "anneal": {"fmt": "o-", "color": "#225ea8", "label": "annealing"},
+        "em": {"fmt": "s", "color": "#666666", "label": "plain EM"},
+        "polish": {"fmt": "D", "color": "#d55e00", "label": "polishing on more rows"},
+    }
+    for stage, style in styles.items():
+        if len(steps := history[history["stage"] == stage]):
+            ax.errorbar(steps["temperature"], steps["free_energy"], markersize=4, **style)
+    ax.axvline(model.critical_temperature_, color="0.5", ls=":", label="first critical temperature")
+    ax.set(xscale="log", xlabel="temperature", ylabel="free energy per row")
+    low, high = ax.get_xlim()
+    ticks = [t for t in np.outer(10.0 ** np.arange(6), [1, 2, 5]).ravel() if low <= t <= high]
+    ax.set_xticks(ticks)
+    ax.set_xlim(high, low)
+    ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())

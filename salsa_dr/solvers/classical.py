@@ -1,0 +1,63 @@
+"""Classical scaling: the top eigenpairs of the double-centred squared dissimilarities."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from salsa_dr.execution.executor import Executor, Loaded
+from salsa_dr.kernels.distances import STRIP
+from salsa_dr.kernels.metrics import padded
+from salsa_dr.solvers.eigen import top_eigenpairs
+from salsa_dr.solvers.pairs import Tile
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Eigenvalues, and (n_points, L) coordinates that are zero where theirs is not positive."""
+
+    eigenvalues: np.ndarray
+    points: np.ndarray
+
+
+def classical_scaling(
+    squares_times: Callable[[np.ndarray], np.ndarray], masses: np.ndarray, count: int, tol: float
+) -> Scaling:
+    """Scale points that stand for `masses` rows each, given products with their squared matrix."""
+    roots = np.sqrt(masses)[:, None]
+
+    def multiply(vectors: np.ndarray) -> np.ndarray:
+        vectors = vectors * roots
+        product = squares_times(vectors - np.outer(masses / masses.sum(), vectors.sum(axis=0)))
+        return np.asarray((product - masses @ product / masses.sum()) * (-0.5 * roots))
+
+    values, vectors = top_eigenpairs(multiply, len(masses), count, tol)
+    values = np.where(np.abs(values) > min(1e-7, tol / 100) * np.abs(values).max(), values, 0)
+    vectors -= roots * (roots.T @ vectors) / masses.sum()
+    points, missing = vectors / roots * np.sqrt(np.maximum(values, 0)), count - len(values)
+    return Scaling(np.pad(values, (0, missing)), np.pad(points, ((0, 0), (0, missing))))
+
+
+def squares_times(
+    executor: Executor, tiles: Loaded, dtype: type, vectors: np.ndarray, absent: float = 0.0
+) -> np.ndarray:
+    """Return the squared dissimilarities times `vectors`. Pairs of no weight count as `absent`."""
+    table: np.ndarray = np.zeros((padded(len(vectors)), vectors.shape[1]), dtype)
+    table[: len(vectors)] = vectors
+    product = executor.map_reduce(partial(_piece_product, table, absent), tiles)[: len(vectors)]
+    return np.asarray(product - absent**2 * vectors)  # the diagonal has no weight either
+
+
+def _piece_product(table: np.ndarray, absent: float, tiles: Iterable[Tile], _: int) -> np.ndarray:
+    product = np.zeros(table.shape)
+    for values, weights, first_row, column in tiles:
+        values = values if weights is None or not absent else np.where(weights > 0, values, absent)
+        strip = slice(column, column + STRIP)
+        for start in range(0, len(values), 512):  # so that the squares stay in cache
+            squares = np.square(values[start : start + 512], dtype=table.dtype)
+            row = first_row + start
+            product[row : row + len(squares)] += squares @ table[strip]
+            above = squares[: max(0, column - row)]
+            product[strip] += above.T @ table[row : row + len(above)]
+    return product

@@ -1,0 +1,147 @@
+"""Matrices of dissimilarities or weights, of which any worker can read any window."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import paths
+from salsa_dr.storage.kinds import numbers_kind
+from salsa_dr.storage.records import Column, RecordNumbers
+from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
+
+_READ_BYTES = 64 << 20
+_DAMDS_ONE = 32767
+
+
+class _Labels(Column):
+    type = "text"
+
+    def __init__(self, labels: tuple[str, ...]) -> None:
+        self._labels = labels
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        return pa.array(self._labels[start:stop], pa.string())
+
+
+class Matrix(RowSource):
+    """Dense rows in which NaN marks a missing cell.
+
+    Attributes
+    ----------
+    labels : the rows' names, if they have any; the columns' are in `features`
+    identity : a text that changes with the content, where one is known without reading it
+    """
+
+    form = "dense"
+    labels: tuple[str, ...] | None = None
+    identity: str | None = None
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.row_bytes = (shape[0], shape[1]), 8 * shape[1]
+        self.features = numbers_kind(shape[1])
+
+    @property
+    def ids(self) -> Column:
+        return _Labels(self.labels) if self.labels else RecordNumbers(len(self))
+
+    @abstractmethod
+    def cells(self, rows: slice, columns: slice) -> np.ndarray:
+        """Return a window, in any type of number."""
+
+    def window(self, rows: slice, columns: slice = slice(None)) -> np.ndarray:
+        """Return a window as float64. It may be a view, so it must not be changed."""
+        return np.asarray(self.cells(rows, columns), np.float64)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.window(slice(start, stop))
+
+    def part(self, start: int, stop: int) -> RowSource:
+        return MemorySource(self.read(start, stop)) if self.in_memory else super().part(start, stop)
+
+    def among(self, chosen: np.ndarray) -> np.ndarray:
+        """Return the square of the `chosen` rows and columns, in their order."""
+        square = np.empty((len(chosen), len(chosen)))
+        step = max(1, _READ_BYTES // self.row_bytes)
+        step = step // self.chunk_rows * self.chunk_rows or step
+        for band in np.unique(chosen // step):
+            rows = chosen[inside := chosen // step == band]
+            read = self.read(int(rows.min()), int(rows.max()) + 1)
+            square[inside] = read[np.ix_(rows - rows.min(), chosen)]
+        return square
+
+    def pair_name(self, row: int, column: int) -> str:
+        """Say which cell is meant."""
+        if self.labels and max(row, column) < len(self.labels):
+            return f"row {self.labels[row]!r}, column {self.labels[column]!r}"
+        return f"row {row:,}, column {column:,} (counting from 0)"
+
+
+class ArrayMatrix(Matrix):
+    """A NumPy or Zarr array."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(array.shape)
+        self.array, self.chunk_rows = array, getattr(array, "chunks", (1,))[0]
+        self.in_memory = type(getattr(array, "store", array)).__name__ in ("ndarray", "MemoryStore")
+
+    def cells(self, rows: slice, columns: slice) -> np.ndarray:
+        try:
+            return np.asarray(self.array[rows, columns])
+        except (RuntimeError, ValueError) as error:
+            raise InputError(
+                f"Rows {rows.start:,} to {rows.stop:,} of the matrix cannot be decoded: {error}. "
+                "Is a chunk damaged?"
+            ) from error
+
+
+class RowsMatrix(Matrix):
+    """Any source that is read by whole rows."""
+
+    def __init__(self, source: RowSource) -> None:
+        super().__init__(source.shape)
+        self.source, self.chunk_rows, self.in_memory = source, source.chunk_rows, source.in_memory
+
+    def cells(self, rows: slice, columns: slice) -> np.ndarray:
+        step, stop = max(1, _READ_BYTES // self.row_bytes), min(rows.stop, len(self))
+        bands = (self.source.read(n, min(n + step, stop)) for n in range(rows.start, stop, step))
+        parts = [to_dense(band)[:, columns].copy() for band in bands]
+        return np.concatenate(parts) if parts else np.empty((0, self.shape[1]))[:, columns]
+
+
+class FileMatrix(Matrix):
+    """Numbers in a file, row after row. SPIDAL's `damds` has scaled 16-bit integers."""
+
+    def __init__(
+        self, path: str, shape: tuple[int, ...], dtype: Any, offset: int = 0, damds: bool = False
+    ) -> None:
+        super().__init__(shape)
+        self.path, self.dtype, self.offset, self.damds = path, np.dtype(dtype), offset, damds
+
+    def cells(self, rows: slice, columns: slice) -> np.ndarray:
+        values: np.ndarray
+        if paths.is_local(self.path):
+            values = np.memmap(self.path, self.dtype, "r", self.offset, self.shape)[rows, columns]
+        else:
+            filesystem, name = paths.locate(self.path)
+            ends = np.minimum([rows.start, rows.stop], len(self)) * self.shape[1]
+            data = filesystem.cat_file(name, *(self.offset + ends * self.dtype.itemsize).tolist())
+            values = np.frombuffer(data, self.dtype).reshape(-1, self.shape[1])[:, columns]
+        return np.where(values < 0, np.nan, values / _DAMDS_ONE) if self.damds else values
+
+
+class Complement(Matrix):
+    """Similarities as dissimilarities: `ceiling` minus each."""
+
+    def __init__(self, similarities: Matrix, ceiling: float) -> None:
+        super().__init__(similarities.shape)
+        self.similarities, self.ceiling, self.labels = similarities, ceiling, similarities.labels
+        self.chunk_rows, self.in_memory = similarities.chunk_rows, similarities.in_memory
+
+    def cells(self, rows: slice, columns: slice) -> np.ndarray:
+        return self.ceiling - self.similarities.window(rows, columns)

@@ -1,0 +1,184 @@
+"""Opening the file or store of a matrix. Zarr, .npy and damds files are read where they lie."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.errors import InputError, StoreError
+from salsa_dr.storage import listing, paths, stores
+from salsa_dr.storage.dataset import open_dataset
+from salsa_dr.storage.kinds import numbers_kind, some_of
+from salsa_dr.storage.matrices import ArrayMatrix, FileMatrix, Matrix, RowsMatrix
+from salsa_dr.storage.matrix_text import Labelled, read_text, read_workbook
+from salsa_dr.storage.readers.files import open_bytes, suffix_of
+from salsa_dr.storage.readers.formats import read_file
+from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.rows import to_dense
+
+DAMDS_SUFFIX = ".bin"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ARRAYS = (".npz", ".mat", ".h5", ".hdf5", ".hdf", ".zarr")
+
+
+def read_matrix(path: str, options: Options, byte_order: str | None) -> Matrix:
+    """Open a matrix. Every failure to read it becomes an `InputError` that names it."""
+    found, *others = listing.expand(path)
+    if others:
+        raise InputError(f"{path} stands for several files, but a matrix is one. Name it.")
+    try:
+        matrix = _read(found, options, byte_order)
+    except (StoreError, MemoryError, ImportError):
+        raise
+    except InputError as error:
+        raise InputError(str(error) if found in str(error) else f"{path}: {error}") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {options.encoding or 'UTF-8'} text. Give its --encoding, such as "
+            f"cp1252 or utf-16; or if it is a damds matrix, end its name in {DAMDS_SUFFIX}."
+        ) from None
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise InputError(f"Cannot read {path}: {error}. Is it damaged or truncated?") from error
+    matrix.identity = listing.hash_json([listing.stamp(found), options, byte_order])
+    return matrix
+
+
+def _read(path: str, options: Options, byte_order: str | None) -> Matrix:
+    suffix = suffix_of(path)
+    if listing.is_zarr(path) and listing.is_zarr_array(path):
+        import zarr
+
+        return array_matrix(zarr.open_array(stores.zarr_store(path), mode="r"))
+    if listing.is_zarr(path) and stores.store_kind(path):
+        return dataset_matrix(open_dataset(path))
+    if suffix == DAMDS_SUFFIX:
+        return _damds(path, byte_order)
+    if suffix == ".npy":
+        return _npy(path)
+    if suffix in (".parquet", ".pq"):
+        import pandas as pd
+
+        with open_bytes(path) as file:
+            return frame_matrix(pd.read_parquet(file))
+    if suffix in _ARRAYS:
+        batches = list(read_file(path, options))
+        values = np.concatenate([to_dense(batch.rows) for batch in batches])
+        ids = [name for batch in batches if batch.ids is not None for name in batch.ids.to_pylist()]
+        return labelled_matrix(Labelled(values, ids or None))
+    return labelled_matrix((read_workbook if suffix in _WORKBOOKS else read_text)(path, options))
+
+
+def array_matrix(array: Any) -> Matrix:
+    """Return a NumPy or Zarr array; a vector is taken for SciPy's condensed form."""
+    if (
+        array.ndim == 1
+        and (root := math.isqrt(8 * array.size + 1)) ** 2 == 8 * array.size + 1
+        and root > 1
+    ):
+        from scipy.spatial.distance import squareform
+
+        array = squareform(array[:], checks=False)
+    if array.ndim != 2 or array.dtype.kind not in "biuf":
+        raise InputError(
+            f"A matrix must hold real numbers in rows and columns, not {array.dtype} of shape "
+            f"{array.shape}. Give a value for each pair of rows."
+        )
+    return ArrayMatrix(array)
+
+
+def dataset_matrix(dataset: Any) -> Matrix:
+    matrix = RowsMatrix(dataset)
+    matrix.identity = dataset.identity
+    matrix.labels = tuple(dataset.ids) if dataset.ids.type == "text" else None
+    return matrix
+
+
+def frame_matrix(frame: Any) -> Matrix:
+    """Return a pandas frame, whose rows are named by its index or by a first column of text."""
+    import pandas as pd
+
+    if frame.shape[1] and not pd.api.types.is_numeric_dtype(frame.iloc[:, 0].infer_objects()):
+        frame = frame.set_index(frame.columns[0])
+    rows, columns = (
+        None if isinstance(axis, pd.RangeIndex) else [str(name) for name in axis]
+        for axis in frame.axes
+    )
+    try:
+        values = frame.to_numpy(np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"A matrix must hold numbers only ({error}). Drop other columns."
+        ) from None
+    return labelled_matrix(Labelled(values, rows, columns))
+
+
+def labelled_matrix(table: Labelled) -> Matrix:
+    """Return a matrix in memory. Columns that are the rows in another order are put in theirs."""
+    values, rows, columns = table.values, table.rows, table.columns
+    if rows and columns and rows != columns and sorted(rows) == sorted(columns):
+        values, columns = values[:, positions(rows, columns)], rows
+    matrix = array_matrix(values)
+    labels = rows or (columns if values.shape[0] == values.shape[1] else None)
+    matrix.labels = tuple(labels) if labels else None
+    matrix.features = numbers_kind(values.shape[1], columns)
+    return matrix
+
+
+def positions(wanted: list[str], found: list[str]) -> list[int]:
+    """Return where each of the `wanted` labels stands among those `found`."""
+    places = {name: number for number, name in enumerate(found)}
+    if len(places) < len(found):
+        raise InputError("Labels repeat, and are in another order than expected. Make them unique.")
+    if absent := [name for name in wanted if name not in places]:
+        raise InputError(
+            f"The matrix has nothing labelled {some_of(absent, 5)}. Add it, or check the labels."
+        )
+    return [places[name] for name in wanted]
+
+
+def _size(path: str) -> int:
+    filesystem, name = paths.locate(path)
+    return int(filesystem.size(name))
+
+
+def _npy(path: str) -> Matrix:
+    with open_bytes(path) as file:
+        version = np.lib.format.read_magic(file)
+        header = getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")
+        (shape, by_columns, dtype), offset = header(file), file.tell()
+        plain = path.lower().endswith(".npy") and len(shape) == 2 and dtype.kind in "biuf"
+        if plain and not by_columns and _size(path) == offset + math.prod(shape) * dtype.itemsize:
+            return FileMatrix(path, shape, dtype, offset)
+        file.seek(0)
+        return array_matrix(np.lib.format.read_array(file))
+
+
+def _damds(path: str, byte_order: str | None) -> Matrix:
+    if not path.lower().endswith(DAMDS_SUFFIX):
+        raise InputError("a damds matrix is read where it lies. Decompress it first.")
+    side = math.isqrt((size := _size(path)) // 2)
+    if side < 2 or 2 * side**2 != size:
+        raise InputError(
+            f"its {size:,} bytes are no square of 16-bit numbers, as a damds matrix is. Is it "
+            "truncated, or of another format?"
+        )
+    if byte_order is None:
+        with open_bytes(path) as file:
+            byte_order = _byte_order(np.frombuffer(file.read(1 << 20), np.uint8).reshape(-1, 2))
+    return FileMatrix(path, (side, side), {"big": ">i2", "little": "<i2"}[byte_order], damds=True)
+
+
+def _byte_order(pairs: np.ndarray) -> str:
+    """Tell which byte is the high one: it is seldom a sign, and it varies less than the other."""
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]  # 0 and -1 read the same either way
+    if not len(pairs):
+        return "big"
+    variety = [len(np.unique(column)) for column in pairs.T]
+    signed = (pairs >= 128).mean(axis=0)
+    for first, second, clear in ((*variety, 0.3 * max(variety)), (*signed, 0.1)):
+        if abs(first - second) > clear:
+            return "big" if first < second else "little"
+    raise InputError(
+        "its values do not show their byte order. Give --byte-order big or little (in Python, "
+        "open_matrix(path, byte_order=...)); damds's configuration calls it IsBigEndian."
+    )

@@ -1,0 +1,163 @@
+"""Matrices as people save them in text and workbooks: labelled or not, whole or a triangle."""
+
+import csv
+from dataclasses import dataclass
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import MISSING, NUMBER
+from salsa_dr.storage.readers.files import open_bytes, text_blocks
+from salsa_dr.storage.readers.numbers import has_decimal_commas
+from salsa_dr.storage.readers.options import Options
+
+Row = list[str]
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
+_MISSING = {*MISSING, ".", "–", "—"}  # noqa: RUF001
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Values, with the names of their rows and of their columns where there are any."""
+
+    values: np.ndarray
+    rows: list[str] | None = None
+    columns: list[str] | None = None
+
+
+def read_text(path: str, options: Options) -> Labelled:
+    lines = "".join(text_blocks(path, options.encoding)).split("\n")[options.skip_rows or 0 :]
+    if any("\0" in line for line in lines[:4]):
+        raise InputError("it holds NUL bytes. If it is text, give its --encoding.")
+    lines = [line.rstrip("\x1a") for line in lines if line.strip() and not _is_comment(line)]
+    delimiter = _DELIMITERS.get(options.delimiter or "", options.delimiter)
+    if delimiter is None:
+        last = lines[-8:]
+        marks = (mark for mark in "\t;|," if 2 * sum(mark in line for line in last) > len(last))
+        delimiter = next(marks, " ")
+    if delimiter == " ":
+        lines = [line.strip().replace("\t", " ") for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    return _from_cells([[cell.strip() for cell in row] for row in reader], options)
+
+
+def read_workbook(path: str, options: Options) -> Labelled:
+    from python_calamine import CalamineWorkbook
+
+    with open_bytes(path) as file:
+        book = CalamineWorkbook.from_filelike(file)
+    names = [name for name in book.sheet_names if options.sheet in (None, name)]
+    sheets = [rows for name in names if len(rows := book.get_sheet_by_name(name).to_python()) > 1]
+    if len(sheets) != 1:
+        raise InputError(f"name the matrix's sheet with --sheet: {', '.join(book.sheet_names)}.")
+    cells = [[str(cell).strip().removesuffix(".0") for cell in row] for row in sheets[0]]
+    return _from_cells(cells[options.skip_rows or 0 :], options)
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("# ") or line.strip() == "#" or line.lower().startswith("sep=")
+
+
+def _is_word(cell: str) -> bool:
+    return cell not in _MISSING and not NUMBER.fullmatch(cell)
+
+
+def _trimmed(row: Row) -> Row:
+    return row[: max(n for n, cell in enumerate(row) if cell) + 1]
+
+
+def _from_cells(cells: list[Row], options: Options) -> Labelled:
+    rows = _table([_trimmed(row) for row in cells if any(row)])
+    headed = _has_header(rows) if options.header is None else options.header
+    header, body = (rows[0], rows[1:]) if headed else (None, rows)
+    if not body:
+        raise InputError("there are no values below its header.")
+    widest, named = max(map(len, body)), any(_is_word(row[0]) for row in body)
+    if header:
+        named |= not header[0] or widest == len(header) + 1
+        named |= header[1:] == [row[0] for row in body]
+        has_corner = header[0] != body[0][0] or len(header) > len(body)  # R leaves that cell out
+        header = header[1:] if named and len(header) != widest - 1 and has_corner else header
+    else:
+        named |= widest == len(body) + 1 and _hollow(body, 1)
+    labels = [row[0] for row in body] if named else None
+    return _numbers([row[named:] for row in body], labels, header, options)
+
+
+def _table(rows: list[Row]) -> list[Row]:
+    """Pass over a margin, titles, and the count that PHYLIP puts first."""
+    while rows and not any(row[0] for row in rows) and not _hollow(rows, 0):
+        rows = [row[1:] for row in rows]
+    while len(rows) > 2 and len(rows[0]) == 1:
+        count = rows[0][0] == str(len(rows) - 1) and _is_word(rows[1][0])
+        label = [len(row) for row in rows] == [*range(1, len(rows) + 1)]  # of a bare triangle
+        if not (count or (_is_word(rows[0][0]) and not label)):
+            break
+        rows = rows[1:]
+    if not rows:
+        raise InputError("there are no values in it.")
+    return rows
+
+
+def _hollow(rows: list[Row], first: int) -> bool:
+    """Tell whether the diagonal that starts in column `first` holds one value all along."""
+    diagonal = {"".join(row[n : n + 1]) for n, row in enumerate(rows, first)}
+    return len(diagonal) == 1 and not _is_word(*diagonal)
+
+
+def _has_header(rows: list[Row]) -> bool:
+    """Labels may be numbers. Then a header shows by its corner, its mirror image, or the shape."""
+    top, firsts = rows[0], [row[0] for row in rows[1:]]
+    if any(map(_is_word, top[1:])) or (not top[0] and any(map(_is_word, firsts))):
+        return True
+    if len(firsts) < 2 or _hollow(rows, 0):
+        return False
+    square_below = len(top) == len(firsts) == max(map(len, rows[1:]))
+    mirrored = top[-len(firsts) :] == firsts and (
+        len(top) == len(firsts) or not NUMBER.fullmatch(top[0])
+    )
+    return square_below or mirrored or (not top[0] and all(firsts))
+
+
+def _numbers(body: list[Row], rows: Row | None, columns: Row | None, options: Options) -> Labelled:
+    lengths = [len(row) for row in body]
+    width = len(columns) if columns else max(lengths)
+    if lengths == [*range(len(body))]:  # a lower triangle without its diagonal
+        width = max(width, len(body))
+    if lengths == [*range(len(body), 0, -1)] and len(body) > 2:
+        raise InputError(
+            "its rows grow shorter, as if an upper triangle had been pushed to the left. Leave "
+            "the cells below the diagonal empty, or save the lower triangle."
+        )
+    commas = options.decimal == ","
+    if options.decimal is None:
+        told = has_decimal_commas([cell for row in body[-64:] for cell in row])
+        if told is None:
+            raise InputError(
+                "its commas may be decimal marks or group thousands. Give --decimal, or save the "
+                "numbers without grouping."
+            )
+        commas = told
+    values = np.full((len(body), width), np.nan)
+    for number, row in enumerate(body):
+        name = repr(rows[number]) if rows else f"{number + 1:,}"
+        if len(row) > width:
+            raise InputError(f"row {name} has {len(row)} values under a header of {width} names.")
+        text = [cell.replace(".", "_").replace(",", ".") for cell in row] if commas else row
+        try:
+            if any("_" in cell for cell in text if commas):
+                raise ValueError
+            values[number, : len(row)] = ["nan" if cell in _MISSING else cell for cell in text]
+        except ValueError:
+            odd = "." if commas else ","
+            column = next(n for n, cell in enumerate(row) if _is_word(cell) or odd in cell)
+            raise InputError(
+                f"row {name}, column {repr(columns[column]) if columns else column + 1} holds "
+                f"{row[column][:40]!r}, which is not a number with the decimal mark "
+                f"{',' if commas else '.'!r}. Correct it, or leave it empty if it is unknown."
+            ) from None
+    if lengths == [*range(1, len(body) + 1)] and rows and columns and rows[:-1] == columns[1:]:
+        # R prints a triangle without the first row, the last column and the diagonal.
+        values = np.pad(values, ((1, 0), (0, 1)), constant_values=np.nan)
+        rows = columns = [columns[0], *rows]
+    return Labelled(values, rows, columns)

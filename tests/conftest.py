@@ -1,3 +1,4 @@
+import fsspec
 import matplotlib
 import pytest
 from hypothesis import settings
@@ -24,3 +25,27 @@ def dask_client():
 def always_spread(monkeypatch):
     """Make Dask send even the smallest pass to its workers."""
     monkeypatch.setattr("salsa_dr.execution.dask_engine.PASS_OVERHEAD_SECONDS", -float("inf"))
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """An S3 server on loopback, with an empty s3://bucket."""
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    for name, value in {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }.items():
+        monkeypatch.setenv(name, value)
+    s3 = fsspec.get_filesystem_class("s3")
+    s3.clear_instance_cache()
+    s3().mkdir("bucket")
+    yield s3()
+    s3().rm("bucket", recursive=True)  # the next server would find it again
+    s3.clear_instance_cache()
+    server.stop()

@@ -39,7 +39,7 @@ def using(
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
     with ExitStack() as stack:
-        executor = _start(engine, workers, _bytes(memory), stack)
+        executor = _start(engine, workers, parse_memory(memory), stack)
         stack.push(lambda kind, error, traceback: executor.close(error))
         stack.callback(_current.reset, _current.set(executor))
         yield executor
@@ -95,7 +95,7 @@ def _start(engine: Any, workers: int | None, memory: int | None, stack: ExitStac
     )
 
 
-def _bytes(size: int | str | None) -> int | None:
+def parse_memory(size: int | str | None) -> int | None:
     if not isinstance(size, str):
         return size
     from dask.utils import parse_bytes

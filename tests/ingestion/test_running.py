@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 
-import fsspec
 import numpy as np
 import pytest
 from support import run
@@ -131,34 +130,12 @@ def test_unfinished_work_on_other_options_is_never_mixed_in(files, tmp_path):
     np.testing.assert_array_equal(data, sd.Fingerprints().transform(list(data.smiles)))
 
 
-@pytest.fixture
-def bucket(monkeypatch):
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    for name, value in {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }.items():
-        monkeypatch.setenv(name, value)
-    s3 = fsspec.get_filesystem_class("s3")
-    s3.clear_instance_cache()
-    s3().mkdir("ingest")
-    yield s3()
-    s3.clear_instance_cache()
-    server.stop()
-
-
 def test_input_and_output_on_s3_with_a_resume(files, expected, bucket):
     for file in files.iterdir():
-        bucket.put_file(str(file), f"ingest/in/{file.name}")
+        bucket.put_file(str(file), f"bucket/in/{file.name}")
     with interrupt_after(1500), pytest.raises(KeyboardInterrupt):
-        sd.ingest("s3://ingest/in/*.csv.gz", "s3://ingest/data.zarr")
-    data = sd.ingest("s3://ingest/in/*.csv.gz", "s3://ingest/data.zarr")
+        sd.ingest("s3://bucket/in/*.csv.gz", "s3://bucket/data.zarr")
+    data = sd.ingest("s3://bucket/in/*.csv.gz", "s3://bucket/data.zarr")
     assert (data.identity, list(data.ids)) == (expected.identity, list(expected.ids))
     np.testing.assert_array_equal(data, expected)
-    assert data.origin(len(data) - 1)[0] == "s3://ingest/in/2.csv.gz"
+    assert data.origin(len(data) - 1)[0] == "s3://bucket/in/2.csv.gz"

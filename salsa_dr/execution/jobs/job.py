@@ -15,7 +15,7 @@ from salsa_dr.execution.jobs.pbs import PBS
 from salsa_dr.execution.jobs.script import write_script
 from salsa_dr.execution.jobs.slurm import Slurm
 from salsa_dr.execution.jobs.system import Request, System
-from salsa_dr.execution.selection import _bytes
+from salsa_dr.execution.selection import parse_memory
 
 SYSTEMS: dict[str, type[System]] = {"slurm": Slurm, "pbs": PBS, "local": Local}
 #: Stands for the address of a scheduler that the job has yet to start.
@@ -122,7 +122,7 @@ class Job:
         # Under a running scheduler the data is held on machines that we know nothing about.
         memory = None if config.scheduler else config.memory
         share = memory and memory // config.ranks_per_node
-        if (asked := _bytes(given.get("memory"))) and share and asked > share:
+        if (asked := parse_memory(given.get("memory"))) and share and asked > share:
             raise InputError(
                 f"--memory is more than the {share >> 20:,} MiB that the configuration gives each "
                 "process. Leave the option out, or raise the key 'memory'."

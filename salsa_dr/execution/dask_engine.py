@@ -30,6 +30,7 @@ PASS_OVERHEAD_SECONDS = 0.02  # what the scheduler adds to a pass
 _FAN_IN = 8
 _MOST_LOSSES = 10  # in a row, in one pass
 _ROSTER_SECONDS = 1.0
+_ABANDONED_SECONDS = 1800.0
 
 
 class _Sealed:
@@ -54,6 +55,7 @@ class _Home:
             memory if memory is not None else limit // 3 if limit else default_budget()
         )
         self.shares: dict[str, Share] = {}
+        self.used = monotonic()
 
 
 def _homes(worker: Any) -> dict[str, _Home]:
@@ -66,6 +68,9 @@ def _sum(owner: str, key: str, numbers: tuple[int, int], memory: int | None, *gi
     worker = get_worker()
     homes = _homes(worker)
     home = homes.get(owner) or homes.setdefault(owner, _Home(worker, memory))
+    home.used = monotonic()
+    for other in [name for name, one in homes.items() if home.used - one.used > _ABANDONED_SECONDS]:
+        del homes[other]  # its driver was killed; if not, its blocks are read again
     if len(given) > 1:
         _release(owner, key, worker)
         home.shares[key] = Share(given[1].value, home.budget)

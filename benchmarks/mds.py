@@ -31,7 +31,7 @@ def kruskal_stress(points, given):
     return np.sqrt(np.square(distances - fitted).sum() / (distances @ distances))
 
 
-def sampled_stress(points, keys, n_pairs=2_000_000):
+def sampled_stress(points, keys, n_pairs=1_000_000):
     """Return the Tanimoto stress of random pairs of packed keys."""
     a, b = np.random.default_rng(1).integers(len(points), size=(2, n_pairs))
     shared, either = (
@@ -143,24 +143,21 @@ def exact(report):
     report.figure("  peak memory", peak, "GiB", at_most=1)
 
 
-def landmarks(report, n_rows=1_584_663):
-    """MOSES's own keys take RDKit ten minutes; give their dataset as --moses=PATH, or use a stand-in.
+def stand_in(folder, n_rows=1_584_663):
+    """Return as many rows as MOSES has: PubChem keys, each with two random bits flipped."""
+    rng, keys = np.random.default_rng(0), np.packbits(maccs("aid485314"), axis=1)
+    keys = keys[rng.integers(len(keys), size=n_rows)]
+    for bit in rng.integers(166, size=(2, n_rows)):
+        keys[np.arange(n_rows), bit // 8] ^= (128 >> bit % 8).astype(np.uint8)
+    np.savez(f"{folder}/keys.npz", bits=keys)
+    return sd.ingest(f"{folder}/keys.npz", f"{folder}/keys.zarr")
 
-    The stand-in is the PubChem keys, repeated with two random bits of each row flipped.
-    """
+
+def landmarks(report):
+    """MOSES takes minutes to fingerprint, so it is used only if `--moses=DATA.zarr` names it."""
     path = next((word[8:] for word in sys.argv if word.startswith("--moses=")), None)
     with tempfile.TemporaryDirectory() as folder:
-        if path is None:
-            rng, keys = (
-                np.random.default_rng(0),
-                np.load(DATA / "pubchem/maccs_aid485314.npz")["bits"],
-            )
-            keys = keys[rng.integers(len(keys), size=n_rows)]
-            for bit in rng.integers(166, size=(2, n_rows)):
-                keys[np.arange(n_rows), bit // 8] ^= (128 >> bit % 8).astype(np.uint8)
-            np.savez(f"{folder}/keys.npz", bits=keys)
-            sd.ingest(f"{folder}/keys.npz", path := f"{folder}/keys.zarr")
-        data = sd.open_dataset(path)
+        data = sd.open_dataset(path) if path else stand_in(folder)
         seconds, model = timed(sd.MDS().fit, data)
         keys = data.read(0, len(data)).packed
     found = sampled_stress(model.embedding_, keys)

@@ -82,7 +82,8 @@ def check_matrix(
         )
     pairs = MatrixPairs(matrix, weights, 1.0, 1.0, weights is not None, None)
     probe = np.random.default_rng(0).uniform(1, 2, size) * (-1) ** np.arange(size)
-    scan = pairs.for_rows(executor, partial(_scan, probe, weights), 1.5e-9 * size**2, weights)
+    read, work = partial(_read, matrix, weights), partial(_scan, probe, weights)
+    scan = pairs.for_rows(executor, read, work, 1.5e-9 * size**2)
     if scan.absent == size * (size - 1):
         raise InputError("No pair has both a dissimilarity and a weight above 0. Give some.")
     if proximity == "similarity" and np.isfinite([scan.least, scan.largest]).all():
@@ -114,9 +115,12 @@ def check_matrix(
     return Checked(pairs, np.unique(keys.T, axis=0, return_inverse=True)[1], absent)
 
 
+def _read(matrix: Matrix, weights: Matrix | None, start: int, stop: int) -> Any:
+    return matrix.read(start, stop), weights and weights.read(start, stop)
+
+
 def _scan(probe: np.ndarray, weights: Matrix | None, bands: Any, first_row: int) -> _Scan:
-    given: Any
-    values, given = (bands, None) if weights is None else bands
+    values, given = bands
     heaviest = 1.0
     if weights is not None:
         heaviest = np.fmax.reduce(given, axis=None, initial=0)

@@ -247,7 +247,7 @@ class MDSFit:
         self.task.advance(0, f"placing {len(pairs):,} rows")
         seconds = (3e-9 + pairs.seconds) * len(anchors.masses) * len(pairs)
         placed = pairs.for_rows(
-            self.executor, partial(_place, anchors, pairs.function, roam), seconds
+            self.executor, pairs.read, partial(_place, anchors, pairs.function, roam), seconds
         )
         return self._stirred(np.concatenate(placed).T, anchors.size)
 

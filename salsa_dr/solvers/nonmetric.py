@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from salsa_dr.errors import InputError
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels import ranked
 from salsa_dr.solvers.pairs import Pairs
@@ -13,9 +14,11 @@ _KNOTS = 1024
 
 def require_room(n_points: int) -> None:
     """Refuse, before any work, more points than there is memory for the pairs of."""
-    needed = _PAIR_BYTES * n_points**2 // 2 if n_points <= MOST_POINTS else 2**60
     what = f"Non-metric MDS holds its pairs, and those of {n_points:,} rows"
-    require_memory(needed, what, "Give a smaller n_landmarks, or use a metric loss.")
+    remedy = "Give a smaller n_landmarks, or use a metric loss."
+    require_memory(_PAIR_BYTES * n_points**2 // 2, what, remedy)
+    if n_points > MOST_POINTS:
+        raise InputError(f"{what} are too many: the limit is {MOST_POINTS:,} rows. {remedy}")
 
 
 class KruskalStress:

@@ -98,7 +98,7 @@ class Pairs(ABC):
 
     Attributes
     ----------
-    source : what `Reference.measure` takes, for each point
+    source : the points' features, or their matrix
     unit : tiles times this are the dissimilarities
     weighted : whether tiles have weights of their own
     seconds : about what it costs to make one value of a tile
@@ -152,28 +152,30 @@ class Pairs(ABC):
         seconds = _PAIR_SECONDS + (self.seconds / 30 if keep else self.seconds)
         return executor.load(pieces, seconds * len(self) ** 2 / 2, keep)
 
+    def read(self, start: int, stop: int) -> Block:
+        """Return some of the points as `Reference.measure` takes them."""
+        return self.source.read(start, stop)
+
     def for_rows(
         self,
         executor: Executor,
+        read: Callable[[int, int], Any],
         work: Callable[[Any, int], Any],
         seconds: float,
-        beside: RowSource | None = None,
     ) -> Any:
-        """Return the sum of `work(block, first_row)` over the points: `seconds` on one core.
+        """Return the sum of `work(read(start, stop), start)` over bands of the points.
 
-        With another source `beside`, the work is given a pair of blocks.
+        `seconds` is about what that takes one core.
         """
         step = max(256, min(len(self) // 16 + 1, (64 << 20) // self.source.row_bytes))
-        bands = partial(_band, self.source, beside, step)
+        bands = partial(_band, read, step, len(self))
         pieces = Pieces(bands, [0] * -(-len(self) // step), self.source.in_memory)
         with executor.load(pieces, seconds, keep=False) as loaded:
             return executor.map_reduce(partial(_on_band, work), loaded)
 
 
-def _band(source: RowSource, beside: RowSource | None, step: int, number: int, _: bool) -> Any:
-    span = number * step, min((number + 1) * step, len(source))
-    block = source.read(*span)
-    return block if beside is None else (block, beside.read(*span)), span[0]
+def _band(read: Callable[[int, int], Any], step: int, size: int, number: int, _: bool) -> Any:
+    return read(number * step, min((number + 1) * step, size)), number * step
 
 
 def _on_band(work: Callable[[Block, int], Any], band: Any, number: int) -> Any:
@@ -288,6 +290,15 @@ class MatrixPairs(Pairs):
         for n in range(0, stop - start, TILE_ROWS):
             own = None if turned_weights is None else turned_weights[n : n + TILE_ROWS]
             yield Tile(turned[n : n + TILE_ROWS], own, start + n, column)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        strip, span = slice(start, stop), slice(0, len(self))
+        values, weights = self._half(strip, span)
+        if self.tolerance is not None:
+            values, _ = self._folded(values, weights, strip, span)
+        if values.diagonal(start).any():
+            np.fill_diagonal((values := values.copy())[:, start:], 0)
+        return values
 
     def _half(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
         values = self.source.window(rows, columns)

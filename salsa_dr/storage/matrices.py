@@ -12,7 +12,7 @@ from salsa_dr.storage.kinds import numbers_kind
 from salsa_dr.storage.records import Column, RecordNumbers
 from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
 
-_READ_BYTES = 64 << 20
+_READ_BYTES = 8 << 20
 _DAMDS_ONE = 32767
 
 
@@ -68,7 +68,7 @@ class Matrix(RowSource):
         """Return the square of the `chosen` rows and columns, in their order."""
         square = np.empty((len(chosen), len(chosen)))
         step = max(1, _READ_BYTES // self.row_bytes)
-        step = step // self.chunk_rows * self.chunk_rows or step
+        step = max(step, min(self.chunk_rows, 1024))
         for band in np.unique(chosen // step):
             rows = chosen[inside := chosen // step == band]
             read = self.read(int(rows.min()), int(rows.max()) + 1)
@@ -108,7 +108,7 @@ class RowsMatrix(Matrix):
         self.source, self.chunk_rows, self.in_memory = source, source.chunk_rows, source.in_memory
 
     def cells(self, rows: slice, columns: slice) -> np.ndarray:
-        step, stop = max(1, _READ_BYTES // self.row_bytes), min(rows.stop, len(self))
+        step, stop = max(256, _READ_BYTES // self.row_bytes), min(rows.stop, len(self))
         bands = (self.source.read(n, min(n + step, stop)) for n in range(rows.start, stop, step))
         parts = [to_dense(band)[:, columns].copy() for band in bands]
         return np.concatenate(parts) if parts else np.empty((0, self.shape[1]))[:, columns]
@@ -130,7 +130,8 @@ class FileMatrix(Matrix):
         else:
             filesystem, name = paths.locate(self.path)
             ends = np.minimum([rows.start, rows.stop], len(self)) * self.shape[1]
-            data = filesystem.cat_file(name, *(self.offset + ends * self.dtype.itemsize).tolist())
+            start, end = (self.offset + ends * self.dtype.itemsize).tolist()
+            data = filesystem.cat_file(name, start=start, end=end)
             values = np.frombuffer(data, self.dtype).reshape(-1, self.shape[1])[:, columns]
         return np.where(values < 0, np.nan, values / _DAMDS_ONE) if self.damds else values
 

@@ -47,7 +47,11 @@ def read_workbook(path: str, options: Options) -> Labelled:
     with open_bytes(path) as file:
         book = CalamineWorkbook.from_filelike(file)
     names = [name for name in book.sheet_names if options.sheet in (None, name)]
-    sheets = [rows for name in names if len(rows := book.get_sheet_by_name(name).to_python()) > 1]
+    sheets = [
+        rows
+        for name in names
+        if len(rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python()) > 1
+    ]
     if len(sheets) != 1:
         raise InputError(f"name the matrix's sheet with --sheet: {', '.join(book.sheet_names)}.")
     cells = [[str(cell).strip().removesuffix(".0") for cell in row] for row in sheets[0]]
@@ -67,7 +71,19 @@ def _trimmed(row: Row) -> Row:
 
 
 def _from_cells(cells: list[Row], options: Options) -> Labelled:
-    rows = _table([_trimmed(row) for row in cells if any(row)])
+    cells = [row for row in cells if any(row)]
+    rows = _table([_trimmed(row) for row in cells])
+    last = [len(row) for row in cells[-3:]]
+    if len(rows) > 3 and last[0] == last[1] > last[2]:
+        raise InputError(
+            f"its last row {cells[-1][0]!r} has {last[2]} cells, and those above it {last[1]}. "
+            "Is the file cut short, or is there a note below the table?"
+        )
+    if len(rows) > 3 and all(len(row) == 3 and _is_word(row[1]) for row in rows):
+        raise InputError(
+            "it has a line for each pair. Pivot it into a square table, with a row and a column "
+            "for each item."
+        )
     headed = _has_header(rows) if options.header is None else options.header
     header, body = (rows[0], rows[1:]) if headed else (None, rows)
     if not body:

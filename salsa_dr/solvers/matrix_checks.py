@@ -101,7 +101,9 @@ def check_matrix(
 
     tolerance = ASYMMETRY * scan.largest
     gaps = np.abs(scan.rows - scan.columns).max(axis=1)
-    one_half = gaps[0] <= (1e-3 if symmetrize else 1) * tolerance and gaps[1] <= 1e-7
+    one_half = gaps[0] <= (1e-3 if symmetrize else 1) * tolerance and gaps[1] <= 1e-7 * min(
+        1, scan.heaviest
+    )
     units = power_of_two(scan.largest), power_of_two(scan.heaviest)
     halves = None if one_half else np.inf if symmetrize else tolerance
     pairs, absent = MatrixPairs(matrix, weights, *units, True, halves), scan.absent

@@ -66,7 +66,7 @@ def test_a_zarr_matrix_beyond_the_budget_is_streamed(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     np.testing.assert_array_equal(found, expected)
-    assert peak < matrix.nbytes / 2
+    assert peak < 8 * matrix[:256].nbytes < matrix.nbytes  # a few bands
 
 
 @pytest.mark.parametrize(

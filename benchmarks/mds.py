@@ -13,7 +13,7 @@ import tempfile
 import warnings
 
 import numpy as np
-from common import DATA, MPIEXEC, Report, best_of, maccs, reference_split, timed, usps
+from common import MPIEXEC, Report, best_of, maccs, reference_split, timed, usps
 from scipy.spatial.distance import pdist, squareform
 
 import salsa_dr as sd

@@ -194,7 +194,8 @@ def _plan(size: int) -> list[list[tuple[int, int, int]]]:
             stop = min(height, start + share - done % share)
             plan[done // share].append((strip * STRIP, start, stop))
             start, done = stop, done + stop - start
-    return plan
+    # Sorted rows differ in cost. In bit-reversed order, any worker's run of pieces is a fair mix.
+    return [plan[int(f"{n:0{count.bit_length() - 1}b}"[::-1], 2)] for n in range(count)]
 
 
 def _piece(pairs: Pairs, plan: Any, adjust: Any, number: int, kept: bool) -> Any:

@@ -1,6 +1,7 @@
 """Matrices as people save them in text and workbooks: labelled or not, whole or a triangle."""
 
 import csv
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from salsa_dr.storage.readers.options import Options
 
 Row = list[str]
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _MISSING = {*MISSING, ".", "–", "—"}  # noqa: RUF001
 
 
@@ -92,7 +94,8 @@ def _from_cells(cells: list[Row], options: Options) -> Labelled:
     if header:
         named |= not header[0] or widest == len(header) + 1
         named |= header[1:] == [row[0] for row in body]
-        has_corner = header[0] != body[0][0] or len(header) > len(body)  # R leaves that cell out
+        # R leaves out the cell above the labels.
+        has_corner = not header[0] or header[0] != body[0][0] or len(header) > len(body)
         header = header[1:] if named and len(header) != widest - 1 and has_corner else header
     else:
         named |= widest == len(body) + 1 and _hollow(body, 1)
@@ -145,15 +148,7 @@ def _numbers(body: list[Row], rows: Row | None, columns: Row | None, options: Op
             "its rows grow shorter, as if an upper triangle had been pushed to the left. Leave "
             "the cells below the diagonal empty, or save the lower triangle."
         )
-    commas = options.decimal == ","
-    if options.decimal is None:
-        told = has_decimal_commas([cell for row in body[-64:] for cell in row])
-        if told is None:
-            raise InputError(
-                "its commas may be decimal marks or group thousands. Give --decimal, or save the "
-                "numbers without grouping."
-            )
-        commas = told
+    commas = options.decimal == "," if options.decimal else _has_decimal_commas(body)
     values = np.full((len(body), width), np.nan)
     for number, row in enumerate(body):
         name = repr(rows[number]) if rows else f"{number + 1:,}"
@@ -177,3 +172,15 @@ def _numbers(body: list[Row], rows: Row | None, columns: Row | None, options: Op
         values = np.pad(values, ((1, 0), (0, 1)), constant_values=np.nan)
         rows = columns = [columns[0], *rows]
     return Labelled(values, rows, columns)
+
+
+def _has_decimal_commas(body: list[Row]) -> bool:
+    cells = [cell for row in body[-64:] for cell in row]
+    commas, dotted = has_decimal_commas(cells), [cell for cell in cells if "." in cell[1:]]
+    hundreds = any(len(cell) == 3 and cell.isdecimal() for cell in cells)
+    if commas is None or (hundreds and dotted and all(map(_THOUSANDS.fullmatch, dotted))):
+        raise InputError(
+            f"its {'commas' if commas is None else 'points'} may be decimal marks or group "
+            "thousands. Give --decimal, or save the numbers without grouping."
+        )
+    return commas

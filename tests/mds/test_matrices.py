@@ -115,6 +115,7 @@ def test_labels_decide_which_column_is_which(tmp_path):
         (FRAME.iloc[:4].to_csv(), "4 rows and 5 columns"),
         (FRAME.to_csv()[:-14], "row 'Ely' has 3 cells.*cut short"),
         ("a;b;c\n0;1,500;2,250\n1,500;0;1,250\n2,250;1,250;0", "--decimal"),
+        ("a,b,c\n0,587,1.212\n587,0,920\n1.212,920,0", "points may be decimal marks"),
         ("0,1,2\n0,3\n0", "upper triangle"),
         ("a,b,1\na,c,2\nb,c,3\nb,d,2", "a line for each pair"),
         ((FRAME * LOWER).to_csv(), "leave it empty or NaN, not 0"),

@@ -74,7 +74,7 @@ def test_counts_are_not_taken_for_bits():
 @given(st.integers(1, 20_000))
 def test_the_pieces_cover_each_strip_once(size):
     covered = {}
-    for column, start, stop in (span for piece in _plan(size) for span in piece):
+    for column, start, stop in sorted(span for piece in _plan(size) for span in piece):
         assert covered.get(column, 0) == start < stop
         covered[column] = stop
     assert covered == {column: min(column + 256, size) for column in range(0, size, 256)}

@@ -1,18 +1,49 @@
-"""Whole chunk files, which workers write or copy side by side: each file has one writer."""
+"""Whole chunk files, each ending in a checksum. Workers write or copy them side by side."""
 
 import posixpath
+from functools import reduce
 
+import google_crc32c
 import numpy as np
 
 from salsa_dr.storage import paths, stores
-from salsa_dr.storage.chunks import _checksum, _chunk_path, _damage
+
+
+def chunk_path(path: str, index: int, n_axes: int) -> str:
+    return f"{path}/c/{index}" + "/0" * (n_axes - 1)
+
+
+def _checksum(*pieces: np.ndarray) -> bytes:
+    return int(reduce(google_crc32c.extend, pieces, 0)).to_bytes(4, "little")
+
+
+def write_checked(file: str, *arrays: np.ndarray) -> bytes:
+    """Write the arrays' bytes end to end and then their checksum, which is returned."""
+    pieces = [np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays]
+    checksum = _checksum(*pieces)
+    paths.write_bytes(file, *(piece.data for piece in pieces), checksum)
+    return checksum
+
+
+def read_checked(file: str) -> np.ndarray:
+    """Return the bytes before the checksum, refusing a chunk that is missing or damaged."""
+    try:
+        if paths.is_local(file):
+            stored = np.fromfile(file, np.uint8)
+        else:
+            stored = np.frombuffer(paths.read_bytes(file), np.uint8).copy()
+    except FileNotFoundError:
+        raise stores.damage(f"The chunk {file} is missing") from None
+    data = stored[:-4]
+    if not len(data) or _checksum(data) != stored[-4:].tobytes():
+        raise stores.damage(f"The chunk {file} is damaged")
+    return data
 
 
 def write_chunk(path: str, index: int, values: np.ndarray, chunk_rows: int) -> None:
     """Write one chunk of an uncompressed array, padding the last with zeros."""
     padding = [(0, chunk_rows - len(values))] + [(0, 0)] * (values.ndim - 1)
-    data = np.ascontiguousarray(np.pad(values, padding)).reshape(-1).view(np.uint8)
-    paths.write_bytes(_chunk_path(path, index, values.ndim), data.tobytes() + _checksum(data))
+    write_checked(chunk_path(path, index, values.ndim), np.pad(values, padding))
 
 
 def member_files(path: str) -> list[str]:
@@ -25,7 +56,7 @@ def member_files(path: str) -> list[str]:
             about = stores.read_metadata(posixpath.join(path, node).rstrip("/"))
             if shape := about.get("shape"):
                 count = -(-shape[0] // about["chunk_grid"]["configuration"]["chunk_shape"][0])
-                files += [_chunk_path(node, n, len(shape)).lstrip("/") for n in range(count)]
+                files += [chunk_path(node, n, len(shape)).lstrip("/") for n in range(count)]
             files.append(name)
     return files
 
@@ -33,11 +64,8 @@ def member_files(path: str) -> list[str]:
 def copy_files(pairs: list[tuple[str, str]]) -> None:
     """Copy a store's files as they are, refusing a chunk that is missing or damaged."""
     for source, target in pairs:
-        try:
-            data = paths.read_bytes(source)
-        except FileNotFoundError:
-            raise _damage(f"The chunk {source} is missing") from None
-        chunk = not source.endswith("zarr.json")
-        if chunk and _checksum(np.frombuffer(data, np.uint8)[:-4]) != data[-4:]:
-            raise _damage(f"The chunk {source} is damaged")
-        paths.write_bytes(target, data)
+        if source.endswith("zarr.json"):
+            stores.read_metadata(posixpath.dirname(source))
+            paths.write_bytes(target, paths.read_bytes(source))
+        else:
+            write_checked(target, read_checked(source))

@@ -5,31 +5,21 @@ The files are the same either way, so any Zarr library reads them.
 """
 
 import hashlib
-import json
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numcodecs import VLenUTF8, blosc
 
-from salsa_dr.errors import StoreError
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.cells import narrowest_type, text_bytes
+from salsa_dr.storage.chunk_files import chunk_path, read_checked, write_checked
 
 CHUNK_ROWS = 16_384
 TEXT = "string"
-
-
-def _chunk_path(path: str, index: int, n_axes: int) -> str:
-    return f"{path}/c/{index}" + "/0" * (n_axes - 1)
-
-
-def _checksum(*pieces: np.ndarray) -> bytes:
-    return int(reduce(google_crc32c.extend, pieces, 0)).to_bytes(4, "little")
 
 
 def encode_text(text: pa.Array) -> np.ndarray:
@@ -118,18 +108,13 @@ class Appender:
         elif self._compress:
             data = np.ascontiguousarray(self._joined(), self.dtype)
         else:
-            pieces = (np.ascontiguousarray(piece, self.dtype) for piece in self._pending)
-            return [piece.reshape(-1).view(np.uint8) for piece in pieces]
+            return [np.asarray(piece, self.dtype) for piece in self._pending]
         return [np.frombuffer(blosc.compress(data, b"lz4", 3, blosc.SHUFFLE), np.uint8)]
 
     def _write(self) -> None:
-        pieces = self._encoded()
-        checksum = _checksum(*pieces)
         index = (self.length - 1) // self.chunk_rows
-        filesystem, name = paths.locate(_chunk_path(self.path, index, 1 + len(self._row_shape)))
-        with filesystem.open(name, "wb") as file:
-            for piece in [*(piece.data for piece in pieces), checksum]:
-                file.write(piece)
+        file = chunk_path(self.path, index, 1 + len(self._row_shape))
+        checksum = write_checked(file, *self._encoded())
         self.digest = hashlib.sha256(self.digest.encode() + checksum).hexdigest()
         self._pending = []
 
@@ -142,10 +127,7 @@ class ChunkedArray:
 
     @cached_property
     def _metadata(self) -> dict[str, Any]:
-        try:
-            return dict(json.loads(paths.read_bytes(f"{self.path}/zarr.json")))
-        except (FileNotFoundError, ValueError):
-            raise _damage(f"{self.path}/zarr.json is missing or damaged") from None
+        return stores.read_metadata(self.path)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -177,17 +159,7 @@ class ChunkedArray:
             yield piece.copy() if self.dtype != TEXT and 2 * len(piece) < size else piece
 
     def _chunk(self, index: int) -> Any:
-        path = _chunk_path(self.path, index, len(self.shape))
-        try:
-            if paths.is_local(path):
-                stored = np.fromfile(path, np.uint8)
-            else:
-                stored = np.frombuffer(paths.read_bytes(path), np.uint8).copy()
-        except FileNotFoundError:
-            raise _damage(f"The chunk {path} is missing") from None
-        data = stored[:-4]
-        if not len(data) or _checksum(data) != stored[-4:].tobytes():
-            raise _damage(f"The chunk {path} is damaged")
+        data = read_checked(chunk_path(self.path, index, len(self.shape)))
         compressed = any(codec["name"] == "blosc" for codec in self._metadata["codecs"])
         if self.dtype == TEXT:
             return decode_text(blosc.decompress(data) if compressed else data)
@@ -197,7 +169,3 @@ class ChunkedArray:
         values = np.empty(shape, self.dtype)
         blosc.decompress(data, values)
         return values
-
-
-def _damage(what: str) -> StoreError:
-    return StoreError(f"{what}. Restore it from a copy, or make the store again.")

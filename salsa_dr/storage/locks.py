@@ -13,6 +13,7 @@ from salsa_dr.storage import paths
 
 HEARTBEAT_SECONDS = 2.0
 _SILENT_BEATS = 5  # a lease whose owner misses this many is free
+_UNWRITABLE = (errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG)
 
 
 @contextmanager
@@ -20,8 +21,14 @@ def exclusive(lock: str, output: str) -> Iterator[None]:
     """Hold the file `lock`, or refuse because another job is writing `output`."""
     busy = StoreError(f"Another job is writing {output}. Wait for it, or choose another output.")
     with ExitStack() as held:
-        if not (paths.is_local(lock) and _flock(lock, held, busy)):
-            held.enter_context(_lease(lock, busy))
+        try:
+            if not (paths.is_local(lock) and _flock(lock, held, busy)):
+                held.enter_context(_lease(lock, busy))
+        except OSError as error:
+            if not isinstance(error, PermissionError) and error.errno not in _UNWRITABLE:
+                raise
+            why = error.strerror or error
+            raise StoreError(f"Cannot write {output}: {why}. Choose another place.") from None
         yield
 
 

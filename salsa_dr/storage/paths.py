@@ -90,16 +90,16 @@ def read_bytes(path: PathLike) -> bytes:
     return bytes(filesystem.cat_file(name))
 
 
-def write_bytes(path: PathLike, data: bytes | memoryview) -> None:
+def write_bytes(path: PathLike, *pieces: bytes | memoryview) -> None:
     """Write a file so that readers see the old content or the new, never a part."""
     filesystem, name = locate(path)
     if not isinstance(filesystem, LocalFileSystem):
-        filesystem.pipe_file(name, bytes(data))  # object stores publish whole objects
+        filesystem.pipe_file(name, b"".join(pieces))  # object stores publish whole objects
         return
     aside = f"{name}.{os.urandom(6).hex()}.partial"
     try:
         with filesystem.open(aside, "wb") as file:
-            file.write(data)
+            file.writelines(pieces)
         os.replace(aside, name)
     except BaseException:
         remove(aside)

@@ -76,6 +76,9 @@ class RowSource(ABC):
     def read(self, start: int, stop: int) -> Block:
         """Return rows `start` to `stop`. Several threads may call this at once."""
 
+    def read_all(self) -> Block:
+        return self.read(0, len(self))
+
     def part(self, start: int, stop: int) -> "RowSource":
         """Return rows `start` to `stop` as a source that is as cheap to send as it can be."""
         return Window(self, start, stop)

@@ -41,7 +41,7 @@ def staged(
     kind : str
         The kind of store that will be written, or "file". Only the same kind is ever replaced.
     """
-    output = paths.absolute(path)
+    output = paths.canonical(path)  # a link stays, and what it points to is replaced
     home = f"{output}.partial"
     stage = Stage(f"{home}/output", f"{home}/scratch")
     label = json.dumps([FORMAT_VERSION, kind, identity], sort_keys=True).encode()

@@ -1,7 +1,7 @@
 """Zarr stores that know when they are whole.
 
 Every chunk is written, even an all-zero one, and ends in a checksum. So a chunk that is absent
-or fails its checksum is an error that names it (see `chunks`). A store is marked complete last.
+or fails its checksum is an error that names it (`chunk_files`). A store is marked complete last.
 """
 
 import json
@@ -18,8 +18,11 @@ from salsa_dr.storage import paths
 from salsa_dr.storage.paths import PathLike
 
 FORMAT_VERSION = 1
-_REMEDY = "Restore it from a copy, or make the store again."
 _WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
+
+
+def damage(what: str) -> StoreError:
+    return StoreError(f"{what}. Restore it from a copy, or make the store again.")
 
 
 def zarr_store(path: PathLike, read_only: bool = True) -> Any:
@@ -68,9 +71,9 @@ def read_metadata(path: PathLike) -> dict[str, Any]:
     try:
         return dict(json.loads(paths.read_bytes(f"{path}/zarr.json")))
     except (FileNotFoundError, NotADirectoryError):
-        raise StoreError(f"{path}/zarr.json is missing. {_REMEDY}") from None
+        raise damage(f"{path}/zarr.json is missing") from None
     except ValueError:
-        raise StoreError(f"{path}/zarr.json is damaged. {_REMEDY}") from None
+        raise damage(f"{path}/zarr.json is damaged") from None
 
 
 def mark_complete(path: PathLike, kind: str, description: dict[str, Any]) -> None:
@@ -91,7 +94,7 @@ def open_store(path: PathLike, *kinds: str) -> dict[str, Any]:
     """Return the description of a complete store, which must be of one of `kinds` if any."""
     kind, wanted = store_kind(path), " or ".join(kinds) or "store"
     if kind is None:
-        if paths.exists(f"{paths.absolute(path)}.partial") or ".partial" in str(path):
+        if paths.exists(f"{paths.canonical(path)}.partial") or ".partial" in str(path):
             raise StoreError(f"{path} is unfinished. Run the command that writes it again.")
         if not paths.exists(path):
             raise StoreError(f"{path} does not exist. Check the path.")

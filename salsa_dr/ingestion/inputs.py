@@ -31,7 +31,7 @@ def open_rows(X: Any, like: Kind | None = None) -> RowSource:
         chosen by name; features of another kind are refused. The width of plain numbers is for
         the caller to check.
     """
-    options = Options(like=like or None)
+    options, X = Options(like=like or None), objects.tidied(X)
     if as_paths(X) is not None:
         inputs = inputs_of(X, options)
         rows = only_rows(inputs)
@@ -54,7 +54,7 @@ def open_rows(X: Any, like: Kind | None = None) -> RowSource:
 def _frame_rows(frame: Any, options: Options) -> RowSource:
     """Choose a frame's columns as those of a file are chosen."""
     lazy = objects.is_dask(frame)
-    head = frame.partitions[0].compute() if lazy else frame
+    head = next(objects.partitions(frame), frame._meta) if lazy else frame
     head = head.head(SAMPLE_ROWS) if hasattr(head, "head") else head[:SAMPLE_ROWS]
     names = objects.column_names(frame) or []
     sample = Sample(objects.as_table(head).select(names), typed=True)  # type: ignore[union-attr]
@@ -73,6 +73,8 @@ def _frame_rows(frame: Any, options: Options) -> RowSource:
     aside = sorted(set(names) - set(layout.features))
     if aside and not options.like:
         warnings.warn(f"These columns are not used as features: {some_of(aside)}.", stacklevel=4)
+    for note in layout.notes:
+        warnings.warn(note, stacklevel=4)
     rows = objects.as_rows(frame if layout.features == names else _select(frame, layout.features))
     rows.features = (rows.features or {}) | layout.kind
     return rows

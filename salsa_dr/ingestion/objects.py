@@ -1,5 +1,7 @@
 """Python's arrays, frames and lists, as tables of records or as sources of rows."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,27 @@ def is_dask(data: Any) -> bool:
     return getattr(data, "__dask_graph__", lambda: None)() is not None
 
 
+def tidied(data: Any) -> Any:
+    """Collect a lazy Polars frame; name all of a frame's columns in text, if only some are."""
+    if _library(data) == "polars" and hasattr(data, "collect"):
+        return data.collect()
+    if is_dask(data) and hasattr(data, "to_frame") and data.dtype.kind == "O":
+        return data.to_frame("smiles")
+    if not hasattr(data, "iloc") or not hasattr(data, "columns"):
+        return data
+    texts = [isinstance(name, str) for name in data.columns]
+    return data.rename(columns=str) if any(texts) and not all(texts) else data
+
+
+def partitions(frame: Any) -> Iterator[Any]:
+    """Compute the partitions of a Dask frame that have rows, one at a time."""
+    for number in range(frame.npartitions):
+        part = frame.partitions[number].compute()
+        counted = part.index.names == [None] and part.index.dtype.kind == "i"
+        if len(part):  # a count may start again in each partition, so it holds no ids
+            yield part.reset_index(drop=True) if counted else part
+
+
 def column_names(data: Any) -> list[str] | None:
     """Return the names of a frame's columns; None for anything else, or if they are not text."""
     if isinstance(data, RowSource) or not hasattr(data, "columns"):
@@ -38,15 +61,29 @@ def as_table(data: Any) -> pa.Table | None:
     """Return a frame with named columns, or a vector of SMILES or molecules, as an Arrow table."""
     if is_dask(data) or isinstance(data, RowSource):
         return None
-    if column_names(data) is None:
-        smiles = as_smiles(data)
-        return None if smiles is None else pa.table({"smiles": smiles})
-    if _library(data) != "pandas":
-        return pa.table(data)
-    if data.index.name or data.index.dtype.kind == "O":  # an index that someone chose holds ids
-        name = str(data.index.name or "index")
-        data = data if name in data else data.rename_axis(name).reset_index()
-    return pa.table({name: _arrow_column(data[name]) for name in data.columns})
+    if names := column_names(data):
+        if _library(data) != "pandas":
+            return pa.table(data)
+        columns = {name: _arrow_column(data[name]) for name in names}
+    elif (smiles := as_smiles(data)) is not None:
+        columns = {"smiles": smiles}
+    else:
+        return None
+    levels = _index_columns(data.index) if _library(data) == "pandas" else {}
+    index = {name: _arrow_column(one) for name, one in levels.items() if name not in columns}
+    about = {"pandas": json.dumps({"index_columns": [*index]})}  # as in pandas' Parquet files
+    return pa.table(index | columns, metadata=about)
+
+
+def _index_columns(index: Any) -> dict[str, Any]:
+    """Return the levels of a pandas index, unless it only numbers the rows."""
+    import pandas as pd
+
+    if index.names == [None] and index.equals(pd.RangeIndex(len(index))):
+        return {}
+    unnamed = ["index"] if index.nlevels == 1 else [f"level_{n}" for n in range(index.nlevels)]
+    names = [unnamed[n] if name is None else str(name) for n, name in enumerate(index.names)]
+    return {name: index.get_level_values(n) for n, name in enumerate(names)}
 
 
 def _arrow_column(series: Any) -> pa.Array:

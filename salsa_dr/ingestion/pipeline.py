@@ -95,6 +95,8 @@ def with_features(
 ) -> Iterator[Batch]:
     """Give fingerprints to the batches that have only structures, on the executor's workers."""
     for ready, group in groupby(batches, lambda batch: batch.rows is not None):
+        if ready and earlier:
+            raise InputError("The input already holds features, not structures. Leave out --reuse.")
         if ready:
             yield from group
         else:

@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
-from salsa_dr.storage import paths
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
 from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.readers.batches import Batch
@@ -65,16 +64,16 @@ class EarlierRelease:
     """An index of a dataset's records, in temporary files, so that any order of input is quick."""
 
     def __init__(self, dataset: Dataset) -> None:
-        if not paths.exists(f"{dataset.path}/structures/digest/zarr.json"):
+        if dataset.structures is None:
             raise InputError(
-                f"{dataset.path} was not fingerprinted from structures, so there is nothing to "
-                "reuse. Leave out --reuse."
+                f"{dataset.path} was not wholly fingerprinted from structures, so it cannot be "
+                "reused. Leave out --reuse."
             )
         self._dataset, n_rows = dataset, len(dataset)
         self._names, self._records = _on_disk(n_rows, np.uint64), _on_disk(n_rows, np.uint64)
         self._packed = _on_disk((n_rows, dataset.row_bytes), np.uint8)
         self._changed, self._rows = _on_disk(n_rows, bool), _on_disk(n_rows, np.int64)
-        changed = ChunkedArray(f"{dataset.path}/structures/changed")
+        changed, _ = dataset.structures
         for rows, names, records in _stored_keys(dataset.path):
             self._names[rows], self._records[rows] = names, records
             self._packed[rows] = dataset.read(rows.start, rows.stop).packed  # type: ignore[union-attr]

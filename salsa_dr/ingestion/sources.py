@@ -6,8 +6,7 @@ import pickle
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -20,13 +19,15 @@ from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.kinds import bits_kind, numbers_kind
+from salsa_dr.storage.readers.ahead import ahead
+from salsa_dr.storage.readers.arrays import array_batches
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.formats import read_file
 from salsa_dr.storage.readers.names import smiles_atoms
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.readers.tables import typed_batches
 from salsa_dr.storage.records import StoredColumn
-from salsa_dr.storage.rows import Block, RowSource
+from salsa_dr.storage.rows import RowSource
 
 _BATCH_BYTES = 2**23
 
@@ -54,7 +55,7 @@ class FileInput(Input):
 
     def batches(self, options: Options, start: int, executor: Executor) -> Iterator[Batch]:
         batches = _from_record(read_file(self.name, options, self._suffix), start)
-        return _one_ahead(batches) if executor.n_workers > 1 else batches
+        return ahead(batches) if executor.n_workers > 1 else batches
 
 
 class TableInput(Input):
@@ -69,8 +70,44 @@ class TableInput(Input):
         return _hash_object(self._table)
 
     def batches(self, options: Options, start: int, executor: Executor) -> Iterator[Batch]:
-        pieces = (self._table.slice(n, CHUNK_ROWS) for n in range(0, len(self._table), CHUNK_ROWS))
-        return _from_record(typed_batches(pieces, options), start)
+        return _table_batches([self._table], options, start)
+
+
+class PartitionsInput(Input):
+    """A Dask data frame."""
+
+    name = "the table"
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def identity(self) -> str:
+        return _hash_object(self._frame)
+
+    def batches(self, options: Options, start: int, executor: Executor) -> Iterator[Batch]:
+        return _table_batches(
+            map(objects.as_table, objects.partitions(self._frame)), options, start
+        )
+
+
+def _table_batches(tables: Iterable[pa.Table], options: Options, start: int) -> Iterator[Batch]:
+    pieces = (one.slice(n, CHUNK_ROWS) for one in tables for n in range(0, len(one), CHUNK_ROWS))
+    return _from_record(typed_batches(pieces, options), start)
+
+
+class ArrayInput(Input):
+    """An array that is to be transposed, or that holds packed bits."""
+
+    name = "the array"
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def identity(self) -> str:
+        return _hash_object(self._array)
+
+    def batches(self, options: Options, start: int, executor: Executor) -> Iterator[Batch]:
+        return _from_record(array_batches({"array": self._array}, options), start)
 
 
 class RowsInput(Input):
@@ -90,18 +127,16 @@ class RowsInput(Input):
         spans = [(n, min(n + step, len(rows))) for n in range(start, len(rows), step)]
         read = map if rows.in_memory else executor.map
         parts = (rows.part(*span) for span in spans)
-        for span, block in zip(spans, read(_read_whole, parts), strict=True):
+        for span, block in zip(spans, read(RowSource.read_all, parts), strict=True):
             batch = Batch(rows.features or kind, block)
             if isinstance(rows, Dataset):
                 batch.ids, batch.smiles = _text(rows.ids, span), _text(rows.smiles, span)
                 if batch.ids is None and rows.summary["rejected"]:  # record numbers, with gaps
                     batch.ids = as_text(rows.ids.arrow(*span))
                 batch.columns = {name: _text(one, span) for name, one in rows.columns.items()}
+                if rows.structures:
+                    batch.changed, batch.digests = (one.read(*span) for one in rows.structures)
             yield batch
-
-
-def _read_whole(rows: RowSource) -> Block:
-    return rows.read(0, len(rows))
 
 
 def _text(column: Any, span: tuple[int, int]) -> pa.Array | None:
@@ -113,15 +148,6 @@ def _from_record(batches: Iterator[Batch], start: int) -> Iterator[Batch]:
         if start < len(batch):
             yield batch.take(slice(start, None)) if start else batch
         start = max(0, start - len(batch))
-
-
-def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Read the next batch while the caller handles this one."""
-    with ThreadPoolExecutor(1, "salsa-dr-reader") as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
 
 
 def _hash_object(value: Any) -> str:
@@ -139,8 +165,10 @@ def as_paths(data: Any) -> list[Any] | None:
         return [data]
     if not (isinstance(data, list | tuple) and data):
         return None
+    if any(isinstance(one, Dataset) for one in data[:8]):
+        return [one.path if isinstance(one, Dataset) else one for one in data]
     first = data[0]
-    if isinstance(first, str) and not smiles_atoms(first):
+    if isinstance(first, str) and not any(smiles_atoms(str(one).strip()) for one in data[:8]):
         named = re.search(r"\.[A-Za-z]\w+$|://", first) or os.path.exists(first)
         return list(data) if named else None
     return list(data) if isinstance(first, os.PathLike) else None
@@ -153,8 +181,26 @@ def inputs_of(data: Any, options: Options) -> list[Input]:
         return [one for file in files for one in _inputs_at(file, options)]
     if isinstance(data, list | tuple) and not data:
         raise InputError("There is no input. Give at least one file.")
-    table = objects.as_table(data)
-    return [RowsInput(objects.as_rows(data)) if table is None else TableInput(table)]
+    data = objects.tidied(data)
+    if (table := objects.as_table(data)) is not None:
+        return [TableInput(table)]
+    if objects.column_names(data):
+        return [PartitionsInput(data)]
+    if (options.transpose or options.n_bits) and hasattr(data, "dtype"):
+        return [ArrayInput(data)]
+    return [_as_they_are(objects.as_rows(data), options)]
+
+
+def _as_they_are(rows: RowSource, options: Options) -> Input:
+    """Return rows as an input, refusing the options that would have no effect on them."""
+    source = RowsInput(rows)
+    for name in ("columns", "label_columns", "id_column", "transpose"):
+        if getattr(options, name):
+            raise InputError(
+                f"--{name.replace('_', '-')} has nothing to act on in {source.name}, whose columns "
+                "are all features. Leave it out, or give a table with named columns."
+            )
+    return source
 
 
 def _inputs_at(path: str, options: Options) -> list[Input]:
@@ -165,7 +211,7 @@ def _inputs_at(path: str, options: Options) -> list[Input]:
         return [FileInput(path)]
     as_stored = not (options.transpose or options.n_bits) and listing.is_zarr_array(path)
     if as_stored or stores.store_kind(path) or not listing.is_zarr(path):
-        return [RowsInput(open_dataset(path))]
+        return [_as_they_are(open_dataset(path), options)]
     return [FileInput(path, suffix=".zarr")]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from salsa_dr.storage import listing, stores
+from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
 from salsa_dr.storage.kinds import describe_kind, numbers_kind
 from salsa_dr.storage.paths import PathLike
@@ -89,6 +89,15 @@ class Dataset(Records, RowSource):
             column = ChunkedArray(f"{self.path}/rejections/{name}")
             frame[name] = column.read(0, len(frame)).to_pylist() if len(frame) else []
         return frame
+
+    @cached_property
+    def structures(self) -> tuple[ChunkedArray, ChunkedArray] | None:
+        """Whether each row's parent differs, and its structure's hash, if every row has them."""
+        changed, digests = (
+            ChunkedArray(f"{self.path}/structures/{n}") for n in ("changed", "digest")
+        )
+        whole = paths.exists(f"{digests.path}/zarr.json") and digests.shape[0] == len(self)
+        return (changed, digests) if whole else None
 
     @cached_property
     def _skipped(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import glob
 import hashlib
 import json
 import os
+import posixpath
 import re
 import zipfile
 from typing import Any
@@ -41,10 +42,17 @@ def expand(path: PathLike) -> list[str]:
         found = [f"{whole}/{n}" for n in paths.list_files(whole) if not _SIDE_FILES.search(n)]
     else:
         matches = filesystem.glob(name) if glob.has_magic(name) else []
-        found = [paths.absolute(filesystem.unstrip_protocol(match)) for match in sorted(matches)]
+        data = [match for match in matches if not _SIDE_FILES.search(posixpath.basename(match))]
+        found = [paths.absolute(filesystem.unstrip_protocol(match)) for match in data or matches]
     if not found:
         raise InputError(f"{os.fspath(path)} does not exist, or holds no files. Check the path.")
-    return found
+    return sorted(found, key=_in_counting_order)
+
+
+def _in_counting_order(name: str) -> tuple[list[Any], str]:
+    """Sort part.2 before part.10."""
+    pieces = re.split(r"(\d+)", name)
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], name
 
 
 def zip_members(path: str) -> list[str]:
@@ -55,7 +63,10 @@ def zip_members(path: str) -> list[str]:
             names = archive.namelist()
     except zipfile.BadZipFile:
         raise InputError(f"{path} is truncated, or is no zip archive. Download it again.") from None
-    return [name for name in names if not name.endswith("/") and not _SIDE_FILES.search(name)]
+    members = [name for name in names if not name.endswith("/") and not _SIDE_FILES.search(name)]
+    if not members:
+        raise InputError(f"{path} holds no data files. Is it the right archive?")
+    return members
 
 
 def stamp(path: str) -> str:

@@ -111,6 +111,8 @@ def test_a_label_without_a_heading_is_set_aside_and_reported(ingest):
         ("reactant_smiles,product_smiles\nCCO,CC=O\n", "could be.*--smiles-column"),
         ("smiles,assay id,batch id\nCCO,1,2\nCCN,1,3\n", "could be.*--id-column"),
         ("who,where\nAda,London\nAlan,Wilmslow\n", "neither structures nor features"),
+        ('id,smiles,note\n1,CCO,"a\n2,CCN,b\n3,CCC,c\n', "left open, and takes in the next 2"),
+        ('id\tnote\tsmiles\n1\t"a\tCCO\n2\tb"\tCCN\n3\tc\tCCC\n', "left open"),
         ("smiles,id\n", "no records"),
         ("", "no records"),
         ("smiles,name\nCCO,caf\xe9\n".encode("cp1252"), "not UTF-8.*--encoding"),

@@ -104,7 +104,7 @@ def array_batches(arrays: Mapping[str, Any], options: Options) -> Iterator[Batch
     name = _choose_array(arrays, options)
     table = arrays[name]
     if options.transpose:
-        table = table.T if sparse.issparse(table) else table[:].T
+        table = table.T if sparse.issparse(table) else np.asarray(table[:]).T
     if sparse.issparse(table):
         table = sparse.csr_array(table)
     n_rows, width = table.shape
@@ -120,10 +120,12 @@ def array_batches(arrays: Mapping[str, Any], options: Options) -> Iterator[Batch
     row_bytes = 1 + (8 * table.nnz // max(1, n_rows) if sparse.issparse(table) else 8 * width)
     step = max(1, _BATCH_BYTES // row_bytes)
     if chunks := getattr(table, "chunks", None):
-        step = -(-step // chunks[0]) * chunks[0]
+        size = int(np.max(chunks[0]))  # Dask lists the size of each
+        step = -(-step // size) * size
     n_bits = None
     for start in range(0, n_rows, step):
         rows: Block = table[start : start + step]
+        rows = rows if sparse.issparse(rows) else np.asarray(rows)
         if start == 0 and isinstance(rows, np.ndarray):
             n_bits = _packed_bits(name, rows, options)
         kind = kinds.bits_kind("bits", n_bits) if n_bits else kinds.numbers_kind(width)

@@ -1,16 +1,22 @@
 """The cells of CSV and TSV files, once their delimiter and heading are known."""
 
 from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import text_bytes
+from salsa_dr.storage.readers.ahead import ahead
 from salsa_dr.storage.readers.files import LONG_LINE, MAX_LINE, open_bytes
 from salsa_dr.storage.readers.headers import Heading
 
-_BLOCK = 2**22
+_BLOCK = 2**23
 
 
 def read_cells(
@@ -39,16 +45,14 @@ def _clean_numbers(
 
     Returns the bytes and the lines that were read. Small files never pay for importing it.
     """
-    offset = lines = 0
-    above = b"".join(file.readline(MAX_LINE) for _ in range(skipped))
-    while len(block := file.read(_BLOCK)) == _BLOCK:
+    numeric = set(numbers)
+
+    def parse(block: bytes) -> pa.Table | None:
         import polars as pl
 
-        block += file.readline(MAX_LINE)
         quote = '"' if b'"' in block else None
         if not block.endswith(b"\n") or (quote and block.count(b'"') % 2):
-            break
-        numeric = set(numbers)
+            return None
         types = [pl.Float64 if name in numeric else pl.String for name in heading.names]
         schema = {f"column_{n + 1}": kind for n, kind in enumerate(types)}
         try:
@@ -56,13 +60,27 @@ def _clean_numbers(
                 block, has_header=False, separator=delimiter, schema=schema, quote_char=quote
             )
         except pl.exceptions.PolarsError:
-            break
+            return None
         columns = frame.to_arrow().columns
         table = heading.table(columns)
-        if columns[-1].null_count or any(table[name].null_count for name in numbers):
-            break  # a short line, a blank one or a missing number: Polars does not say which
-        yield table
-        offset, lines = (offset or len(above)) + len(block), (lines or skipped) + len(table)
+        # A null is a short line, a blank one or a missing number: Polars does not say which.
+        whole = not (columns[-1].null_count or any(table[name].null_count for name in numbers))
+        return table if whole else None
+
+    def begun() -> Iterator[tuple[int, Future[pa.Table | None]]]:
+        while len(block := file.read(_BLOCK)) == _BLOCK:
+            block += file.readline(MAX_LINE)
+            yield len(block), parsers.submit(parse, block)
+
+    offset = lines = 0
+    above = b"".join(file.readline(MAX_LINE) for _ in range(skipped))
+    # Part of each parse is serial, and a second parse fills the cores meanwhile.
+    with ThreadPoolExecutor(2, "salsa-dr-parser") as parsers, closing(ahead(begun())) as blocks:
+        for size, parsed in blocks:
+            if (table := parsed.result()) is None:
+                break
+            yield table
+            offset, lines = (offset or len(above)) + size, (lines or skipped) + len(table)
     return offset, lines
 
 
@@ -97,6 +115,7 @@ def _any_cells(
     try:
         with csv.open_csv(file, reading, parsing, converting) as reader:
             for cells in reader:
+                _require_closed_quotes(cells, delimiter)
                 yield heading.table(cells.columns)
     except pa.ArrowInvalid as error:
         if "Empty CSV file" in str(error):
@@ -113,3 +132,20 @@ def _any_cells(
             f"{row.expected_columns}: {row.text[:60]!r}. Is the file truncated, or is a "
             f"{delimiter!r} left unquoted?"
         ) from None
+
+
+def _require_closed_quotes(cells: pa.RecordBatch, delimiter: str) -> None:
+    """Refuse a cell that holds whole lines of the table, which a stray quotation mark took in."""
+    gaps = cells.num_columns - 1
+    for column in cells.columns:
+        if ord("\n") not in np.frombuffer(text_bytes(column), np.uint8):
+            continue
+        for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
+            n_lines = len(cell.strip().splitlines()) - 1
+            # In a narrow table, prose has as many commas by chance. It does not end in a line end.
+            telling = gaps > 2 or delimiter == "\t" or cell.endswith("\n")
+            if telling and n_lines > 0 and cell.count(delimiter) == n_lines * gaps:
+                raise InputError(
+                    f"a quotation mark before {cell[:40]!r} is left open, and takes in the next "
+                    f"{n_lines:,} line(s). Close it or remove it."
+                )

@@ -1,8 +1,10 @@
 """Fingerprints written as text: hexadecimal, PubChem's base64, and strings of 0 and 1."""
 
 import base64
-import binascii
 from collections.abc import Callable
+from functools import cache
+from itertools import product
+from string import hexdigits
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +19,15 @@ Decoded = tuple[Bits, dict[int, str]]
 # Four bytes that give the length, 881, and then 111 bytes of keys.
 PUBCHEM_PATTERN = r"AAADc[Q-Za-f][A-Za-z0-9+/]{148}=="
 _PUBCHEM_LENGTH = np.frombuffer(PUBCHEM_BITS.to_bytes(4), np.uint8)
-_REVERSED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+
+
+@cache
+def _hex_bytes() -> np.ndarray:
+    """The byte, bits reversed, that each pair of characters spells; 256 if they are no digits."""
+    table = np.full(2**16, 256, np.uint16)
+    for high, low in product(hexdigits, repeat=2):
+        table[ord(high) | ord(low) << 8] = int(f"{int(high + low, 16):08b}"[::-1], 2)
+    return table
 
 
 def from_hex(cells: pa.Array, n_bits: int) -> Decoded:
@@ -25,7 +35,10 @@ def from_hex(cells: pa.Array, n_bits: int) -> Decoded:
     width = 2 * -(-n_bits // 8)
 
     def decode(text: np.ndarray) -> np.ndarray:
-        return np.frombuffer(binascii.unhexlify(text.data).translate(_REVERSED), np.uint8)
+        values = _hex_bytes().take(text.view("<u2"), mode="wrap")  # unlike binascii, frees the GIL
+        if values.max() > 255:
+            raise ValueError
+        return values.astype(np.uint8)
 
     why = f"not {width} hexadecimal digits"
     bits, rejected = _decode(cells, n_bits, width, decode, "[0-9a-fA-F]+", why)

@@ -12,6 +12,7 @@ from salsa_dr.storage.readers.options import Options
 _READERS = {
     (".sdf", ".sd", ".mol"): ("sdf", "read"),
     (".fps",): ("fps", "read"),
+    (".ts",): ("series", "read"),
     (".parquet", ".pq"): ("parquet", "read"),
     (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"): ("excel", "read"),
     (".npy",): ("arrays", "read_npy"),

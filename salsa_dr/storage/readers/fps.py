@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator
 
+import pyarrow as pa
+
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import text_bytes
-from salsa_dr.storage.kinds import bits_kind
+from salsa_dr.storage.kinds import Kind, bits_kind
+from salsa_dr.storage.readers.ahead import ahead
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.encoded import from_hex
-from salsa_dr.storage.readers.files import text_blocks
+from salsa_dr.storage.readers.files import MAX_LINE, text_blocks
 from salsa_dr.storage.readers.lines import split_lines
 from salsa_dr.storage.readers.options import Options
 
@@ -17,8 +20,15 @@ _HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*")
 
 def read(path: str, options: Options) -> Iterator[Batch]:
     """Yield the fingerprints of an .fps file."""
+    for kind, (digits, ids, extra) in ahead(_cells(path, options)):
+        bits, rejected = from_hex(digits, kind["n_features"])
+        columns = {"extra": extra} if len(text_bytes(extra)) else {}
+        yield Batch(kind, bits, ids=ids, columns=columns, rejected=rejected)
+
+
+def _cells(path: str, options: Options) -> Iterator[tuple[Kind, list[pa.Array]]]:
     kind, delimiter = None, "\t"
-    for block in text_blocks(path, options.encoding):
+    for block in text_blocks(path, options.encoding, MAX_LINE):
         if kind is None:
             header = _HEADER.match(block)[0]  # type: ignore[index]
             if not (block := block[len(header) :]).strip():
@@ -29,11 +39,9 @@ def read(path: str, options: Options) -> Iterator[Batch]:
             if "type" in about:
                 kind = bits_kind("fps", n_bits, type=about["type"])
             delimiter = "\t" if "\t" in block else " "
-        digits, ids, extra = split_lines(block, delimiter, 3)
-        if not len(digits):
+        _, ids, _ = cells = split_lines(block, delimiter, 3)
+        if not len(ids):
             continue
-        bits, rejected = from_hex(digits, kind["n_features"])
         if not block.endswith("\n") and not ids[-1].as_py():
             raise InputError("the file is truncated: its last line stops before the id.")
-        columns = {"extra": extra} if len(text_bytes(extra)) else {}
-        yield Batch(kind, bits, ids=ids, columns=columns, rejected=rejected)
+        yield kind, cells

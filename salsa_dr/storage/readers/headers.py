@@ -129,6 +129,8 @@ def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) ->
         return True
     if molecules:
         return False
+    if (expected := (options.like or {}).get("columns")) and set(expected) <= set(top):
+        return True
     counting = [str(n) for n in range(len(top))]
     if top in (counting, ["", *counting[:-1]]) and len(top) > 2:  # as pandas numbers its columns
         return True
@@ -150,9 +152,20 @@ def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) ->
             f"its first row has {words[0]!r} among numbers, so it could be a header or data. "
             "Give --header or --no-header."
         )
+    if not words and _is_an_axis(top) and len(below) > 2 and not any(map(_is_an_axis, below)):
+        raise InputError(
+            "its first row, unlike the next ones, runs in order like wavelengths or times, so it "
+            "could be a header or data. Give --header or --no-header."
+        )
     if over_numbers:
         return bool(words)
     return not any(_is_data(cell) or len(cell) > 60 for cell in top)
+
+
+def _is_an_axis(row: Row) -> bool:
+    values = [float(cell.replace(",", ".")) for cell in row[1:] if NUMBER.fullmatch(cell)]
+    ordered = sorted(set(values))
+    return len(values) >= 9 and values in (ordered, ordered[::-1])
 
 
 def _distinct(names: list[str]) -> list[str]:

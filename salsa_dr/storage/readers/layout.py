@@ -1,6 +1,8 @@
 """Which column of a table holds the structures, the ids, the fingerprints or the features."""
 
+import math
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -39,7 +41,10 @@ class Layout:
 
 
 class Sample:
-    """The first rows of a table. Without a header, columns are named "1", "2" and so on."""
+    """The first rows of a table. Without a header, columns are named "1", "2" and so on.
+
+    `index` names the columns that were a pandas frame's index.
+    """
 
     def __init__(self, table: pa.Table, named: bool = True, typed: bool = False) -> None:
         if table.num_columns > MAX_COLUMNS:
@@ -50,6 +55,8 @@ class Sample:
         self.names: list[str] = table.column_names
         self.columns = dict(zip(self.names, table.slice(0, SAMPLE_ROWS).columns, strict=True))
         self.named, self.typed = named, typed
+        levels = (table.schema.pandas_metadata or {}).get("index_columns", ())
+        self.index = [name for name in self.names if name in levels]
         self._cells: dict[str, list[str]] = {}
 
     def cells(self, name: str) -> list[str]:
@@ -58,6 +65,16 @@ class Sample:
             text = map(str.strip, cells.as_text(self.columns[name]).to_pylist())
             self._cells[name] = [cell for cell in text if cell not in cells.MISSING]
         return self._cells[name]
+
+    def whole_numbers(self, name: str) -> list[int] | None:
+        """Return a column's values if all are whole, however they are spelt."""
+        values = []
+        for cell in self.cells(name):
+            number = float(cell.replace(",", ".")) if cells.NUMBER.fullmatch(cell) else math.nan
+            if not number.is_integer():
+                return None
+            values.append(int(number))
+        return values
 
     def mostly(self, name: str, pattern: str | re.Pattern[str]) -> bool:
         first = self.cells(name)[:32]
@@ -81,6 +98,8 @@ class Sample:
 
 def choose_layout(sample: Sample, options: Options, with_ids: bool = True) -> Layout:
     """Give each column its role: as the options say, or where it is obvious."""
+    if options.transpose:
+        raise InputError("--transpose turns only arrays. Give the table a row for each sample.")
     like = options.like or {}
     numbers = options.columns or (like.get("kind") == "numbers" and not options.fingerprint)
     layout = None
@@ -90,9 +109,10 @@ def choose_layout(sample: Sample, options: Options, with_ids: bool = True) -> La
         layout = Layout(options.computed_kind())
     if not numbers and not layout:
         layout = ready_made_layout(sample, options)
-    taken = {smiles, layout and layout.fingerprint, *(options.columns or like.get("columns") or ())}
+    known = [] if layout else _known_features(sample, options)
+    taken = {smiles, layout and layout.fingerprint, *known}
     id_column = _find_id(sample, options, taken, bool(layout)) if with_ids else None
-    layout = layout or _numeric_layout(sample, options, id_column)
+    layout = layout or _numeric_layout(sample, options, id_column, known)
     layout.id, layout.smiles = id_column, smiles
     return layout
 
@@ -127,7 +147,17 @@ def _find_smiles(sample: Sample, options: Options) -> str | None:
 def _find_id(sample: Sample, options: Options, taken: set, molecules: bool) -> str | None:
     if name := named_id(sample, options):
         return name
-    free = [name for name in sample.names if name not in taken]
+    index = [name for name in sample.index if name not in taken]
+    index = index if len(index) == 1 else []
+    if index and (index[0] in sample.text or not naming.is_row_counter(index[0])):
+        return index[0]
+    free = [name for name in sample.names if name not in taken and name not in index]
+    name = _id_among(sample, free, molecules, spare=len(free) > 1 or any(taken))
+    return name or next((one for one in index if one != naming.DASK_INDEX), None)
+
+
+def _id_among(sample: Sample, free: list[str], molecules: bool, spare: bool) -> str | None:
+    """Choose among the `free` columns. `spare` says that the features do not need the first."""
     if not free or (molecules and not sample.named):
         return next(filter(sample.cells, free), None)
     first = sample.cells(free[0])
@@ -137,11 +167,12 @@ def _find_id(sample: Sample, options: Options, taken: set, molecules: bool) -> s
         return free[0]
     name = naming.only(candidates, "the id column", "--id-column")
     name = name or naming.preferred(free, naming.TITLE_NAMES)
-    if name is None and distinct and free[0] == sample.names[0]:
-        is_name = free[0] in sample.text and not _decorated_number(sample, free[0])
-        is_name = is_name or (not sample.named and _counts_up(first))
-        return free[0] if is_name and len(free) > 1 - molecules else None
-    return name
+    if name or not (distinct and spare and free[0] == sample.names[0]):
+        return name
+    if free[0] in sample.text:
+        return None if _decorated_number(sample, free[0]) else free[0]
+    role = None if molecules else _apparent_roles(sample, [*sample.numeric]).get(free[0])
+    return free[0] if role == "counter" or (role == "id" and not sample.named) else None
 
 
 def ready_made_layout(sample: Sample, options: Options) -> Layout | None:
@@ -172,20 +203,29 @@ def ready_made_layout(sample: Sample, options: Options) -> Layout | None:
     return Layout(kinds.bits_kind("bits", length - unused), fingerprint=name, unused_bits=unused)
 
 
-def _numeric_layout(sample: Sample, options: Options, id_column: str | None) -> Layout:
+def _known_features(sample: Sample, options: Options) -> list[str]:
+    """Return the feature columns, if the options or an earlier table's features name them."""
     like = options.like or {}
-    notes: list[str] = []
     if options.columns:
         features = [naming.find(name, sample.names, "--columns") for name in options.columns]
     elif like.get("columns") and sample.named:
         features = [naming.find(name, sample.names, "a feature") for name in like["columns"]]
-        return Layout(kinds.numbers_kind(len(features), like["columns"]), features=features)
-    elif not sample.named and like.get("table_width") == len(sample.names):
-        features = like["positions"]
     else:
-        features, notes = _choose_features(sample, options, id_column)
+        same_width = not sample.named and like.get("table_width") == len(sample.names)
+        return list(like["positions"]) if same_width else []
+    for name, count in Counter(features).most_common(1):
+        if count > 1:
+            raise InputError(f"column {name!r} would stand for two features. Give each its own.")
+    return features
+
+
+def _numeric_layout(
+    sample: Sample, options: Options, id_column: str | None, known: list[str]
+) -> Layout:
+    features, notes = (known, []) if known else _choose_features(sample, options, id_column)
     if sample.named:
-        kind = kinds.numbers_kind(len(features), features)
+        as_before = known and not options.columns and (options.like or {})["columns"]
+        kind = kinds.numbers_kind(len(features), as_before or features)
     else:
         kind = kinds.numbers_kind(len(features), positions=features, table_width=len(sample.names))
     return Layout(kind, features=features, notes=notes)
@@ -196,6 +236,7 @@ def _choose_features(
 ) -> tuple[list[str], list[str]]:
     labels = {naming.find(n, sample.names, "--label-columns") for n in options.label_columns or ()}
     labels |= {name for name in sample.names if naming.is_label(name, sample.names)}
+    labels |= set(sample.index)
     features = [name for name in sample.numeric if name != id_column and name not in labels]
     for name in sample.text:
         if name != id_column and name not in labels and (cell := _decorated_number(sample, name)):
@@ -211,11 +252,12 @@ def _choose_features(
             "Name them with --smiles-column, --fingerprint-column or --columns."
         )
     notes = []
-    for name in [] if options.label_columns else _suspected_labels(sample, features):
-        if sample.named:
+    settled = options.label_columns or len(features) == (options.like or {}).get("n_features")
+    for name, role in {} if settled else _apparent_roles(sample, features).items():
+        if sample.named and role != "counter":
             notes.append(
-                f"Column {name!r} is used as a feature, though it looks like an id or a label; "
-                "--label-columns sets it aside."
+                f"Column {name!r} is used as a feature, though it looks like an id or a label. "
+                "If it is one, drop it or name it with --label-columns."
             )
         else:
             features.remove(name)
@@ -235,23 +277,35 @@ def _decorated_number(sample: Sample, name: str) -> str | None:
     )  # codes and dates are labels
 
 
-def _suspected_labels(sample: Sample, features: list[str]) -> list[str]:
-    """Return the first and last columns if they count, or classify, among measured values."""
+def _apparent_roles(sample: Sample, numeric: list[str]) -> dict[str, str]:
+    """Say whether the first and last columns look like a "counter", an "id" or a "label".
 
-    def whole(name: str) -> bool:
-        return all(re.fullmatch(r"-?\d+([.,]0*)?(e\+?0+)?", cell) for cell in sample.cells(name))
+    Whole numbers look so beside measured values, and beside bits if they are not bits themselves.
+    """
+    middle = [sample.whole_numbers(name) for name in numeric[1:-1][:: max(1, len(numeric) // 32)]]
+    measured = 2 * sum(values is None for values in middle) > len(middle)
+    bits = len(middle) >= 8 and all(values and set(values) <= {0, 1} for values in middle)
 
-    def suspect(name: str) -> bool:
-        values = sample.cells(name)
-        classes = len(set(values)) <= len(values) // 2 and whole(name) and measured
-        return classes or _counts_up(values)
+    def role(name: str) -> str | None:
+        if not (values := sample.whole_numbers(name)) or (sample.named and not middle):
+            return None
+        distinct = set(values)
+        if len(values) >= 5 and all(b - a == 1 for a, b in pairwise(values)):
+            return "counter"
+        if not (measured or (bits and not distinct <= {0, 1})):
+            return None
+        if len(distinct) == len(values) >= 20 and name == numeric[0]:
+            return "id"
+        return "label" if bits or len(distinct) <= len(values) // 2 else None
 
-    middle = features[1:-1][:: max(1, len(features) // 32)]
-    measured = 2 * sum(map(whole, middle)) < len(middle)
-    return [name for name in (features[0], features[-1]) if suspect(name)] if middle else []
-
-
-def _counts_up(values: list[str]) -> bool:
-    if len(values) < 5 or not all(value.isdecimal() for value in values):
-        return False
-    return all(int(b) - int(a) == 1 for a, b in pairwise(values))
+    ends = (numeric[0], numeric[-1]) if len(numeric) > 1 else ()
+    roles = {name: found for name in ends if (found := role(name))}
+    if [*roles.values()] == [
+        "label",
+        "label",
+    ]:  # an image's corner is like the pixel beside it
+        for end, beside in ((numeric[-1], numeric[-2]), (numeric[0], numeric[1])):
+            pairs = list(zip(sample.cells(end), sample.cells(beside), strict=False))
+            if 4 * sum(a == b for a, b in pairs) > 3 * len(pairs):
+                return {name: "label" for name in ends if name != end}
+    return roles

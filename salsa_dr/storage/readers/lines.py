@@ -16,13 +16,13 @@ def cut_out(text: bytes | memoryview, starts: np.ndarray, stops: np.ndarray) -> 
 def split_lines(block: str, delimiter: str, width: int) -> list[pa.Array]:
     """Cut each line into `width` trimmed cells, passing over blank lines and "#" comments.
 
-    A space as `delimiter` stands for any run of white space. A short line ends in empty cells,
+    `delimiter` is a tab, or a space for any run of white space. A short line ends in empty cells,
     and the last cell of a long one holds all the rest.
     """
     text = block.encode() if block.endswith("\n") else f"{block}\n".encode()
     data = np.frombuffer(text, np.uint8)
-    gaps = data <= ord(" ") if delimiter == " " else (data == ord(delimiter)) | (data == ord("\n"))
-    stops = np.flatnonzero(gaps)
+    stops = np.flatnonzero(data <= max(ord(delimiter), ord("\n")))  # with the line ends
+    stops = stops if delimiter == " " else stops[data[stops] >= ord("\t")]
     starts = np.append(0, stops[:-1] + 1)
     ends_line = data[stops] == ord("\n")
     lines = np.cumsum(ends_line) - ends_line

@@ -16,6 +16,7 @@ ID_NAMES = """id cid compoundcid pubchemcid pubchemcompoundcid moleculechemblid 
     pubchemsid pubchemsubstanceid""".split()  # noqa: SIM905
 TITLE_NAMES = """name title compound molecule compoundname moleculename sample index idx indexlevel0
     unnamed0 row rownames num no nr""".split()  # noqa: SIM905
+DASK_INDEX = "__null_dask_index__"  # starts again in each partition
 STRUCTURE_NAMES = ("mol", "molecule", "structure", "compound")
 _LABEL_WORDS = {"label", "labels", "class", "classes", "target", "category", "cluster", "species"}
 _LABEL_NAMES = {"group", "outcome", "split", "fold", "activity", "active", "digit", "type"}
@@ -35,6 +36,11 @@ def _words(name: str) -> list[str]:
 
 def is_id(name: str) -> bool:
     return key(name) in ID_NAMES or bool({"id", "ids", "cid"} & set(_words(name)))
+
+
+def is_row_counter(name: str) -> bool:
+    """Whether the name is one that a frame's index gets when it has none."""
+    return name in ("index", "__index_level_0__", DASK_INDEX)
 
 
 def is_label(name: str, names: Sequence[str]) -> bool:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 
 import pyarrow as pa
 from pyarrow import parquet
 
+from salsa_dr.storage.readers.ahead import ahead
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.files import open_bytes, suffix_of
 from salsa_dr.storage.readers.options import Options
@@ -18,5 +20,6 @@ def read(path: str, options: Options) -> Iterator[Batch]:
         plain = os.path.isfile(path) and path.endswith(suffix_of(path))
         source = parquet.ParquetFile(path if plain else file, buffer_size=2**16, pre_buffer=False)
         size = 16_384 if source.metadata.num_columns <= 256 else 2048
-        batches = source.iter_batches(size)
-        yield from typed_batches((pa.Table.from_batches([one]) for one in batches), options)
+        batches = source.iter_batches(size, use_threads=False)
+        with closing(ahead(pa.Table.from_batches([one]) for one in batches)) as tables:
+            yield from typed_batches(tables, options)

@@ -15,7 +15,8 @@ log = logging.getLogger(__name__)
 
 _OPENING = 0.3  # of the data's spread: a sheet that starts collapsed folds as it grows
 _HOT_ALPHA = 1.0  # a stiffer sheet unfolds more smoothly, so the prior is at least this above T = 1
-_HOT_TOL = 5.0  # times `tol`
+# Times `tol`, above T = 1. Adaptive cooling stops at few temperatures, and lingers at each.
+_FIXED_TOL, _ADAPTIVE_TOL = 2.0, 0.4
 _POWER_ITERATIONS = 2
 _COLLAPSE_PASSES = 20
 
@@ -108,7 +109,8 @@ def anneal(
     opened along that transition's unstable directions, so the result hardly depends on it.
     """
     hot_problem = replace(problem, alpha=max(problem.alpha, _HOT_ALPHA))
-    hot_settler = replace(settler, tol=_HOT_TOL * settler.tol)
+    looseness = _ADAPTIVE_TOL if cooling.needs_transitions else _FIXED_TOL
+    hot_settler = replace(settler, tol=looseness * settler.tol)
     run = Run(plane(problem.grid, spectrum.mean, _OPENING * spectrum.spans, spectrum.variance))
     if start is not None:
         melter = replace(hot_settler, max_iter=min(settler.max_iter, _COLLAPSE_PASSES))

@@ -3,12 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from salsa_dr import progress
 from salsa_dr.solvers.gtm_steps import Problem
 from salsa_dr.solvers.sheet import Sheet
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
+_STRETCH = 1.3  # EM's steps are too short; beyond 4/3, momentum makes longer ones unstable
 _LONG_PASS_ROWS = 2_000_000  # such a pass reports its own progress
 
 
@@ -21,11 +24,13 @@ class Settling:
     ----------
     sheet : the last M-step's result, whose free energy is at most `free_energy`
     trial : where the next pass starts, which is `sheet` carried further by momentum
+    stretched : the weights at the end of the last step, made `_STRETCH` times as long
     run : the steps since momentum was last dropped
     """
 
     sheet: Sheet
     trial: Sheet
+    stretched: np.ndarray | None = None
     free_energy: float = math.inf
     run: int = 0
     passes: int = 0
@@ -61,12 +66,13 @@ class Settler:
         else:
             step = problem.em_step(state.trial, temperature)
         fall, passes = state.free_energy - step.free_energy, state.passes + 1
-        if fall < 0 and state.run > 1:
-            return replace(state, trial=state.sheet, run=0, passes=passes)
+        if fall < 0 and state.run:
+            return replace(state, trial=state.sheet, stretched=None, run=0, passes=passes)
         if long and passes == 1:  # too dear to repeat just to learn that it changed nothing
             fall = 2 * problem.gain(state.trial, step)
-        trial, run = step.sheet, state.run + 1
-        if run > 1:
-            onward = (run - 1) / (run + 2) * (trial.weights - state.sheet.weights)
-            trial = Sheet(trial.weights + onward, trial.variance)
-        return Settling(step.sheet, trial, step.free_energy, run, passes, abs(fall) < least)
+        stretched = state.trial.weights + _STRETCH * (step.sheet.weights - state.trial.weights)
+        weights, run = stretched, state.run + 1
+        if state.stretched is not None:
+            weights = stretched + (run - 1) / run * (stretched - state.stretched)
+        trial, converged = Sheet(weights, step.sheet.variance), abs(fall) < least
+        return Settling(step.sheet, trial, stretched, step.free_energy, run, passes, converged)

@@ -23,8 +23,7 @@ from salsa_dr.storage.samples import Sample
 _ROWS_PER_NODE = 20
 _FEWEST_SAMPLED = 20_000
 _GROWTH = 8
-# A polishing pass must gain this many times `tol`, and more in proportion to its rows beyond these.
-_POLISH_TOL, _POLISH_ROWS = 10.0, 2_500_000
+_DEAR_ROWS = 500_000  # a pass over more must gain more than `tol`, by the root of its rows
 _LEAST_ALPHA = 1e-6  # keeps the M-step solvable where nodes are empty
 
 
@@ -131,7 +130,7 @@ class GTMFit:
             self._problem(rows, moments) as problem,
             progress.task("Polishing", unit="passes") as task,
         ):
-            tol = _POLISH_TOL * settings.tol * max(1, size / _POLISH_ROWS)
+            tol = settings.tol * math.sqrt(max(1, size / _DEAR_ROWS))
             settler = Settler(tol, settings.max_iter, self.checkpoint, task)
             return run.then("polish", settler.settle(problem, run.sheet, 1.0), problem)
 

@@ -163,6 +163,7 @@ def cooling(report):
         print(
             f"  {name}:",
             "; ".join("{} {:.1f} s {:.2f} {:.2f}".format(k, *v) for k, v in means.items()),
+            flush=True,
         )
     ours = np.array(results["adaptive"])
     for rate in schedules:

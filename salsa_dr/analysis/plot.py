@@ -19,7 +19,6 @@ from salsa_dr.storage.maps import PIECE_ROWS
 MOST_POINTS = 30_000
 MOST_LABELLED = 60
 _FEWEST_FOR_DENSITY = 2000  # on a map without a grid
-FORMATS = ("png", "svg", "pdf", "jpg")
 _BINS = 400
 _DENSITY = LinearSegmentedColormap.from_list(
     "density", ["white", *colormaps["YlGnBu"](np.linspace(0.06, 1, 9))]
@@ -85,8 +84,7 @@ def save_picture(model: Any, path: str, show: str = "both", color: str | None = 
     """
     from io import BytesIO
 
-    if (suffix := path.rpartition(".")[2].lower()) not in FORMATS:
-        raise InputError(f"Cannot draw {path}. End its name in .{', .'.join(FORMATS)}.")
+    suffix = path.rpartition(".")[2].lower()
     widths, mapped = {"map": [7.0], "both": [7.0, 4.5]}.get(show, [5.0]), show in ("map", "both")
     figure = Figure(figsize=(sum(widths), 6 if mapped else 4), layout="constrained")
     places = figure.add_gridspec(1, len(widths), width_ratios=widths)

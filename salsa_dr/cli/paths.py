@@ -1,4 +1,6 @@
-"""The type of command-line parameters that name inputs."""
+"""Command-line parameters that name inputs and outputs."""
+
+from collections.abc import Callable
 
 import click
 from click.shell_completion import CompletionItem
@@ -20,3 +22,14 @@ class InputPath(click.ParamType):
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> list[CompletionItem]:
         return [CompletionItem(incomplete, type="file")]
+
+
+def ending_in(*suffixes: str) -> Callable[[click.Context, click.Parameter, str], str]:
+    """Return a callback that refuses an output of another format, before a job is queued."""
+
+    def check(ctx: click.Context, param: click.Parameter, path: str) -> str:
+        if not path.lower().rstrip("/").endswith(suffixes):
+            raise click.BadParameter(f"end its name in one of {', '.join(suffixes)}.")
+        return path
+
+    return check

@@ -2,12 +2,19 @@
 
 import click
 
-from salsa_dr.cli.paths import InputPath
+from salsa_dr.cli.paths import InputPath, ending_in
 
 
 @click.command("plot")
 @click.argument("map_path", type=InputPath(), metavar="MAP.zarr")
-@click.option("-o", "--output", required=True, metavar="FILE", help="A .png, .svg, .pdf or .jpg.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FILE",
+    callback=ending_in(".png", ".svg", ".pdf", ".jpg"),
+    help="A .png, .svg, .pdf or .jpg.",
+)
 @click.option(
     "--color",
     metavar="COLUMN",

@@ -6,7 +6,7 @@ import click
 
 from salsa_dr.cli.fit import BYTE_ORDER, reading_of
 from salsa_dr.cli.ingest import reading_options
-from salsa_dr.cli.paths import InputPath
+from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
 
 
@@ -18,6 +18,7 @@ from salsa_dr.cli.running import computing
     "--output",
     required=True,
     metavar="FILE",
+    callback=ending_in(".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet", ".zarr"),
     help="A .csv, .tsv (or .gz), .parquet or .zarr.",
 )
 @click.option(

@@ -146,10 +146,14 @@ def transform_to_file(
     executor: Executor,
 ) -> int:
     """Place rows on a map and write them, a piece at a time. Return how many there were."""
-    suffix = output_suffix(output)
+    suffix = next((one for one in SUFFIXES if output.lower().endswith(one)), ".zarr")
     kind = maps.PLACEMENT if suffix == ".zarr" else "file"
     reading.require_apart(output)
     saving.require_apart(output, map_path)
+    rejections = f"{output}.rejected.csv"
+    fresh = kind == "file" and not overwrite and not paths.exists(f"{output}.partial")
+    if fresh and paths.exists(rejections) and not paths.exists(output):
+        raise InputError(f"{rejections} exists. Add --overwrite to replace it.")
     record, store, like = RunRecord(executor, "transform"), MapStore(map_path), estimator.features_
     unasked = estimator.kept if kind == maps.PLACEMENT else ()
     outputs = ("embedding", *(estimator.details if details else unasked))
@@ -179,18 +183,10 @@ def transform_to_file(
             table = TableFile(f"{stage.scratch}/parts", suffix)
             placing.scatter(executor, placer, features, _TableSink(table, ids), checkpoint)
             table.join(-(-len(source) // PIECE_ROWS), stage.path)
+            paths.remove(rejections)
             if made:
-                _write_rejections(source, f"{output[: -len(suffix)]}.rejected.csv")
+                _write_rejections(source, rejections)
     return len(source)
-
-
-def output_suffix(output: str) -> str:
-    for suffix in (*SUFFIXES, ".zarr"):
-        if output.lower().rstrip("/").endswith(suffix):
-            return suffix
-    raise InputError(
-        f"Cannot tell the format of {output}. End it in {', '.join(SUFFIXES)} or .zarr."
-    )
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,12 @@ class GTM(Method):
     converged_ : bool
     grid_size_, basis_size_ : tuple of int
 
+    Notes
+    -----
+    `transform_details` adds each row's "node", its "spread" (the posterior's root mean square
+    distance from its mean), its "log_likelihood", and that likelihood's "percentile" among the
+    training rows, which is near 0 for a row unlike them all.
+
     Examples
     --------
     >>> angles = np.linspace(0, 5, 200)
@@ -120,12 +126,7 @@ class GTM(Method):
         "cooling": declare.choice(
             "The schedule; none is plain EM.", "adaptive", "exponential", "linear", None
         ),
-        "cooling_rate": declare.number(
-            "Higher is slower.  [default: 0.7 if adaptive, else 0.95]",
-            "between 0 and 1",
-            lambda rate: 0 < rate < 1,
-            optional=True,
-        ),
+        "cooling_rate": declare.COOLING_RATE,
         "init": declare.choice("The start.", "pca", "random"),
         "standardize": declare.flag("Scale each column to unit variance."),
         "max_iter": declare.whole("The most passes at each temperature.", 1),
@@ -302,14 +303,6 @@ class GTM(Method):
                 return float(executor.map_reduce(total, loaded)) / len(rows)
 
         return self._on_rows(X, mean)
-
-    def transform_details(self, X: Any) -> dict[str, np.ndarray]:
-        """Return each row's "embedding", "node", "spread", "log_likelihood" and "percentile".
-
-        The spread is the posterior's root mean square distance from its mean, on the map. The
-        percentile ranks the log-likelihood among the training rows': near 0 for an unlike row.
-        """
-        return self._place(X, "embedding", *self.details)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the point of the sheet, in the data's units, at each of the map positions `X`."""

@@ -13,7 +13,7 @@ from salsa_dr.execution.executor import Executor, Loaded
 from salsa_dr.kernels.moments import Moments, block_moments, scatter_product
 from salsa_dr.kernels.tiles import Frame, as_table
 from salsa_dr.solvers.eigen import top_eigenpairs
-from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource, stack
+from salsa_dr.storage.rows import Form, MemorySource, RowSource, stack
 from salsa_dr.storage.samples import Sample
 
 
@@ -47,11 +47,7 @@ def gather_sample(executor: Executor, source: RowSource, size: int, seed: int) -
     sample, step = Sample(source, size, seed), -(-size // (4 * executor.n_workers))
     parts = (sample.part(start, min(start + step, size)) for start in range(0, size, step))
     read = map if source.in_memory else executor.map
-    return MemorySource(stack(list(read(_read_all, parts))), source.features)
-
-
-def _read_all(rows: RowSource) -> Block:
-    return rows.read(0, len(rows))
+    return MemorySource(stack(list(read(RowSource.read_all, parts))), source.features)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def _main(save_seconds, arguments, logs, folder):
     for descriptor, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(f"{logs}/{name}", os.O_WRONLY | os.O_CREAT), descriptor)
     checkpoints.SAVE_SECONDS = ingest.CHECKPOINT_SECONDS = save_seconds
-    reporting._QUIET_SECONDS = 0
+    reporting._QUIET_SECONDS = reporting._LINE_SECONDS = 0
     sys.argv[1:] = arguments
     main()
 
@@ -39,8 +39,8 @@ class Job:
         self.process.start()
 
     def wait_for_passes(self):
-        """Return once the fit is annealing."""
-        while "Annealing" not in Path(self._logs.name, "err").read_text():
+        """Return once the fit has made a few passes."""
+        while "Annealing: 3 passes" not in Path(self._logs.name, "err").read_text():
             assert self.process.is_alive()
             time.sleep(0.002)
 

@@ -58,8 +58,13 @@ def test_transform_writes_a_table_and_lists_rejections(molecules, molecule_map, 
     assert list(table) == ["id", "x", "y"]
     assert table["id"][:3].tolist() == ["m0", "=1+1" if verbatim else "'=1+1", "m2"]
     np.testing.assert_array_equal(table[["x", "y"]].astype("f4"), sd.load(molecule_map).embedding_)
-    assert pd.read_csv("xy.rejected.csv")[["id", "position"]].to_numpy().tolist() == [["broken", 4]]
-    assert sorted(path.name for path in Path().iterdir()) == sorted([name, "xy.rejected.csv"])
+    assert pd.read_csv(f"{name}.rejected.csv")[["id", "position"]].to_numpy().tolist() == [
+        ["broken", 4]
+    ]
+    assert sorted(path.name for path in Path().iterdir()) == [name, f"{name}.rejected.csv"]
+    Path("clean.smi").write_text("CCO a\n")
+    salsa("transform", molecule_map, "clean.smi", "-o", name, "--overwrite")
+    assert not Path(f"{name}.rejected.csv").exists()
 
 
 def test_details_tell_a_molecule_unlike_any_on_the_map(molecule_map):

@@ -193,10 +193,14 @@ class GTM(Method):
             2: (nodes, basis),
             3: (1.3 * nodes ** (2 / 3), 1.1 * basis ** (2 / 3)),
         }[self.n_components]
-        basis_shape = self._per_axis("basis_size", 2 * round(basis / 2) if basis > 3.5 else 3)
+        even = 2 * math.ceil(basis / 2 - 0.3)  # the kernel takes functions in pairs
+        basis_shape = self._per_axis("basis_size", even if basis > 3.5 else 3)
         shape = self._per_axis("grid_size", round(nodes))
         if self.grid_size is None:  # nodes must be dense enough to follow the sheet's bends
-            shape = tuple(max(k, 2 * m) for k, m in zip(shape, basis_shape, strict=True))
+            few = 24 if self.n_components < 3 else 0
+            shape = tuple(
+                max(k, 2 * m, min(3 * m, few)) for k, m in zip(shape, basis_shape, strict=True)
+            )
         elif self.basis_size is None:
             basis_shape = tuple(
                 min(m, max(2, (k + 1) // 2)) for k, m in zip(shape, basis_shape, strict=True)

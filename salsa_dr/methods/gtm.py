@@ -187,13 +187,13 @@ class GTM(Method):
     def _sizes(self, n_rows: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Return the grid's and the basis's shapes. The defaults are 30 and 12 at 20,000 rows."""
         nodes = min(40.0, max(10.0, 30 * (n_rows / 20_000) ** 0.15))
-        basis = min(16.0, 12 * (n_rows / 20_000) ** 0.2)
+        basis = min(16.0, 12 * (n_rows / 20_000) ** 0.17)
         nodes, basis = {
             1: (4 * nodes, 2 * basis),
             2: (nodes, basis),
             3: (1.3 * nodes ** (2 / 3), 1.1 * basis ** (2 / 3)),
         }[self.n_components]
-        even = 2 * math.ceil(basis / 2 - 0.3)  # the kernel takes functions in pairs
+        even = 2 * round(basis / 2)  # the kernel takes functions in pairs
         basis_shape = self._per_axis("basis_size", even if basis > 3.5 else 3)
         shape = self._per_axis("grid_size", round(nodes))
         if self.grid_size is None:  # nodes must be dense enough to follow the sheet's bends

@@ -175,10 +175,10 @@ def test_mistakes_get_one_clear_message(parameters, X, message):
 
 
 @pytest.mark.filterwarnings("ignore:GTM had not converged")
-@pytest.mark.parametrize(("n_rows", "n_bits"), [(400_000, 24), (30_000, 2048)])
+@pytest.mark.parametrize(("n_rows", "n_bits"), [(400_000, 24), (9000, 2048)])
 def test_memory_follows_the_forecast_not_rows_times_nodes(n_rows, n_bits):
     rows = Bits(np.packbits(families(n_rows, n_bits, density=0.03)[0], axis=1), n_bits)
-    gtm = sd.GTM(grid_size=40, basis_size=6, max_iter=1)
+    gtm = sd.GTM(grid_size=40, basis_size=6, max_iter=1, cooling_rate=0.3)
     with sd.using("threads", workers=2):
         gtm.fit(rows[:200])
         tracemalloc.start()

@@ -208,7 +208,7 @@ def test_a_dask_job_is_private_and_replaces_a_lost_worker(slurm, configure, prog
 
 def test_a_fit_survives_being_cancelled_and_requeued(slurm, configure, program, until):
     np.save("rows.npy", np.random.default_rng(0).normal(size=(30_000, 40)))
-    fit = ("fit", "gtm", "rows.npy", "--grid-size=30", "--cooling=none", "--max-iter=14", "-o")
+    fit = ("fit", "gtm", "rows.npy", "--tol=0", "--cooling=none", "--max-iter=14", "-o")
     keys = {"requeue": 1, "python": program(text=PAUSING)}
 
     job, log, _ = slurm.submit(configure(**MPI | keys), "--", *fit, "map.zarr")

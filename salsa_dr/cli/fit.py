@@ -22,6 +22,20 @@ BYTE_ORDER = click.Option(
     type=click.Choice(["big", "little"]),
     help="Of damds matrices (.bin).  [default: told from the values]",
 )
+_TARGETS = {
+    "labels": click.Option(
+        ["--label", "y"],
+        required=True,
+        metavar="COLUMN",
+        help="The column of the classes. Rows where it is empty are placed, but not fitted.",
+    ),
+    "view": click.Option(
+        ["--view", "y"],
+        required=True,
+        metavar="FILE|A,B,...",
+        help="The second view: a dataset or file of the same rows, or columns of INPUT.",
+    ),
+}
 
 
 def reading_of(
@@ -37,6 +51,7 @@ def reading_of(
         lambda summary: click.echo(describe(summary), err=True),
         {name: path for name in matrices if (path := arguments.pop(name))},
         arguments.pop("byte_order", None),
+        arguments.pop("y", None),
     )
 
 
@@ -89,7 +104,8 @@ def _method_command(name: str) -> click.Command:
     options = [_option(key, one, defaults[key]) for key, one in method.parameters.items()]
     for key, line in method.matrices.items():
         options.append(click.Option([f"--{key}"], type=InputPath(), metavar="FILE", help=line))
-    fit.params[2:2] = options + [BYTE_ORDER] * ("metric" in method.parameters)
+    target = [_TARGETS[method.target]] if method.target else []
+    fit.params[2:2] = target + options + [BYTE_ORDER] * ("metric" in method.parameters)
     return fit
 
 

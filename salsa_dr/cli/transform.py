@@ -24,9 +24,8 @@ from salsa_dr.cli.running import computing
 @click.option(
     "--details",
     is_flag=True,
-    help="For GTM, add each row's node, posterior spread, log-likelihood, and that likelihood's "
-    "percentile among the training rows: near 0 for a row unlike any on the map. For MDS, add "
-    "each row's stress.",
+    help="Add what else the method knows of each row, such as its node, class, cluster or error. "
+    "GTM's percentile is near 0 for a row unlike any on the map.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the output, once the new one is whole.")
 @reading_options
@@ -38,7 +37,7 @@ def command(
 
     INPUT is a dataset, or any file that ingest reads; molecules get the map's fingerprint. For a
     map of a precomputed matrix, it has a column for each fitted row. Tables have the columns id,
-    x, y and z. Run the command again to resume.
+    x, y and z (x1, x2, ... beyond three axes). Run the command again to resume.
     """
     from salsa_dr.execution.selection import current_executor
     from salsa_dr.methods.files import transform_to_file

@@ -1,10 +1,7 @@
 """What every method shares: scikit-learn's conventions, any input, engines, and saving."""
 
 import hashlib
-import tempfile
 import uuid
-import warnings
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -20,28 +17,27 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
-from salsa_dr.ingestion.ingest import ingest
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import aligned_to, open_matrix
-from salsa_dr.ingestion.sources import as_paths, inputs_of, only_rows
-from salsa_dr.methods import placing, saving
+from salsa_dr.methods import placing, saving, targets
+from salsa_dr.methods.opening import open_for_fit
 from salsa_dr.methods.parameters import Parameter, as_json
 from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
-from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
-from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Records
-from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource, arrays_of
+from salsa_dr.storage.rows import Block, Form, RowSource, arrays_of
 from salsa_dr.storage.staging import staged
+
+_NO_ROWS = "This model was saved without its rows, or saw them only in batches."
 
 
 class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """An estimator whose fit gives one `storable` model, from which its results follow.
 
-    A subclass declares `parameters`, and writes the four abstract methods.
+    A subclass declares `parameters`, and writes the four abstract methods. If it names a `target`,
+    `_solve` is also given `y`: the rows' `Labels`, or a `RowSource` with a second view of them.
     """
 
     name: ClassVar[str]
@@ -49,9 +45,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     details: ClassVar[tuple[str, ...]] = ()  # what `transform --details` adds to the coordinates
     kept: ClassVar[tuple[str, ...]] = ()  # the details that a map keeps for each fitted row
     matrices: ClassVar[dict[str, str]] = {}  # what `fit` takes beside X, with a line of help
+    target: ClassVar[targets.Target | None] = None  # what `fit` needs as y
 
-    n_components: int
-    checkpoint: PathLike | None
+    n_components: Any
+    checkpoint: PathLike | None = None
 
     @abstractmethod
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Any:
@@ -73,6 +70,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Return the fitted rows' results if the fit itself gave them. Else they are placed."""
         return None
 
+    def _names_of(self, detail: str) -> np.ndarray | None:
+        """Return what a table shows for a detail's codes, or calls its columns, if not numbers."""
+        return None
+
     def _holds_rows(self) -> bool:
         """Tell whether the model includes some of the rows that it was fitted on."""
         return False
@@ -87,20 +88,22 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         for name, parameter in self.parameters.items():
             parameter.check(name, getattr(self, name))
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the map to the rows of `X`.
 
         `X` is an array, a data frame, a sparse matrix, a Dask or Zarr array, a list of SMILES, a
-        dataset, or the path of a dataset or of a file.
+        dataset, or the path of a dataset or of a file. Only a supervised method reads `y`: a value
+        for each row, or the name of a column of `X`.
         """
-        return self._fit(X)
+        return self._fit(X, y)
 
-    def _fit(self, X: Any, **matrices: Any) -> Self:
+    def _fit(self, X: Any, y: Any = None, **matrices: Any) -> Self:
         self.check_parameters()
 
         def run() -> dict[str, Any]:
-            source, origin = _open_for_fit(X, self.takes_matrix)
+            source, origin = open_for_fit(X, self.takes_matrix, targets.named(self.target, y))
             given = {name: open_matrix(one) for name, one in matrices.items() if one is not None}
+            given |= targets.open_target(self.target, y, source, origin, executor)
             identity = partial(self.identity, source, executor, **given)
             with checkpointing(self.checkpoint, identity) as checkpoint:
                 return self.fit_rows(source, origin, executor, checkpoint, **given)
@@ -115,33 +118,53 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         origin: Origin,
         executor: Executor,
         checkpoint: Checkpoint,
-        **matrices: Matrix,
+        **given: Any,
     ) -> dict[str, Any]:
         """Fit, as the driver, and return the fitted state."""
         record = RunRecord(executor, f"fit {self.name}")
-        fitted = type(self)(**self.get_params())
-        fitted._model = checkpoint.remember(
-            "model", partial(self._solve, source, executor, checkpoint, **matrices)
+        fitted = self._with(
+            checkpoint.remember(
+                "model", partial(self._solve, source, executor, checkpoint, **given)
+            )
         )
         placer, results = fitted._placer(source.form, ("embedding", *self.kept)), fitted._fitted()
-        if results is None and (source.in_memory or len(source) <= maps.MOST_EAGER_ROWS):
+        shape = len(source), (results["embedding"].shape[1] if results else fitted._width(source))
+        if results is None and (source.in_memory or maps.is_small(shape)):
             results = placing.gather(executor, placer, source)
         embedding: Any
         if results is None:
             pending = placing.Pending(placer, source)
-            embedding = LazyEmbedding((len(source), self.n_components), pending)
+            embedding = LazyEmbedding(shape, pending)
             details: Any = {name: partial(pending, 0, len(source), name) for name in self.kept}
         else:
             embedding = results["embedding"].astype(np.float64)
             details = {name: results[name] for name in self.kept}
+        rows = {"_embedding": embedding, "_details": details}
+        return fitted._state(source, origin, shape[1], record) | rows
+
+    def _with(self, model: Any) -> Self:
+        """Return a copy that has `model`, so that a fit which fails changes nothing."""
+        fitted = type(self)(**self.get_params())
+        fitted._model, fitted._settings = model, self._parameter_values()
+        return fitted
+
+    def _width(self, source: RowSource) -> int:
+        """Return how many coordinates the model gives a row."""
+        placed = self._placer(source.form, ("embedding",))(source.read(0, 1), 0)
+        return int(placed["embedding"].shape[1])
+
+    def _state(
+        self, source: RowSource, origin: Origin, width: int, record: RunRecord
+    ) -> dict[str, Any]:
+        """Return the fitted state, without the rows' results."""
         about = {"path": origin.dataset, "identity": origin.identity, "shape": list(source.shape)}
         return {
-            "_model": fitted._model,
+            "_model": self._model,
             "_origin": origin,
             "_settings": self._parameter_values(),
-            "_embedding": embedding,
-            "_details": details,
-            "_n_features_out": self.n_components,
+            "_embedding": None,
+            "_details": {},
+            "_n_features_out": width,
             "n_features_in_": source.shape[1],
             "features_": source.features,
             "run_": record.finish(self._parameter_values(), about),
@@ -150,11 +173,13 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     def _adopt(self, state: dict[str, Any]) -> None:
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(state)
+        self.n_components_ = self._n_features_out
         self.__dict__.update(self._results())
         if names := (self.features_ or {}).get("columns"):
             self.feature_names_in_ = np.array(names, object)
 
     _model: Any
+    _n_features_out: int
     _origin: Origin
     _settings: dict[str, Any]
     _embedding: np.ndarray | LazyEmbedding | None
@@ -168,8 +193,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """The fitted rows' coordinates. Beyond two million rows they are read on demand."""
         check_is_fitted(self)
         if (embedding := self._embedding) is None:
-            raise AttributeError("This model was saved without its rows. Use transform.")
-        if isinstance(embedding, LazyEmbedding) and len(embedding) <= maps.MOST_EAGER_ROWS:
+            raise AttributeError(f"{_NO_ROWS} Use transform.")
+        if isinstance(embedding, LazyEmbedding) and maps.is_small(embedding.shape):
             self._embedding = embedding[:]
         return self._embedding
 
@@ -177,7 +202,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Return one of the results that are `kept` for each fitted row."""
         check_is_fitted(self)
         if self._embedding is None:
-            raise AttributeError("This model was saved without its rows. Use transform_details.")
+            raise AttributeError(f"{_NO_ROWS} Use transform_details.")
         if callable(values := self._details[name]):
             values = self._details[name] = values()
         return np.asarray(values, np.float64)
@@ -186,8 +211,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Return the fitted rows' ids, if the input had any."""
         check_is_fitted(self)
         labels: Any = self._origin.labels
-        if labels is None and self._origin.records:
-            ids = Records(self._origin.records).ids
+        if labels is None and (self._origin.held or self._origin.records):
+            ids = (self._origin.held or Records(self._origin.records or "")).ids
             labels = ids if ids.type == "text" else None
         return None if labels is None else list(labels)
 
@@ -196,13 +221,13 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         check_is_fitted(self)
         return self._origin.annotations()
 
-    def fit_transform(self, X: Any, y: None = None, **matrices: Any) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None, **matrices: Any) -> np.ndarray:
         """Fit the map, and return the rows' coordinates."""
-        return np.array(self.fit(X, **matrices).embedding_)
+        return np.array(self.fit(X, y, **matrices).embedding_)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of any rows, (n_rows, n_components). Each is placed by itself."""
-        return self._place(X, "embedding")["embedding"].astype(np.float64)
+        return self._place(X, "embedding")["embedding"].astype(np.float64, copy=False)
 
     def transform_details(self, X: Any) -> dict[str, np.ndarray]:
         """Return each row's "embedding", and the other results that `details` names."""
@@ -213,6 +238,16 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             return placing.gather(executor, self._placer(rows.form, outputs), rows)
 
         return self._on_rows(X, gather)
+
+    def _mean(self, X: Any, output: str) -> float:
+        """Return the mean of one result over the rows. Memory does not grow with them."""
+
+        def mean(rows: RowSource, executor: Executor) -> float:
+            total = partial(placing.summed, self._placer(rows.form, (output,)), output)
+            with executor.load(rows, keep=False) as loaded:
+                return float(executor.map_reduce(total, loaded)) / len(rows)
+
+        return self._on_rows(X, mean)
 
     def _on_rows(self, X: Any, work: Callable[[RowSource, Executor], Result]) -> Result:
         """Run `work` as the driver, on the rows of `X`."""
@@ -240,11 +275,9 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     def _parameter_values(self) -> dict[str, Any]:
         return {name: as_json(getattr(self, name)) for name in self.parameters}
 
-    def identity(self, source: RowSource, executor: Executor, **matrices: Matrix) -> list[Any]:
+    def identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
         """Return JSON that tells this fit from any other, for its checkpoint."""
-        contents = {
-            name: _content(one, executor) for name, one in {"X": source, **matrices}.items()
-        }
+        contents = {name: _content(one, executor) for name, one in {"X": source, **given}.items()}
         functions = [value for value in self.get_params().values() if callable(value)]
         code = hashlib.sha256(cloudpickle.dumps(functions)).hexdigest()
         return [
@@ -300,6 +333,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             "method": self.name,
             "parameters": self._settings,
             "n_features": self.n_features_in_,
+            "n_components": self._n_features_out,
             "features": self.features_,
             "results": self._headlines(),
             "model": maps.write_model(path, self._model),
@@ -328,7 +362,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             "_origin": store.origin,
             "_settings": settings,
             **cls._stored_rows(store),
-            "_n_features_out": estimator.n_components,
+            "_n_features_out": store.about.get("n_components") or settings["n_components"],
             "n_features_in_": store.about["n_features"],
             "features_": store.about["features"],
             "run_": store.about["run"],
@@ -340,40 +374,11 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = not self.takes_matrix
         tags.input_tags.pairwise = self.takes_matrix
+        tags.target_tags.required = self.target is not None
         return tags
 
 
-def origin_of(source: RowSource, owned: bool = False) -> Origin:
-    if isinstance(source, Matrix):
-        return Origin(identity=source.identity, labels=source.labels)
-    if not isinstance(source, Dataset):
-        return Origin()
-    return Origin(source.path, source.path, source.identity, owned)
-
-
-def _open_for_fit(X: Any, matrix: bool) -> tuple[RowSource, Origin]:
-    """Open the rows. A plain file becomes a dataset in a temporary folder, to be saved later."""
-    source: RowSource
-    if matrix:
-        return (source := open_matrix(X)), origin_of(source)
-    if as_paths(X) is None or only_rows(inputs_of(X, Options())) is not None:
-        return (source := open_rows(X)), origin_of(source)
-    folder = tempfile.TemporaryDirectory(prefix="salsa-dr-")
-    dataset = ingest(X, f"{folder.name}/data.zarr")
-    for note in dataset.summary.get("notes", ()):
-        warnings.warn(note, stacklevel=2)
-    if rejected := dataset.summary["rejected"]:
-        warnings.warn(
-            f"{rejected:,} of {dataset.summary['read']:,} records gave no row. The ids of the "
-            "others are saved with the map; salsa_dr.ingest lists each rejection.",
-            stacklevel=2,
-        )
-    weakref.finalize(origin := origin_of(dataset, owned=True), folder.cleanup)
-    # Workers on other machines cannot see the folder, so they are sent the rows.
-    return MemorySource(dataset.read(0, len(dataset)), dataset.features), origin
-
-
-def _content(source: RowSource, executor: Executor) -> Any:
+def _content(source: Any, executor: Executor) -> Any:
     if (identity := getattr(source, "identity", None)) is not None:
         return identity
     with executor.load(source, keep=False) as rows:

@@ -5,7 +5,7 @@ Both must be called as an executor's driver.
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,8 +19,9 @@ from salsa_dr.execution.record import RunRecord
 from salsa_dr.ingestion.ingest import ingest, input_identity
 from salsa_dr.ingestion.matrices import open_matrix
 from salsa_dr.ingestion.sources import inputs_of, only_rows
-from salsa_dr.methods import placing, saving
-from salsa_dr.methods.base import Method, origin_of
+from salsa_dr.methods import placing, saving, targets
+from salsa_dr.methods.base import Method
+from salsa_dr.methods.opening import origin_of, setting_aside
 from salsa_dr.storage import listing, maps, paths, stores
 from salsa_dr.storage.checkpoints import checkpointing
 from salsa_dr.storage.dataset import Dataset, open_dataset
@@ -34,14 +35,13 @@ from salsa_dr.storage.table_files import SUFFIXES, TableFile
 
 log = logging.getLogger(__name__)
 
-AXES = ("x", "y", "z")
-
 
 @dataclass(frozen=True)
 class Reading:
     """Input files with `ingest`'s options. `report` is given the summary of any that are read.
 
-    `matrices` are the files of what a method's `fit` takes beside X, such as weights.
+    `matrices` are the files of what a method's `fit` takes beside X, such as weights. `y` is
+    the column of the labels, or the file or columns of a second view.
     """
 
     files: list[Any]
@@ -49,6 +49,7 @@ class Reading:
     report: Callable[[dict[str, Any]], None] = lambda summary: None
     matrices: dict[str, str] = field(default_factory=dict)
     byte_order: str | None = None
+    y: str | None = None
 
     def matrix(self) -> Matrix:
         """Return the input as a precomputed matrix."""
@@ -87,7 +88,7 @@ class Reading:
         return dataset, True
 
     def require_apart(self, output: str) -> None:
-        files = [*self.files, *self.matrices.values()]
+        files = [*self.files, *self.matrices.values(), *filter(targets.is_file, [self.y])]
         saving.require_apart(output, *(file for given in files for file in listing.expand(given)))
 
 
@@ -96,10 +97,15 @@ def fit_to_store(
 ) -> None:
     """Fit `estimator` and save its map. Input that is not yet a dataset is kept inside the map."""
     reading.require_apart(output)
+    if not estimator.takes_matrix:
+        aside = targets.named(estimator.target, reading.y)
+        reading = replace(reading, options=setting_aside(aside, reading.files, reading.options))
     identity = input_identity(reading.files, **reading.options)
     with staged(output, identity, overwrite, maps.MAP) as stage:
         source, made = _open(estimator, reading, f"{stage.path}/{maps.INSIDE}")
-        work = estimator.identity(source, executor, **(matrices := reading.beside()))
+        origin, given = origin_of(source, made), reading.beside()
+        given |= targets.open_target(estimator.target, reading.y, source, origin, executor)
+        work = estimator.identity(source, executor, **given)
         with checkpointing(stage.scratch, lambda: work, keep=True) as checkpoint:
             if checkpoint.recall("begun", False) is False:  # other parameters may have left these
                 for name in ("zarr.json", "model", "embedding", *estimator.kept):
@@ -107,11 +113,7 @@ def fit_to_store(
                 checkpoint.note("begun", True)
                 checkpoint.save()
             record = RunRecord(executor, f"fit {estimator.name}")
-            estimator._adopt(
-                estimator.fit_rows(
-                    source, origin_of(source, made), executor, checkpoint, **matrices
-                )
-            )
+            estimator._adopt(estimator.fit_rows(source, origin, executor, checkpoint, **given))
             about = estimator.write(executor, stage.path, output, checkpoint)
         about["run"] = record.finish(
             about["parameters"], about["run"]["input"] | identity["inputs"]
@@ -169,7 +171,7 @@ def transform_to_file(
         ids, (features, placer) = source.ids, _placer_for(estimator, source, outputs)
         if kind == maps.PLACEMENT:
             pending = placing.Pending(placer, features)
-            embedding = LazyEmbedding((len(source), estimator.n_components), pending)
+            embedding = LazyEmbedding((len(source), estimator._n_features_out), pending)
             members = ("ids",) if made else ("ids", "smiles", "columns")
             place = stage.path, paths.absolute(output)
             about = estimator.write(executor, *place, checkpoint, model_only=True)
@@ -181,7 +183,8 @@ def transform_to_file(
             stores.mark_complete(stage.path, kind, about | {"details": outputs[1:]})
         else:
             table = TableFile(f"{stage.scratch}/parts", suffix)
-            placing.scatter(executor, placer, features, _TableSink(table, ids), checkpoint)
+            sink = _TableSink(table, ids, {name: estimator._names_of(name) for name in outputs[1:]})
+            placing.scatter(executor, placer, features, sink, checkpoint)
             table.join(-(-len(source) // PIECE_ROWS), stage.path)
             paths.remove(rejections)
             if made:
@@ -193,15 +196,19 @@ def transform_to_file(
 class _TableSink:
     table: TableFile
     ids: Column
+    names: dict[str, np.ndarray | None]  # as `Method._names_of` gives them
 
     def __call__(self, first_row: int, results: placing.Results) -> None:
-        details = dict(results)
-        embedding = details.pop("embedding")
-        ids = self.ids.arrow(first_row, first_row + len(embedding))
-        count = embedding.shape[1]
-        axes = AXES[:count] if count <= len(AXES) else [f"x{n + 1}" for n in range(count)]
-        columns = dict(zip(axes, np.ascontiguousarray(embedding.T), strict=True))
-        self.table.write_part(first_row // PIECE_ROWS, pa.table({"id": ids, **columns, **details}))
+        embedding = results["embedding"]
+        columns = {"id": self.ids.arrow(first_row, first_row + len(embedding))}
+        columns |= zip(maps.axis_names(embedding.shape[1]), embedding.T, strict=True)
+        for detail, names in self.names.items():
+            if (values := results[detail]).ndim == 1:
+                columns[detail] = values if names is None else names[values]
+            else:
+                each = range(1, values.shape[1] + 1) if names is None else names
+                columns |= zip((f"{detail}_{one}" for one in each), values.T, strict=True)
+        self.table.write_part(first_row // PIECE_ROWS, pa.table(columns))
 
 
 def _write_rejections(source: Dataset, path: str) -> None:

@@ -81,6 +81,11 @@ def either(parameter: Parameter, expected: str, accepts: Callable[[Any], bool]) 
     )
 
 
+def optional(parameter: Parameter) -> Parameter:
+    """Let a parameter be None, for a default that suits the data."""
+    return replace(parameter, accepts=lambda value: value is None or parameter.accepts(value))
+
+
 def flag(help: str) -> Parameter:
     return Parameter(help, "True or False", lambda v: isinstance(v, bool | np.bool_), None)
 

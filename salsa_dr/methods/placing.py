@@ -10,6 +10,7 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.execution.blocks import block_rows, read_rows
 from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import PIECE_ROWS
@@ -18,6 +19,8 @@ from salsa_dr.storage.rows import Block, RowSource
 Results: TypeAlias = dict[str, np.ndarray]
 Placer: TypeAlias = Callable[[Block, int], Results]  # given a block and its first row's number
 Sink: TypeAlias = Callable[[int, Results], None]  # given a piece's first row and its results
+
+_FEWER_ROWS = "Give fewer rows at a time, or write a file with salsa-dr transform."
 
 
 def _join(results: list[Results]) -> Results:
@@ -49,6 +52,8 @@ def gather(
         for results in executor.map(partial(_place, placer, None), pieces):
             for name, values in results.items():
                 if name not in gathered:
+                    what = f"The {name} of {stop - start:,} rows"
+                    require_memory(values[:1].nbytes * (stop - start), what, _FEWER_ROWS)
                     gathered[name] = np.empty((stop - start, *values.shape[1:]), values.dtype)
                 gathered[name][task.done : task.done + len(values)] = values
             task.advance(len(values))
@@ -78,6 +83,11 @@ class Pending:
         with current_executor() as executor:
             run = partial(gather, executor, self.placer, self.source, start, stop)
             return executor.lead(run)[name]
+
+
+def summed(placer: Placer, name: str, block: Block, first_row: int) -> float:
+    """Return the sum of one result over a block."""
+    return float(placer(block, first_row)[name].sum(dtype=np.float64))
 
 
 def look_up(results: Results, block: Block, first_row: int) -> Results:

@@ -69,7 +69,11 @@ def write_rows(
             sink(start, {name: one[rows].astype(np.float32) for name, one in arrays.items()})
 
     held = Records(origin.records).members if origin.records else {}
-    if origin.labels:
+    if origin.dataset is None:  # there is nowhere else to find them
+        members = tuple(held)
+    if origin.held is not None:
+        origin.held.write(path)
+    elif origin.labels:
         ids = Appender(f"{path}/ids", TEXT)
         ids.append(pa.array(origin.labels, pa.string()))
         ids.finish({})

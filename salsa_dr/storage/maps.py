@@ -10,13 +10,23 @@ from salsa_dr.errors import StoreError
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.records import Records, by_chunk
+from salsa_dr.storage.records import HeldRecords, Records, take
 from salsa_dr.storage.values import pack, unpack
 
 MAP, PLACEMENT = "map", "placement"
 INSIDE = "data"  # where a map keeps the dataset that it made from a plain file
 PIECE_ROWS = 65_536  # in a chunk of coordinates
 MOST_EAGER_ROWS = 2_000_000
+
+
+def is_small(shape: tuple[int, ...]) -> bool:
+    """Tell whether coordinates are held in memory unasked. A wide row counts as several."""
+    return shape[0] * max(1, shape[1] / 16) <= MOST_EAGER_ROWS
+
+
+def axis_names(count: int) -> list[str]:
+    """Return what a table calls the coordinates: x, y and z, or x1, x2 and so on beyond three."""
+    return list("xyz"[:count]) if count <= 3 else [f"x{n + 1}" for n in range(count)]
 
 
 class LazyEmbedding:
@@ -35,24 +45,11 @@ class LazyEmbedding:
         if isinstance(rows, int | np.integer):
             row = range(len(self))[rows]
             return self[row : row + 1][(0, *columns)]
-        if rows is Ellipsis or (isinstance(rows, slice) and rows.step in (None, 1)):
-            span = range(len(self))[slice(None) if rows is Ellipsis else rows]
-            values = self.read(span.start, span.stop) if span else np.empty((0, self.shape[1]))
-        else:
-            values = self._take(
-                np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows)
-            )
+        values = take(self._range, len(self), slice(None) if rows is Ellipsis else rows, PIECE_ROWS)
         return values.astype(np.float64)[(slice(None), *columns)]
 
-    def _take(self, rows: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
-        if rows.size and not -len(self) <= rows.min() <= rows.max() < len(self):
-            raise IndexError(f"There are only {len(self):,} rows.")
-        rows, order = np.unique(rows % len(self), return_inverse=True)
-        pieces = [
-            self.read(start, stop)[inside] for start, stop, inside in by_chunk(rows, PIECE_ROWS)
-        ]
-        return np.concatenate(pieces or [self[:0]])[order]
+    def _range(self, start: int, stop: int) -> np.ndarray:
+        return self.read(start, stop) if start < stop else np.empty((0, self.shape[1]))
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for start in range(0, len(self), PIECE_ROWS):
@@ -75,6 +72,7 @@ class Origin:
     dataset, identity : the dataset that holds their features and columns, and its hash
     owned : whether the dataset belongs to the map, and so goes wherever the map is saved
     labels : their ids, where no store holds them
+    held : their ids and columns, if they came in a data frame
     """
 
     records: str | None = None
@@ -82,13 +80,16 @@ class Origin:
     identity: str | None = None
     owned: bool = False
     labels: tuple[str, ...] | None = None
+    held: HeldRecords | None = None
 
     def annotations(self) -> Records:
         """Return the rows' ids, SMILES and columns."""
+        if self.held is not None:
+            return self.held
         if self.records and {"smiles", "columns"} & set(Records(self.records).members):
             return Records(self.records)
         if self.dataset is None:
-            raise StoreError("This map has no columns: it was not fitted on a dataset or a file.")
+            raise StoreError("This map has no columns: it was not fitted on a table or a dataset.")
         remedy = "Say where it is with --data (data= in Python)."
         if not paths.exists(self.dataset):
             raise StoreError(f"The map's dataset {self.dataset} is not there. {remedy}")

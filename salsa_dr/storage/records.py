@@ -1,7 +1,7 @@
 """What a store knows about each row besides its features: its id, SMILES and other columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage import paths, stores
-from salsa_dr.storage.cells import as_type
-from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
+from salsa_dr.storage.cells import as_text, as_type, is_numeric
+from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
 from salsa_dr.storage.kinds import some_of
 from salsa_dr.storage.paths import PathLike
 
@@ -37,18 +37,10 @@ class Column(ABC):
         if isinstance(rows, int | np.integer):
             row = range(len(self))[rows]
             return self[row : row + 1].tolist()[0]
-        if isinstance(rows, slice):
-            span = range(len(self))[rows]
-            if span.step == 1:
-                return self.arrow(span.start, span.stop).to_numpy(zero_copy_only=False)
-            rows = np.arange(span.start, span.stop, span.step)
-        rows = np.asarray(rows)
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
-        if rows.size and not -len(self) <= rows.min() <= rows.max() < len(self):
-            raise IndexError(f"There are only {len(self):,} rows.")
-        rows, order = np.unique(rows % max(1, len(self)), return_inverse=True)
-        pieces = [self[start:stop][inside] for start, stop, inside in by_chunk(rows, CHUNK_ROWS)]
-        return np.concatenate(pieces or [self[:0]])[order]
+        return take(self._numpy, len(self), rows, CHUNK_ROWS)
+
+    def _numpy(self, start: int, stop: int) -> np.ndarray:
+        return np.asarray(self.arrow(start, stop).to_numpy(zero_copy_only=False))
 
     def __iter__(self) -> Iterator[Any]:
         for start in range(0, len(self), CHUNK_ROWS):
@@ -59,6 +51,24 @@ class Column(ABC):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} values ({self.type}): {self[:3].tolist()}>"
+
+
+def take(
+    read: Callable[[int, int], np.ndarray], n_rows: int, rows: Any, chunk_rows: int
+) -> np.ndarray:
+    """Return the rows that a slice, a mask or row numbers choose, reading each chunk once."""
+    if isinstance(rows, slice):
+        span = range(n_rows)[rows]
+        if span.step == 1:
+            return read(span.start, max(span.start, span.stop))
+        rows = np.arange(span.start, span.stop, span.step)
+    rows = np.asarray(rows)
+    rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
+    if rows.size and not -n_rows <= rows.min() <= rows.max() < n_rows:
+        raise IndexError(f"There are only {n_rows:,} rows.")
+    rows, order = np.unique(rows % max(1, n_rows), return_inverse=True)
+    pieces = [read(start, stop)[inside] for start, stop, inside in by_chunk(rows, chunk_rows)]
+    return np.concatenate(pieces or [read(0, 0)])[order]
 
 
 def by_chunk(rows: np.ndarray, chunk_rows: int) -> Iterator[tuple[int, int, np.ndarray]]:
@@ -79,6 +89,32 @@ class StoredColumn(Column):
 
     def arrow(self, start: int, stop: int) -> pa.Array:
         return as_type(self.text.read(start, stop), self.type)
+
+
+class HeldColumn(Column):
+    """Values in memory, with the type that they would have in a store."""
+
+    def __init__(self, values: pa.Array | pa.ChunkedArray, text: bool = False) -> None:
+        self.values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        whole = not values.null_count and values.type != pa.uint64()
+        whole &= pa.types.is_integer(values.type) or pa.types.is_boolean(values.type)
+        numeric = is_numeric(values.type) and not text
+        self.type = "text" if not numeric else "integer" if whole else "number"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        values = self.values[start:stop]
+        if self.type == "text":
+            return as_text(values)
+        return values.cast(pa.int64() if self.type == "integer" else pa.float64(), safe=False)
+
+    def write(self, path: str) -> None:
+        stored = Appender(path, TEXT)
+        for start in range(0, len(self), CHUNK_ROWS):
+            stored.append(as_text(self.arrow(start, start + CHUNK_ROWS)))
+        stored.finish({})
 
 
 class RecordNumbers(Column):
@@ -150,3 +186,32 @@ class Records:
         if (found := self.columns.get(name) if found is None else found) is None:
             raise InputError(f"There is no column {name!r}. There are: {some_of([*self.columns])}.")
         return found.arrow(start, stop)
+
+
+class HeldRecords(Records):
+    """The ids, SMILES and other columns of a data frame, which no store holds yet."""
+
+    def __init__(
+        self,
+        n_rows: int,
+        ids: HeldColumn | None,
+        smiles: HeldColumn | None,
+        columns: dict[str, HeldColumn],
+    ) -> None:
+        self.path, self._held = "the table", {"ids": ids, "smiles": smiles}
+        self._held |= {f"columns/{n}": column for n, column in enumerate(columns.values())}
+        self.ids = RecordNumbers(n_rows) if ids is None else ids
+        self.smiles, self.columns = smiles, {**columns}
+        present = {"ids": True, "smiles": smiles is not None, "columns": bool(columns)}
+        self.members = {name: name for name in present if present[name]}
+
+    def write(self, path: str) -> None:
+        """Give them to the store at `path`."""
+        if self._held["ids"] is None:
+            write_row_numbers(path, len(self.ids))
+        if self.columns:
+            types = [[name, column.type] for name, column in self.columns.items()]
+            stores.write_group(f"{path}/columns", {"columns": types})
+        for name, column in self._held.items():
+            if column is not None:
+                column.write(f"{path}/{name}")

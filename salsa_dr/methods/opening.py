@@ -1,0 +1,100 @@
+"""What `fit` is given in Python, as rows and the place where they are described."""
+
+import tempfile
+import warnings
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from salsa_dr.errors import InputError
+from salsa_dr.ingestion import objects
+from salsa_dr.ingestion.ingest import ingest
+from salsa_dr.ingestion.inputs import open_rows
+from salsa_dr.ingestion.matrices import open_matrix
+from salsa_dr.ingestion.sources import as_paths, inputs_of, only_rows
+from salsa_dr.storage.dataset import Dataset
+from salsa_dr.storage.maps import Origin
+from salsa_dr.storage.matrices import Matrix
+from salsa_dr.storage.readers import layout
+from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.records import HeldColumn, HeldRecords
+from salsa_dr.storage.rows import MemorySource, RowSource
+
+
+def origin_of(source: RowSource, owned: bool = False) -> Origin:
+    if isinstance(source, Matrix):
+        return Origin(identity=source.identity, labels=source.labels)
+    if not isinstance(source, Dataset):
+        return Origin()
+    return Origin(source.path, source.path, source.identity, owned)
+
+
+def setting_aside(names: Sequence[str], files: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Return reading options under which the columns `names` are kept, but not as features."""
+    if not names or only_rows(inputs_of(files, given := Options(**options))) is not None:
+        return options
+    return options | {"label_columns": (*(given.label_columns or ()), *names)}
+
+
+def open_for_fit(X: Any, matrix: bool, aside: Sequence[str] = ()) -> tuple[RowSource, Origin]:
+    """Open the rows, without the columns `aside`.
+
+    A plain file becomes a dataset in a temporary folder, to be saved later.
+    """
+    source: RowSource
+    if matrix:
+        return (source := open_matrix(X)), origin_of(source)
+    if as_paths(X) is None and not isinstance(X, RowSource):
+        return _open_object(objects.tidied(X), aside)
+    if only_rows(inputs_of(X, Options())) is not None:
+        return (source := open_rows(X)), origin_of(source)
+    folder = tempfile.TemporaryDirectory(prefix="salsa-dr-")
+    dataset = ingest(X, f"{folder.name}/data.zarr", **setting_aside(aside, X, {}))
+    for note in dataset.summary.get("notes", ()):
+        warnings.warn(note, stacklevel=2)
+    if rejected := dataset.summary["rejected"]:
+        warnings.warn(
+            f"{rejected:,} of {dataset.summary['read']:,} records gave no row. The ids of the "
+            "others are saved with the map; salsa_dr.ingest lists each rejection.",
+            stacklevel=2,
+        )
+    weakref.finalize(origin := origin_of(dataset, owned=True), folder.cleanup)
+    # Workers on other machines cannot see the folder, so they are sent the rows.
+    return MemorySource(dataset.read(0, len(dataset)), dataset.features), origin
+
+
+def _select(frame: Any, names: list[str]) -> Any:
+    return frame.select(names) if hasattr(frame, "column_names") else frame[names]
+
+
+def _open_object(X: Any, aside: Sequence[str]) -> tuple[RowSource, Origin]:
+    """Open an array, a frame or SMILES. What is not a feature is held, to describe the rows."""
+    names = objects.column_names(X) or []
+    rest = [name for name in names if name not in aside]
+    source = open_rows(X if rest == names else _select(X, rest))
+    features = set((source.features or {}).get("columns") or ())
+    if objects.is_dask(X):  # its other columns stay where they are, unless they are asked for
+        if rest == names:
+            return source, Origin()
+        X = _select(X, names := [name for name in names if name not in rest]).compute()
+        X = X.reset_index(drop=True)
+    others = [name for name in names if name not in features]
+    table = objects.as_table(_select(X, others or names[:1]) if names else X)
+    if table is None:
+        return source, Origin()
+    columns = {name: table[name] for name in table.column_names if name not in features}
+    if not columns:
+        return source, Origin()
+    sample, id_column, smiles = layout.Sample(table, typed=True), None, None
+    with suppress(InputError):  # where it is unclear which holds the ids, all are plain columns
+        smiles = layout.named_smiles(sample, Options())
+        head = objects.as_table(X.head(layout.SAMPLE_ROWS) if hasattr(X, "head") else X)
+        found = layout.choose_layout(layout.Sample(head, typed=True), Options())
+        id_column, smiles = found.id, found.smiles
+    roles = (
+        HeldColumn(columns.pop(name), text=True) if name in columns and name not in aside else None
+        for name in (id_column, smiles)
+    )
+    held = HeldRecords(len(source), *roles, {k: HeldColumn(v) for k, v in columns.items()})  # type: ignore[call-arg, arg-type]
+    return source, Origin(held=held)

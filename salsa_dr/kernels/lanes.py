@@ -45,7 +45,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 class Lanes(types.Type):
-    """Numba's type for a vector of `dtype`: floats, or bytes that are only counted with."""
+    """Numba's type for a vector of `dtype`. Arithmetic is for floats unless it says otherwise."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.bits = dtype, dtype.bitwidth
@@ -54,8 +54,9 @@ class Lanes(types.Type):
 
     @property
     def llvm(self) -> Any:
-        element = {8: ir.IntType(8), 32: ir.FloatType(), 64: ir.DoubleType()}[self.bits]
-        return ir.VectorType(element, self.count)
+        if isinstance(self.dtype, types.Integer):
+            return ir.VectorType(ir.IntType(self.bits), self.count)
+        return ir.VectorType(ir.FloatType() if self.bits == 32 else ir.DoubleType(), self.count)
 
     def constant(self, value: float) -> Any:
         return ir.Constant(self.llvm, [value] * self.count)
@@ -290,6 +291,58 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return _define(types.intp(types.uint64), lambda b, x: b.cttz(x, cgutils.true_bit))
 
 
+@intrinsic
+def at_most(_: Any, a: Any, b: Any) -> Any:
+    """A word with a bit set for each lane in which a <= b, for floats or signed integers."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        whole = isinstance(a.dtype, types.Integer)
+        mask = (builder.icmp_signed if whole else builder.fcmp_ordered)("<=", x, y)
+        return builder.zext(builder.bitcast(mask, ir.IntType(a.count)), ir.IntType(64))
+
+    return _define(types.uint64(a, a), emit)
+
+
+@intrinsic
+def all_set(_: Any, x: Any) -> Any:
+    """Whether every bit of a vector of integers is set."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        mask = builder.bitcast(
+            builder.icmp_signed("==", value, x.constant(-1)), ir.IntType(x.count)
+        )
+        return builder.icmp_unsigned("==", mask, mask.type(-1))
+
+    return _define(types.boolean(x), emit)
+
+
+@intrinsic
+def add_pair_products(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """c + a . b in each 32-bit lane, where a lane of `a` and of `b` holds two 16-bit integers."""
+    halves, wide = (ir.VectorType(ir.IntType(bits), 2 * a.count) for bits in (16, 32))
+
+    def emit(builder: Any, x: Any, y: Any, sums: Any) -> Any:
+        both = builder.mul(*(builder.sext(builder.bitcast(v, halves), wide) for v in (x, y)))
+        even, odd = (_shuffle(builder, both, both, [*range(n, 2 * a.count, 2)]) for n in (0, 1))
+        return builder.add(sums, builder.add(even, odd))
+
+    return _define(a(a, a, a), emit)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask for the cache line of one value, which need not exist."""
+    pointer = ir.IntType(8).as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [pointer, _INT, _INT, _INT])
+
+    def emit(builder: Any, data: Any, i: Any) -> None:
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(builder.gep(data, [i]), pointer)
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return _define(types.void(array, types.intp), emit)
+
+
 def _overload_operator(symbol: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
@@ -304,3 +357,6 @@ _overload_operator(operator.add, "fadd")
 _overload_operator(operator.sub, "fsub")
 _overload_operator(operator.mul, "fmul")
 _overload_operator(operator.truediv, "fdiv")
+_overload_operator(operator.and_, "and_")  # these three are for integers
+_overload_operator(operator.or_, "or_")
+_overload_operator(operator.xor, "xor")

@@ -24,7 +24,7 @@ from salsa_dr.storage.rows import Bits, Block, to_dense
 from salsa_dr.storage.values import storable
 
 ALIASES = {"jaccard": "tanimoto", "cityblock": "manhattan", "l1": "manhattan", "l2": "euclidean"}
-_FORMULAS = {
+FORMULAS = {
     "euclidean": ROOT,
     "tanimoto": TANIMOTO,
     "hamming": ABSOLUTE,
@@ -33,7 +33,7 @@ _FORMULAS = {
     "sqeuclidean": SQUARES,
 }
 _FROM_SCIPY = ("braycurtis", "canberra", "chebyshev", "correlation", "dice", "jensenshannon")
-NAMES = (*_FORMULAS, *_FROM_SCIPY)
+NAMES = (*FORMULAS, *_FROM_SCIPY)
 FUNCTION = "function"
 _WIDEST_DENSIFIED = 1024
 
@@ -46,6 +46,17 @@ def padded(count: int) -> int:
 def power_of_two(size: float) -> float:
     """Return a unit near `size`, by which dividing loses nothing."""
     return math.ldexp(1.0, math.frexp(size)[1]) if size > 0 else 1.0
+
+
+def directions(rows: np.ndarray) -> np.ndarray:
+    """Return points whose squared distances are the cosine distances of float64 rows.
+
+    Rows of zeros have a direction of their own, in one more column.
+    """
+    rows = np.column_stack([rows, ~rows.any(axis=1)])
+    rows /= np.abs(rows).max(axis=1, keepdims=True)
+    rows /= np.sqrt(2 * np.square(rows).sum(axis=1, keepdims=True))
+    return rows
 
 
 class Portable:
@@ -99,9 +110,9 @@ class Metric:
     def ruler(self, rows: Block, others: Block, function: Portable | None = None) -> "Ruler":
         """Return the quickest way to compare `others` with `rows`."""
         if self.name == "tanimoto":
-            _require_binary(rows)
-            _require_binary(others)
-        if self.name not in _FORMULAS:
+            require_binary(rows)
+            require_binary(others)
+        if self.name not in FORMULAS:
             return _Pairwise(self, rows, function)
         if isinstance(rows, Bits) and isinstance(pack_if_binary(others), Bits):
             return _BitRuler(self, rows)
@@ -113,7 +124,7 @@ class Metric:
         return _SparseRuler(self, rows) if wide else _FloatRuler(self, rows)
 
 
-def _require_binary(rows: Block) -> None:
+def require_binary(rows: Block) -> None:
     if not isinstance(rows, Bits):
         values = rows if isinstance(rows, np.ndarray) else rows.data
         if (other := values[(values != 0) & (values != 1)]).size:
@@ -176,7 +187,7 @@ class _BitRuler(Ruler):
     def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
         factor = 1 / self.n_features if self.metric.name == "hamming" else 1.0
         entries = frozen(rows.starts), frozen(rows.indices)
-        distances.compare_bits(*entries, *columns, _FORMULAS[self.metric.name], factor, out)
+        distances.compare_bits(*entries, *columns, FORMULAS[self.metric.name], factor, out)
 
 
 class _FloatRuler(Ruler):
@@ -190,10 +201,8 @@ class _FloatRuler(Ruler):
         step = max(1, 2**17 // self.n_features)
         for start in range(0, len(prepared), step):
             rows = np.asarray(to_dense(block[start : start + step]), np.float64, order="C")
-            if cosine:  # half the squared distance between directions; zero rows have their own
-                rows = np.column_stack([rows, ~rows.any(axis=1)])
-                rows /= np.abs(rows).max(axis=1, keepdims=True)
-                rows /= np.sqrt(2 * np.square(rows).sum(axis=1, keepdims=True))
+            if cosine:
+                rows = directions(rows)
             elif metric.origin is not None:
                 rows = rows - metric.origin
             with np.errstate(over="ignore"):
@@ -207,7 +216,7 @@ class _FloatRuler(Ruler):
         return tables
 
     def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
-        distances.compare_floats(frozen(rows), columns, _FORMULAS[self.metric.name], out)
+        distances.compare_floats(frozen(rows), columns, FORMULAS[self.metric.name], out)
 
 
 class _SparseRuler(Ruler):

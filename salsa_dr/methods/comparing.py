@@ -36,7 +36,7 @@ def _is_count(value: Any) -> bool:
     return whole or value is None or (isinstance(value, str) and value == "all")
 
 
-_METRIC = declare.choice(
+_NAMED = declare.choice(
     f"One of {', '.join(metrics.NAMES)}, or precomputed for a matrix of dissimilarities. auto is "
     "Tanimoto for fingerprints, else Euclidean.",
     "auto",
@@ -44,9 +44,10 @@ _METRIC = declare.choice(
     *metrics.ALIASES,
     "precomputed",
 )
+METRIC = declare.either(replace(_NAMED, metavar="NAME"), "a function of two rows", callable)
 PARAMETERS = {
     "n_components": declare.whole("The map's dimensions.", 1, 1000),
-    "metric": declare.either(replace(_METRIC, metavar="NAME"), "a function of two rows", callable),
+    "metric": METRIC,
     "n_landmarks": declare.Parameter(
         "Embed this many rows exactly and place the others against them, or 'all'.  "
         f"[default: all up to {MOST_EXACT:,} rows, then {LANDMARKS:,}]",
@@ -64,6 +65,20 @@ PARAMETERS = {
     ),
     "random_state": declare.seed("The seed of samples and random starts."),
 }
+
+
+def function_of(metric: Any) -> Portable | None:
+    return Portable(metric) if callable(metric) else None
+
+
+def metric_name(metric: Any, source: RowSource) -> str:
+    """Return the name of the metric that the parameter `metric` means for these rows."""
+    if metric != "auto":
+        return FUNCTION if callable(metric) else str(metrics.ALIASES.get(metric, metric))
+    if (source.features or {}).get("kind") == "fingerprint":
+        return "tanimoto"
+    _refuse_unannounced_matrix(source)
+    return "euclidean"
 
 
 @dataclass(frozen=True)
@@ -120,7 +135,7 @@ class Comparing(Method):
 
     @property
     def _function(self) -> Portable | None:
-        return Portable(self.metric) if callable(self.metric) else None
+        return function_of(self.metric)
 
     def _function_for(self, reference: Reference) -> Portable | None:
         if reference.metric.name == FUNCTION and not callable(self.metric):
@@ -133,12 +148,7 @@ class Comparing(Method):
     def _metric_name(self, source: RowSource) -> str:
         if len(source) < 2:
             raise InputError(f"X has {len(source)} sample(s), and a map needs at least 2 rows.")
-        if self.metric != "auto":
-            return FUNCTION if self._function else metrics.ALIASES.get(self.metric, self.metric)
-        if (source.features or {}).get("kind") == "fingerprint":
-            return "tanimoto"
-        _refuse_unannounced_matrix(source)
-        return "euclidean"
+        return metric_name(self.metric, source)
 
     def _limits(self) -> tuple[float, int]:
         """Return the most rows that are embedded exactly by default, and the landmarks beyond."""

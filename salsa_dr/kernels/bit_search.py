@@ -15,12 +15,30 @@ from salsa_dr.kernels.compiling import kernel, step
 from salsa_dr.kernels.distances import COSINE, ROOT, TANIMOTO
 from salsa_dr.kernels.hits import Hits, offer
 from salsa_dr.kernels.lanes import all_set, item, load, lowest_bit, prefetch, store
+from salsa_dr.kernels.metrics import FORMULAS
+from salsa_dr.kernels.tiles import frozen
+from salsa_dr.storage.rows import Bits
 
 Array = np.ndarray
 
 STRIP, WORDS = 512, 8  # the bits and words of a line
 GROUP = 16  # lines that are added between looks at the counters
 _ONE = np.uint64(1)
+
+
+def as_words(rows: Bits) -> Array:
+    spare = -rows.packed.shape[1] % 8
+    packed = np.pad(rows.packed, ((0, 0), (0, spare))) if spare else rows.packed
+    return frozen(np.ascontiguousarray(packed).view(np.uint64))
+
+
+def count_bits(words: Array) -> Array:
+    return np.asarray(np.bitwise_count(words).sum(axis=1, dtype=np.int64))
+
+
+def formula_of(metric: str, n_bits: int) -> tuple[int, float]:
+    """Return the `formula` and `divisor` that these kernels take."""
+    return FORMULAS[metric], float(n_bits if metric == "hamming" else 1)
 
 
 @kernel
@@ -78,6 +96,15 @@ def _distance(formula: int, divisor: float, ours: int, theirs: int, shared: int)
     if formula == COSINE:
         return 1 - shared / math.sqrt(max(ours * theirs, 1)) if differing else 0.0
     return math.sqrt(differing) if formula == ROOT else differing / divisor
+
+
+@kernel
+def from_counts(
+    formula: int, divisor: float, ours: Array, theirs: Array, shared: Array, out: Array
+) -> None:
+    """Write the distances of pairs of rows, given the bits that each has and that they share."""
+    for n in range(len(out)):
+        out[n] = _distance(formula, divisor, ours[n], theirs[n], shared[n])
 
 
 @step

@@ -19,15 +19,31 @@ from salsa_dr.kernels.lanes import (
     full,
     item,
     load,
+    load_float64,
     lowest_bit,
+    prefetch,
     splat,
     total,
+    width,
 )
+from salsa_dr.kernels.metrics import directions
+from salsa_dr.kernels.tiles import frozen
+from salsa_dr.storage.rows import Block, to_dense
 
 Array = np.ndarray
 
 BALL = 16_000  # its radius: any squared distance within it fits 31 bits
+METRICS = ("euclidean", "sqeuclidean", "cosine")
 TOGETHER = 4  # queries
+_FLOAT64 = np.zeros(1)
+
+
+def coordinates(block: Block, metric: str) -> Array:
+    """Return rows as these kernels take them: floats, which are not copied without need."""
+    rows = to_dense(block)
+    if metric == "cosine":
+        return frozen(directions(np.ascontiguousarray(rows, np.float64)))
+    return frozen(np.ascontiguousarray(rows, np.float32 if rows.dtype == "f4" else np.float64))
 
 
 @kernel
@@ -47,14 +63,24 @@ def round_rows(rows: Array, centre: Array, scale: float, whole: Array, norms: Ar
 @step
 def _square(ours: Array, query: int, theirs: Array, row: int) -> float:
     depth = ours.shape[1]
-    sums, whole = full(ours, 0), depth - depth % 8
+    sums, whole = full(_FLOAT64, 0), depth - depth % 8
     for n in range(0, whole, 8):
-        gap = load(ours, query * depth + n) - load(theirs, row * depth + n)
+        gap = load_float64(ours, query * depth + n) - load_float64(theirs, row * depth + n)
         sums = fma(gap, gap, sums)
     square = total(sums)
     for n in range(whole, depth):
-        square += (item(ours, query * depth + n) - item(theirs, row * depth + n)) ** 2
+        square += (np.float64(item(ours, query * depth + n)) - item(theirs, row * depth + n)) ** 2
     return square  # type: ignore[no-any-return]
+
+
+@kernel
+def pair_squares(left: Array, ours: Array, right: Array, theirs: Array, out: Array) -> None:
+    """Write the squared distance of each row `left[ours[n]]` from `right[theirs[n]]`."""
+    for n in range(len(out)):
+        coming = item(theirs, min(n + 2, len(out) - 1)) * right.shape[1]
+        for column in range(0, min(right.shape[1], 256), width(right)):
+            prefetch(right, coming + column)
+        out[n] = _square(left, item(ours, n), right, item(theirs, n))
 
 
 @step

@@ -8,6 +8,7 @@ four of NEON. Arrays are C-contiguous and addressed by flat index, with no bound
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,10 @@ def _fma(builder: Any, lanes: Lanes, *operands: Any) -> Any:
     return _call(builder, lanes, "fmuladd", *operands)
 
 
+def _greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
 def _counts(builder: Any, lanes: Lanes, x: Any) -> Any:
     return builder.fcmp_ordered(">=", x, lanes.constant(_CUT_OFF[lanes.bits]))
 
@@ -164,7 +169,12 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    return _define(a(a, a), lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+    return _define(a(a, a), _greater)
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    return _define(a(a, a), lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 
 
 @intrinsic
@@ -177,17 +187,36 @@ def absolute(_: Any, x: Any) -> Any:
     return _define(x(x), lambda builder, value: _call(builder, x, "fabs", value))
 
 
+def _in_halves(join: Callable[..., Any], builder: Any, value: Any) -> Any:
+    while (half := value.type.count // 2) > 0:
+        low, high = (_shuffle(builder, value, value, [*range(n, n + half)]) for n in (0, half))
+        value = join(builder, low, high)
+    return builder.extract_element(value, _INT(0))
+
+
 @intrinsic
 def total(_: Any, x: Any) -> Any:
     """The sum of the lanes, added in halves."""
+    return _define(x.dtype(x), partial(_in_halves, ir.IRBuilder.fadd))
 
-    def emit(builder: Any, value: Any) -> Any:
-        while (half := value.type.count // 2) > 0:
-            low, high = (_shuffle(builder, value, value, [*range(n, n + half)]) for n in (0, half))
-            value = builder.fadd(low, high)
-        return builder.extract_element(value, _INT(0))
 
-    return _define(x.dtype(x), emit)
+@intrinsic
+def largest(_: Any, x: Any) -> Any:
+    """The greatest lane."""
+    return _define(x.dtype(x), partial(_in_halves, _greater))
+
+
+@intrinsic
+def load_float64(_: Any, array: Any, index: Any) -> Any:
+    """Values of a float32 or float64 array as a vector of float64."""
+    lanes = Lanes(types.float64)
+    stored = ir.VectorType(Lanes(array.dtype).llvm.element, lanes.count)
+
+    def emit(builder: Any, data: Any, i: Any) -> Any:
+        values = builder.load(_address(builder, data, i, stored), align=4)
+        return builder.fpext(values, lanes.llvm)
+
+    return _define(lanes(array, types.intp), emit)
 
 
 @intrinsic

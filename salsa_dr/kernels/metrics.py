@@ -35,6 +35,7 @@ FORMULAS = {
 _FROM_SCIPY = ("braycurtis", "canberra", "chebyshev", "correlation", "dice", "jensenshannon")
 NAMES = (*FORMULAS, *_FROM_SCIPY)
 FUNCTION = "function"
+_SCIPY_NAMES = {"tanimoto": "jaccard", "manhattan": "cityblock"}
 _WIDEST_DENSIFIED = 1024
 
 
@@ -94,7 +95,7 @@ class Metric:
         """Suit the metric to `rows`."""
         if name in (FUNCTION, *_FROM_SCIPY):
             few = rows[:: -(-rows.shape[0] // 32)]
-            values = _Pairwise(cls(name), few, function).values(few, to_dense(few))
+            values = pairwise(name, function, few, few)
             return cls(name, unit=power_of_two(values.max()))
         if isinstance(rows, Bits) or name in ("tanimoto", "hamming", "cosine"):
             return cls(name)
@@ -267,20 +268,23 @@ class _Pairwise(Ruler):
 
     def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
         out[:, len(columns) :] = 0
-        out[:, : len(columns)] = self.values(rows, columns) / self.metric.unit
+        values = pairwise(self.metric.name, self.function, rows, columns)
+        out[:, : len(columns)] = values / self.metric.unit
 
-    def values(self, rows: Block, columns: np.ndarray) -> np.ndarray:
-        from scipy.spatial.distance import cdist
 
-        sides = [np.asarray(side, np.float64) for side in (to_dense(rows), columns)]
-        values = cdist(*sides, self.function.function if self.function else self.metric.name)
-        numbers = np.unique(np.concatenate(sides), axis=0, return_inverse=True)[1]
-        values[numbers[: len(values), None] == numbers[len(values) :]] = 0  # equal rows
-        if (wrong := values[~(np.isfinite(values) & (values > -1e-12))]).size:
-            what = "The metric's function" if self.function else f"The {self.metric.name} metric"
-            raise InputError(
-                f"{what} gives {wrong[0]:g} for a pair of these rows, but a dissimilarity is "
-                "finite and at least 0. Choose another metric, or mark such pairs NaN in a "
-                "precomputed matrix."
-            )
-        return np.asarray(np.maximum(values, 0))
+def pairwise(name: str, function: Portable | None, rows: Block, columns: Block) -> np.ndarray:
+    """Return all dissimilarities of some rows from others, in float64, as SciPy computes them."""
+    from scipy.spatial.distance import cdist
+
+    sides = [np.asarray(to_dense(side), np.float64) for side in (rows, columns)]
+    values = cdist(*sides, function.function if function else _SCIPY_NAMES.get(name, name))
+    numbers = np.unique(np.concatenate(sides), axis=0, return_inverse=True)[1]
+    values[numbers[: len(values), None] == numbers[len(values) :]] = 0  # equal rows
+    if (wrong := values[~(np.isfinite(values) & (values > -1e-12))]).size:
+        what = "The metric's function" if function else f"The {name} metric"
+        raise InputError(
+            f"{what} gives {wrong[0]:g} for a pair of these rows, but a dissimilarity is "
+            "finite and at least 0. Choose another metric, or mark such pairs NaN in a "
+            "precomputed matrix."
+        )
+    return np.asarray(np.maximum(values, 0))

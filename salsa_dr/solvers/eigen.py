@@ -14,6 +14,7 @@ def top_eigenpairs(
     count: int,
     tol: float = 1e-3,
     max_products: int = 300,
+    width: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `count` algebraically largest eigenvalues, and their vectors as columns.
 
@@ -21,9 +22,9 @@ def top_eigenpairs(
     number of vectors. `multiply` takes and returns a matrix of `size` rows, and is usually one
     pass over the data. The search stops when every residual is below `tol` times the largest
     eigenvalue; eigenvalues are then good to about `tol**2`. Each vector's largest entry is
-    positive.
+    positive. `width` is the number of vectors in a product, and at least `count`.
     """
-    width = min(size, max(_BLOCK, 2 * count))
+    width = min(size, max(count, width or max(_BLOCK, 2 * count)))
     block = np.random.default_rng(0).standard_normal((size, width))
     basis, images = np.empty((2, min(size, _MOST_BLOCKS * width), size))  # a vector in each row
     projected, used = np.empty((len(basis), len(basis))), 0

@@ -15,10 +15,12 @@ import numpy as np
 from scipy import sparse
 
 from salsa_dr.kernels import bit_search, float_search
+from salsa_dr.kernels.bit_search import as_words, count_bits
 from salsa_dr.kernels.distances import LANES
+from salsa_dr.kernels.float_search import coordinates
 from salsa_dr.kernels.hits import Hits, scan_tile
 from salsa_dr.kernels.lanes import aligned
-from salsa_dr.kernels.metrics import FORMULAS, Metric, Portable, directions, require_binary
+from salsa_dr.kernels.metrics import FORMULAS, Metric, Portable, require_binary
 from salsa_dr.kernels.moments import require_finite
 from salsa_dr.kernels.tiles import frozen
 from salsa_dr.solvers.pairs import Reference
@@ -26,8 +28,7 @@ from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, Block, to_dense
 from salsa_dr.storage.values import storable
 
-_EUCLIDEAN = ("euclidean", "sqeuclidean", "cosine")
-_TREE_NORMS = {**dict.fromkeys(_EUCLIDEAN, 2), "manhattan": 1, "chebyshev": np.inf}
+_TREE_NORMS = {**dict.fromkeys(float_search.METRICS, 2), "manhattan": 1, "chebyshev": np.inf}
 _MOST_TREE_COLUMNS = 6
 _MOST_DENSIFIED_COLUMNS, _MOST_DENSIFIED_VALUES = 1024, 1 << 27
 _FIRST_ROOM = 32  # for each query's hits within a radius, before they have been counted
@@ -162,7 +163,7 @@ class Searcher:
             return _Tree
         small = width <= _MOST_DENSIFIED_COLUMNS and count * width <= _MOST_DENSIFIED_VALUES
         dense = small or not sparse.issparse(self.rows)
-        return _FloatScan if self.metric in _EUCLIDEAN and dense else _TileScan
+        return _FloatScan if self.metric in float_search.METRICS and dense else _TileScan
 
     def _way(self, in_bits: bool) -> "_Way":
         with self._lock:
@@ -215,22 +216,12 @@ def _sorted(distances: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.
     return np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1)
 
 
-def _words(rows: Bits) -> np.ndarray:
-    spare = -rows.packed.shape[1] % 8
-    packed = np.pad(rows.packed, ((0, 0), (0, spare))) if spare else rows.packed
-    return frozen(np.ascontiguousarray(packed).view(np.uint64))
-
-
-def _set_bits(words: np.ndarray) -> np.ndarray:
-    return np.asarray(np.bitwise_count(words).sum(axis=1, dtype=np.int64))
-
-
 class _BitScan(_Scan):
     order: np.ndarray
 
     def __init__(self, rows: Bits, metric: str, function: Portable | None) -> None:
-        self.formula = FORMULAS[metric], float(rows.n_bits if metric == "hamming" else 1)
-        sizes = _set_bits(words := _words(rows))
+        self.formula = bit_search.formula_of(metric, rows.n_bits)
+        sizes = count_bits(words := as_words(rows))
         self.order = np.argsort(sizes, kind="stable")
         self.sizes = sizes[self.order]
         few = np.ascontiguousarray(words[:: -(-len(words) // 4096)]).view(np.uint8)
@@ -246,7 +237,7 @@ class _BitScan(_Scan):
         return 5e-6 + 8e-11 * len(searcher)
 
     def scan(self, block: Bits, first_row: int, hits: Hits) -> None:
-        sizes = _set_bits(words := _words(block))
+        sizes = count_bits(words := as_words(block))
         by_size, table = np.argsort(sizes, kind="stable"), (self.lacking, self.sizes, self.order)
         for queries in np.array_split(by_size, -(-len(by_size) // _BIT_QUERIES)):
             starts = starts_of((own := sizes[queries]) + -own % bit_search.GROUP)
@@ -261,15 +252,10 @@ class _BitScan(_Scan):
         return np.argsort(np.abs(middles - size + 0.25), kind="stable")
 
 
-def _coordinates(block: Block, metric: str) -> np.ndarray:
-    rows = np.ascontiguousarray(to_dense(block), np.float64)
-    return frozen(directions(rows) if metric == "cosine" else rows)
-
-
 class _FloatScan(_Scan):
     def __init__(self, rows: Block, metric: str, function: Portable | None) -> None:
-        self.metric, self.rows = metric, _coordinates(rows, metric)
-        few = self.rows[:: -(-len(self.rows) // 512)]
+        self.metric, self.rows = metric, coordinates(rows, metric)
+        few = self.rows[:: -(-len(self.rows) // 512)].astype(np.float64)
         self.centre = np.median(few, axis=0)
         radii = np.sort(np.linalg.norm(few - self.centre, axis=1))
         radius = min(1.5 * radii[-1], 4 * radii[len(radii) * 9 // 10])  # whatever outliers do
@@ -294,7 +280,7 @@ class _FloatScan(_Scan):
         table = self.rows, self.tables, self.offsets, self.scale, self.metric == "euclidean"
         step = min(max(_FLOAT_QUERY_VALUES // self.rows.shape[1] // 4 * 4, 32), 512)
         for start in range(0, block.shape[0], step):
-            queries = _coordinates(block[start : start + step], self.metric)
+            queries = coordinates(block[start : start + step], self.metric)
             rounded = self._rounded(queries, float_search.TOGETHER)
             float_search.scan_floats(*table, queries, *rounded, start, hits)
 
@@ -326,7 +312,7 @@ class _Tree(_Way):
 
         self.metric, self.norm = metric, _TREE_NORMS[metric]
         self.power = 2 if metric in ("sqeuclidean", "cosine") else 1
-        self.tree = KDTree(_coordinates(rows, metric), balanced_tree=False)
+        self.tree = KDTree(coordinates(rows, metric), balanced_tree=False)
         self.order = self.tree.indices
 
     @staticmethod
@@ -334,7 +320,7 @@ class _Tree(_Way):
         return float(1e-6 * 1.7 ** searcher.rows.shape[1])
 
     def nearest(self, k: int, block: Block, first_row: int) -> Found:
-        queries = _coordinates(block, self.metric)
+        queries = coordinates(block, self.metric)
         distances, indices = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         open_, asked = np.arange(len(queries)), k + 1
         while len(open_):  # ask for more, until all that tie with the last are among them
@@ -348,7 +334,7 @@ class _Tree(_Way):
         return Found.of_table(distances, indices)
 
     def within(self, radius: float, block: Block, first_row: int) -> Found:
-        queries = type(self.tree)(_coordinates(block, self.metric))
+        queries = type(self.tree)(coordinates(block, self.metric))
         reach = radius ** (1 / self.power) * (1 + 1e-12)
         pairs = queries.sparse_distance_matrix(self.tree, reach, self.norm, "ndarray")
         pairs["v"] **= self.power

@@ -27,7 +27,7 @@ from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Records
-from salsa_dr.storage.rows import Block, Form, RowSource, arrays_of
+from salsa_dr.storage.rows import Block, Form, RowSource, arrays_of, to_dense
 from salsa_dr.storage.staging import staged
 
 _NO_ROWS = "This model was saved without its rows, or saw them only in batches."
@@ -139,7 +139,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         else:
             embedding = results["embedding"].astype(np.float64)
             details = {name: results[name] for name in self.kept}
-        rows = {"_embedding": embedding, "_details": details}
+        rows = {"_embedding": embedding, "_details": details, "_stamp": _stamp(source)}
         return fitted._state(source, origin, shape[1], record) | rows
 
     def _with(self, model: Any) -> Self:
@@ -180,6 +180,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     _model: Any
     _n_features_out: int
+    _stamp: str | None
     _origin: Origin
     _settings: dict[str, Any]
     _embedding: np.ndarray | LazyEmbedding | None
@@ -220,6 +221,19 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Return the fitted rows' ids, SMILES and other columns, through the map's dataset."""
         check_is_fitted(self)
         return self._origin.annotations()
+
+    def was_fitted_on(self, X: Any) -> bool:
+        """Tell whether `embedding_` holds the coordinates of the rows `X`.
+
+        A dataset is known by its hash. Other rows are known by their number and a sample of them.
+        """
+        check_is_fitted(self)
+        if self._embedding is None:
+            return False
+        source = self.open_like(X)
+        if (identity := getattr(source, "identity", None)) and self._origin.identity:
+            return bool(identity == self._origin.identity)
+        return self._stamp == _stamp(source)
 
     def fit_transform(self, X: Any, y: Any = None, **matrices: Any) -> np.ndarray:
         """Fit the map, and return the rows' coordinates."""
@@ -346,7 +360,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         rows = saving.write_rows(
             executor, *place, self._embedding, self._origin, checkpoint, details=details
         )
-        return about | rows | {"run": self.run_}
+        return about | rows | {"run": self.run_, "stamp": self._stamp}
 
     @classmethod
     def _stored_rows(cls, store: MapStore) -> dict[str, Any]:
@@ -361,6 +375,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             "_model": store.model(),
             "_origin": store.origin,
             "_settings": settings,
+            "_stamp": store.about.get("stamp"),
             **cls._stored_rows(store),
             "_n_features_out": store.about.get("n_components") or settings["n_components"],
             "n_features_in_": store.about["n_features"],
@@ -376,6 +391,16 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         tags.input_tags.pairwise = self.takes_matrix
         tags.target_tags.required = self.target is not None
         return tags
+
+
+def _stamp(source: RowSource) -> str:
+    """Return a hash of the shape and of evenly spaced rows, or of the first where reading costs."""
+    n_rows, width = source.shape
+    count = min(n_rows, 128, max(4, 2**17 // width))
+    rows = np.linspace(0, n_rows - 1, count).astype(int).tolist()
+    spans = [(row, row + 1) for row in rows] if source.in_memory else [(0, count)]
+    values = np.concatenate([to_dense(source.read(*span)) for span in spans], dtype=np.float64)
+    return f"{n_rows} x {width}: {hashlib.sha256(values.tobytes()).hexdigest()}"
 
 
 def _content(source: Any, executor: Executor) -> Any:

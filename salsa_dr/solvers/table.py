@@ -81,18 +81,18 @@ class Table:
         """Make one pass, advancing `task` by the rows."""
         return self.executor.map_reduce(function, self.rows, *([task.advance] if task else []))
 
+    def covariance_times(self, frame: Frame, vectors: np.ndarray) -> np.ndarray:
+        """Multiply by the covariance in one pass, in the precision of `frame`."""
+        shift = frame.shift + self.mean
+        table = as_table(vectors * frame.factor[:, None], frame.dtype)
+        offset = (shift @ vectors).astype(frame.dtype)
+        product, sums = self.sum(partial(scatter_product, frame, table, offset))
+        return np.asarray(product * frame.factor[:, None] - np.outer(shift, sums)) / self.n_rows
+
     def principal_axes(self, count: int, tol: float = 1e-3) -> tuple[np.ndarray, np.ndarray]:
         """Return the covariance's top eigenvalues and its (D, count) axes, padded with zeros."""
-        shift = self.frame.shift + self.mean
         resolved = self.spread / self.n_features if tol > 1e-5 else 0.0  # zero asks for float64
-        frame = self.frame.precise_for(self.spread, resolved)
-
-        def multiply(vectors: np.ndarray) -> np.ndarray:
-            table = as_table(vectors * frame.factor[:, None], frame.dtype)
-            offset = (shift @ vectors).astype(frame.dtype)
-            product, sums = self.sum(partial(scatter_product, frame, table, offset))
-            return np.asarray(product * frame.factor[:, None] - np.outer(shift, sums)) / self.n_rows
-
+        multiply = partial(self.covariance_times, self.frame.precise_for(self.spread, resolved))
         values, axes = top_eigenpairs(multiply, self.n_features, count, tol)
         missing = count - len(values)
         return np.pad(np.maximum(values, 0), (0, missing)), np.pad(axes, ((0, 0), (0, missing)))

@@ -50,3 +50,8 @@ class Cooling:
                 following = max(float(below.max()), rate * following)
         reached = following - self.final <= 1e-9 * (self.start - self.final)
         return self.final if reached else following
+
+    def past_split(self, temperature: float, transitions: Transitions) -> float:
+        """Return the temperature a step below the next split, however far off that is."""
+        hottest = min(temperature, float(transitions.temperatures.max()))
+        return (self.rate or DEFAULT_RATES[self.kind]) * hottest

@@ -29,6 +29,21 @@ SETTINGS: dict[str, Any] = {
 }
 
 
+class _Client(Client):
+    """A client that closes itself if it cannot start.
+
+    Dask does so after a network error only. After another, such as missing credentials, the client
+    would stay the default one, and could deadlock whichever thread collects it.
+    """
+
+    def start(self, **options: Any) -> None:
+        try:
+            super().start(**options)
+        except BaseException:
+            self.close()
+            raise
+
+
 @contextmanager
 def local_client(workers: int, threads: int = 1) -> Iterator[Client]:
     """Run `workers` processes on loopback, with TLS credentials that last as long as they do."""
@@ -44,7 +59,7 @@ def local_client(workers: int, threads: int = 1) -> Iterator[Client]:
             preload=[__name__],
             scheduler_kwargs={"dashboard": False, "dashboard_address": LOOPBACK},
         ) as cluster,
-        Client(cluster) as client,
+        _Client(cluster) as client,
     ):
         yield client
 
@@ -64,7 +79,7 @@ def connect(address: str, settings: Mapping[str, Any] | None = None) -> Iterator
     address = _resolve(address)
     try:
         with dask.config.set(settings or {}):
-            client = Client(address)
+            client = _Client(address)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"Cannot connect to the Dask scheduler at {address}: {error.__cause__ or error}. "

@@ -53,7 +53,8 @@ class Executor:
     def __init__(self, threads: int | None = None, memory: int | None = None) -> None:
         self.threads = threads or core_count()
         self.usage = Usage()
-        self._budget = Budget(default_budget() if memory is None else memory)
+        self.memory = default_budget() if memory is None else memory
+        self._budget = Budget(self.memory)
         self._pool = ThreadPoolExecutor(self.threads, "salsa-dr")
 
     @property

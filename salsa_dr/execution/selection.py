@@ -65,9 +65,11 @@ def _active_client() -> Any:
         distributed.get_worker()
     except ValueError:
         try:
-            return distributed.default_client()
+            client = distributed.default_client()
         except ValueError:
             return None
+        # A client that failed to start stays Dask's default until it is collected.
+        return client if client.status == "running" else None
     return None  # inside a task, waiting for other tasks could deadlock
 
 

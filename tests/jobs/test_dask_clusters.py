@@ -71,6 +71,24 @@ def test_an_absent_scheduler_is_named(tmp_path):
         pass
 
 
+@pytest.mark.parametrize("whose", ["ours", "the user's"])
+def test_a_failed_connection_leaves_later_work_on_threads(whose):
+    program = """if True:
+        import gc, sys, distributed, numpy as np, salsa_dr as sd
+        from salsa_dr.execution.dask_clusters import connect
+        gc.disable()  # collecting the client would hide it
+        try:  # without credentials, nothing is dialled
+            with (connect if sys.argv[1] == "ours" else distributed.Client)("tls://127.0.0.1:1"):
+                pass
+        except (sd.InputError, TypeError):
+            print(sd.GTM().fit(np.eye(9)).run_["engine"])
+        clients = [one for one in gc.get_objects() if issubclass(type(one), distributed.Client)]
+        print(len([one.close() for one in clients if one.status != "closed"]))
+    """
+    done = subprocess.run([sys.executable, "-c", program, whose], capture_output=True, timeout=300)
+    assert done.stdout.split() == [b"threads", b"0" if whose == "ours" else b"1"], done.stderr
+
+
 def test_workers_outlast_ctrl_c_but_not_their_parent(until):
     program = """if True:
         import os, signal, sys

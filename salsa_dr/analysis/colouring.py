@@ -1,92 +1,151 @@
-"""A column of the data as the colours of points: a scale for numbers, a legend for classes."""
+"""A column of the data as colours: a scale for numbers, a palette for classes."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.colors import to_hex, to_rgb
 
-from salsa_dr.errors import InputError, StoreError
-from salsa_dr.ingestion.sources import as_paths
-from salsa_dr.storage.dataset import open_dataset
-from salsa_dr.storage.kinds import some_of
-from salsa_dr.storage.records import Records
+from salsa_dr.analysis.measured import as_numbers, holds_numbers
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 
-# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
-_CLASSES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
-_MARKERS = "o^s"
-_UNKNOWN = "#c8c8c8"
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart. Then three
+# of Paul Tol's colours and a brown, and paler copies of all twelve.
+_STRONG = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #f0e442 #000000".split()  # noqa: SIM905
+_STRONG += ["#332288", "#882255", "#999933", "#8c510a"]
+PALETTE = (*_STRONG, *(to_hex(0.55 + 0.45 * np.array(to_rgb(one))) for one in _STRONG))
+OTHER, MISSING = "#6e6e6e", "#d4d4d4"
+MOST_CODES = 12  # whole numbers with no more distinct values than this are classes
+
+Limits = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
 class Colouring:
-    """`values` are numbers, or indices into `classes`; NaN where missing or too rare to name."""
+    """How a column's cells become colours. Without `classes`, they are numbers on a scale."""
 
-    label: str
-    values: np.ndarray
+    name: str
     classes: tuple[str, ...] = ()
+    log: bool = False
+    limits: Limits = (None, None)
 
-    def scatter(self, ax: Any, points: np.ndarray, style: dict[str, Any]) -> None:
-        unknown = ~np.isfinite(self.values)
-        if unknown.any():
-            name = "other or missing" if self.classes else "missing"
-            ax.scatter(*points[unknown].T, color=_UNKNOWN, label=name, **style)
-        for number, name in enumerate(self.classes):
-            marker, colour = divmod(number, len(_CLASSES))
-            look = {"color": _CLASSES[colour], "marker": _MARKERS[marker], "label": f" {name}"}
-            ax.scatter(*points[self.values == number].T, **look, **style)
-        if not self.classes:
-            drawn = ax.scatter(
-                *points[~unknown].T, c=self.values[~unknown], cmap="viridis", **style
+    @classmethod
+    def of(
+        cls, name: str, parts: Iterable[pa.Array], log: bool = False, limits: Any = None
+    ) -> "Colouring":
+        """Judge a column by some `parts` of it. A log scale or limits ask for numbers."""
+        limits, scaled = _checked(limits, log), log or limits is not None
+        cells = [filled for part in parts if len(filled := _filled(part))]
+        n_numbers = sum(len(part) for part in cells if holds_numbers(part[:1000]))
+        numeric = 2 * n_numbers >= sum(map(len, cells))
+        if scaled and not numeric:
+            raise InputError(
+                f"{name!r} holds classes such as {cells[0][0].as_py()!r}, and a log scale or "
+                "limits need numbers. Leave those out, or colour by another column."
             )
-            ax.figure.colorbar(drawn, ax=ax, label=self.label, shrink=0.7)
+        if not numeric:
+            return cls(name, _commonest(cells))
+        return cls(name, () if scaled else _codes(cells), log, limits)
+
+    @property
+    def colours(self) -> tuple[str, ...]:
+        """One for each class, and a last one for all others."""
+        return (*PALETTE[: len(self.classes)], OTHER)
+
+    def encode(self, cells: pa.Array) -> tuple[np.ndarray, Counter[str]]:
+        """Return each cell's class number or place on the scale, NaN if it has none.
+
+        Also counts the cells that were "censored", or that the scale leaves "unusable".
+        """
         if self.classes:
-            place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-            ax.legend(title=self.label, markerscale=(30 / style["s"]) ** 0.5, **place)
+            words = blank_missing(spelt(cells))
+            codes = pc.index_in(words, pa.array(self.classes)).fill_null(len(self.classes))
+            return np.where(words.is_valid(), codes, np.nan), Counter()
+        values, relations = as_numbers(cells)
+        if self.log:
+            values = np.log10(values, out=np.full(len(values), np.nan), where=values > 0)
+        known = ~np.isnan(values)
+        unusable = len(_filled(cells)) - int(known.sum())
+        return values, Counter(censored=np.count_nonzero(relations[known]), unusable=unusable)
+
+    def span(self, values: np.ndarray) -> tuple[float, float]:
+        """Return the scale's ends: the limits, or else such that a few outliers do not set them."""
+        tail = 0.01 if len(values) > 200 else 0.0
+        low, high = np.quantile(values, [tail, 1 - tail]) if len(values) else (0.0, 1.0)
+        if low == high and len(values):
+            low, high = values.min(), values.max()
+        given = [np.log10(end) if self.log and end else end for end in self.limits]
+        low, high = (
+            own if end is None else end for own, end in zip((low, high), given, strict=True)
+        )
+        if low < high:
+            return low, high
+        return (high - 1, high) if given[1] is not None else (low, low + 1)
 
 
-def colouring(color: Any, model: Any, data: Any, shown: np.ndarray, n_rows: int) -> Colouring:
-    """Return the colours of the `shown` rows, from a column's name or from a value for each row."""
-    named = isinstance(color, str)
-    column = _column(color, model, data) if named else color
-    if len(column) != n_rows:
-        raise InputError(f"There are {len(column):,} colour values for {n_rows:,} rows.")
-    values = column[shown] if hasattr(column, "arrow") else np.asarray(column)[shown]
-    label = _as_text(color if named else str(getattr(color, "name", None) or ""))
-    if values.dtype.kind in "iuf":
-        distinct = np.unique(values[np.isfinite(values)])
-        if len(distinct) > 12 or (distinct != distinct.round()).any():
-            return Colouring(label, values.astype(float))
-        values = np.array([f"{value:.0f}" if np.isfinite(value) else "" for value in values])
-    names, inverse, counts = np.unique(values.astype(str), return_inverse=True, return_counts=True)
-    known = [n for n in np.argsort(-counts, kind="stable") if names[n] not in ("", "None", "nan")]
-    kept = known[: len(_CLASSES) * len(_MARKERS)]  # the commonest is drawn first, underneath
-    numbers = np.full(len(names), np.nan)
-    numbers[kept] = np.arange(len(kept))
-    return Colouring(label, numbers[inverse], tuple(_as_text(names[n][:40]) for n in kept))
+def remarks(colouring: Colouring, notes: Counter[str]) -> str:
+    """Say what became of the cells that `encode` counted."""
+    said = []
+    if notes["censored"]:
+        said.append(f"Censored values (>, <) count at their bound: {notes['censored']:,}.")
+    if notes["unusable"]:
+        wanted = "numbers above 0" if colouring.log else "numbers"
+        said.append(f"Cells that are not {wanted} count as missing: {notes['unusable']:,}.")
+    return " ".join(said)
 
 
-def _column(name: str, model: Any, data: Any) -> Any:
-    if data is None and name in model.kept and not _has_column(model, name):
-        return getattr(model, f"row_{name}_")
-    if data is None:
-        data = model.annotations()
-    elif as_paths(data):
-        data = open_dataset(data)
-    columns = data.columns if isinstance(data, Records) else data
-    names = [str(one) for one in getattr(data, "columns", ())]
-    if name not in names:
-        found = f"Choose from: {some_of(names)}" if names else "The data has none; give values"
-        raise InputError(f"There is no column {name!r} to colour by. {found}.")
-    return columns[name]
+def spelt(cells: pa.Array) -> pa.Array:
+    """Return cells as the text that names their class."""
+    if is_numeric(cells.type) and not pa.types.is_integer(cells.type):
+        cells = pa.array(as_numbers(cells)[0] + 0.0, from_pandas=True)
+    return as_text(cells)
 
 
-def _has_column(model: Any, name: str) -> bool:
+def _filled(cells: pa.Array) -> pa.Array:
+    if pa.types.is_floating(cells.type):
+        return cells.filter(pc.invert(pc.is_nan(cells)))
+    return (cells if is_numeric(cells.type) else blank_missing(cells)).drop_null()
+
+
+def _commonest(parts: list[pa.Array]) -> tuple[str, ...]:
+    counts: Counter[str] = Counter()
+    for part in parts:
+        words, numbers = pc.value_counts(spelt(part)).flatten()
+        top = np.argsort(-numbers.to_numpy(), kind="stable")[:256]
+        counts.update(
+            dict(zip(words.take(top).to_pylist(), numbers.take(top).to_pylist(), strict=True))
+        )
+    return tuple(sorted(word for word, _ in counts.most_common(len(PALETTE))))
+
+
+def _codes(parts: list[pa.Array]) -> tuple[str, ...]:
+    """Return the values as classes if they are a few whole numbers, and else nothing."""
+    found: set[float] = set()
+    for part in parts:
+        if not is_numeric(part.type) or len(distinct := pc.unique(part)) > MOST_CODES:
+            return ()
+        found |= set(distinct.to_pylist())
+    whole = len(found) <= MOST_CODES and all(abs(one) < 1e6 and one == int(one) for one in found)
+    return tuple(str(int(one)) for one in sorted(found)) if whole else ()
+
+
+def _checked(limits: Any, log: bool) -> Limits:
+    if limits is None:
+        return None, None
     try:
-        return name in model.annotations().columns
-    except StoreError:
-        return False
-
-
-def _as_text(text: str) -> str:
-    """Keep Matplotlib from reading dollar signs as mathematics."""
-    return text.replace("$", r"\$")
+        low, high = (None if end is None else float(end) for end in limits)
+    except (TypeError, ValueError):
+        raise InputError(f"The limits are a low and a high number, not {limits!r}.") from None
+    ends = [end for end in (low, high) if end is not None]
+    if not np.isfinite(ends).all() or (len(ends) == 2 and ends[0] >= ends[1]):
+        raise InputError(f"The limits must be finite and rise, unlike {low} and {high}.")
+    if log and min(ends, default=1) <= 0:
+        raise InputError(
+            "The limits of a log scale must be above 0. Give them in the data's units."
+        )
+    return low, high

@@ -1,202 +1,400 @@
 """Static pictures of a map."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import logging
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
-from scipy.ndimage import gaussian_filter
+from matplotlib.ticker import MaxNLocator
 
-from salsa_dr.analysis.colouring import Colouring, colouring
-from salsa_dr.analysis.diagnostics import plot_cooling, plot_shepard
+from salsa_dr.analysis import marks
+from salsa_dr.analysis.colouring import MISSING, OTHER, Colouring, remarks
+from salsa_dr.analysis.figures import literal, require_drawable, save_figure
+from salsa_dr.analysis.placed import Placed
+from salsa_dr.analysis.scene import OVERLAY_COLOURS, Scene, has_column, open_scene
+from salsa_dr.analysis.spots import Sizes, Spots, gather_spots
+from salsa_dr.analysis.view import DENSITY_BINS, View, histogram
 from salsa_dr.errors import InputError
-from salsa_dr.storage import paths
-from salsa_dr.storage.maps import PIECE_ROWS
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.storage.paths import PathLike
+
+log = logging.getLogger(__name__)
 
 MOST_POINTS = 30_000
 MOST_LABELLED = 60
 _FEWEST_FOR_DENSITY = 2000  # on a map without a grid
-_BINS = 400
-_DENSITY = LinearSegmentedColormap.from_list(
+_MARKERS = "osD^vP"
+DENSITY = LinearSegmentedColormap.from_list(
     "density", ["white", *colormaps["YlGnBu"](np.linspace(0.06, 1, 9))]
 )
+BACKDROP = LinearSegmentedColormap.from_list("backdrop", ["white", "#8a8a8a"])
+
+# The pictures of how a fit went, in order of preference: what the model needs, and who draws it.
+DIAGNOSTICS = {
+    "residual-variance": ("residual_variance_", "diagnostics", "plot_residual_variance"),
+    "u-matrix": ("u_matrix_", "u_matrix", "plot_u_matrix"),
+    "shepard": ("shepard_", "diagnostics", "plot_shepard"),
+    "cooling": ("history_", "diagnostics", "plot_cooling"),
+}
 
 
-def plot(model: Any, data: Any = None, color: Any = None, ax: Any = None) -> Any:
+def plot(
+    model: Any,
+    data: Any = None,
+    color: Any = None,
+    ax: Any = None,
+    *,
+    overlay: Any = None,
+    annotate: Any = None,
+    on: str | None = None,
+    log: bool = False,
+    limits: tuple[float | None, float | None] | None = None,
+    axes: Any = None,
+    size: tuple[float, float] = (7, 6),
+    dpi: float | None = None,
+) -> Any:
     """Draw a map, and return the Matplotlib axes.
 
-    Without `color`, a 2-D map shows the density of all rows under the points. At most 30,000
-    points are drawn, evenly spaced through the rows, and the title says so. Up to 60 rows are
-    labelled with their ids. Of more than three dimensions, the first two are drawn.
+    Every row counts, however many there are. Without `color`, a 2-D map shows their density under
+    at most 30,000 points. With it, rows that would share a marker become one spot: larger for more
+    rows, and coloured by their mean or cut into their classes' shares.
 
     Parameters
     ----------
-    model : a fitted estimator
+    model
+        A fitted estimator, or the path of a map or of placed rows. Or another tool's coordinates:
+        an array, or a frame or file with columns such as x and y, or UMAP1 and UMAP2.
     data : optional
-        Rows to place on the map, in any form that `transform` takes. By default, the fitted rows.
+        Rows to place on the map, in any form that `transform` takes; by default, the fitted rows.
+        For another tool's coordinates, the rows that they stand for.
     color : str or array-like, optional
-        The name of a column of the data, or a value for each row: numbers or classes. On an MDS
-        map, "stress" is each fitted row's stress.
+        The name of a column, or a value for each row: numbers or classes. A value such as
+        ``>10000`` counts at its bound. On an MDS map, "stress" is each fitted row's stress.
     ax : Matplotlib axes, optional
-        For a 3-D map, axes with ``projection="3d"``.
+        For three axes of a map, axes with ``projection="3d"``.
+    overlay : optional
+        Libraries to draw over the map: one, a list, or a dict by name. Each is a store of placed
+        rows, or anything that `transform` takes.
+    annotate : table or list of tables, optional
+        Files or frames whose columns are joined to the rows, by their column `on`.
+    log : bool
+        Colour on a log scale.
+    limits : (low, high), optional
+        The ends of the colour scale. Either may be None.
+    axes : sequence, optional
+        One to three of the map's axes, by name ("x", "x4") or by number from 1. By default all of
+        them, or the first two of more than three.
+    size, dpi : optional
+        Of the figure that is made where `ax` is not given. The size is in inches.
     """
-    coordinates = _coordinates(model, data)
-    n_rows, n_axes = len(coordinates), _drawn_axes(model)
-    shown = np.unique(np.linspace(0, n_rows - 1, min(n_rows, MOST_POINTS)).astype(np.int64))
-    colours = None if color is None else colouring(color, model, data, shown, n_rows)
+
+    def survey() -> _Picture:
+        given = {"overlay": overlay, "annotate": annotate, "on": on, "log": log, "limits": limits}
+        return _survey(open_scene(model, data, color, axes=axes, **given))
+
+    with current_executor(data) as executor:
+        picture = executor.lead(survey)
     if ax is None:
         from matplotlib import pyplot
 
-        ax = _map_axes(pyplot.figure(figsize=(7, 6), layout="constrained"), 111, n_axes)
-    if (n_axes == 3) != (ax.name == "3d"):
-        raise InputError("A 3-D map, and no other, needs axes made with projection='3d'.")
-
-    gridded = hasattr(model, "latent_nodes_")
-    view = _View.of_grid(model.latent_nodes_) if gridded else _View.around(coordinates, n_axes)
-    counts, points = view.scan(coordinates, shown)
-    if n_axes == 1:
-        _draw_line(ax, view, counts, points, colours)
-    else:
-        if n_axes == 2 and colours is None and (gridded or n_rows >= _FEWEST_FOR_DENSITY):
-            _draw_density(ax, view, counts)
-        _draw_points(ax, points, colours)
-        if data is None and n_rows <= MOST_LABELLED and not gridded:
-            _draw_labels(ax, points, model.row_labels() or [])
-    for axis, low, high in zip("xyz", view.low, view.high, strict=False):
-        ax.set(**{f"{axis}lim": (low, high), f"{axis}label": axis})
-        ax.set(**{f"{axis}ticks": [-1, 0, 1]} if gridded else {})
-    if n_axes > 1:
-        ax.set_aspect("equal")
-    sampled = len(shown) < n_rows and (n_axes > 1 or colours)
-    note = f" ({len(shown):,} drawn as points)" if sampled else ""
-    ax.set_title(f"{type(model).__name__} of {n_rows:,} rows{note}")
+        ax = picture.add_axes(pyplot.figure(figsize=size, dpi=dpi, layout="constrained"), 111)
+    picture.draw(ax)
     return ax
 
 
-def save_picture(model: Any, path: str, show: str = "both", color: str | None = None) -> None:
-    """Write a picture in the format that `path` ends in.
+def save_picture(
+    scene: Scene,
+    path: PathLike,
+    show: str = "both",
+    size: tuple[float, float] | None = None,
+    dpi: float = 150,
+) -> None:
+    """Write a picture in the format that `path` ends in. Call it as the driver.
 
-    `show` is "map", "cooling", "shepard", or "both": the map beside its Shepard diagram if it has
-    one, and else beside its cooling curve.
+    `show` is "map", one of `DIAGNOSTICS`, or "both": the map beside the first of those it has.
     """
-    from io import BytesIO
-
-    suffix = path.rpartition(".")[2].lower()
-    widths, mapped = {"map": [7.0], "both": [7.0, 4.5]}.get(show, [5.0]), show in ("map", "both")
-    figure = Figure(figsize=(sum(widths), 6 if mapped else 4), layout="constrained")
+    model = scene.layers[0].model
+    if show == "both":
+        beside = next((name for name in DIAGNOSTICS if _offers(model, name)), None)
+    elif (beside := None if show == "map" else show) and not _offers(model, beside):
+        choices = ", ".join(["map", *(name for name in DIAGNOSTICS if _offers(model, name))])
+        raise InputError(f"This map has no {beside} picture. --show may be: {choices}.")
+    mapped = show in ("map", "both")
+    widths = [7.0] * mapped + [4.8] * bool(beside)
+    require_drawable(size := size or (sum(widths), 6 if mapped else 4), dpi)
+    figure = Figure(figsize=size, layout="constrained")
     places = figure.add_gridspec(1, len(widths), width_ratios=widths)
     if mapped:
-        plot(model, color=color, ax=_map_axes(figure, places[0], _drawn_axes(model)))
-    if show != "map":
-        shepard = show == "shepard" or (show == "both" and hasattr(model, "shepard_"))
-        (plot_shepard if shepard else plot_cooling)(model, figure.add_subplot(places[-1]))
-    figure.savefig(image := BytesIO(), format=suffix, dpi=150)
-    paths.write_bytes(path, image.getbuffer())
+        picture = _survey(scene)
+        ax = picture.add_axes(figure, places[0])
+    if beside:
+        _, module, name = DIAGNOSTICS[beside]
+        getattr(import_module(f"{__package__}.{module}"), name)(
+            model, figure.add_subplot(places[-1])
+        )
+    if mapped:
+        picture.draw(ax)
+    save_figure(figure, path, dpi)
 
 
-def _drawn_axes(model: Any) -> int:
-    return int(model.n_components) if model.n_components <= 3 else 2
+def _offers(model: Any, diagnostic: str) -> bool:
+    if diagnostic == "cooling":
+        names = getattr(getattr(getattr(model, "history_", None), "dtype", None), "names", None)
+        return {"stage", "temperature"} <= set(names or ())
+    return hasattr(model, DIAGNOSTICS[diagnostic][0])
 
 
-def _map_axes(figure: Figure, place: Any, n_axes: int) -> Any:
-    return figure.add_subplot(place, projection="3d" if n_axes == 3 else None)
+@dataclass
+class _Layer:
+    """A set of rows as spots, or else as a histogram of all and a sample of points."""
+
+    name: str
+    n_rows: int
+    coloured: bool = False
+    spots: Spots | None = None
+    counts: np.ndarray | None = None
+    points: np.ndarray | None = None
 
 
-def _coordinates(model: Any, data: Any) -> Any:
-    if data is not None:
-        return model.transform(data)
-    if not hasattr(model, "embedding_"):
-        raise InputError("This model holds no rows. Fit it, or place some on it with transform.")
-    return model.embedding_
+@dataclass
+class _Picture:
+    """All that is to be drawn, which is small whatever the rows."""
+
+    title: str
+    names: list[str]
+    view: View
+    colouring: Colouring | None
+    layers: list[_Layer]
+    labels: dict[tuple[float, ...], str] = field(default_factory=dict)
+
+    def add_axes(self, figure: Any, place: Any) -> Any:
+        return figure.add_subplot(place, projection="3d" if len(self.names) == 3 else None)
+
+    def draw(self, ax: Any) -> None:
+        view, n_axes, base = self.view, len(self.names), self.layers[0]
+        if (n_axes == 3) != (ax.name == "3d"):
+            raise InputError("A 3-D map, and no other, needs axes made with projection='3d'.")
+        width, height = ax.bbox.size * 72 / ax.figure.dpi
+        room = np.array(
+            [[width], [0.9 * width, height], [0.6 * min(width, height)] * 3][n_axes - 1]
+        )
+        unit = float((room / (view.high - view.low)).min())
+        sizes, keys = self._sizes(unit), _Keys()
+        title = self.title
+        if base.counts is not None:
+            self._draw_density(ax, base.counts)
+            if n_axes == 2 and len(self.layers) == 1 and base.points is not None:
+                area = float(np.clip(20_000 / len(base.points), 0.75, 12))
+                marks.scatter(ax, base.points, s=area, color="#111111", alpha=0.5)
+                if len(base.points) < base.n_rows:
+                    title += f" ({len(base.points):,} drawn as points)"
+        for number, layer in enumerate(self.layers):
+            if layer.spots is not None and not layer.coloured:
+                self._draw_plain(ax, number, layer.spots, sizes, keys)
+        if self.colouring is not None:
+            self._draw_coloured(ax, self.colouring, sizes, unit, keys)
+        lined = (
+            n_axes == 1 and len(self.layers) == 1 and (not base.coloured or self.colouring.classes)
+        )  # type: ignore[union-attr]
+        for count in () if lined else sizes.examples():
+            diameter = float(np.sqrt(sizes.areas(count)))
+            keys.add("rows in a spot", marks.key(f"{count:,}", "#999999", diameter))
+        for position, label in self.labels.items():
+            ax.text(*position, f" {label}", fontsize=8, va="bottom", parse_math=False)
+        for axis, name, low, high in zip("xyz", self.names, view.low, view.high, strict=False):
+            ax.set(**{f"{axis}lim": (low, high), f"{axis}label": name})
+            getattr(ax, f"{axis}axis").set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        if n_axes > 1:
+            ax.set_aspect("equal")
+        ax.set_title(literal(title))
+        keys.draw(ax)
+
+    def _sizes(self, unit: float) -> Sizes:
+        spots = [layer.spots for layer in self.layers if layer.spots is not None]
+        if not spots:
+            return Sizes(1, 1, 1)
+        n_spots, side = sum(len(one.counts) for one in spots), unit * max(one.side for one in spots)
+        least = float(np.clip(0.3 * unit * self.view.span / np.sqrt(n_spots), 1.5, 5.5))
+        most = 14.0 if n_spots < 3000 else 1.6 * max(side, least)
+        if self.view.spacings is not None:
+            most = min(1.1 * unit * self.view.spacings.min(), 30)
+        largest = max(one.counts.max() for one in spots)
+        return Sizes(min(least, most / 1.5) if largest > 1 else least, most, largest)
+
+    def _draw_density(self, ax: Any, counts: np.ndarray) -> None:
+        view, alone = self.view, len(self.layers) == 1
+        density, label = view.density(counts, range(counts.ndim))
+        if counts.ndim == 1:
+            along = np.linspace(view.low[0], view.high[0], DENSITY_BINS)
+            ax.fill_between(along, density, color="#225ea8" if alone else MISSING, linewidth=0)
+            ax.set(ylabel=label, ylim=(0, density.max() * (1.0 + 0.08 * len(self.layers))))
+            return
+        norm = PowerNorm(1 if alone else 0.6, 0, np.quantile(density[density > 0], 0.999))
+        extent = tuple(np.array([view.low, view.high]).T.ravel())
+        scale = DENSITY if alone else BACKDROP
+        image = ax.imshow(density.T, scale, norm, origin="lower", extent=extent)
+        if self.colouring is None or self.colouring.classes:
+            marks.colour_bar(ax, image, label=label, extend="max")
+
+    def _on_line(self, ax: Any, number: int, spots: Spots) -> tuple[Spots, dict[str, Any]]:
+        """On a 1-D map, each overlay has a line of its own at the top."""
+        if len(self.names) > 1:
+            return spots, {}
+        positions = np.column_stack(
+            [spots.positions, np.full(len(spots.counts), 1.02 - 0.06 * number)]
+        )
+        return replace(spots, positions=positions), {"transform": ax.get_xaxis_transform()}
+
+    def _draw_plain(self, ax: Any, number: int, spots: Spots, sizes: Sizes, keys: "_Keys") -> None:
+        spots, style = self._on_line(ax, number, spots)
+        order, layer = np.argsort(-spots.counts, kind="stable"), self.layers[number]
+        positions, style["s"] = spots.positions[order], sizes.areas(spots.counts[order])
+        if number:  # hollow, so that what lies under it shows
+            colour, marker = OVERLAY_COLOURS[number - 1], _MARKERS[number - 1]
+            look = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.9, "zorder": 3}
+            marks.scatter(ax, positions, marker=marker, label=layer.name, **style, **look)
+            hollow = {"marker": marker, "markeredgewidth": 1, "markerfacecolor": "none"}
+            keys.add(
+                "overlay", marks.key(f"{layer.name[:20]} ({layer.n_rows:,})", colour, **hollow)
+            )
+        elif len(self.layers) > 1:
+            marks.scatter(ax, positions, color="#b4b4b4", alpha=0.6, **style)
+        elif positions.shape[1] == 3:
+            marks.scatter(ax, positions, c=positions[:, 2], cmap=marks.SCALE, **style)
+        else:
+            marks.scatter(ax, positions, color="#225ea8", alpha=0.8, **style)
+
+    def _draw_coloured(
+        self, ax: Any, colouring: Colouring, sizes: Sizes, unit: float, keys: "_Keys"
+    ) -> None:
+        layers = {n: one.spots for n, one in enumerate(self.layers) if one.coloured and one.spots}
+        tallies = np.concatenate([spots.tallies for spots in layers.values()])
+        measured = tallies[tallies[:, 0] > 0]
+        means = np.empty(0) if colouring.classes else measured[:, 1] / measured[:, 0]
+        painter = marks.Painter(ax, colouring, sizes, colouring.span(means), unit)
+        for number, spots in layers.items():
+            if len(self.names) == 1 and not number:
+                self._draw_along(painter, spots)
+                continue
+            spots, style = self._on_line(ax, number, spots)
+            painter.draw(spots, outlined := bool(number) and 0 in layers, **style)
+            if number:
+                ring = {"markeredgewidth": float(outlined), "markeredgecolor": "black"}
+                layer = self.layers[number]
+                keys.add(
+                    "overlay", marks.key(f"{layer.name[:20]} ({layer.n_rows:,})", "#999999", **ring)
+                )
+        heading = colouring.name[:32]
+        if colouring.classes:
+            names, totals = (*colouring.classes, "other"), tallies.sum(axis=0)
+            for name, colour, total in zip(names, colouring.colours, totals, strict=True):
+                if total:
+                    keys.add(heading, marks.key(f"{name[:18]} ({total:,.0f})", colour))
+        else:
+            painter.colour_bar(means, stacked=measured[:, 0].max(initial=0) > 1)
+        gaps = sum((s.counts - marks.known_rows(s, colouring)).sum() for s in layers.values())
+        if gaps:
+            keys.add(heading, marks.key(f"missing ({gaps:,.0f})", MISSING))
+        if said := remarks(colouring, sum((spots.notes for spots in layers.values()), Counter())):
+            log.info("%s", said)
+            below = {"xycoords": ("axes fraction", ax.xaxis.label), "va": "top", "ha": "center"}
+            ax.annotate(literal(said), (0.5, -0.5), fontsize=7.5, color=OTHER, **below)
+
+    def _draw_along(self, painter: marks.Painter, spots: Spots) -> None:
+        """A 1-D map: its classes as stacked bars, or its mean value against the position."""
+        ax, colouring = painter.ax, painter.colouring
+        if colouring.classes:
+            start = self.view.cells()[0].low[0]
+            places = start + spots.side * ((spots.positions[:, 0] - start) // spots.side + 0.5)
+            heights = np.column_stack([spots.tallies, spots.counts - spots.tallies.sum(axis=1)]).T
+            bottoms = heights.cumsum(axis=0) - heights
+            for colour, *bars in zip((*colouring.colours, MISSING), heights, bottoms, strict=True):
+                shown = bars[0] > 0
+                ax.bar(places[shown], bars[0][shown], spots.side, bars[1][shown], color=colour)
+            ax.set(ylabel="rows", ylim=(0, spots.counts.max() * (1.0 + 0.08 * len(self.layers))))
+            return
+        tallies = spots.tallies[known := spots.tallies[:, 0] > 0]
+        means = tallies[:, 1] / tallies[:, 0]
+        positions = np.column_stack([spots.positions[known], 10**means if colouring.log else means])
+        painter.draw(
+            replace(spots, positions=positions, counts=tallies[:, 0], tallies=tallies), False
+        )
+        ax.set(ylabel=literal(colouring.name[:60]), yscale="log" if colouring.log else "linear")
+        ax.margins(y=0.08 * len(self.layers))
 
 
-@dataclass(frozen=True)
-class _View:
-    """The picture's extent, and how far to blur its density, along each axis."""
+class _Keys:
+    """The legend's entries under their headings, in a column to the right of any colour bar."""
 
-    low: np.ndarray
-    high: np.ndarray
-    blurs: np.ndarray
-    label: str
+    def __init__(self) -> None:
+        self.groups: dict[str, list[Any]] = {}
 
-    @classmethod
-    def around(cls, coordinates: Any, n_axes: int) -> "_View":
-        """Fit all the rows in, with a margin; a flat axis still gets some room."""
-        ends = np.array([(one.min(axis=0), one.max(axis=0)) for _, one in _pieces(coordinates)])
-        low, high = ends[:, 0, :n_axes].min(axis=0), ends[:, 1, :n_axes].max(axis=0)
-        span = (high - low).max() or 1.0
-        margin = np.maximum(0.07 * span, (0.4 * span - (high - low)) / 2)
-        blurs = np.full(n_axes, span * max(0.004, 0.13 * len(coordinates) ** -0.25))
-        cell = f"{blurs[0] / 0.6:.2g}"
-        return cls(low - margin, high + margin, blurs, f"rows per {' x '.join([cell] * n_axes)}")
+    def add(self, heading: str, entry: Any) -> None:
+        self.groups.setdefault(heading, []).append(entry)
 
-    @classmethod
-    def of_grid(cls, nodes: np.ndarray) -> "_View":
-        """Rows gather at a grid's nodes, so density is blurred over about one node's cell."""
-        spacings = np.array([2 / (len(np.unique(axis)) - 1) for axis in nodes.T])
-        half = 1 + np.minimum(spacings, 0.1)
-        return cls(-half, half, 0.6 * spacings, "rows per node")
-
-    def scan(self, coordinates: Any, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a histogram of all rows over the first two axes, and the `shown` rows."""
-        n_axes = min(2, len(self.low))
-        counts, points = np.zeros(_BINS**n_axes, np.int64), []
-        for start, piece in _pieces(coordinates):
-            cells = np.zeros(len(piece), np.int64)
-            for values, low, high in zip(piece.T[:n_axes], self.low, self.high, strict=False):
-                cells = cells * _BINS + ((values - low) * (_BINS / (high - low))).astype(np.int64)
-            counts += np.bincount(cells, minlength=len(counts))
-            inside = shown[slice(*np.searchsorted(shown, [start, start + len(piece)]))]
-            points.append(piece[inside - start, : len(self.low)])
-        return counts.reshape([_BINS] * n_axes), np.concatenate(points)
-
-    def smooth(self, counts: np.ndarray) -> np.ndarray:
-        """Return the rows in a cell, around each bin."""
-        blurs = (self.blurs * _BINS / (self.high - self.low))[: counts.ndim]
-        return np.asarray(gaussian_filter(counts.astype(float), blurs) * np.prod(blurs / 0.6))
+    def draw(self, ax: Any) -> None:
+        handles, headings = [], []
+        for heading, entries in self.groups.items():
+            headings.append(len(handles))
+            handles += [marks.key(heading, "none"), *entries]
+        if not handles:
+            return
+        right = 1.1 if ax.name == "3d" else 1.0
+        if ax.child_axes:
+            reach = ax.child_axes[-1].get_tightbbox().x1
+            right = ax.transAxes.inverted().transform((reach, 0))[0]
+        place = {"loc": "upper left", "bbox_to_anchor": (right, 1), "borderaxespad": 0.3}
+        spacing = {"handletextpad": 0.2, "labelspacing": 0.3 if len(handles) > 18 else 0.7}
+        legend = ax.legend(handles=handles, frameon=False, fontsize=8.5, **place, **spacing)
+        for number in headings:
+            legend.get_texts()[number].set_fontweight("bold")
 
 
-def _pieces(coordinates: Any) -> Iterator[tuple[int, np.ndarray]]:
-    size = 8 * PIECE_ROWS
-    return ((n, coordinates[n : n + size]) for n in range(0, len(coordinates), size))
+def _survey(scene: Scene) -> _Picture:
+    """Read the rows."""
+    view, colouring, layers = View.around(scene.layers, scene.axes), scene.colouring, []
+    for number, placed in enumerate(scene.layers):
+        coloured = colouring is not None and has_column(placed, colouring.name)
+        layers.append(layer := _Layer(placed.name, len(placed), coloured))
+        crowded = view.spacings is not None or len(placed) >= _FEWEST_FOR_DENSITY
+        if number or coloured or not {1: True, 2: crowded, 3: False}[len(view.axes)]:
+            layer.spots = gather_spots(placed, view, colouring if coloured else None)
+        else:
+            layer.counts, layer.points = _density_and_points(placed, view)
+    base = scene.layers[0]
+    names = [base.axes[axis] for axis in scene.axes]
+    return _Picture(scene.title, names, view, colouring, layers, _labels(base, view))
 
 
-def _draw_density(ax: Any, view: _View, counts: np.ndarray) -> None:
-    density, extent = view.smooth(counts).T, np.array([view.low, view.high]).T.ravel()
-    norm = Normalize(0, np.quantile(density, 0.999))
-    image = ax.imshow(density, _DENSITY, norm, origin="lower", extent=tuple(extent))
-    ax.figure.colorbar(image, ax=ax, label=view.label, shrink=0.7, extend="max")
+def _density_and_points(placed: Placed, view: View) -> tuple[np.ndarray, np.ndarray]:
+    shown = np.linspace(0, len(placed) - 1, min(len(placed), MOST_POINTS)).round().astype(np.int64)
+    counts, points = np.zeros([DENSITY_BINS] * len(view.axes), np.int64), []
+    for part, some in placed.map(partial(_count_piece, view, shown)):
+        counts += part
+        points.append(some)
+    return counts, np.concatenate(points)
 
 
-def _draw_points(ax: Any, points: np.ndarray, colours: Colouring | None) -> None:
-    size = float(np.clip(40_000 / len(points), 1.5, 24))
-    style = {"s": size, "linewidths": 0, "rasterized": len(points) > 2000}
-    if colours is not None:
-        colours.scatter(ax, points, style | {"s": max(size, 7.0)})
-    elif points.shape[1] == 3:
-        ax.scatter(*points.T, c=points[:, 2], cmap="viridis", **style | {"s": 2 * size})
-    else:
-        ax.scatter(*points.T, color="#111111", alpha=0.5, **style | {"s": size / 2})
+def _count_piece(
+    view: View, shown: np.ndarray, first_row: int, coordinates: np.ndarray, _: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    inside = shown[slice(*np.searchsorted(shown, [first_row, first_row + len(coordinates)]))]
+    counts = histogram(view.bins().places(view.columns(coordinates)))
+    return counts, coordinates[inside - first_row][:, view.axes]
 
 
-def _draw_labels(ax: Any, points: np.ndarray, labels: list[str]) -> None:
-    for point, label in zip(points, labels, strict=False):
-        ax.text(*point, f" {label[:24]}", fontsize=8, va="bottom", parse_math=False)
-
-
-def _draw_line(
-    ax: Any, view: _View, counts: np.ndarray, points: np.ndarray, colours: Colouring | None
-) -> None:
-    """A 1-D map: its density along the line, or the colour column against it."""
-    if colours is None:
-        along = np.linspace(view.low[0], view.high[0], _BINS)
-        ax.fill_between(along, view.smooth(counts), color="#225ea8", linewidth=0)
-        ax.set(ylabel=view.label, ylim=(0, None))
-    else:
-        _draw_points(ax, np.column_stack([points[:, 0], colours.values]), colours)
-        ax.set_ylabel(colours.label)
-        if colours.classes:
-            ax.set_yticks([])
+def _labels(placed: Placed, view: View) -> dict[tuple[float, ...], str]:
+    """Name the rows of a small map. Those at one place share a label."""
+    labelled = len(placed) <= MOST_LABELLED and placed.ids.type == "text"
+    if not labelled or view.spacings is not None or len(view.axes) == 1:
+        return {}
+    stacks: dict[tuple[float, ...], list[str]] = {}
+    for position, name in zip(placed.coordinates[:][:, view.axes], placed.ids, strict=True):
+        stacks.setdefault(tuple(position), []).append(name[:24])
+    return {at: ", ".join(names[:2]) + ", …" * (len(names) > 2) for at, names in stacks.items()}

@@ -1,8 +1,26 @@
 """`salsa-dr plot`."""
 
+from typing import Any
+
 import click
 
+from salsa_dr.cli.annotating import annotate_options
+from salsa_dr.cli.figures import FIGURE_SUFFIXES, figure_options
 from salsa_dr.cli.paths import InputPath, ending_in
+from salsa_dr.cli.running import computing
+from salsa_dr.errors import InputError
+
+_PICTURES = ("map", "cooling", "shepard", "residual-variance", "u-matrix", "both")
+
+
+def _limits(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    try:
+        low, high = (float(end) if end.strip() else None for end in (text or ",").split(","))
+    except ValueError:
+        raise click.BadParameter(
+            "give LOW,HIGH such as 4,9; or one of them, as 4, or ,9."
+        ) from None
+    return None if text is None else (low, high)
 
 
 @click.command("plot")
@@ -12,27 +30,87 @@ from salsa_dr.cli.paths import InputPath, ending_in
     "--output",
     required=True,
     metavar="FILE",
-    callback=ending_in(".png", ".svg", ".pdf", ".jpg"),
-    help="A .png, .svg, .pdf or .jpg.",
+    callback=ending_in(".html", *FIGURE_SUFFIXES),
+    help="A page to explore (.html), or a figure (.png, .svg, .pdf or .jpg).",
 )
 @click.option(
     "--color",
     metavar="COLUMN",
-    help="Colour the points by a column of the input, or an MDS map by stress.",
+    help="Colour by a column, or an MDS map by stress. A value such as >10000 counts at its bound.",
+)
+@click.option("--log", is_flag=True, help="Colour on a log scale.")
+@click.option("--limits", metavar="LOW,HIGH", callback=_limits, help="The colour scale's ends.")
+@click.option(
+    "--overlay",
+    type=InputPath(),
+    multiple=True,
+    metavar="PLACED.zarr",
+    help="A library to draw over the map: what transform wrote, or a file to place. May be "
+    "repeated.",
+)
+@annotate_options
+@click.option(
+    "--axes",
+    metavar="A,B[,C]",
+    help="The axes to draw, by name or by number from 1.  [default: all, or the first two of more "
+    "than three]",
+)
+@click.option(
+    "--data",
+    type=InputPath(),
+    metavar="DATA.zarr",
+    help="The map's dataset, if it has moved; or the rows that another tool's coordinates are of.",
+)
+@click.option(
+    "--hover",
+    multiple=True,
+    metavar="COLUMN",
+    help="In a page, a column to show on hover. May be repeated.  [default: the first four]",
+)
+@click.option(
+    "--sample",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The most rows in a page.  [default: 60,000 molecules, or 200,000 other rows]",
 )
 @click.option(
     "--show",
-    type=click.Choice(["map", "cooling", "shepard", "both"]),
-    default="both",
-    show_default=True,
-    help="The map, the fit's cooling curve, or its Shepard diagram. both is the map beside the "
-    "Shepard diagram of an MDS, or else beside the cooling curve.",
+    type=click.Choice(_PICTURES),
+    help="In a figure: the map, a picture of how its fit went, or both.  [default: both for a "
+    "plain map; map with --color or --overlay]",
 )
-@click.option("--data", type=InputPath(), metavar="DATA.zarr", help="The dataset, if it has moved.")
-def command(map_path: str, output: str, color: str | None, show: str, data: str | None) -> None:
-    """Draw a map, and how its fit went."""
-    from salsa_dr.analysis.plot import save_picture
-    from salsa_dr.methods.registry import load
+@figure_options
+@computing
+def command(
+    map_path: str,
+    output: str,
+    hover: tuple[str, ...],
+    sample: int | None,
+    show: str | None,
+    size: tuple[float, float] | None,
+    dpi: int,
+    **content: Any,
+) -> None:
+    """Draw a map as a figure, or as a page to explore offline.
 
-    save_picture(load(map_path, data), output, show, color)
+    MAP.zarr is a map, rows that transform placed on one, or another tool's coordinates: a table
+    with the columns x and y (or such as UMAP1 and UMAP2), or an array.
+    """
+    from salsa_dr.analysis.scene import open_scene
+
+    page = output.lower().endswith(".html")
+    others = {"--show": show, "--size": size} if page else {"--hover": hover, "--sample": sample}
+    if unused := next(filter(others.get, others), None):
+        kind = "a figure, such as map.png" if page else "a page, such as map.html"
+        raise InputError(f"{unused} is for {kind}. Leave it out, or change the output.")
+    scene = open_scene(map_path, **content)
+    if page:
+        from salsa_dr.analysis.explore import make_page
+
+        make_page(scene, hover or None, sample).save(output)
+    else:
+        from salsa_dr.analysis.plot import save_picture
+
+        plain = not (content["color"] or content["overlay"])
+        save_picture(scene, output, show or ("both" if plain else "map"), size, dpi)
     click.echo(f"Drew {output}.")

@@ -106,7 +106,7 @@ def input_identity(
 
 
 def _settle(given: dict[str, Any], like: Kind | None, reuse: Any) -> tuple[Options, Dataset | None]:
-    known = [field.name for field in fields(Options)]
+    known = [field.name for field in fields(Options) if field.name != "cells_only"]
     if unknown := sorted(set(given) - set(known)):
         raise InputError(f"There is no reading option {unknown[0]!r}: {', '.join(known)}.")
     options = Options(**given, like=like)

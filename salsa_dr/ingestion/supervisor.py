@@ -17,6 +17,7 @@ from salsa_dr.errors import SalsaError
 from salsa_dr.storage.kinds import Kind
 
 DEFAULT_TIMEOUT = 20.0
+_DRAWING_TIMEOUT = 2.0
 WORKER_COMMAND = [sys.executable, "-P", "-m", "salsa_dr.ingestion.worker"]
 
 
@@ -97,8 +98,16 @@ def fingerprint(
     structures: list[str], molblocks: bool, kind: Kind, timeout: float | None = None
 ) -> Fingerprinted:
     """Fingerprint SMILES or mol blocks. One that stalls or crashes RDKit is rejected."""
-    timeout = timeout or DEFAULT_TIMEOUT
+    return _collect(_supervised(structures, molblocks, kind, timeout or DEFAULT_TIMEOUT), kind)
 
+
+def depict(smiles: list[str]) -> list[bytes]:
+    """Lay structures out as `depiction.depict` does. One that fails gets an empty drawing."""
+    drawings = _supervised(smiles, False, None, _DRAWING_TIMEOUT)
+    return [b"" if isinstance(drawing, str) else drawing for drawing in drawings]
+
+
+def _supervised(structures: list[str], molblocks: bool, kind: Kind | None, timeout: float) -> list:
     def run(texts: list[str]) -> list:
         return _run((json.dumps(kind), texts, molblocks, timeout))
 
@@ -111,10 +120,9 @@ def fingerprint(
             return "crashed RDKit"
 
     try:
-        results = run(structures) if structures else []
+        return run(structures) if structures else []
     except _Died:  # only a molecule that fails again, alone, is to blame
-        results = [alone(text) for text in structures]
-    return _collect(results, kind)
+        return [alone(text) for text in structures]
 
 
 def _collect(results: list, kind: Kind) -> Fingerprinted:

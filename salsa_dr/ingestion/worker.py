@@ -5,14 +5,18 @@ import os
 import pickle
 import signal
 import sys
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from salsa_dr.ingestion.chemistry import Featuriser
+from salsa_dr.ingestion.depiction import depict
 
 
 @cache
-def _featuriser(kind: str) -> Featuriser:
-    return Featuriser(json.loads(kind))
+def _featuriser(kind: str) -> Callable[[str, bool], Any]:
+    """Return what makes a kind of fingerprint; for no kind, a drawing."""
+    return Featuriser(found) if (found := json.loads(kind)) else depict
 
 
 def _featurise(

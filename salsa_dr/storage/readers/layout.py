@@ -98,6 +98,8 @@ class Sample:
 
 def choose_layout(sample: Sample, options: Options, with_ids: bool = True) -> Layout:
     """Give each column its role: as the options say, or where it is obvious."""
+    if options.cells_only:
+        return Layout(kinds.numbers_kind(0))
     if options.transpose:
         raise InputError("--transpose turns only arrays. Give the table a row for each sample.")
     like = options.like or {}

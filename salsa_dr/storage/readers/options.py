@@ -29,6 +29,7 @@ class Options:
     array: str | None = None
     transpose: bool | None = None
     molecule_timeout: float | None = None
+    cells_only: bool | None = None  # read a table for its text alone: no column gets a role
     like: Kind | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:

@@ -1,0 +1,36 @@
+"""Writing Matplotlib figures, with users' text kept as text."""
+
+import os
+from io import BytesIO
+from typing import Any
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import paths
+from salsa_dr.storage.paths import PathLike
+
+MOST_PIXELS = 100_000_000
+
+
+def require_drawable(size: Any, dpi: float) -> None:
+    """Refuse a size, in inches, whose pixels would fill the memory."""
+    if (pixels := size[0] * size[1] * dpi**2) > MOST_PIXELS:
+        raise InputError(
+            f"The figure would have {pixels:,.0f} pixels, beyond the limit of {MOST_PIXELS:,}. "
+            "Lower --size or --dpi."
+        )
+
+
+def save_figure(figure: Any, path: PathLike, dpi: float = 150) -> None:
+    """Write a figure, whole or not at all, in the format that `path` ends in."""
+    from matplotlib import rc_context
+
+    require_drawable(figure.get_size_inches(), dpi)
+    suffix = os.fspath(path).rpartition(".")[2].lower()
+    with rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+        figure.savefig(image := BytesIO(), format=suffix, dpi=dpi)
+    paths.write_bytes(path, image.getbuffer())
+
+
+def literal(text: str) -> str:
+    """Keep Matplotlib from reading dollar signs as mathematics."""
+    return text.replace("$", r"\$")

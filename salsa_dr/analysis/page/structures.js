@@ -1,0 +1,95 @@
+// A structure as SVG, from the bytes that depiction.py laid out with RDKit.
+
+const ELEMENTS = `* H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge
+  As Se Br Kr Rb Sr Y Zr Nb Mo Tc Ru Rh Pd Ag Cd In Sn Sb Te I Xe Cs Ba La Ce Pr Nd Pm Sm Eu Gd Tb Dy Ho
+  Er Tm Yb Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm Bk Cf Es Fm Md No
+  Lr Rf Db Sg Bh Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og`.split(/\s+/);
+const ATOM_COLOURS = { N: "#0055b3", O: "#c43c00", S: "#8f7400", P: "#a85a00", F: "#007a58", Cl: "#007a58", Br: "#882255", I: "#882255" };
+const [WIDTH, HEIGHT, MARGIN, LONGEST_BOND] = [220, 140, 17, 21];
+
+function svg(tag, attributes, text = "") {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.textContent = text;
+  return node;
+}
+
+function readDrawing(bytes) {
+  const [atoms, bonds] = [[], []];
+  let at = 1;
+  for (; atoms.length < bytes[0]; at += 4) {
+    const [x, y, number, state] = bytes.subarray(at, at + 4);
+    atoms.push({ x, y, symbol: ELEMENTS[number], hydrogens: state % 16, charge: (state >> 4) - 8, beside: [] });
+  }
+  for (; at < bytes.length; at += 3) {
+    const [from, to] = [atoms[bytes[at]], atoms[bytes[at + 1]]];
+    bonds.push({ from, to, kind: bytes[at + 2] });
+    from.beside.push(to);
+    to.beside.push(from);
+  }
+  return { atoms, bonds };
+}
+
+function structure(bytes) {
+  const { atoms, bonds } = readDrawing(bytes);
+  const [wide, high] = ["x", "y"].map((axis) => Math.max(1, ...atoms.map((atom) => atom[axis])));
+  const lengths = bonds.map(({ from, to }) => Math.hypot(to.x - from.x, to.y - from.y)).sort((a, b) => a - b);
+  const typical = lengths[lengths.length >> 1] || 100;
+  const scale = Math.min((WIDTH - 2 * MARGIN) / wide, (HEIGHT - MARGIN) / high, LONGEST_BOND / typical);
+  for (const atom of atoms) {
+    atom.x = WIDTH / 2 + (atom.x - wide / 2) * scale;
+    atom.y = HEIGHT / 2 - (atom.y - high / 2) * scale;
+    atom.labelled = atom.symbol !== "C" || atom.charge !== 0 || !atom.beside.length;
+  }
+  const unit = typical * scale;
+  const picture = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" });
+  const ink = { stroke: "#222", fill: "#222", "stroke-width": Math.min(1.1, unit / 10), "stroke-linecap": "round" };
+  picture.append(svg("path", { ...ink, d: bonds.map((bond) => bondPath(bond, unit)).join("") }));
+  picture.append(...atoms.filter((atom) => atom.labelled).map((atom) => atomLabel(atom, 0.66 * unit)));
+  return picture;
+}
+
+function bondPath({ from, to, kind }, unit) {
+  const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
+  const [dx, dy] = [(to.x - from.x) / length, (to.y - from.y) / length];
+  const [start, end] = [from.labelled ? 0.36 * unit : 0, length - (to.labelled ? 0.36 * unit : 0)];
+  const point = (along, across) => `${from.x + along * dx - across * dy} ${from.y + along * dy + across * dx}`;
+  const line = (across, inset = 0) => `M${point(Math.max(start, inset), across)}L${point(Math.min(end, length - inset), across)}`;
+  const gap = 0.17 * unit;
+  if (kind === 3) return line(0) + line(gap) + line(-gap);
+  if (kind === 4) return `M${point(start, 0)}L${point(end, 0.6 * gap)}L${point(end, -0.6 * gap)}Z`;
+  if (kind === 5) {
+    const rung = (share) => [0.7, -0.7].map((side) => point(start + share * (end - start), side * share * gap));
+    return [0.2, 0.4, 0.6, 0.8, 1].map((share) => `M${rung(share).join("L")}`).join("");
+  }
+  if (kind !== 2) return line(0);
+  if (from.beside.length === 1 || to.beside.length === 1) return line(gap / 2) + line(-gap / 2);
+  // The second line goes on the side with more neighbours, which in a ring is the inside.
+  const sides = [...from.beside, ...to.beside].map((atom) => (atom.y - from.y) * dx - (atom.x - from.x) * dy);
+  const leaning = sides.reduce((sum, side) => sum + Math.sign(Math.round((4 * side) / unit)), 0);
+  return line(0) + line((leaning || ringSide(from, to, dx, dy)) < 0 ? -gap : gap, 0.13 * unit);
+}
+
+// With neighbours on both sides, find the shortest way round from one end of the bond to the other.
+function ringSide(from, to, dx, dy) {
+  let ways = from.beside.filter((atom) => atom !== to).map((atom) => [atom, atom]);
+  const seen = new Set([from]);
+  for (let steps = 0; steps < 7; steps++) {
+    const [first] = ways.find(([, last]) => last === to) ?? [];
+    if (first) return (first.y - from.y) * dx - (first.x - from.x) * dy;
+    ways.forEach(([, last]) => seen.add(last));
+    ways = ways.flatMap(([first, last]) => last.beside.filter((atom) => !seen.has(atom)).map((atom) => [first, atom]));
+  }
+  return 1;
+}
+
+function atomLabel({ x, y, symbol, hydrogens, charge, beside }, size) {
+  const digits = (count, figures) => (count > 1 ? figures[Math.min(count, 9)] : "");
+  const attached = (hydrogens ? "H" : "") + digits(hydrogens, "₀₁₂₃₄₅₆₇₈₉");
+  const sign = charge ? digits(Math.abs(charge), "⁰¹²³⁴⁵⁶⁷⁸⁹") + (charge > 0 ? "⁺" : "⁻") : "";
+  const leftwards = hydrogens && beside.reduce((sum, atom) => sum + atom.x - x, 0) > 0.3 * size;
+  const look = { "font-size": size, fill: ATOM_COLOURS[symbol] ?? "#222", y: y + 0.36 * size };
+  const half = (symbol.length > 1 ? 0.5 : 0.37) * size;
+  if (leftwards) return svg("text", { ...look, x: x + half, "text-anchor": "end" }, attached + sign + symbol);
+  return svg("text", { ...look, x: x - half }, symbol + attached + sign);
+}

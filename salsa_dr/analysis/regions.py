@@ -1,0 +1,102 @@
+"""A region of a map: polygons in its coordinates, as the page's lasso saves them."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage import paths
+from salsa_dr.storage.paths import PathLike
+
+FORMAT, VERSION = "salsa-dr region", 1
+_REMEDY = "Save one with the lasso of the page that `salsa-dr plot -o map.html` writes."
+
+
+@dataclass(frozen=True)
+class Region:
+    """The rows inside any of `polygons`, each (n_vertices, 2), by the even-odd rule.
+
+    `axes` are the coordinates that the vertices are in. With one axis, a polygon is an interval.
+    """
+
+    polygons: tuple[np.ndarray, ...]
+    axes: tuple[int, ...] = (0, 1)
+    map_id: str | None = None
+
+    def contains(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return which of the rows, (n_rows, n_components), are inside."""
+        columns = [np.asarray(coordinates[:, axis], np.float64) for axis in self.axes]
+        inside = np.zeros(len(coordinates), bool)
+        for polygon in self.polygons:
+            boxed = ~inside
+            for values, ends in zip(columns, polygon.T, strict=True):
+                boxed &= (values >= ends.min()) & (values <= ends.max())
+            near = np.flatnonzero(boxed)
+            inside[near] = len(columns) == 1 or _encloses(polygon, *(c[near] for c in columns))
+        return inside
+
+    def require_on(self, placed: Any) -> None:
+        """Refuse rows whose coordinates are those of another map."""
+        if max(self.axes) >= len(placed.axes):
+            raise InputError(
+                f"The region uses axis {max(self.axes) + 1}, but this map has "
+                f"{len(placed.axes)}. Draw the region on this map."
+            )
+        if self.map_id and placed.map_id and self.map_id != placed.map_id:
+            raise InputError(
+                "The region was drawn on another map, where its coordinates mean other rows. "
+                "Draw it on this map, or place these rows on that one with transform."
+            )
+
+    def save(self, path: PathLike) -> None:
+        about = {"format": FORMAT, "version": VERSION, "map_id": self.map_id, "axes": self.axes}
+        polygons = [polygon.tolist() for polygon in self.polygons]
+        paths.write_bytes(path, json.dumps(about | {"polygons": polygons}).encode())
+
+
+def _encloses(polygon: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Count the edges to the right of each point. The page's script does the same arithmetic."""
+    order = np.argsort(y)  # so that an edge meets only the points at its own height
+    x, y, odd = x[order], y[order], np.zeros(len(x), bool)
+    for (x0, y0), (x1, y1) in zip(polygon, np.roll(polygon, -1, axis=0), strict=True):
+        if y0 != y1:
+            level = slice(*np.searchsorted(y, [min(y0, y1), max(y0, y1)]))
+            odd[level] ^= x[level] < x0 + (y[level] - y0) * (x1 - x0) / (y1 - y0)
+    inside = np.empty_like(odd)
+    inside[order] = odd
+    return inside
+
+
+def open_region(region: Any) -> Region:
+    """Return a region from its file, that file's JSON, or the vertices of one polygon."""
+    if isinstance(region, Region):
+        return region
+    name = "The region"
+    try:
+        if isinstance(region, str | os.PathLike):
+            name = os.fspath(region)
+            region = json.loads(paths.read_bytes(region))
+        if not isinstance(region, dict):
+            region = {"polygons": [region]}
+        polygons = tuple(np.array(polygon, np.float64) for polygon in region["polygons"])
+        axes = tuple(int(axis) for axis in region.get("axes", range(polygons[0].shape[1])))
+        newer = region.get("version", VERSION) > VERSION
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist. {_REMEDY}") from None
+    except (ValueError, TypeError, LookupError, IsADirectoryError):
+        raise InputError(f"{name} is not a list of polygons. {_REMEDY}") from None
+    if newer:
+        raise InputError(f"{name} is of a newer format. Upgrade salsa-dr.")
+    if len(axes) not in (1, 2) or min(axes) < 0:
+        raise InputError(f"{name} must lie in one or two axes, numbered from 0. {_REMEDY}")
+    for polygon in polygons:
+        shaped = polygon.shape[1:] == (len(axes),) and len(polygon) > len(axes)
+        if not (shaped and np.isfinite(polygon).all()):
+            raise InputError(
+                f"{name} needs {len(axes) + 1} or more vertices in each polygon, each of "
+                f"{len(axes)} finite number(s). {_REMEDY}"
+            )
+    return Region(polygons, axes, region.get("map_id"))

@@ -1,0 +1,51 @@
+"""Users' tables and vectors, held in memory as columns like those of a store."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.errors import InputError
+from salsa_dr.ingestion import objects
+from salsa_dr.storage import paths
+from salsa_dr.storage.cells import as_text, as_type, is_numeric, narrowest_type
+from salsa_dr.storage.readers.formats import read_file
+from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.records import Column
+
+
+def typed(values: Any) -> pa.Array:
+    """Return a vector with the type that a store would give it: numbers if every cell is one."""
+    if is_numeric((cells := as_arrow(values)).type) and not pa.types.is_boolean(cells.type):
+        return cells
+    return as_type(cells := as_text(cells), narrowest_type(cells, "integer"))
+
+
+def as_arrow(values: Any) -> pa.Array:
+    """Return a vector of anything as one Arrow array."""
+    if isinstance(values, Column):
+        return values.arrow(0, len(values))
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if np.ndim(values) != 1:
+            raise InputError(f"Give one value for each row, not the shape {np.shape(values)}.")
+        values = objects._arrow_column(values if hasattr(values, "dtype") else list(values))
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def read_table(table: Any) -> dict[str, pa.Array]:
+    """Return the columns of a frame, or of a CSV, TSV, Excel or Parquet file as text."""
+    if isinstance(table, str | os.PathLike):
+        if not paths.exists(table):
+            raise InputError(f"{table} does not exist. Check the path.")
+        batches = list(read_file(os.fspath(table), Options(cells_only=True)))
+        if not batches or not batches[0].columns:
+            raise InputError(f"{table} holds no table. Give a CSV, TSV, Excel or Parquet file.")
+        names = batches[0].columns
+        return {name: pa.concat_arrays([one.columns[name] for one in batches]) for name in names}
+    if isinstance(table, dict):
+        return {str(name): as_arrow(values) for name, values in table.items()}
+    table = objects.tidied(table.compute() if objects.is_dask(table) else table)
+    if (found := objects.as_table(table)) is None:
+        raise InputError(f"A table is a file or a frame with named columns, not a {type(table)}.")
+    return {name: as_arrow(found[name]) for name in found.column_names}

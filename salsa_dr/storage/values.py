@@ -13,7 +13,9 @@ _CLASSES: dict[str, type] = {"Bits": Bits}
 
 
 def storable(cls: _Class) -> _Class:
-    """Allow a dataclass in what is packed."""
+    """Allow a dataclass in what is packed. Its name and its fields are part of the store format."""
+    if (known := _CLASSES.get(cls.__name__, cls)).__module__ != cls.__module__:
+        raise TypeError(f"{known.__module__} has a storable {cls.__name__} too. Rename this one.")
     _CLASSES[cls.__name__] = cls
     return cls
 

@@ -5,7 +5,7 @@ less half of its cost, the squared distance plus the handicap. So all scores are
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -122,6 +122,17 @@ class Centres:
                     "far from the map to be placed. Check that it is in the training rows' units."
                 )
             yield Visit(tile, products, best, top, squares)
+
+    def place(
+        self,
+        results: Callable[["Visit"], dict[str, Array]],
+        outputs: tuple[str, ...],
+        block: Block,
+        first_row: int,
+    ) -> dict[str, Array]:
+        """Return the named `outputs` for a block, from the `results` of each of its tiles."""
+        found = [results(visit) for visit in self.visit(block, first_row)]
+        return {name: np.concatenate([one[name] for one in found]) for name in outputs}
 
     def nearest(self, block: Block, first_row: int = 0) -> tuple[Array, Array]:
         """Return each row's nearest centre, and its squared distance in the frame's units."""

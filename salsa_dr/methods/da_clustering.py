@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.centres import Centres
+from salsa_dr.kernels.centres import Centres, Visit
 from salsa_dr.methods import parameters as declare
 from salsa_dr.methods import placing
 from salsa_dr.methods.base import Method
@@ -22,7 +22,7 @@ from salsa_dr.solvers.stages import Stages, space_of
 from salsa_dr.solvers.voronoi import Space, Voronoi
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import Block, Form, RowSource
+from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.values import storable
 
 MOST_CLUSTERS = 10_000
@@ -178,8 +178,8 @@ class DAClustering(ClusterMixin, Method):
 
     def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
-        centres, axes = model.run.clusters.centres, Centres.linear(model.axes, 0.0, frame)
-        return partial(_place, Centres.of(centres, frame), axes, model.space.unit, outputs)
+        describe = partial(_describe, Centres.linear(model.axes, 0.0, frame), model.space.unit)
+        return partial(Centres.of(model.run.clusters.centres, frame).place, describe, outputs)
 
     def _results(self) -> dict[str, Any]:
         space, run = self._model.space, self._model.run
@@ -235,19 +235,7 @@ def _finished(model: Clustering, voronoi: Voronoi) -> Clustering:
     return Clustering(replace(model.space, cost=clusters.cost), run, axes)
 
 
-def _place(
-    centres: Centres,
-    axes: Centres,
-    unit: float,
-    outputs: tuple[str, ...],
-    block: Block,
-    first_row: int,
-) -> placing.Results:
-    found = []
-    for visit in centres.visit(block, first_row):
-        squares = visit.costs * unit**2
-        results = {"cluster": visit.best, "square": squares, "distance": np.sqrt(squares)}
-        if "embedding" in outputs:
-            results["embedding"] = axes.scores(visit.tile).astype(np.float64) * unit
-        found.append(results)
-    return {name: np.concatenate([one[name] for one in found]) for name in outputs}
+def _describe(axes: Centres, unit: float, visit: Visit) -> placing.Results:
+    squares, embedding = visit.costs * unit**2, axes.scores(visit.tile).astype(np.float64) * unit
+    distances = {"square": squares, "distance": np.sqrt(squares)}
+    return {"embedding": embedding, "cluster": visit.best, **distances}

@@ -22,7 +22,6 @@ _WORTH = 3e-4  # a trial that gains less of the cost has failed
 _TRIAL_PASSES = 5  # with the extra clusters, before the merge
 _POWER_ITERATIONS = 2
 _CANDIDATES = 512  # rows that a trial may put new centres on
-_DEAR_ROWS = 500_000  # a pass over more must gain more than `tol`, by the root of its rows
 
 
 @storable
@@ -77,7 +76,7 @@ class Annealer:
 
     def polish(self, run: Annealed, voronoi: Voronoi) -> Annealed:
         """Run Lloyd's algorithm on these rows."""
-        tol = self.tol * max(1, voronoi.n_rows / _DEAR_ROWS) ** 0.5
+        tol = voronoi.worth(self.tol)
         return self._then("polish", voronoi, replace(run, temperature=0.0), tol, self.max_iter)
 
     def _then(

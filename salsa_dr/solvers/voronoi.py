@@ -16,6 +16,7 @@ from salsa_dr.solvers.table import Table
 from salsa_dr.storage.rows import Block, Form
 from salsa_dr.storage.values import storable
 
+_DEAR_ROWS = 500_000
 _LEAST = 1e-14  # of the rows' mean squared norm
 _LONG_PASS_ROWS = 2_000_000  # such a pass reports its own progress
 _FINE = 0.03  # of the rows' mean cost: the differences in cost that a pass must resolve
@@ -90,6 +91,10 @@ class Voronoi:
         if (power := math.frexp(max(cost, 1e-300))[1]) not in self._frames:
             self._frames[power] = self.table.frame.precise_for(self.mean_square, _FINE * 2.0**power)
         return self._frames[power]
+
+    def worth(self, tol: float) -> float:
+        """Return the gain that is worth a pass: `tol`, and more where a pass is dear."""
+        return tol * math.sqrt(max(1, self.n_rows / _DEAR_ROWS))
 
     def floor(self, cost: float) -> float:
         """Return a cost, raised to the least that rounding lets a pass tell from zero."""

@@ -8,6 +8,7 @@ from salsa_dr.cli.fit import BYTE_ORDER, reading_of
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
+from salsa_dr.storage.endings import TABLES
 
 
 @click.command("transform")
@@ -18,7 +19,7 @@ from salsa_dr.cli.running import computing
     "--output",
     required=True,
     metavar="FILE",
-    callback=ending_in(".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet", ".zarr"),
+    callback=ending_in(*TABLES, ".zarr"),
     help="A .csv, .tsv (or .gz), .parquet or .zarr.",
 )
 @click.option(

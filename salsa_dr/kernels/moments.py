@@ -30,8 +30,11 @@ class Moments:
         return Moments(count, mean, self.scatter + other.scatter + between)
 
 
-def require_finite(block: Block, first_row: int) -> None:
-    """Refuse a block with a missing, infinite or absurdly large value, and say where it is."""
+def require_finite(block: Block, first_row: int | np.ndarray) -> None:
+    """Refuse a block with a missing, infinite or absurdly large value, and say where it is.
+
+    For rows that are not consecutive, `first_row` holds the number of each.
+    """
     if isinstance(block, Bits):
         return
     values = block if isinstance(block, np.ndarray) else block.data
@@ -46,8 +49,9 @@ def require_finite(block: Block, first_row: int) -> None:
         row, column = np.searchsorted(block.indptr, place, "right") - 1, block.indices[place]
     value = values.flat[place]
     what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
+    number = first_row[row] if isinstance(first_row, np.ndarray) else first_row + row
     raise InputError(
-        f"Input contains {what} in row {first_row + row:,}, column {column} (counting from 0). "
+        f"Input contains {what} in row {number:,}, column {column} (counting from 0). "
         "Fill that value in, or drop its row or column."
     )
 

@@ -349,6 +349,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             "n_features": self.n_features_in_,
             "n_components": self._n_features_out,
             "features": self.features_,
+            "id_column": self._origin.id_column,
             "results": self._headlines(),
             "model": maps.write_model(path, self._model),
         }

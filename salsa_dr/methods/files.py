@@ -25,13 +25,14 @@ from salsa_dr.methods.opening import origin_of, setting_aside
 from salsa_dr.storage import listing, maps, paths, stores
 from salsa_dr.storage.checkpoints import checkpointing
 from salsa_dr.storage.dataset import Dataset, open_dataset
+from salsa_dr.storage.endings import TABLES, ending_of
 from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.matrix_files import DAMDS_SUFFIX
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Column
 from salsa_dr.storage.staging import staged
-from salsa_dr.storage.table_files import SUFFIXES, TableFile
+from salsa_dr.storage.table_files import TableFile
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,8 @@ class Reading:
     """Input files with `ingest`'s options. `report` is given the summary of any that are read.
 
     `matrices` are the files of what a method's `fit` takes beside X, such as weights. `y` is
-    the column of the labels, or the file or columns of a second view.
+    the column of the labels, or the file or columns of a second view. `usual_ids` is the column
+    to take ids from if the input has it, and the options name no other.
     """
 
     files: list[Any]
@@ -50,6 +52,7 @@ class Reading:
     matrices: dict[str, str] = field(default_factory=dict)
     byte_order: str | None = None
     y: str | None = None
+    usual_ids: str | None = None
 
     def matrix(self) -> Matrix:
         """Return the input as a precomputed matrix."""
@@ -82,10 +85,21 @@ class Reading:
                 )
             return stored, False
         if stores.store_kind(at) is None:
-            ingest(self.files, at, like=like, **self.options)
+            self._ingest(at, like)
         dataset = open_dataset(at)
         self.report(dataset.summary)
         return dataset, True
+
+    def _ingest(self, at: str, like: dict[str, Any] | None) -> None:
+        if self.usual_ids and not self.usual_ids.isdigit() and "id_column" not in self.options:
+            try:
+                ingest(self.files, at, like=like, id_column=self.usual_ids, **self.options)
+            except InputError as error:
+                if "--id-column" not in str(error):
+                    raise
+            else:
+                return
+        ingest(self.files, at, like=like, **self.options)
 
     def require_apart(self, output: str) -> None:
         files = [*self.files, *self.matrices.values(), *filter(targets.is_file, [self.y])]
@@ -148,7 +162,8 @@ def transform_to_file(
     executor: Executor,
 ) -> int:
     """Place rows on a map and write them, a piece at a time. Return how many there were."""
-    suffix = next((one for one in SUFFIXES if output.lower().endswith(one)), ".zarr")
+    suffix = ending_of(output, *TABLES, ".zarr")
+    reading = replace(reading, usual_ids=estimator._origin.id_column)
     kind = maps.PLACEMENT if suffix == ".zarr" else "file"
     reading.require_apart(output)
     saving.require_apart(output, map_path)

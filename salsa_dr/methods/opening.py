@@ -27,7 +27,8 @@ def origin_of(source: RowSource, owned: bool = False) -> Origin:
         return Origin(identity=source.identity, labels=source.labels)
     if not isinstance(source, Dataset):
         return Origin()
-    return Origin(source.path, source.path, source.identity, owned)
+    id_column = source.summary.get("id_column")
+    return Origin(source.path, source.path, source.identity, owned, id_column=id_column)
 
 
 def setting_aside(names: Sequence[str], files: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -97,4 +98,4 @@ def _open_object(X: Any, aside: Sequence[str]) -> tuple[RowSource, Origin]:
         for name in (id_column, smiles)
     )
     held = HeldRecords(len(source), *roles, {k: HeldColumn(v) for k, v in columns.items()})  # type: ignore[call-arg, arg-type]
-    return source, Origin(held=held)
+    return source, Origin(held=held, id_column=id_column if held.ids.type == "text" else None)

@@ -120,3 +120,14 @@ def as_json(value: Any) -> Any:
         return [as_json(one) for one in value]
     value = value.item() if isinstance(value, np.generic) else value
     return value if isinstance(value, bool | int | float | str) else None
+
+
+def per_axis(name: str, given: Any, n_axes: int, default: int) -> tuple[int, ...]:
+    """Return the value of a parameter of `sizes` for each of a map's axes."""
+    each = np.atleast_1d(default if given is None else given).tolist()
+    if np.ndim(given) and len(each) != n_axes:
+        raise InputError(
+            f"{name} has {len(each)} numbers, but the map has {n_axes} axes. "
+            "Give one number, or one for each axis."
+        )
+    return tuple(each if np.ndim(given) else each * n_axes)

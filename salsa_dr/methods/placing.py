@@ -23,7 +23,7 @@ Sink: TypeAlias = Callable[[int, Results], None]  # given a piece's first row an
 _FEWER_ROWS = "Give fewer rows at a time, or write a file with salsa-dr transform."
 
 
-def _join(results: list[Results]) -> Results:
+def join(results: list[Results]) -> Results:
     return {name: np.concatenate([one[name] for one in results]) for name in results[0]}
 
 
@@ -31,7 +31,7 @@ def _place(placer: Placer, sink: Sink | None, piece: tuple[int, RowSource]) -> A
     first, rows = piece
     step = read_rows(rows, block_rows(rows, whole=False))
     starts = range(0, len(rows), step)
-    results = _join([placer(rows.read(n, min(n + step, len(rows))), first + n) for n in starts])
+    results = join([placer(rows.read(n, min(n + step, len(rows))), first + n) for n in starts])
     return results if sink is None else sink(first, results)
 
 

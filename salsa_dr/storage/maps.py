@@ -73,6 +73,7 @@ class Origin:
     owned : whether the dataset belongs to the map, and so goes wherever the map is saved
     labels : their ids, where no store holds them
     held : their ids and columns, if they came in a data frame
+    id_column : the column that their ids were read from
     """
 
     records: str | None = None
@@ -81,6 +82,7 @@ class Origin:
     owned: bool = False
     labels: tuple[str, ...] | None = None
     held: HeldRecords | None = None
+    id_column: str | None = None
 
     def annotations(self) -> Records:
         """Return the rows' ids, SMILES and columns."""
@@ -100,13 +102,19 @@ class Origin:
 
 
 def write_model(path: str, model: Any) -> Any:
-    """Store a model's arrays, and return the JSON that `MapStore.model` rebuilds it from."""
+    """Store a model's arrays, and return the JSON that `read_model` rebuilds it from."""
     arrays: dict[str, np.ndarray] = {}
     packed = pack(model, arrays)
     stores.write_group(f"{path}/model")
     for name, array in arrays.items():
         stores.write_array(f"{path}/model/{name}", array)
     return {"arrays": list(arrays), "value": packed}
+
+
+def read_model(path: str, about: Any) -> Any:
+    arrays = {name: ChunkedArray(f"{path}/model/{name}") for name in about["arrays"]}
+    whole = {name: array.read(0, array.shape[0]) for name, array in arrays.items()}
+    return unpack(about["value"], whole)
 
 
 class MapStore:
@@ -121,13 +129,11 @@ class MapStore:
             paths.absolute(data) if data else dataset,
             link.get("identity"),
             link.get("path") == INSIDE and not data,
+            id_column=self.about.get("id_column"),
         )
 
     def model(self) -> Any:
-        names = self.about["model"]["arrays"]
-        arrays = {name: ChunkedArray(f"{self.path}/model/{name}") for name in names}
-        whole = {name: array.read(0, array.shape[0]) for name, array in arrays.items()}
-        return unpack(self.about["model"]["value"], whole)
+        return read_model(self.path, self.about["model"])
 
     def detail(self, name: str) -> np.ndarray:
         """Return a result that was kept for each row."""

@@ -1,8 +1,10 @@
 """Telling rows of zeros and ones from other numbers, and packing them."""
 
+from typing import Any
+
 import numpy as np
 
-from salsa_dr.storage.rows import Bits, Block, to_dense
+from salsa_dr.storage.rows import Bits, Block
 
 # Beyond this width, binary rows are smaller in sparse form than packed.
 _WIDEST_SPARSE = 16_384
@@ -15,17 +17,27 @@ def pack_if_binary(block: Block) -> Block:
     n_rows, width = block.shape
     if not isinstance(block, np.ndarray) and width > _WIDEST_SPARSE:
         return block
-    if not _is_binary(to_dense(block[:1])):
+    if not isinstance(block, np.ndarray) and not block.has_canonical_format:
+        (summed := block.copy()).sum_duplicates()
+        return bits if isinstance(bits := pack_if_binary(summed), Bits) else block
+    if _ones(block[:1]) is None:
         return block
     packed = np.empty((n_rows, -(-width // 8)), np.uint8)
-    step = max(1, 2**18 // max(1, width))
+    step = max(1, (2**17 if isinstance(block, np.ndarray) else 2**21) // max(1, width))
     for start in range(0, n_rows, step):
-        rows = to_dense(block[start : start + step])
-        if not _is_binary(rows):
+        if (ones := _ones(block[start : start + step])) is None:
             return block
-        packed[start : start + step] = np.packbits(rows != 0, axis=1)
+        packed[start : start + step] = np.packbits(ones, axis=1)
     return Bits(packed, width)
 
 
-def _is_binary(values: np.ndarray) -> bool:
-    return values.dtype == bool or np.count_nonzero(values == 1) == np.count_nonzero(values)
+def _ones(rows: Any) -> Any:
+    """Return an array of bytes that marks the ones, or None if there is a value besides 0 and 1."""
+    if not isinstance(rows, np.ndarray):
+        if (ones := _ones(rows.data)) is None:
+            return None
+        return type(rows)((ones, rows.indices, rows.indptr), rows.shape).toarray()
+    if rows.dtype in (bool, np.uint8):
+        return rows if rows.dtype == bool or rows.max(initial=0) <= 1 else None
+    ones = rows == 1
+    return ones if np.count_nonzero(ones) + np.count_nonzero(rows == 0) == rows.size else None

@@ -52,8 +52,9 @@ def create_array(
 
 
 def write_array(path: PathLike, values: np.ndarray) -> None:
-    """Store a small array in one chunk."""
-    create_array(path, values.shape, values.dtype, len(values))[...] = values
+    """Store an array that is in memory, in chunks of at most about 64 MiB."""
+    chunk_rows = min(len(values), 2**26 // max(1, values[:1].nbytes))
+    create_array(path, values.shape, values.dtype, chunk_rows)[...] = values
 
 
 def write_group(path: PathLike, attributes: dict[str, Any] | None = None) -> None:

@@ -7,8 +7,9 @@ from pyarrow import compute, csv, parquet
 
 from salsa_dr.storage import paths
 from salsa_dr.storage.csv_text import escape_formulas
+from salsa_dr.storage.endings import TABLES
 
-SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
+SUFFIXES = TABLES
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,27 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
 from salsa_dr.errors import InputError
+
+_PLAIN = {"fmt": "s", "color": "#666666"}
+_STAGES = {
+    "anneal": {"fmt": "o-", "color": "#225ea8", "label": "annealing"},
+    "descent": _PLAIN | {"label": "plain descent"},
+    "em": _PLAIN | {"label": "plain EM"},
+    "polish": {"fmt": "D", "color": "#d55e00", "label": "polishing on more rows"},
+    "ranks": {"fmt": "^", "color": "#009e73", "label": "non-metric"},
+}
 
 
 def plot_cooling(model: Any, ax: Any = None) -> Any:
     """Draw the free energy or stress at each temperature of a fit; return the Matplotlib axes."""
-    _require(model, "history_", "cooling curve")
-    ax = _axes(ax)
-    (_draw_stresses if "stress" in model.history_.dtype.names else _draw_free_energies)(model, ax)
+    stressed = hasattr(model, "stress_") and hasattr(model, "history_")
+    if not stressed:
+        for attribute in ("history_", "noise_variance_"):
+            _require(model, attribute, "cooling curve")
+    (_draw_stresses if stressed else _draw_free_energies)(model, ax := _axes(ax))
     ax.set_title(f"Cooling: {model.n_iter_:,} passes")
     ax.legend(frameon=False)
     return ax
@@ -40,6 +51,20 @@ def plot_shepard(model: Any, ax: Any = None) -> Any:
     return ax
 
 
+def plot_residual_variance(fitted: Any, ax: Any = None) -> Any:
+    """Draw an Isomap's residual variance against its dimensions; return the Matplotlib axes.
+
+    The curve stops falling at the intrinsic dimension, so fit more components than you expect.
+    """
+    _require(fitted, "residual_variance_", "residual variance")
+    ax, values = _axes(ax), fitted.residual_variance_
+    ax.plot(np.arange(1, len(values) + 1), values, "o-", color="#225ea8", clip_on=False)
+    ax.set(xlabel="dimensions", ylabel="residual variance, $1 - r^2$", ylim=(0, None))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set_title("Geodesics against distances on the map")
+    return ax
+
+
 def _require(model: Any, attribute: str, picture: str) -> None:
     if not hasattr(model, attribute):
         raise InputError(f"This {type(model).__name__} has no {picture}. Draw its map instead.")
@@ -53,33 +78,21 @@ def _axes(ax: Any) -> Any:
     return pyplot.figure(figsize=(5, 4), layout="constrained").add_subplot()
 
 
+def _draw_stages(history: np.ndarray, value: str, ax: Any) -> None:
+    for stage, style in _STAGES.items():
+        if len(steps := history[history["stage"] == stage]):
+            ax.errorbar(steps["temperature"], steps[value], markersize=4, **style)
+
+
 def _draw_stresses(model: Any, ax: Any) -> None:
-    history = model.history_
-    styles = {
-        "anneal": {"fmt": "o-", "color": "#225ea8", "label": "annealing"},
-        "descent": {"fmt": "s", "color": "#666666", "label": "plain descent"},
-        "polish": {"fmt": "D", "color": "#d55e00", "label": "polishing on more rows"},
-        "ranks": {"fmt": "^", "color": "#009e73", "label": "non-metric"},
-    }
-    levels = history[["stage", "temperature", "rows"]]
-    settled = history[np.append(levels[1:] != levels[:-1], True)]
-    for stage, style in styles.items():
-        if len(steps := settled[settled["stage"] == stage]):
-            ax.errorbar(steps["temperature"], steps["stress"], markersize=4, **style)
+    levels = model.history_[["stage", "temperature", "rows"]]
+    _draw_stages(model.history_[np.append(levels[1:] != levels[:-1], True)], "stress", ax)
     ax.set(xlabel="temperature (shift over the typical dissimilarity)", ylabel="stress")
     ax.invert_xaxis()
 
 
 def _draw_free_energies(model: Any, ax: Any) -> None:
-    history = model.history_
-    styles = {
-        "anneal": {"fmt": "o-", "color": "#225ea8", "label": "annealing"},
-        "em": {"fmt": "s", "color": "#666666", "label": "plain EM"},
-        "polish": {"fmt": "D", "color": "#d55e00", "label": "polishing on more rows"},
-    }
-    for stage, style in styles.items():
-        if len(steps := history[history["stage"] == stage]):
-            ax.errorbar(steps["temperature"], steps["free_energy"], markersize=4, **style)
+    _draw_stages(model.history_, "free_energy", ax)
     ax.axvline(model.critical_temperature_, color="0.5", ls=":", label="first critical temperature")
     ax.set(xscale="log", xlabel="temperature", ylabel="free energy per row")
     low, high = ax.get_xlim()

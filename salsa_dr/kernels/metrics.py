@@ -280,6 +280,10 @@ def pairwise(name: str, function: Portable | None, rows: Block, columns: Block) 
     values = cdist(*sides, function.function if function else _SCIPY_NAMES.get(name, name))
     numbers = np.unique(np.concatenate(sides), axis=0, return_inverse=True)[1]
     values[numbers[: len(values), None] == numbers[len(values) :]] = 0  # equal rows
+    return require_distances(values, name, function)
+
+
+def require_distances(values: np.ndarray, name: str, function: Portable | None) -> np.ndarray:
     if (wrong := values[~(np.isfinite(values) & (values > -1e-12))]).size:
         what = "The metric's function" if function else f"The {name} metric"
         raise InputError(

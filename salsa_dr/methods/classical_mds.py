@@ -6,17 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels import products
 from salsa_dr.kernels.metrics import Portable
 from salsa_dr.kernels.moments import require_finite
 from salsa_dr.kernels.tiles import Frame, as_table, empty_table
 from salsa_dr.methods import parameters as declare
 from salsa_dr.methods import placing
 from salsa_dr.methods.comparing import PARAMETERS, SHEPARD_POINTS, Chosen, Comparing
-from salsa_dr.solvers.classical import classical_scaling, squares_times
+from salsa_dr.solvers.classical import MOST_IN_FLOAT64, Triangulation, scale_tiles
 from salsa_dr.solvers.pairs import MatrixPairs, Reference
 from salsa_dr.solvers.table import Table, frame_for, gather_sample, measure
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -24,8 +22,6 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
 from salsa_dr.storage.samples import Sample
 from salsa_dr.storage.values import storable
-
-_MOST_IN_FLOAT64 = 3000  # points
 
 
 @storable
@@ -136,32 +132,26 @@ class ClassicalMDS(Comparing):
     def _from_pairs(
         self, chosen: Chosen, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> ClassicalModel:
-        pairs, unit, masses = chosen.pairs, chosen.pairs.unit, chosen.pairs.masses
+        pairs = chosen.pairs
         if pairs.weighted:
             raise InputError(
                 "Classical scaling needs every pair, but the matrix has missing values. Fill them "
                 "in, or use MDS (salsa-dr fit mds), which leaves them out."
             )
-        dtype = np.float64 if len(pairs) <= _MOST_IN_FLOAT64 else np.float32
+        dtype = np.float64 if len(pairs) <= MOST_IN_FLOAT64 else np.float32
         if isinstance(pairs, MatrixPairs):
             pairs = replace(pairs, dtype=dtype)
         tol = 1e-7 if pairs.dtype == np.float64 else 1e-5
-        with pairs.load(executor) as tiles, progress.task("Eigenvectors", unit="passes") as task:
-
-            def times(vectors: np.ndarray) -> np.ndarray:
-                product = partial(squares_times, executor, tiles, dtype, vectors)
-                task.advance()
-                return checkpoint.remember(f"product {task.done}", product)
-
-            scaling = classical_scaling(times, masses, self.n_components, tol)
-            mean = times(masses[:, None] / masses.sum())[:, 0]
-        values, points = scaling.eigenvalues, scaling.points * unit
+        with pairs.load(executor) as tiles:
+            given = tiles, pairs.masses, pairs.unit, self.n_components, dtype, tol
+            scaling, triangulation = scale_tiles(executor, checkpoint, *given)
+        points = scaling.points
         if chosen.twins is not None:  # the same but for rounding
             points = points[np.unique(chosen.twins, return_index=True)[1][chosen.twins]]
         return ClassicalModel(
-            values * unit**2,
-            mean,
-            -0.5 * masses[:, None] * points / np.where(values > 0, values, 1),
+            scaling.eigenvalues,
+            triangulation.mean,
+            triangulation.axes,
             chosen.shepard(points, seed),
             chosen.landmarks,
             chosen.reference(np.arange(len(pairs))),
@@ -174,7 +164,9 @@ class ClassicalMDS(Comparing):
             frame = Frame(model.mean, np.ones_like(model.mean), form, np.float64)
             return partial(_project, frame, model.axes)
         function = self._function_for(model.reference)
-        return partial(_triangulate, model.reference, function, model.mean, model.axes)
+        return partial(
+            _triangulate, model.reference, function, Triangulation(model.mean, model.axes)
+        )
 
     def _fitted(self) -> placing.Results | None:
         return None if self._model.fitted is None else {"embedding": self._model.fitted}
@@ -212,19 +204,14 @@ def _project(frame: Frame, axes: np.ndarray, block: Block, first_row: int) -> pl
 def _triangulate(
     reference: Reference,
     function: Portable | None,
-    mean: np.ndarray,
-    axes: np.ndarray,
+    triangulation: Triangulation,
     block: Block,
     first_row: int,
 ) -> placing.Results:
-    count, table = axes.shape[1], as_table(axes, np.float64)
-    points = empty_table(block.shape[0], count, np.float64)
-    for rows, values in reference.measure(block, first_row, function):
-        squares = np.square(values[:, : len(axes)], dtype=np.float64)
-        products.dense_product(squares, table, count, points[rows])
-    if not (finite := np.isfinite(points[:, :count]).all(axis=1)).all():
+    points = triangulation.place(reference.measure(block, first_row, function), block.shape[0])
+    if not (finite := np.isfinite(points).all(axis=1)).all():
         raise InputError(
             f"Row {first_row + finite.argmin():,} (counting from 0) lacks a dissimilarity, or is "
             "too far from the fitted rows. Classical scaling needs them all; MDS does not."
         )
-    return {"embedding": points[:, :count] - mean @ axes}
+    return {"embedding": points}

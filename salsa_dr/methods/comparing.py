@@ -20,7 +20,7 @@ from salsa_dr.solvers.pairs import Measured, Pairs, Reference, RowPairs, distinc
 from salsa_dr.solvers.table import gather_sample
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
+from salsa_dr.storage.rows import Block, RowSource, to_dense
 from salsa_dr.storage.samples import Sample
 
 log = logging.getLogger(__name__)
@@ -137,8 +137,9 @@ class Comparing(Method):
     def _function(self) -> Portable | None:
         return function_of(self.metric)
 
-    def _function_for(self, reference: Reference) -> Portable | None:
-        if reference.metric.name == FUNCTION and not callable(self.metric):
+    def _function_for(self, fitted: Reference | str) -> Portable | None:
+        name = fitted if isinstance(fitted, str) else fitted.metric.name
+        if name == FUNCTION and not callable(self.metric):
             raise InputError(
                 "This map was fitted with a function as its metric, and a store holds no code. "
                 "Give it again in Python, with set_params(metric=function)."
@@ -156,9 +157,11 @@ class Comparing(Method):
             return MOST_EXACT_BY_FUNCTION, LANDMARKS_BY_FUNCTION
         return np.inf if self.takes_matrix else MOST_EXACT, LANDMARKS
 
-    def _exact_rows(self, n_rows: int, weighted: bool = False) -> int:
+    def _exact_rows(
+        self, n_rows: int, weighted: bool = False, limits: tuple[float, int] | None = None
+    ) -> int:
         """Return how many rows to embed exactly, and say so if that is not all."""
-        (most, count), given = self._limits(), self.n_landmarks
+        (most, count), given = limits or self._limits(), self.n_landmarks
         if given is None:
             count = count if n_rows > most and not weighted else n_rows
         else:
@@ -189,15 +192,7 @@ class Comparing(Method):
         copies = 40 * source.shape[1] if source.form == "dense" else 40 * source.row_bytes
         what = f"An exact map of {count:,} rows of {source.shape[1]:,} columns"
         require_memory(count * (copies + _POINT_BYTES), what, "Give a smaller n_landmarks.")
-        sample = gather_sample(executor, source, count, seed)
-        block = sample.read(0, count)
-        try:
-            require_finite(block, 0)
-        except InputError:
-            for row, number in enumerate([] if landmarks is None else landmarks):
-                require_finite(block[row : row + 1], int(number))  # to name the input's row
-            raise
-        block = pack_if_binary(block)
+        block = pack_if_binary(landmark_rows(source, executor, count, seed)[0])
         distinct, places, masses = distinct_rows(block)
         if len(masses) == 1:
             raise InputError(f"All {count:,} rows are equal. A map needs rows that differ.")
@@ -212,8 +207,7 @@ class Comparing(Method):
     def _of_matrix(
         self, matrix: Matrix, weights: Matrix | None, executor: Executor, landmarks: Any
     ) -> Chosen:
-        inner = getattr(matrix, "source", None)
-        if isinstance(inner, MemorySource) and inner.form == "sparse":
+        if matrix.graph is not None:
             raise InputError(
                 "A sparse matrix does not say whether an absent pair is 0 or unknown. Give a "
                 "dense one, with NaN for what is unknown."
@@ -228,6 +222,21 @@ class Comparing(Method):
             pairs = pairs.subset(landmarks)  # type: ignore[assignment]
             twins = np.unique(twins[landmarks], return_inverse=True)[1]
         return Chosen(pairs, np.arange(len(pairs)), landmarks, twins, checked.ceiling)
+
+
+def landmark_rows(
+    source: RowSource, executor: Executor, count: int, seed: int
+) -> tuple[Block, np.ndarray | None]:
+    """Return `count` checked rows, and their numbers unless they are all the rows."""
+    landmarks = Sample(source, count, seed).rows(0, count) if count < len(source) else None
+    block = gather_sample(executor, source, count, seed).read(0, count)
+    try:
+        require_finite(block, 0)
+    except InputError:
+        for row, number in enumerate([] if landmarks is None else landmarks):
+            require_finite(block[row : row + 1], int(number))  # to name the input's row
+        raise
+    return block, landmarks
 
 
 def _refuse_unannounced_matrix(source: RowSource) -> None:

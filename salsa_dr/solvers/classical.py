@@ -6,11 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from salsa_dr import progress
 from salsa_dr.execution.executor import Executor, Loaded
-from salsa_dr.kernels.distances import STRIP
+from salsa_dr.kernels import products
 from salsa_dr.kernels.metrics import padded
+from salsa_dr.kernels.tiles import as_table, empty_table
 from salsa_dr.solvers.eigen import top_eigenpairs
 from salsa_dr.solvers.pairs import Tile
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.values import storable
+
+MOST_IN_FLOAT64 = 3000  # points
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,52 @@ class Scaling:
 
     eigenvalues: np.ndarray
     points: np.ndarray
+
+
+@storable
+@dataclass(frozen=True)
+class Triangulation:
+    """Gower's formula: coordinates are `(squares - mean) @ axes`.
+
+    The squares are those of a row's dissimilarities from the points that were scaled.
+    """
+
+    mean: np.ndarray
+    axes: np.ndarray
+
+    def place(self, batches: Iterable[tuple[slice, np.ndarray]], n_rows: int) -> np.ndarray:
+        """Return the coordinates of rows, given ranges of them with their dissimilarities."""
+        count, table = self.axes.shape[1], as_table(self.axes, np.float64)
+        points = empty_table(n_rows, count, np.float64)
+        for rows, values in batches:
+            squares = np.square(values[:, : len(self.axes)], dtype=np.float64)
+            products.dense_product(squares, table, count, points[rows])
+        return np.asarray(points[:, :count] - self.mean @ self.axes)
+
+
+def scale_tiles(
+    executor: Executor,
+    checkpoint: Checkpoint,
+    tiles: Loaded,
+    masses: np.ndarray,
+    unit: float,
+    count: int,
+    dtype: type,
+    tol: float,
+) -> tuple[Scaling, Triangulation]:
+    """Scale the points whose dissimilarities are `unit` times the tiles. Passes are remembered."""
+    with progress.task("Eigenvectors", unit="passes") as task:
+
+        def times(vectors: np.ndarray) -> np.ndarray:
+            product = partial(squares_times, executor, tiles, dtype, vectors)
+            task.advance()
+            return checkpoint.remember(f"product {task.done}", product)
+
+        scaling = classical_scaling(times, masses, count, tol)
+        mean = times(masses[:, None] / masses.sum())[:, 0]
+    values, points = scaling.eigenvalues, scaling.points * unit
+    axes = -0.5 * masses[:, None] * points / np.where(values > 0, values, 1)
+    return Scaling(values * unit**2, points), Triangulation(mean, axes)
 
 
 def classical_scaling(
@@ -53,7 +105,7 @@ def _piece_product(table: np.ndarray, absent: float, tiles: Iterable[Tile], _: i
     product = np.zeros(table.shape)
     for values, weights, first_row, column in tiles:
         values = values if weights is None or not absent else np.where(weights > 0, values, absent)
-        strip = slice(column, column + STRIP)
+        strip = slice(column, column + values.shape[1])
         for start in range(0, len(values), 512):  # so that the squares stay in cache
             squares = np.square(values[start : start + 512], dtype=table.dtype)
             row = first_row + start

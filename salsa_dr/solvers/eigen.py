@@ -1,6 +1,7 @@
 """A few top eigenpairs of a symmetric matrix that is known only by its products."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,23 +10,35 @@ _MOST_BLOCKS, _BLOCKS_KEPT = 10, 3  # in the basis, before and after a restart
 
 
 def top_eigenpairs(
+    multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int, *options: Any, **named: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues and vectors of `top_eigenpairs_with_images`."""
+    return top_eigenpairs_with_images(multiply, size, count, *options, **named)[:2]
+
+
+def top_eigenpairs_with_images(
     multiply: Callable[[np.ndarray], np.ndarray],
     size: int,
     count: int,
     tol: float = 1e-3,
     max_products: int = 300,
     width: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the `count` algebraically largest eigenvalues, and their vectors as columns.
+    start: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the `count` algebraically largest eigenvalues, their vectors, and their products.
 
     This is block Lanczos with full reorthogonalisation and thick restarts, so it holds a fixed
     number of vectors. `multiply` takes and returns a matrix of `size` rows, and is usually one
     pass over the data. The search stops when every residual is below `tol` times the largest
     eigenvalue; eigenvalues are then good to about `tol**2`. Each vector's largest entry is
-    positive. `width` is the number of vectors in a product, and at least `count`.
+    positive. `width` is the number of vectors in a product, and at least `count`. The columns of
+    `start` are first guesses.
     """
     width = min(size, max(count, width or max(_BLOCK, 2 * count)))
     block = np.random.default_rng(0).standard_normal((size, width))
+    if start is not None:
+        guesses = start[:, :width][:, start[:, :width].any(axis=0)]
+        block[:, : guesses.shape[1]] = guesses * (size**0.5 / np.linalg.norm(guesses, axis=0))
     basis, images = np.empty((2, min(size, _MOST_BLOCKS * width), size))  # a vector in each row
     projected, used = np.empty((len(basis), len(basis))), 0
     for _ in range(max_products):
@@ -37,7 +50,8 @@ def top_eigenpairs(
         values, mixing = np.linalg.eigh(projected[:used, :used], "U")
         largest, values, mixing = np.abs(values).max(), values[::-1], mixing.T[::-1].copy()
         vectors = mixing[:count] @ basis[:used]
-        residuals = mixing[:count] @ images[:used] - values[:count, None] * vectors
+        products = mixing[:count] @ images[:used]
+        residuals = products - values[:count, None] * vectors
         if used == size or np.linalg.norm(residuals, axis=1).max() <= tol * largest:
             break
         block = image[:, : size - used]
@@ -47,7 +61,8 @@ def top_eigenpairs(
             projected[:used, :used] = np.diag(values[:used])
             block = (images[:width] - values[:width, None] * basis[:width]).T
     peaks = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
-    return values[:count], np.ascontiguousarray(vectors.T * np.sign(peaks))
+    signs = np.sign(peaks)
+    return values[:count], np.ascontiguousarray(vectors.T * signs), products.T * signs
 
 
 def _orthonormal(block: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ def connected_graph(
     checkpoint: Checkpoint,
     n_neighbors: int | None = None,
     radius: float | None = None,
+    approximate: bool = False,
 ) -> sparse.csr_array:
     """Link each point with its nearest, or those within a radius, and join what stays apart."""
 
@@ -32,12 +33,40 @@ def connected_graph(
             return sparse.csr_array((1, 1))
         if radius is None:
             k = min(n_neighbors or 0, len(points) - 1)
-            graph = symmetric_graph(*nearest_points(points, k, executor, checkpoint))
+            graph = symmetric_graph(
+                *nearest_points(points, k, executor, checkpoint, None, approximate)
+            )
         else:
             graph = graph_of(within_points(points, radius, executor, checkpoint))
         return join_components(graph, points, executor)
 
     return checkpoint.remember("graph", build)
+
+
+def given_links(
+    graph: sparse.csr_array, n_neighbors: int | None, radius: float | None, square: bool = True
+) -> Found:
+    """Return each row's entries in a user's graph: all, the shortest few, or those in a radius."""
+    if square and graph.shape[0] != graph.shape[1]:
+        raise InputError(
+            f"A graph must be square, but this has {graph.shape[0]:,} rows and {graph.shape[1]:,} "
+            "columns. If its rows are features, choose another metric."
+        )
+    found = Found(graph.indptr, graph.indices.astype(np.int64), graph.data.astype(np.float64))
+    if (wrong := ~(found.distances >= 0)).any():
+        entry = wrong.argmax()
+        raise InputError(
+            f"The graph holds {found.distances[entry]:g} at row {found.owners[entry]:,}, column "
+            f"{found.indices[entry]:,} (counting from 0), but a length is at least 0. Leave out "
+            "the pairs that have no link."
+        )
+    kept = np.isfinite(found.distances) & (
+        found.distances <= (np.inf if radius is None else radius)
+    )
+    found = found.where(kept & (found.indices != found.owners) if square else kept)
+    if n_neighbors is None:
+        return found
+    return Found.of(len(found), found.owners, found.indices, found.distances).first(n_neighbors)
 
 
 def symmetric_graph(distances: np.ndarray, indices: np.ndarray) -> sparse.csr_array:

@@ -4,8 +4,9 @@
 content of the row, and only among equal rows by position.
 """
 
+import logging
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,14 @@ import numpy as np
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
+from salsa_dr.solvers.approximate import approximate_search
 from salsa_dr.solvers.points import Points
 from salsa_dr.solvers.rounds import Tasks
 from salsa_dr.solvers.searching import Found, Searcher, ranges, starts_of
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import Block, RowSource
+
+log = logging.getLogger(__name__)
 
 Table = tuple[np.ndarray, np.ndarray]
 
@@ -36,12 +40,14 @@ class Search:
 
     def run(self, executor: Executor, checkpoint: Checkpoint) -> Found:
         count = len(self.queries)
-        if self.k is not None:
-            what = f"{self.k:,} neighbours of each of {count:,} rows"
-            require_memory(_ENTRY_BYTES * self.k * count, what, "Ask for fewer.")
-        else:
-            self._require_room()
         seconds = self.searcher.seconds
+        if self.k is None:
+            self._require_room()
+        elif (hours := seconds * count / executor.n_workers / 3600) > 1:
+            log.warning(
+                f"Exact search will take about {hours:,.0f} h. More workers would shorten that, "
+                "and so would approximate=True (--approximate), which reports its recall."
+            )
         step = min(_TASK_SECONDS / seconds, count / 32, _MOST_TASK_BYTES / self._query_bytes, 16384)
         step = 1 << max(int(step), 128 if seconds < 1e-2 else 8).bit_length() - 1
         tasks = Tasks(self._answer, count, step, seconds * count, _joined)
@@ -103,6 +109,23 @@ def _search(points: Points, queries: RowSource | None, **wanted: Any) -> Search:
     return Search(searcher, queries, **wanted)
 
 
+def find_nearest(
+    points: Points,
+    k: int,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None,
+    approximate: bool,
+) -> tuple[Found, float]:
+    """Return the nearest points, a point's own self among them, and the share of those found."""
+    what = f"{k:,} neighbours of each of {len(queries or points):,} rows"
+    require_memory(_ENTRY_BYTES * k * len(queries or points), what, "Ask for fewer.")
+    if not approximate:
+        return _search(points, queries, k=k).run(executor, checkpoint), 1.0
+    search = partial(approximate_search, points, k, queries, executor.threads)
+    return checkpoint.remember("approximate neighbours", search)
+
+
 def _without_selves(found: Found) -> Found:
     return found.where(found.indices != found.owners)
 
@@ -113,13 +136,16 @@ def nearest_points(
     executor: Executor,
     checkpoint: Checkpoint,
     queries: RowSource | None = None,
+    approximate: bool = False,
 ) -> Table:
     """Return the distances and numbers of the `k` points nearest to each query, or other point.
 
     Where a matrix knows fewer pairs than that, the rest are infinity and -1.
     """
-    _require_enough(k, len(points), queries, "distinct rows")
-    found = _search(points, queries, k=k + (queries is None)).run(executor, checkpoint)
+    require_enough(k, len(points), queries, "distinct rows")
+    found = find_nearest(points, k + (queries is None), executor, checkpoint, queries, approximate)[
+        0
+    ]
     return (_without_selves(found).first(k) if queries is None else found).table()
 
 
@@ -143,10 +169,21 @@ def nearest_rows(
     queries: RowSource | None = None,
 ) -> Table:
     """Return the distances and numbers of the `k` rows nearest to each query, or other row."""
-    _require_enough(k, len(points.places), queries, "rows")
-    wanted = k + (queries is None)
-    found = _search(points, queries, k=min(wanted, len(points))).run(executor, checkpoint)
-    return as_rows(points, found, queries is None, k).table()
+    return nearest_rows_and_recall(points, k, executor, checkpoint, queries)[0].table()
+
+
+def nearest_rows_and_recall(
+    points: Points,
+    k: int,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None = None,
+    approximate: bool = False,
+) -> tuple[Found, float]:
+    require_enough(k, len(points.places), queries)
+    wanted = min(k + (queries is None), len(points))
+    found, recall = find_nearest(points, wanted, executor, checkpoint, queries, approximate)
+    return as_rows(points, found, queries is None, k), recall
 
 
 def within_rows(
@@ -188,7 +225,9 @@ def as_rows(points: Points, found: Found, own: bool, k: int | None = None) -> Fo
     return found if k is None else found.first(k)
 
 
-def _require_enough(k: int, count: int, queries: RowSource | None, what: str) -> None:
+def require_enough(
+    k: int, count: int, queries: RowSource | None = None, what: str = "rows"
+) -> None:
     if k > (most := count - (queries is None)):
         itself = "" if queries is not None else ", and a row is not its own neighbour"
         raise InputError(

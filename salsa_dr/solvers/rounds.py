@@ -19,7 +19,8 @@ _ROUND_SECONDS = 3.0
 class Tasks:
     """`work(start, stop)` for ranges of `step` out of `count`, which takes a core `seconds` in all.
 
-    `join` turns a list of results into one `storable` result of the same kind.
+    `join` turns a list of results into one `storable` result of the same kind. A worker does at
+    `most` so many tasks between two joins.
     """
 
     work: Callable[[int, int], Any]
@@ -27,6 +28,7 @@ class Tasks:
     step: int
     seconds: float
     join: Callable[[list[Any]], Any]
+    most: int = 1 << 30
 
     def run(
         self, executor: Executor, checkpoint: Checkpoint, title: str, unit: str = "rows"
@@ -45,7 +47,7 @@ class Tasks:
                 start, now = task.done, monotonic()
                 # Rounds lengthen, since each ends in a wait and a checkpoint of all before it.
                 seconds = max(_ROUND_SECONDS, min(60.0, (now - began) / 5))
-                each = max(1, int(seconds / pace / self.step / workers))
+                each = max(1, min(self.most, int(seconds / pace / self.step / workers)))
                 stop = min(self.count, start + each * workers * self.step)
                 share = partial(_share, range(start, stop, self.step), workers)
                 done = dict(executor.map_reduce(share, loaded))

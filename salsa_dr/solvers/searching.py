@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,28 @@ class Found:
         """Return the distances and indices of lists that are equally long."""
         return self.distances.reshape(len(self), -1), self.indices.reshape(len(self), -1)
 
+    def lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and indices as arrays of arrays."""
+        spans = [slice(*ends) for ends in pairwise(self.starts.tolist())]
+        distances, indices = (
+            np.fromiter((values[span] for span in spans), object, len(spans))
+            for values in (self.distances, self.indices)
+        )
+        return distances, indices
+
     def take(self, queries: np.ndarray) -> "Found":
         entries = ranges(self.starts[queries], counts := self.counts[queries])
         return Found(starts_of(counts), self.indices[entries], self.distances[entries])
+
+    def between(self, queries: slice) -> "Found":
+        starts = self.starts[queries.start : queries.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return Found(starts - starts[0], self.indices[entries], self.distances[entries])
+
+    def replacing(self, queries: np.ndarray, lists: "Found") -> "Found":
+        places = np.arange(len(self))
+        places[queries] = len(self) + np.arange(len(queries))
+        return Found.joined([self, lists]).take(places)
 
     def where(self, kept: np.ndarray) -> "Found":
         return Found(starts_of(kept)[self.starts], self.indices[kept], self.distances[kept])

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr.errors import InputError
-from salsa_dr.storage import paths
+from salsa_dr.storage import paths, stores
+from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.kinds import numbers_kind
 from salsa_dr.storage.records import Column, RecordNumbers
 from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
 
+MATRIX = "matrix"  # the kind of store
 _READ_BYTES = 8 << 20
 _DAMDS_ONE = 32767
 
@@ -36,11 +38,13 @@ class Matrix(RowSource):
     ----------
     labels : the rows' names, if they have any; the columns' are in `features`
     identity : a text that changes with the content, where one is known without reading it
+    graph : the sparse array that was given, if one was; its absent cells are read as zeros
     """
 
     form = "dense"
     labels: tuple[str, ...] | None = None
     identity: str | None = None
+    graph: Any = None
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape, self.row_bytes = (shape[0], shape[1]), 8 * shape[1]
@@ -100,12 +104,26 @@ class ArrayMatrix(Matrix):
             ) from error
 
 
+class StoredMatrix(Matrix):
+    """An array that was written here, of which a missing or damaged chunk is an error."""
+
+    def __init__(self, path: str) -> None:
+        about, self.array = stores.open_store(path, MATRIX), ChunkedArray(path)
+        super().__init__(self.array.shape)
+        self.chunk_rows, self.labels = self.array.chunk_rows, tuple(about["ids"] or ()) or None
+
+    def cells(self, rows: slice, columns: slice) -> np.ndarray:
+        return np.asarray(self.array.read(rows.start, rows.stop)[:, columns])
+
+
 class RowsMatrix(Matrix):
     """Any source that is read by whole rows."""
 
     def __init__(self, source: RowSource) -> None:
         super().__init__(source.shape)
         self.source, self.chunk_rows, self.in_memory = source, source.chunk_rows, source.in_memory
+        if isinstance(source, MemorySource) and source.form == "sparse":
+            self.graph = source.block
 
     def cells(self, rows: slice, columns: slice) -> np.ndarray:
         step, stop = max(256, _READ_BYTES // self.row_bytes), min(rows.stop, len(self))

@@ -4,17 +4,25 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.dataset import open_dataset
 from salsa_dr.storage.kinds import numbers_kind, some_of
-from salsa_dr.storage.matrices import ArrayMatrix, FileMatrix, Matrix, RowsMatrix
+from salsa_dr.storage.matrices import (
+    MATRIX,
+    ArrayMatrix,
+    FileMatrix,
+    Matrix,
+    RowsMatrix,
+    StoredMatrix,
+)
 from salsa_dr.storage.matrix_text import Labelled, read_text, read_workbook
 from salsa_dr.storage.readers.files import open_bytes, suffix_of
 from salsa_dr.storage.readers.formats import read_file
 from salsa_dr.storage.readers.options import Options
-from salsa_dr.storage.rows import to_dense
+from salsa_dr.storage.rows import MemorySource, stack, to_dense
 
 DAMDS_SUFFIX = ".bin"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -45,6 +53,8 @@ def read_matrix(path: str, options: Options, byte_order: str | None) -> Matrix:
 
 def _read(path: str, options: Options, byte_order: str | None) -> Matrix:
     suffix = suffix_of(path)
+    if listing.is_zarr(path) and stores.store_kind(path) == MATRIX:
+        return StoredMatrix(path)
     if listing.is_zarr(path) and listing.is_zarr_array(path):
         import zarr
 
@@ -62,6 +72,8 @@ def _read(path: str, options: Options, byte_order: str | None) -> Matrix:
             return frame_matrix(pd.read_parquet(file))
     if suffix in _ARRAYS:
         batches = list(read_file(path, options))
+        if sparse.issparse(batches[0].rows):
+            return RowsMatrix(MemorySource(stack([batch.rows for batch in batches])))
         values = np.concatenate([to_dense(batch.rows) for batch in batches])
         ids = [name for batch in batches if batch.ids is not None for name in batch.ids.to_pylist()]
         return labelled_matrix(Labelled(values, ids or None))

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
-from salsa_dr.kernels.compiling import kernel, step
+from salsa_dr.kernels.compiling import kernel
 from salsa_dr.kernels.distances import LANES
 from salsa_dr.kernels.lanes import at_most, full, load, lowest_bit
 
@@ -33,7 +34,7 @@ class Hits(NamedTuple):
         return cls(*slots, starts, limits, np.zeros(len(room), np.int64), radius is None)
 
 
-@step
+@numba.njit(error_model="numpy", forceinline=True, _nrt=False)  # counting references would double it
 def offer(hits: Hits, query: int, distance: float, index: int) -> None:
     """Consider a row within the query's limit. Of two at one distance, the lower index wins."""
     distances, indices, first = hits.distances, hits.indices, hits.starts[query]

@@ -176,6 +176,8 @@ def as_paths(data: Any) -> list[Any] | None:
 
 def inputs_of(data: Any, options: Options) -> list[Input]:
     """Return the inputs that `data` stands for, in order."""
+    if isinstance(data, Input):
+        return [data]
     if (given := as_paths(data)) is not None:
         files = [file for path in given for file in listing.expand(path)]
         return [one for file in files for one in _inputs_at(file, options)]

@@ -23,7 +23,7 @@ class Logits:
     outward: Axes
 
     def posteriors(
-        self, block: Block, back: Axes, widest: int = 0, find_node: bool = False
+        self, block: Block, back: Axes, widest: int = 0, find_node: bool = False, n_values: int = 0
     ) -> tuple[Posterior, Iterator[tuple[slice, Tile, np.ndarray]]]:
         """Return the kernel, and the block's tiles with their products, ready to be given to it."""
         table, columns = realigned(self.table), self.outward.columns
@@ -36,7 +36,7 @@ class Logits:
                 tile.multiply(table, columns, projected)
                 yield rows, tile, projected
 
-        return Posterior(self.outward, self.constants, back, size, find_node), tiles()
+        return Posterior(self.outward, self.constants, back, size, find_node, n_values), tiles()
 
 
 class Expectation(NamedTuple):

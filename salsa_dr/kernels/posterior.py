@@ -75,11 +75,18 @@ class Posterior:
     """Runs the kernel on tiles of up to `n_rows` rows, and adds up the nodes' mass.
 
     After a call, `top` is each row's largest logit, and with
-    `find_node`, `node` is its most likely node.
+    `find_node`, `node` is its most likely node. `n_values` counts the values of each row that are
+    to be added up by node too.
     """
 
     def __init__(
-        self, outward: Axes, constants: Array, back: Axes, n_rows: int, find_node: bool = False
+        self,
+        outward: Axes,
+        constants: Array,
+        back: Axes,
+        n_rows: int,
+        find_node: bool = False,
+        n_values: int = 0,
     ) -> None:
         self._given = (*outward, constants, back.tables, back.functions)
         dtype = constants.dtype
@@ -87,10 +94,11 @@ class Posterior:
         largest = np.maximum(outward.nodes, np.maximum(outward.functions, back.functions))
         self._work = aligned((2, (math.prod(largest.tolist()) + 4) * lanes), dtype)
         self._lists = np.empty(2 * n_nodes + 2, np.int32), np.zeros(n_nodes + 1, np.int32)
-        self._mass = aligned((n_nodes, lanes), dtype)
+        self._mass = aligned((1 + n_values, n_nodes, lanes), dtype)
         self._mass.fill(0)
         self._rows = aligned((2 + find_node, -(-n_rows // lanes) * lanes), dtype)
         self.top, self.node = self._rows[0], self._rows[-1]
+        self.values = np.zeros((n_values, self._rows.shape[1]), dtype)  # for the caller to fill
 
     def __call__(self, table: Array, n_rows: int, out: Array, every: Array | None = None) -> None:
         """Turn rows' products with the weights into their posterior means of `back`'s functions.
@@ -101,15 +109,17 @@ class Posterior:
         table[n_rows : -(-n_rows // 16) * 16] = 0
         every = out[:0] if every is None else every
         room = self._work[0], self._work[1], *self._lists
-        _posterior(table, n_rows, *self._given, *room, out, self._mass, self._rows, every)
+        sums = self.values, self._mass
+        _posterior(table, n_rows, *self._given, *room, out, *sums, self._rows, every)
 
     def log2_sums(self, n_rows: int) -> Array:
         """Return the base-2 logarithm of each row's summed exponentials, in float64."""
         return np.asarray(np.log2(self._rows[1, :n_rows], dtype=np.float64) + self.top[:n_rows])
 
-    def mass(self) -> Array:
-        """Return each node's responsibilities, summed over all rows so far."""
-        summed: Array = self._mass @ np.ones(self._mass.shape[1], self._mass.dtype)
+    def mass(self, value: int | None = None) -> Array:
+        """Return each node's responsibilities summed over all rows so far, or times a `value`."""
+        lanes = self._mass[0 if value is None else 1 + value]
+        summed: Array = lanes @ np.ones(lanes.shape[1], lanes.dtype)
         return summed.astype(np.float64)
 
 
@@ -265,6 +275,20 @@ def _best_node(logits: Array, top: Any, pairs: Array, count: int) -> Any:
 
 
 @step
+def _add_weighted(
+    weights: Array, scale: Any, pairs: Array, count: int, sums: Array, start: int
+) -> None:
+    """Add `weights * scale` to the nodes' sums, which begin at `start`."""
+    lanes = width(weights)
+    for n in range(0, 2 * count, 2):
+        near, far = item(pairs, n) * lanes, item(pairs, n + 1) * lanes
+        x = fma(load(weights, near), scale, load(sums, start + near))
+        y = fma(load(weights, far), scale, load(sums, start + far))
+        store(sums, start + near, x)
+        store(sums, start + far, y)
+
+
+@step
 def _normalise(weights: Array, scale: Any, pairs: Array, count: int, mass: Array) -> None:
     """Add the responsibilities, `weights * scale`, to `mass`; leave their sums and differences."""
     lanes = width(weights)
@@ -293,6 +317,7 @@ def _posterior(
     pairs: Array,
     starts: Array,
     out: Array,
+    values: Array,
     mass: Array,
     rows: Array,
     every: Array,
@@ -326,7 +351,11 @@ def _posterior(
                 for n in range(2 * count):
                     node = item(pairs, n)
                     every[first + t, node] = item(here, node * lanes + t) / rows[1, first + t]
-        _normalise(here, full(table, 1) / load(rows, rows.shape[1] + first), pairs, count, mass)
+        scale = full(table, 1) / load(rows, rows.shape[1] + first)
+        for n in range(len(values)):
+            weight = scale * load(values, n * values.shape[1] + first)
+            _add_weighted(here, weight, pairs, count, mass, (n + 1) * mass.shape[1] * lanes)
+        _normalise(here, scale, pairs, count, mass)
 
         for axis in range(last, -1, -1):
             k, m = nodes[axis], back_functions[axis]

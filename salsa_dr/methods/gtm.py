@@ -24,7 +24,7 @@ from salsa_dr.solvers.gtm_model import GTMModel
 from salsa_dr.solvers.table import gather_sample
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import Block, Form, RowSource
+from salsa_dr.storage.rows import Form, RowSource
 
 MOST_NODES = 1_000_000
 MOST_BASIS_FUNCTIONS = 10_000
@@ -300,13 +300,7 @@ class GTM(Method):
 
     def score(self, X: Any, y: None = None) -> float:
         """Return the mean log-likelihood per row. Memory does not grow with the rows."""
-
-        def mean(rows: RowSource, executor: Executor) -> float:
-            total = partial(_summed, self._placer(rows.form, ("log_likelihood",)))
-            with executor.load(rows, keep=False) as loaded:
-                return float(executor.map_reduce(total, loaded)) / len(rows)
-
-        return self._on_rows(X, mean)
+        return self._mean(X, "log_likelihood")
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return the point of the sheet, in the data's units, at each of the map positions `X`."""
@@ -326,7 +320,3 @@ class GTM(Method):
         rng = np.random.default_rng(declare.draw_seed(seed))
         centres = model.sheet.centres(model.grid)[rng.integers(model.grid.n_nodes, size=n_samples)]
         return model.in_data_units(rng.normal(centres, math.sqrt(model.sheet.variance)))
-
-
-def _summed(placer: placing.Placer, block: Block, first_row: int) -> float:
-    return float(placer(block, first_row)["log_likelihood"].sum())

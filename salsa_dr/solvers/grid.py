@@ -122,16 +122,16 @@ class Grid:
 
     def expand(self, weights: np.ndarray) -> np.ndarray:
         """Return `basis @ weights`: from (M, ...) to (K, ...)."""
-        return _along_axes(self.functions, weights)
+        return along_axes(self.functions, weights)
 
     def contract(self, values: np.ndarray) -> np.ndarray:
         """Return `basis.T @ values`: from (K, ...) to (M, ...)."""
-        return _along_axes([functions.T for functions in self.functions], values)
+        return along_axes([functions.T for functions in self.functions], values)
 
     def gram(self, mass: np.ndarray) -> np.ndarray:
         """Return `basis.T @ diag(mass) @ basis`, (M, M)."""
         sizes = [functions.shape[1] for functions in self.functions]
-        paired = _along_axes([axis.pairs.T for axis in self.axes], mass)
+        paired = along_axes([axis.pairs.T for axis in self.axes], mass)
         order = [*range(0, 2 * len(sizes), 2), *range(1, 2 * len(sizes), 2)]
         return paired.reshape(np.repeat(sizes, 2)).transpose(order).reshape(self.n_functions, -1)
 
@@ -140,7 +140,7 @@ class Grid:
         sizes = [functions.shape[1] for functions in self.functions]
         order = np.arange(2 * len(sizes)).reshape(2, -1).T.ravel()
         paired = matrix.reshape(sizes * 2).transpose(order).ravel()
-        return _along_axes([axis.pairs for axis in self.axes], paired)
+        return along_axes([axis.pairs for axis in self.axes], paired)
 
 
 def ticks(count: int) -> np.ndarray:
@@ -148,7 +148,7 @@ def ticks(count: int) -> np.ndarray:
     return (2 * np.arange(count) - (count - 1)) / max(count - 1, 1)
 
 
-def _along_axes(matrices: list[np.ndarray], values: np.ndarray) -> np.ndarray:
+def along_axes(matrices: list[np.ndarray], values: np.ndarray) -> np.ndarray:
     """Multiply by the Kronecker product of `matrices` without forming it."""
     rest, done = values.shape[1:], 1
     for matrix in matrices:

@@ -50,8 +50,9 @@ class GTMModel:
     def in_data_units(self, scaled: np.ndarray) -> np.ndarray:
         return np.asarray(self.origin + scaled / self.scale)
 
-    def placer(self, form: Form, outputs: tuple[str, ...]) -> Placer:
-        logits = self.sheet.logits(self.grid, Frame(self.origin, self.scale, form))
+    def placer(self, form: Form, outputs: tuple[str, ...], temperature: float = 1.0) -> Placer:
+        """Above a `temperature` of 1 the posteriors are wider, and likelihoods mean nothing."""
+        logits = self.sheet.logits(self.grid, Frame(self.origin, self.scale, form), temperature)
         powers = np.arange(4 if "spread" in outputs else 2)
         functions = [ticks(count)[:, None] ** powers for count in self.grid.shape]
         normaliser = len(self.origin) / 2 * math.log(2 * math.pi * self.sheet.variance)

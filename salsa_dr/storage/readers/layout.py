@@ -239,6 +239,8 @@ def _choose_features(
     labels = {naming.find(n, sample.names, "--label-columns") for n in options.label_columns or ()}
     labels |= {name for name in sample.names if naming.is_label(name, sample.names)}
     labels |= set(sample.index)
+    if selection := naming.SOURCE_ROW in sample.names:
+        labels |= set(sample.names[sample.names.index(naming.SOURCE_ROW) :])
     features = [name for name in sample.numeric if name != id_column and name not in labels]
     for name in sample.text:
         if name != id_column and name not in labels and (cell := _decorated_number(sample, name)):
@@ -254,7 +256,8 @@ def _choose_features(
             "Name them with --smiles-column, --fingerprint-column or --columns."
         )
     notes = []
-    settled = options.label_columns or len(features) == (options.like or {}).get("n_features")
+    settled = selection or options.label_columns
+    settled = settled or len(features) == (options.like or {}).get("n_features")
     for name, role in {} if settled else _apparent_roles(sample, features).items():
         if sample.named and role != "counter":
             notes.append(

@@ -17,6 +17,7 @@ ID_NAMES = """id cid compoundcid pubchemcid pubchemcompoundcid moleculechemblid 
 TITLE_NAMES = """name title compound molecule compoundname moleculename sample index idx indexlevel0
     unnamed0 row rownames num no nr""".split()  # noqa: SIM905
 DASK_INDEX = "__null_dask_index__"  # starts again in each partition
+SOURCE_ROW = "source_row"  # in a selection, this and the columns after it are not features
 STRUCTURE_NAMES = ("mol", "molecule", "structure", "compound")
 _LABEL_WORDS = {"label", "labels", "class", "classes", "target", "category", "cluster", "species"}
 _LABEL_NAMES = {"group", "outcome", "split", "fold", "activity", "active", "digit", "type"}

@@ -4,6 +4,8 @@ A `table` is float32 of shape (3, padded count): the points' coordinates, with z
 axes. Each point's result is computed by itself, so threads may take any ranges of them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from salsa_dr.kernels.compiling import kernel, step
@@ -82,6 +84,17 @@ def _slopes(t: float) -> tuple[float, float, float, float]:
     return -u * u / 2, t * (1.5 * t - 2), u * (2 - 1.5 * u), t * t / 2
 
 
+@step
+def _by_gap(a: Any, b: Any) -> tuple[float, float, float, float]:
+    """Sum the products of weights on nodes that are 0, 1, 2 and 3 apart."""
+    return (
+        a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3],
+        a[0] * b[1] + a[1] * (b[0] + b[2]) + a[2] * (b[1] + b[3]) + a[3] * b[2],
+        a[0] * b[2] + a[1] * b[3] + a[2] * b[0] + a[3] * b[1],
+        a[0] * b[3] + a[3] * b[0],
+    )
+
+
 @kernel
 def spread(places: Array, mesh: Array) -> None:
     """Add a unit of mass to the 4 x 4 nodes from each of the (2, n_points) `places` on."""
@@ -94,20 +107,30 @@ def spread(places: Array, mesh: Array) -> None:
 
 
 @kernel
-def read_off(places: Array, mesh: Array, factor: float, out: Array, values: Array) -> None:
-    """Interpolate the mesh as `spread` fills it: its `values`, and `factor` times its slopes."""
+def read_off(
+    places: Array, mesh: Array, own: Array, factor: float, out: Array, values: Array
+) -> None:
+    """Interpolate the mesh as `spread` fills it: its `values`, and `factor` times its slopes.
+
+    Each point's own share is taken out. `own` is what a node's mass gives the 4 x 4 from it on.
+    """
     for point in range(places.shape[1]):
         i, j = np.uint32(places[0, point]), np.uint32(places[1, point])
         down, across = _spline(places[0, point] - i), _spline(places[1, point] - j)
         down_slopes, across_slopes = _slopes(places[0, point] - i), _slopes(places[1, point] - j)
+        down_gaps, across_gaps = _by_gap(down, down), _by_gap(across, across)
+        down_turns, across_turns = _by_gap(down, down_slopes), _by_gap(across, across_slopes)
         value = along_x = along_y = 0.0
         for m in range(4):
-            level = slope = 0.0
+            level = slope = own_level = own_slope = 0.0
             for n in range(4):
                 level += mesh[i + m, j + n] * across[n]
                 slope += mesh[i + m, j + n] * across_slopes[n]
-            value += down[m] * level
-            along_x, along_y = along_x + down_slopes[m] * level, along_y + down[m] * slope
+                own_level += own[m, n] * across_gaps[n]
+                own_slope += own[m, n] * across_turns[n]
+            value += down[m] * level - down_gaps[m] * own_level
+            along_x += down_slopes[m] * level - down_turns[m] * own_level
+            along_y += down[m] * slope - down_gaps[m] * own_slope
         values[point] = value
         _put(out, point, factor * along_x, factor * along_y, 0.0)
 

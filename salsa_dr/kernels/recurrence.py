@@ -7,7 +7,7 @@ from salsa_dr.kernels.lanes import fma, full, item, load, splat, store
 
 Array = np.ndarray
 
-LANES = 8  # of float64
+LANES = 8  # of float64; the vectors are a multiple of this many
 
 
 @kernel
@@ -19,11 +19,13 @@ def advance(
     current: Array,
     factors: tuple[float, float, float],
     out: Array,
+    start: int,
+    stop: int,
 ) -> None:
-    """Set `out` to `factors` times (matrix @ vectors, current, out). Rows are whole `LANES`."""
+    """Set some rows of `out` to `factors` times (matrix @ vectors, current, out)."""
     width = out.shape[1]
     a, b, c = full(out, factors[0]), full(out, factors[1]), full(out, factors[2])
-    for row in range(len(out)):
+    for row in range(start, stop):
         first, last = item(starts, row), item(starts, row + 1)
         for lane in range(0, width, LANES):
             total = full(out, 0)

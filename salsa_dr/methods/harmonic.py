@@ -16,6 +16,7 @@ from salsa_dr.ingestion.matrices import open_matrix
 from salsa_dr.methods import parameters as declare
 from salsa_dr.methods.comparing import METRIC, function_of, metric_name
 from salsa_dr.methods.neighborly import NEIGHBORS, neighbor_count, require_more_rows
+from salsa_dr.methods.neighbors import as_given, graph_in
 from salsa_dr.solvers import laplacian
 from salsa_dr.solvers.graphs import join_components, symmetric_graph
 from salsa_dr.solvers.neighbors import nearest_points
@@ -192,11 +193,11 @@ class _Nodes:
         if n_neighbors is None:
             if metric != "auto" or (isinstance(X, RowSource) and X.shape[0] != X.shape[1]):
                 raise InputError("To link rows into a graph, give n_neighbors, such as 10.")
-            self.graph = laplacian.read_graph(open_matrix(X))
+            self.graph = laplacian.read_graph(as_given(open_matrix(X)))
             self.places = np.arange(self.graph.shape[0])
             return
         source = open_matrix(X) if metric == "precomputed" else open_rows(X)
-        if laplacian.stored_sparse(source) is not None:
+        if graph_in(source) is not None:
             raise InputError("A sparse matrix is a graph already. Give its weights alone.")
         require_more_rows("n_neighbors", n_neighbors, len(source))
         points = gather_points(source, executor, metric_name(metric, source), function_of(metric))

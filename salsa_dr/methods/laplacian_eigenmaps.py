@@ -11,6 +11,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.methods import parameters as declare
 from salsa_dr.methods import placing
 from salsa_dr.methods.neighborly import (
+    APPROXIMATE,
     NEIGHBORS,
     PARAMETERS,
     Estimate,
@@ -19,8 +20,8 @@ from salsa_dr.methods.neighborly import (
     neighbor_count,
     require_more_rows,
 )
+from salsa_dr.methods.neighbors import as_given
 from salsa_dr.solvers import laplacian
-from salsa_dr.solvers.neighbors import nearest_points
 from salsa_dr.solvers.points import Points
 from salsa_dr.solvers.side_by_side import PartsLayout, side_by_side
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -51,7 +52,7 @@ class LaplacianEigenmaps(Neighborly):
         nodes' weights to the fitted ones, and applies Nystrom's formula.
     metric, symmetrize, proximity, random_state, checkpoint
         As for `MDS`, but a precomputed matrix must have every pair. The seed only picks landmarks.
-    n_landmarks : int or "all", optional
+    n_landmarks, approximate
         As for `LLE`.
 
     Attributes
@@ -74,6 +75,7 @@ class LaplacianEigenmaps(Neighborly):
     name = "laplacian-eigenmaps"
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_neighbors": NEIGHBORS,
+        "approximate": APPROXIMATE,
         "affinity": declare.choice(
             "An edge's weight: falling with its length, or 1; or precomputed, if the input is a "
             "graph's matrix of weights.",
@@ -91,6 +93,7 @@ class LaplacianEigenmaps(Neighborly):
         affinity: str = "heat",
         metric: Any = "auto",
         n_landmarks: int | str | None = None,
+        approximate: bool = False,
         symmetrize: bool = False,
         proximity: str = "auto",
         random_state: Any = 0,
@@ -101,6 +104,7 @@ class LaplacianEigenmaps(Neighborly):
         self.affinity = affinity
         self.metric = metric
         self.n_landmarks = n_landmarks
+        self.approximate = approximate
         self.symmetrize = symmetrize
         self.proximity = proximity
         self.random_state = random_state
@@ -124,21 +128,20 @@ class LaplacianEigenmaps(Neighborly):
     def _solve(self, source: Any, executor: Executor, checkpoint: Checkpoint) -> NeighborModel:
         if self.affinity != "precomputed":
             return super()._solve(source, executor, checkpoint)
-        layout = self._draw(laplacian.read_graph(source))
+        layout = self._draw(laplacian.read_graph(as_given(source)), executor)
         return NeighborModel(layout, None, _GRAPH, np.arange(len(source)), None)
 
     def _lay_out(
         self, points: Points, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> PartsLayout:
         count = neighbor_count(self.n_neighbors, len(points))
-        distances, indices = nearest_points(points, count, executor, checkpoint)
+        distances, indices = self._nearest(points, count, executor, checkpoint)
         weights = laplacian.neighbor_weights(distances, self.affinity == "heat")
-        return self._draw(laplacian.both_ways(weights, indices))
+        return self._draw(laplacian.both_ways(weights, indices), executor)
 
-    def _draw(self, graph: sparse.csr_array) -> PartsLayout:
-        return side_by_side(
-            graph, self.n_components, partial(laplacian.eigenmap, self.n_components)
-        )
+    def _draw(self, graph: sparse.csr_array, executor: Executor) -> PartsLayout:
+        embed = partial(laplacian.eigenmap, self.n_components, executor.threads)
+        return side_by_side(graph, self.n_components, embed)
 
     def _estimate(self) -> tuple[int, Estimate]:
         layout, heat = self._model.layout, self._settings["affinity"] == "heat"
@@ -147,8 +150,10 @@ class LaplacianEigenmaps(Neighborly):
 
     def open_like(self, X: Any) -> RowSource:
         source = super().open_like(X)
-        held = laplacian.stored_sparse(source) if self._model.metric == _GRAPH else None
-        return source if held is None else held
+        return as_given(source) if self._model.metric == _GRAPH else source
+
+    def identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
+        return super().identity(as_given(source), executor, **given)
 
     def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         if self._model.metric != _GRAPH:
@@ -195,4 +200,4 @@ def _extend(
             f"Row {first_row + counts.argmin():,} (counting from 0) has no edge to a fitted node, "
             "so nothing places it. Give it a weight above 0, or drop it."
         )
-    return {"embedding": _mean(layout.within_one_part(graph, graph.argmax(axis=1)), positions)}
+    return {"embedding": _mean(layout.within_one_part(graph), positions)}

@@ -9,6 +9,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods import parameters as declare
 from salsa_dr.methods.neighborly import (
+    APPROXIMATE,
     NEIGHBORS,
     PARAMETERS,
     Estimate,
@@ -17,13 +18,14 @@ from salsa_dr.methods.neighborly import (
     require_more_rows,
 )
 from salsa_dr.solvers.laplacian import listed
-from salsa_dr.solvers.local_fits import fit_locally, keep_weights, local_weights, open_closed_groups
-from salsa_dr.solvers.neighbors import nearest_points
+from salsa_dr.solvers.local_fits import fit_locally, keep_weights, local_weights, neighborhoods
 from salsa_dr.solvers.points import Points
 from salsa_dr.solvers.side_by_side import PartsLayout, side_by_side
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import Block
+from salsa_dr.storage.rows import Bits, Block
+
+REG, REG_OF_BITS = 1e-3, 0.1
 
 
 class LLE(Neighborly):
@@ -39,14 +41,20 @@ class LLE(Neighborly):
     n_components : int
     n_neighbors : int, optional
         By default 10, or all others if there are fewer distinct rows.
-    reg : float
-        This share of a local Gram matrix's trace is added to its diagonal.
+    reg : float, optional
+        This share of a local Gram matrix's trace is added to its diagonal. By default 0.001, or 0.1
+        for rows of bits.
+    neighborhood : {"auto", "nearest", "symmetric"}
+        "symmetric" also rebuilds a row from the nearest rows that list it. "auto" does so for rows
+        of bits: they lie on no smooth sheet, and plain LLE draws them as a few spikes.
     metric : str or callable
         As for `MDS`, but not "precomputed". It picks the neighbours; the fits are least squares in
         the features.
     n_landmarks : int or "all", optional
         Embed this many rows, and place the others among them. By default, all up to 500,000 rows
         and 100,000 beyond.
+    approximate : bool
+        As for `nearest_neighbors`. New rows are always searched for exactly.
     random_state, checkpoint
         As for `MDS`. The seed only picks landmarks.
 
@@ -71,7 +79,19 @@ class LLE(Neighborly):
     name = "lle"
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_neighbors": NEIGHBORS,
-        "reg": declare.number("The local fits' ridge.", "of at least 1e-12", lambda v: v >= 1e-12),
+        "approximate": APPROXIMATE,
+        "reg": declare.number(
+            f"The local fits' ridge.  [default: {REG}, or {REG_OF_BITS} for bits]",
+            "of at least 1e-12",
+            lambda reg: reg >= 1e-12,
+            optional=True,
+        ),
+        "neighborhood": declare.choice(
+            "Rebuild a row from its nearest, or also from rows that list it (auto: for bits).",
+            "auto",
+            "nearest",
+            "symmetric",
+        ),
     } | {name: one for name, one in PARAMETERS.items() if name not in ("symmetrize", "proximity")}
     proximity = "auto"
 
@@ -80,17 +100,21 @@ class LLE(Neighborly):
         n_components: int = 2,
         *,
         n_neighbors: int | None = None,
-        reg: float = 1e-3,
+        reg: float | None = None,
+        neighborhood: str = "auto",
         metric: Any = "auto",
         n_landmarks: int | str | None = None,
+        approximate: bool = False,
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
         self.reg = reg
+        self.neighborhood = neighborhood
         self.metric = metric
         self.n_landmarks = n_landmarks
+        self.approximate = approximate
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -109,17 +133,19 @@ class LLE(Neighborly):
         self, points: Points, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> PartsLayout:
         count = neighbor_count(self.n_neighbors, len(points))
-        indices = nearest_points(points, count, executor, checkpoint)[1]
-        graph = open_closed_groups(listed(np.ones(indices.shape), indices, len(points)))
-        weights = fit_locally(points.rows, graph, self.reg, executor)
-        return side_by_side(weights, self.n_components, partial(keep_weights, self.n_components))
+        symmetric = self.neighborhood == "symmetric" or (
+            self.neighborhood == "auto" and isinstance(points.rows, Bits)
+        )
+        graph = neighborhoods(*self._nearest(points, count, executor, checkpoint), symmetric)
+        weights = fit_locally(points.rows, graph, _ridge(self.reg, points.rows), executor)
+        embed = partial(keep_weights, self.n_components, executor.threads)
+        return side_by_side(weights, self.n_components, embed)
 
     def _estimate(self) -> tuple[int, Estimate]:
         model = self._model
         count = neighbor_count(self._settings["n_neighbors"], len(model.layout.parts))
-        return max(2, count), partial(
-            _mixture, model.layout, model.reference, self._settings["reg"]
-        )
+        reg = _ridge(self._settings["reg"], model.reference)
+        return max(2, count), partial(_mixture, model.layout, model.reference, reg)
 
     def _results(self) -> dict[str, Any]:
         layout = self._model.layout
@@ -132,6 +158,10 @@ class LLE(Neighborly):
     def _headlines(self) -> dict[str, Any]:
         names = "n_neighbors", "reconstruction_error", "n_connected_components"
         return super()._headlines() | {name: getattr(self, f"{name}_") for name in names}
+
+
+def _ridge(reg: float | None, rows: Block) -> float:
+    return float(reg or (REG_OF_BITS if isinstance(rows, Bits) else REG))
 
 
 def _mixture(

@@ -10,21 +10,18 @@ import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.metrics import Metric
-from salsa_dr.kernels.moments import require_finite
-from salsa_dr.methods import comparing, placing
+from salsa_dr.methods import comparing, neighbors, placing
 from salsa_dr.methods import parameters as declare
-from salsa_dr.methods.comparing import Comparing
-from salsa_dr.solvers.laplacian import over_farthest, stored_sparse
+from salsa_dr.methods.comparing import Comparing, landmark_rows
+from salsa_dr.methods.neighbors import graph_in
+from salsa_dr.solvers.laplacian import over_farthest
 from salsa_dr.solvers.matrix_checks import check_matrix
-from salsa_dr.solvers.pairs import Reference
+from salsa_dr.solvers.neighbors import nearest_points
 from salsa_dr.solvers.points import Points, gather_points
 from salsa_dr.solvers.searching import Searcher
-from salsa_dr.solvers.table import gather_sample
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix
-from salsa_dr.storage.rows import Block, Form, RowSource
-from salsa_dr.storage.samples import Sample
+from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource
 from salsa_dr.storage.values import storable
 
 MOST_EXACT, LANDMARKS = 500_000, 100_000
@@ -39,6 +36,7 @@ PARAMETERS = comparing.PARAMETERS | {
     )
 }
 NEIGHBORS = declare.optional(declare.whole(f"Neighbours of a row.  [default: {N_NEIGHBORS}]", 1))
+APPROXIMATE = neighbors.PARAMETERS["approximate"]
 
 Estimate = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 
@@ -67,6 +65,7 @@ class Neighborly(Comparing):
     """Embeds the distinct rows, each counting once, and places a new row by its nearest ones."""
 
     parameters: ClassVar[dict[str, declare.Parameter]]
+    approximate = False
     _model: NeighborModel
 
     @abstractmethod
@@ -91,14 +90,14 @@ class Neighborly(Comparing):
         seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
         metric, count = self._metric_name(source), self._exact_rows(len(source))
         self._require_size(count)
-        landmarks = Sample(source, count, seed).rows(0, count) if count < len(source) else None
+        landmarks, rows = None, source
         if isinstance(source, Matrix):
             points = self._points_of_matrix(source, executor, count)
         else:
-            sample = gather_sample(executor, source, count, seed)
-            if landmarks is not None:
-                _require_finite_landmarks(sample.read_all(), landmarks)
-            points = gather_points(sample, executor, metric, self._function)
+            if count < len(source):
+                block, landmarks = landmark_rows(source, executor, count, seed)
+                rows = MemorySource(block)
+            points = gather_points(rows, executor, metric, self._function)
         if len(points) == 1:
             raise InputError(f"All {count:,} rows are equal. A map needs rows that differ.")
         layout = self._lay_out(points, executor, checkpoint, seed)
@@ -107,7 +106,7 @@ class Neighborly(Comparing):
     def _points_of_matrix(self, matrix: Matrix, executor: Executor, count: int) -> Points:
         if count < len(matrix):
             raise InputError("n_landmarks is for rows of features. Leave it out for a matrix.")
-        if stored_sparse(matrix) is None:
+        if graph_in(matrix) is None:
             checked = check_matrix(executor, matrix, None, self.symmetrize, self.proximity)
             if not checked.absent:
                 return Points.of_matrix(executor, checked)
@@ -116,9 +115,14 @@ class Neighborly(Comparing):
             "use Isomap, or LaplacianEigenmaps with affinity='precomputed', which take a graph."
         )
 
+    def _nearest(
+        self, points: Points, count: int, executor: Executor, checkpoint: Checkpoint
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return nearest_points(points, count, executor, checkpoint, approximate=self.approximate)
+
     def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, (count, estimate) = self._model, self._estimate()
-        function = self._function_for(Reference(Metric(model.metric)))
+        function = self._function_for(model.metric)
         searcher = Searcher(model.reference, model.metric, function)
         return partial(
             _place, searcher, min(count, len(searcher)), model.layout.coordinates, estimate
@@ -151,15 +155,6 @@ def require_more_rows(name: str, value: float | None, n_rows: int) -> None:
 def neighbor_count(n_neighbors: int | None, n_points: int) -> int:
     """Return how many neighbours each of some distinct rows gets."""
     return min(int(n_neighbors or N_NEIGHBORS), n_points - 1)
-
-
-def _require_finite_landmarks(block: Block, landmarks: np.ndarray) -> None:
-    try:
-        require_finite(block, 0)
-    except InputError:
-        for row, number in enumerate(landmarks):
-            require_finite(block[row : row + 1], int(number))  # to name the input's row
-        raise
 
 
 def _place(

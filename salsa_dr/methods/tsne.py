@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods import parameters as declare
+from salsa_dr.methods.neighborly import APPROXIMATE
 from salsa_dr.methods.stochastic import PARAMETERS, PERPLEXITY, Stochastic, StochasticLayout
-from salsa_dr.solvers.neighbors import nearest_points
 from salsa_dr.solvers.points import Points
 from salsa_dr.solvers.tsne_fit import joint_probabilities, lay_out
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -46,7 +46,7 @@ class TSNE(Stochastic):
         "pca" is the principal coordinates under the metric, estimated from 128 rows.
     metric, symmetrize, proximity, random_state, checkpoint
         As for `MDS`, but a precomputed matrix must have every pair.
-    n_landmarks : int or "all", optional
+    n_landmarks, approximate
         As for `LLE`.
 
     Attributes
@@ -78,6 +78,7 @@ class TSNE(Stochastic):
             ),
             parse=lambda text: "auto" if text.lower() == "auto" else float(text),
         ),
+        "approximate": APPROXIMATE,
         "max_iter": declare.whole("The number of steps.", 1),
     }
 
@@ -93,6 +94,7 @@ class TSNE(Stochastic):
         init: Any = "pca",
         metric: Any = "auto",
         n_landmarks: int | str | None = None,
+        approximate: bool = False,
         symmetrize: bool = False,
         proximity: str = "auto",
         random_state: Any = 0,
@@ -107,6 +109,7 @@ class TSNE(Stochastic):
         self.init = init
         self.metric = metric
         self.n_landmarks = n_landmarks
+        self.approximate = approximate
         self.symmetrize = symmetrize
         self.proximity = proximity
         self.random_state = random_state
@@ -123,9 +126,7 @@ class TSNE(Stochastic):
     ) -> StochasticLayout:
         perplexity, start = self._perplexity(len(points)), self._start(points, seed, 1e-4)
         count = min(math.ceil(3 * perplexity), len(points) - 1)
-        joint = joint_probabilities(
-            *nearest_points(points, count, executor, checkpoint), perplexity
-        )
+        joint = joint_probabilities(*self._nearest(points, count, executor, checkpoint), perplexity)
         early = min(self.max_iter // 3, _MOST_EARLY_STEPS)
         phases = [(early, self.early_exaggeration), (self.max_iter - early, self.exaggeration)]
         rate = None if isinstance(self.learning_rate, str) else self.learning_rate

@@ -7,8 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from salsa_dr.errors import InputError
 from salsa_dr.solvers.sparse_systems import solve_positive
 from salsa_dr.solvers.spectrum import lowest_eigenpairs
-from salsa_dr.storage.matrices import Matrix
-from salsa_dr.storage.rows import Block, MemorySource, RowSource
+from salsa_dr.storage.rows import Block, RowSource
 
 _READ_VALUES = 1 << 22
 
@@ -52,13 +51,7 @@ def checked_weights(block: Block, first_row: int = 0) -> sparse.csr_array:
     return rows
 
 
-def stored_sparse(matrix: RowSource) -> MemorySource | None:
-    """Return the sparse rows behind a matrix, if that is how it was given."""
-    inner = getattr(matrix, "source", None) if isinstance(matrix, Matrix) else None
-    return inner if isinstance(inner, MemorySource) and inner.form == "sparse" else None
-
-
-def read_graph(matrix: Matrix) -> sparse.csr_array:
+def read_graph(matrix: RowSource) -> sparse.csr_array:
     """Return a matrix of weights as an undirected graph without loops.
 
     An edge that is given in one direction only counts for half, unless all are: a triangle.
@@ -69,8 +62,8 @@ def read_graph(matrix: Matrix) -> sparse.csr_array:
             f"A graph's matrix is square, but this is {size:,} x {matrix.shape[1]:,}. Give a "
             "weight for each pair of nodes; or, for rows of features, give n_neighbors."
         )
-    if (inner := stored_sparse(matrix)) is not None:
-        graph = checked_weights(inner.block)
+    if matrix.form == "sparse":
+        graph = checked_weights(matrix.read_all())
     else:
         step = max(1, _READ_VALUES // size)
         bands = (
@@ -84,12 +77,12 @@ def read_graph(matrix: Matrix) -> sparse.csr_array:
     return sparse.csr_array(half + half.T)
 
 
-def eigenmap(count: int, graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def eigenmap(count: int, threads: int, graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Solve `L y = lambda D y` on a connected graph, for the lowest axes with `y' D y = 1`."""
     roots = np.sqrt(graph.sum(axis=1))
     scaling = sparse.diags_array(1 / roots)
     normalised = sparse.eye_array(len(roots), format="csr") - scaling @ graph @ scaling
-    values, vectors = lowest_eigenpairs(normalised, roots, count, int(roots.argmax()))
+    values, vectors = lowest_eigenpairs(normalised, roots, count, int(roots.argmax()), threads)
     return values, vectors / roots[:, None]
 
 

@@ -7,7 +7,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from salsa_dr.execution.executor import Executor
+from salsa_dr.solvers.laplacian import listed
 from salsa_dr.solvers.rounds import Tasks
+from salsa_dr.solvers.searching import Found
 from salsa_dr.solvers.spectrum import lowest_eigenpairs
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.packing import pack_if_binary
@@ -17,30 +19,43 @@ _HELD_VALUES = 1 << 17  # of neighbours' features at once: they stay in cache
 _TASK_ROWS = 1024
 
 
-def open_closed_groups(graph: sparse.csr_array) -> sparse.csr_array:
-    """Give a group of rows that list only one another the rows that list it, as neighbours too.
+def neighborhoods(distances: np.ndarray, indices: np.ndarray, symmetric: bool) -> sparse.csr_array:
+    """Return the graph of the rows that each is rebuilt from.
 
-    Each such group adds a null vector, which would take up an axis of the map to no purpose. The
-    largest in each part of the graph stays closed: its null vector is the constant one.
+    Those are its nearest, and if `symmetric` also up to as many again of the rows that list it.
+    A group of rows that list only one another gets those anyway: it would add a null vector, which
+    would take up an axis of the map to no purpose. The largest such group in each part of the
+    graph stays closed, as its null vector is the constant one.
     """
+    (size, count), lengths = indices.shape, 1 + distances / (distances.max() or 1)
+    graph = listed(lengths, indices, size)
+    if symmetric:
+        graph = _with_returns(graph, np.ones(graph.nnz, bool), count)
     parts = connected_components(graph, directed=False)[1]
     while True:
-        groups, closed, (tails, heads) = _closed_groups(graph)
+        groups, closed, crossing = _closed_groups(graph)
         members = np.flatnonzero(closed[groups])
         members = members[np.argsort(-np.bincount(groups)[groups[members]], kind="stable")]
         closed[groups[members[np.unique(parts[members], return_index=True)[1]]]] = False
-        if not (entering := closed[groups[heads]]).any():
+        if not (entering := crossing & closed[groups[graph.indices]]).any():
             return graph
-        back = np.ones(entering.sum()), (heads[entering], tails[entering])
-        graph = sparse.csr_array(graph + sparse.csr_array(back, shape=graph.shape))
+        graph = _with_returns(graph, entering, count)
+
+
+def _with_returns(graph: sparse.csr_array, chosen: np.ndarray, most: int) -> sparse.csr_array:
+    """Add the reverse of the `chosen` edges: the `most` shortest at each node."""
+    edges = graph.tocoo(copy=False)
+    back = Found.of(graph.shape[0], edges.col[chosen], edges.row[chosen], edges.data[chosen])
+    back = back.first(most)
+    return graph.maximum(sparse.csr_array((back.distances, back.indices, back.starts), graph.shape))
 
 
 def _closed_groups(graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each node's strong component, which of those no edge leaves, and the edges between."""
+    """Return each node's strong component, which of those no edge leaves, and which edges do."""
     count, groups = connected_components(graph, connection="strong")
-    edges = np.array(graph.tocoo(copy=False).coords)
-    edges = edges[:, groups[edges[0]] != groups[edges[1]]]
-    return groups, np.bincount(groups[edges[0]], minlength=count) == 0, edges
+    own = np.repeat(groups, np.diff(graph.indptr))
+    crossing = own != groups[graph.indices]
+    return groups, np.bincount(own[crossing], minlength=count) == 0, crossing
 
 
 def local_weights(rows: Block, block: Block, graph: sparse.csr_array, reg: float) -> np.ndarray:
@@ -110,11 +125,15 @@ def _own_weights(
     return local_weights(rows, rows[start:stop], graph[start:stop], reg)
 
 
-def keep_weights(count: int, weights: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+def keep_weights(
+    count: int, threads: int, weights: sparse.csr_array
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the unit axes y of a connected graph that have the least `|y - W y|^2`, and that."""
     groups, closed, _ = _closed_groups(weights)
     size, visits = len(groups), closed[groups].astype(np.float64)
     for _ in range(3):
         visits = abs(weights).T @ visits
     misfit = sparse.eye_array(size, format="csr") - weights
-    return lowest_eigenpairs(misfit, np.ones(size), count, int(visits.argmax()), squared=True)
+    return lowest_eigenpairs(
+        misfit, np.ones(size), count, int(visits.argmax()), threads, squared=True
+    )

@@ -10,7 +10,7 @@ from scipy import fft
 
 from salsa_dr.kernels import forces
 
-_SPACING, _FINEST = 0.5, 0.125
+_SPACING, _FINEST = 0.5, 0.0625
 _FEWEST_NODES, _MOST_NODES = 24, 4096  # along the longer axis
 _ROUND_TO = 16  # nodes, so that a growing map seldom needs a new kernel
 
@@ -32,18 +32,17 @@ def repel_on_mesh(points: np.ndarray, out: np.ndarray, sums: np.ndarray) -> None
     dtype = np.float32 if spacing >= _SPACING else np.float64
     height, width = (fft.next_fast_len(2 * count, real=True) for count in mesh.shape)
     spectrum = fft.fft(fft.rfft(mesh.astype(dtype, copy=False), width), height, axis=0)
-    spectrum *= _kernel(height, width, spacing, dtype)
+    response, own = _kernel(height, width, spacing, dtype)
+    spectrum *= response
     mesh[:] = fft.irfft(fft.ifft(spectrum, axis=0, overwrite_x=True)[:rows], width)[:, :columns]
-    forces.read_off(places, mesh, -0.5 / spacing, out, sums)
-    sums -= 1  # a point's own term
+    forces.read_off(places, mesh, own, -0.5 / spacing, out, sums)
 
 
 @lru_cache(maxsize=2)
-def _kernel(height: int, width: int, spacing: float, dtype: type) -> np.ndarray:
-    """Return the transform of q, with the blur of spreading and of reading off undone."""
+def _kernel(height: int, width: int, spacing: float, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """Return the transform of q, with the splines' blur undone, and a corner of its inverse."""
     down, across = (np.square(fft.fftfreq(size) * size * spacing) for size in (height, width))
     spectrum = fft.rfft2(1 / (1 + down[:, None] + across)).real
-    blurs = [
-        (2 + np.cos(2 * np.pi * one)) / 3 for one in (fft.fftfreq(height), fft.rfftfreq(width))
-    ]
-    return np.asarray(spectrum / np.square(np.outer(*blurs)), dtype)
+    for turns in (fft.fftfreq(height)[:, None], fft.rfftfreq(width)):
+        spectrum /= np.square((2 + np.cos(2 * np.pi * turns)) / 3)
+    return spectrum.astype(dtype), fft.irfft(fft.ifft(spectrum, axis=0)[:4], width)[:, :4].copy()

@@ -6,7 +6,6 @@ Taken whole, its lowest eigenvectors would only tell the parts apart, and draw e
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -38,12 +37,14 @@ class PartsLayout:
     centres: np.ndarray
     eigenvalues: np.ndarray
 
-    def within_one_part(self, graph: sparse.csr_array, leaders: Any = None) -> sparse.csr_array:
-        """Keep only new rows' edges into the part of their `leaders`: by default, their first."""
+    def within_one_part(self, graph: sparse.csr_array) -> sparse.csr_array:
+        """Keep each new row's edges into one part: that of the first of its heaviest."""
         if len(self.centres) == 1:
             return graph
-        leaders = graph.indices[graph.indptr[:-1]] if leaders is None else leaders
-        kept = self.parts[graph.indices] == np.repeat(self.parts[leaders], np.diff(graph.indptr))
+        firsts, counts = graph.indptr[:-1], np.diff(graph.indptr)
+        tops = np.repeat(np.maximum.reduceat(graph.data, firsts), counts)
+        heaviest, parts = np.flatnonzero(graph.data == tops), self.parts[graph.indices]
+        kept = parts == np.repeat(parts[heaviest[heaviest.searchsorted(firsts)]], counts)
         starts = np.append(0, np.cumsum(kept))[graph.indptr]
         return sparse.csr_array((graph.data[kept], graph.indices[kept], starts), graph.shape)
 

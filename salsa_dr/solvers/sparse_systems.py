@@ -16,7 +16,7 @@ from scipy.sparse.linalg import cg, splu
 from salsa_dr.errors import InputError
 from salsa_dr.execution.resources import default_budget
 
-_MOST_PRODUCTS = 200_000
+_MOST_PRODUCTS, _DEAREST_FACTORS = 30_000, 60_000  # in products, so time is linear in the edges
 _MOST_FACTOR_VALUES = 2**30  # SuperLU counts in 32 bits
 # Costs in visits to one value of the matrix.
 _VISITS_FOR_A_VALUE, _VISITS_FOR_A_SQUARE = 500, 0.03
@@ -31,7 +31,7 @@ class Plan:
     ----------
     order : the old number of each row
     products : how many products with it are worth trying
-    factorisable : whether its factors should fit in memory
+    factorisable : whether its factors should fit in memory, and take a bounded time
     """
 
     matrix: sparse.csr_array
@@ -46,10 +46,12 @@ class Plan:
         order = reverse_cuthill_mckee(pattern, symmetric_mode=True)
         rank = np.argsort(order)
         widths = rank - np.minimum.reduceat(rank[pattern.indices], pattern.indptr[:-1])
+        cycles = (pattern.nnz - len(order)) // 2 - len(order)  # a tree's factors have no fill
+        widths = np.minimum(widths, max(1, cycles))
         products = _VISITS_FOR_A_VALUE + _VISITS_FOR_A_SQUARE * (widths**2.0).sum() / matrix.nnz
         values = int(widths.max()) ** 2 + 10 * matrix.nnz
-        factorisable = values < _MOST_FACTOR_VALUES and 20 * values < default_budget()
-        if not factorisable:
+        room = values < _MOST_FACTOR_VALUES and 20 * values < default_budget()
+        if not (factorisable := room and products < _DEAREST_FACTORS):
             products = _MOST_PRODUCTS
         elif products < _FEWEST_CROSSINGS * len(order) / max(1, widths.mean()):
             products = 0
@@ -59,8 +61,8 @@ class Plan:
         """Return the LU factors of the matrix, with `diagonal` added."""
         if not self.factorisable:
             raise InputError(
-                f"Iteration on this graph of {len(self.order):,} nodes did not converge, and its "
-                "factors would not fit in memory. Use more neighbours, or fewer nodes."
+                f"Iteration on this graph of {len(self.order):,} nodes did not converge, and it is "
+                "too large to factorise. Use more neighbours, or fewer nodes."
             )
         matrix = self.matrix if diagonal is None else self.matrix + sparse.diags_array(diagonal)
         matrix = matrix.tocsc()

@@ -1,24 +1,39 @@
-"""The lowest eigenpairs of a sparse matrix, above a known null vector. It runs on one core."""
+"""The lowest eigenpairs of a sparse matrix, above a known null vector. One machine finds them."""
 
+import warnings
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from salsa_dr import progress
 from salsa_dr.kernels.lanes import aligned
 from salsa_dr.kernels.recurrence import LANES, advance
+from salsa_dr.solvers.crew import Crew
 from salsa_dr.solvers.eigen import top_eigenpairs
 from salsa_dr.solvers.sparse_systems import Plan
 
 _MOST_DENSE = 200  # rows
 _TOL = 1e-6  # about the error of a vector
 _GROWTH = 6.0  # the logarithm of what one filter may gain, so that the vectors stay independent
+_MOST_DEGREE = 2000
+_UNFINISHED = (
+    "The lowest eigenvalues lie too close together to tell apart in a graph this large (residual "
+    "{:.1g}), so the axes mix several of the lowest vectors. Use more neighbours, or n_landmarks."
+)
 _SHIFT = 1e-14  # keeps the factors of a graph that is connected only in name from being singular
 
 
 def lowest_eigenpairs(
-    matrix: sparse.csr_array, null: np.ndarray, count: int, pin: int, squared: bool = False
+    matrix: sparse.csr_array,
+    null: np.ndarray,
+    count: int,
+    pin: int,
+    threads: int,
+    squared: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `count` lowest eigenvalues above the null vector's, and their unit vectors.
 
@@ -34,7 +49,8 @@ def lowest_eigenpairs(
         vectors = _basis(np.random.default_rng(0).standard_normal((size, size - 1)), null)
     else:
         plan = Plan.of(matrix, symmetric=not squared)
-        found = _filtered(plan, null[plan.order], count, squared)
+        with Crew(threads, matrix.nnz) as crew:
+            found = _filtered(plan, null[plan.order], count, squared, crew)
         if found is None:
             found = _inverted(plan, null[plan.order], count, plan.order == pin, squared)
         vectors = plan.restore(found)
@@ -61,12 +77,14 @@ def _ritz(
     return values, basis @ mixing
 
 
-def _filtered(plan: Plan, null: np.ndarray, count: int, squared: bool) -> np.ndarray | None:
+def _filtered(
+    plan: Plan, null: np.ndarray, count: int, squared: bool, crew: Crew
+) -> np.ndarray | None:
     """Iterate a subspace under Chebyshev polynomials that damp all that lies above it."""
     if not plan.products:
         return None
     matrix, width = plan.matrix, -(-(3 * count // 2 + 4) // LANES) * LANES
-    ceiling, step = _ceiling(matrix, squared), _stepper(matrix, width, squared)
+    ceiling, step = _ceiling(matrix, squared), _stepper(matrix, width, squared, crew)
     current, previous = aligned((2, len(null), width), np.float64)
     current[:] = np.random.default_rng(0).standard_normal(current.shape)
     with progress.task("Eigenvectors", unit="products") as task:
@@ -80,8 +98,12 @@ def _filtered(plan: Plan, null: np.ndarray, count: int, squared: bool) -> np.nda
             cut = np.clip(max(cut, 1.05 * values[count - 1]), 1e-12 * ceiling, 0.99 * ceiling)
             middle, radius = (ceiling + cut) / 2, (ceiling - cut) / 2
             degree = int(_GROWTH / np.arccosh(middle / radius)) + 1
+            degree = min(degree, _MOST_DEGREE)
             if task.done + degree * (1 + squared) > plan.products:
-                return None
+                if plan.factorisable:
+                    return None
+                warnings.warn(_UNFINISHED.format(residual / cut), ConvergenceWarning, stacklevel=2)
+                return current[:, :count]
             step(current, (-1 / radius, middle / radius, 0.0), previous)
             for _ in range(degree - 1):
                 current, previous = previous, current
@@ -98,19 +120,24 @@ def _ceiling(matrix: sparse.csr_array, squared: bool) -> float:
     return float((vector / last).max())
 
 
-def _stepper(matrix: sparse.csr_array, width: int, squared: bool) -> Callable[..., None]:
+def _stepper(
+    matrix: sparse.csr_array, width: int, squared: bool, crew: Crew
+) -> Callable[..., None]:
     """Return what sets `out` to `factors` times (the product with `vectors`, vectors, out)."""
     forward, backward = (
-        (one.indptr.astype(np.int64), one.indices.astype(np.int64), one.data)
+        (one.indptr.astype(np.int64), one.indices.astype(np.uint32), one.data)
         for one in (matrix, matrix.T.tocsr() if squared else matrix)
     )
     halfway = aligned((matrix.shape[0], width), np.float64)
     halfway.fill(0)
 
+    def share(*arguments: Any) -> None:
+        crew.run([partial(advance, *arguments, *span) for span in crew.ranges(len(halfway))])
+
     def step(vectors: np.ndarray, factors: tuple[float, ...], out: np.ndarray) -> None:
         if squared:
-            advance(*forward, vectors, vectors, (1.0, 0.0, 0.0), halfway)
-        advance(*backward, halfway if squared else vectors, vectors, factors, out)
+            share(*forward, vectors, vectors, (1.0, 0.0, 0.0), halfway)
+        share(*backward, halfway if squared else vectors, vectors, factors, out)
 
     return step
 

@@ -1,9 +1,7 @@
 """t-SNE's layout: openTSNE's optimiser on a gradient of our own, on the driver's threads."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from scipy import sparse
 from salsa_dr import progress
 from salsa_dr.kernels import forces
 from salsa_dr.kernels.distances import LANES
+from salsa_dr.solvers.crew import Crew
 from salsa_dr.solvers.laplacian import both_ways
 from salsa_dr.solvers.mesh import repel_on_mesh
 from salsa_dr.solvers.probabilities import probabilities, three_axes
@@ -19,7 +18,6 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
 _MOST_EXACT = {1: 1000, 2: 4000, 3: 40_000}  # points whose repulsion is summed pair by pair
-_FEWEST_SHARED = 1000  # points that are worth a second thread
 _STEPS_AT_ONCE = 50
 _MOMENTUM = 0.8
 
@@ -38,18 +36,14 @@ class Gradient:
     The result does not depend on the number of threads.
     """
 
-    def __init__(self, joint: sparse.csr_array, pool: ThreadPoolExecutor, threads: int) -> None:
-        self.joint, self.threads, size = joint, threads, joint.shape[0]
-        self.pool = pool if threads > 1 and size >= _FEWEST_SHARED else None
+    def __init__(self, joint: sparse.csr_array, crew: Crew) -> None:
+        self.joint, self.crew, self.ranges = joint, crew, crew.ranges(joint.shape[0])
         counts = np.diff(joint.indptr)
         starts = np.append(0, np.cumsum(-(-counts // LANES) * LANES, dtype=np.int64))
         places = np.repeat(starts[:-1] - joint.indptr[:-1], counts) + np.arange(joint.nnz)
         indices, weights = np.zeros(starts[-1], np.uint32), np.zeros(starts[-1], np.float32)
         indices[places], weights[places] = joint.indices, joint.data
         self.edges = starts, indices, weights
-        self.ranges = list(
-            pairwise(np.linspace(0, size, 3 * threads + 1 if self.pool else 2, dtype=int))
-        )
 
     def __call__(self, points: np.ndarray, exaggeration: float = 1.0) -> tuple[np.ndarray, float]:
         """Return the gradient, and the sum of q over all pairs."""
@@ -61,9 +55,9 @@ class Gradient:
         elif points.shape[1] < 3:
             jobs = [partial(repel_on_mesh, points, push, sums)]
         else:
-            jobs = [partial(_repel_by_tree, points, push, sums, self.threads)]
+            jobs = [partial(_repel_by_tree, points, push, sums, self.crew.size)]
         jobs += [partial(forces.attract, *self.edges, table, *span, pull) for span in self.ranges]
-        list((self.pool.map if self.pool else map)(lambda job: job(), jobs))
+        self.crew.run(jobs)
         mass = float(sums.sum())
         return exaggeration * pull - push / mass, mass
 
@@ -125,8 +119,8 @@ def lay_out(
         return TSNEState(points, optimiser.gains, optimiser.update, steps, steps == n_steps)
 
     state, before, total = TSNEState(start), 0, sum(n_steps for n_steps, _ in phases)
-    with ThreadPoolExecutor(threads) as pool, progress.task("t-SNE", total, "steps") as task:
-        gradient = Gradient(joint, pool, threads)
+    with Crew(threads, joint.nnz) as crew, progress.task("t-SNE", total, "steps") as task:
+        gradient = Gradient(joint, crew)
         for number, phase in enumerate(phases):
             state = TSNEState(state.points, state.gains, state.update)
             state = checkpoint.iterate(f"phase {number}", state, partial(advance, *phase))

@@ -1,7 +1,9 @@
 """Joining a later table, such as assay results, to a map's rows."""
 
+import os
 from dataclasses import dataclass
 from functools import partial
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import as_text, blank_missing
 from salsa_dr.storage.kinds import some_of
 from salsa_dr.storage.readers import names as naming
-from salsa_dr.storage.records import Column
+from salsa_dr.storage.records import Column, RecordNumbers
 
 if TYPE_CHECKING:
     from salsa_dr.analysis.placed import Placed
@@ -74,10 +76,10 @@ def join(
     placed: "Placed", table: Any, on: str | None, called: str
 ) -> tuple[dict[str, Column], Matches]:
     """Return the table's other columns in the order of the map's rows, and what matched."""
-    name = "The table" if hasattr(table, "columns") or isinstance(table, dict) else str(table)
+    name = "The table" if not isinstance(table, str | os.PathLike) else PurePath(table).name
     columns = read_table(table)
     try:
-        on = naming.find(on, [*columns], "--on") if on else _id_column([*columns])
+        on = naming.find(on, [*columns], "--on") if on else _key_column(placed, [*columns])
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     encoded = blank_missing(as_keys(columns.pop(on))).dictionary_encode()
@@ -110,7 +112,12 @@ def as_keys(cells: pa.Array) -> pa.Array:
     return text
 
 
-def _id_column(names: list[str]) -> str:
+def _key_column(placed: "Placed", names: list[str]) -> str:
+    if (usual := getattr(getattr(placed.model, "_origin", None), "id_column", None)) in names:
+        return str(usual)
+    structures = naming.preferred(names, naming.SMILES_NAMES)
+    if structures and placed.smiles and isinstance(placed.ids, RecordNumbers):
+        return structures  # the table's ids would meet row numbers only by chance
     found = naming.preferred(names, naming.ID_NAMES) or next(filter(naming.is_id, names), None)
     found = found or naming.preferred(names, [*naming.TITLE_NAMES, *naming.SMILES_NAMES])
     if found is None:

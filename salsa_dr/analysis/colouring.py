@@ -1,5 +1,6 @@
 """A column of the data as colours: a scale for numbers, a palette for classes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ _STRONG += ["#332288", "#882255", "#999933", "#8c510a"]
 PALETTE = (*_STRONG, *(to_hex(0.55 + 0.45 * np.array(to_rgb(one))) for one in _STRONG))
 OTHER, MISSING = "#6e6e6e", "#d4d4d4"
 MOST_CODES = 12  # whole numbers with no more distinct values than this are classes
+_CLASS_NAME = re.compile(r"(class|cluster|label|category)(_?id)?$", re.IGNORECASE)
 
 Limits = tuple[float | None, float | None]
 
@@ -50,6 +52,8 @@ class Colouring:
             )
         if not numeric:
             return cls(name, _commonest(cells))
+        if not scaled and _CLASS_NAME.search(name) and all(map(_is_whole, cells)):
+            return cls(name, tuple(sorted(_commonest(cells), key=float)))
         return cls(name, () if scaled else _codes(cells), log, limits)
 
     @property
@@ -121,6 +125,10 @@ def _commonest(parts: list[pa.Array]) -> tuple[str, ...]:
             dict(zip(words.take(top).to_pylist(), numbers.take(top).to_pylist(), strict=True))
         )
     return tuple(sorted(word for word, _ in counts.most_common(len(PALETTE))))
+
+
+def _is_whole(cells: pa.Array) -> bool:
+    return is_numeric(cells.type) and not (as_numbers(cells)[0] % 1).any()
 
 
 def _codes(parts: list[pa.Array]) -> tuple[str, ...]:

@@ -50,18 +50,19 @@ def _packed_json(value: Any) -> str:
 
 @dataclass
 class _Rows:
-    """The sampled rows of all layers, end to end."""
+    """The sampled rows of all layers, end to end, and the turn at which each was drawn."""
 
     layers: np.ndarray
+    turns: np.ndarray
     coordinates: np.ndarray
     cells: dict[str, pa.Array]
     drawings: pa.Array | None = None
 
     def thinned(self, share: float) -> "_Rows":
-        kept = np.flatnonzero(np.diff(np.floor(np.arange(len(self.layers) + 1) * share)))
+        kept = np.sort(np.argsort(self.turns, kind="stable")[: int(share * len(self.turns))])
         cells = {name: one.take(kept) for name, one in self.cells.items()}
         drawings = self.drawings and self.drawings.take(kept)
-        return _Rows(self.layers[kept], self.coordinates[kept], cells, drawings)
+        return _Rows(self.layers[kept], self.turns[kept], self.coordinates[kept], cells, drawings)
 
 
 def contents(
@@ -71,9 +72,8 @@ def contents(
     layers, base = scene.layers, scene.layers[0]
     molecules = any(layer.smiles for layer in layers)
     sample = min(sample or (MOST_MOLECULES if molecules else MOST_ROWS), 2 * MOST_ROWS)
-    samples = [
-        _sample(one, size) for one, size in zip(layers, _shares(layers, sample), strict=True)
-    ]
+    draws = [*map(_sample, layers, _shares(layers, sample))]
+    samples = [*map(np.sort, draws)]
     axes = [*dict.fromkeys([*scene.axes, *range(min(MOST_AXES, len(base.axes)))])][:MOST_AXES]
     view = View.around(layers, tuple(sorted(axes)))
     hover = [
@@ -89,6 +89,7 @@ def contents(
     ]
     rows = _Rows(
         np.repeat(np.arange(len(layers)), [*map(len, samples)]),
+        np.concatenate([*map(np.argsort, draws)]),
         np.concatenate([coordinates, *beyond]),
         {name: _cells(layers, samples, name) for name in (*needed, *others)},
     )
@@ -99,12 +100,13 @@ def contents(
         log.info("The page has no room for %s. Ask for any with --hover.", some_of(absent, 6))
     if len(rows.layers) < (total := sum(map(len, layers))):
         log.info(f"The page holds a sample: {len(rows.layers):,} of {total:,} rows.")
+    brief = [name for name in names if name not in ("id", "smiles") and _is_brief(rows.cells[name])]
     about = {
         "title": scene.title,
         "mapId": base.map_id,
         "layers": [
             {
-                "name": one.name,
+                "name": one.name if n else "the map",
                 "total": len(one),
                 "held": int((rows.layers == n).sum()),
                 "colour": colour,
@@ -126,12 +128,17 @@ def contents(
         "columns": [
             {"name": name, "layers": [has_column(one, name) for one in layers]} for name in names
         ],
-        "hover": hover or [name for name in names if name not in ("id", "smiles")][:4],
+        "hover": hover or brief[:4],
         "colour": scene.colouring and vars(scene.colouring),
+        "matches": [str(one.matches) for one in layers if one.matches],
         "palette": PALETTE,
     }
     columns = {f"column-{n}": parts.pop(f"column {name}") for n, name in enumerate(names)}
     return {"about": _packed_json(about), "densities": densities, **parts, **columns}
+
+
+def _is_brief(cells: pa.Array) -> bool:
+    return is_numeric(cells.type) or (pc.max(pc.utf8_length(cells)).as_py() or 0) <= 100
 
 
 def _shares(layers: Sequence[Placed], sample: int) -> list[int]:
@@ -145,17 +152,19 @@ def _shares(layers: Sequence[Placed], sample: int) -> list[int]:
 
 
 def _sample(layer: Placed, size: int) -> np.ndarray:
-    """Return sorted row numbers, at random. Rows that a table annotates may have half of them."""
-    if size == len(layer):
-        return np.arange(size)
+    """Return row numbers in the order drawn, so that any first few are a sample too.
+
+    Where a table annotates few of the rows, they may take every other place.
+    """
     rng, starts = np.random.default_rng(0), stretches(len(layer))
-    pool = int(np.minimum(CHUNK_ROWS, len(layer) - starts).sum())
-    drawn = rng.choice(pool, size, replace=False)
-    joined = [one.rows for one in layer.columns.values() if isinstance(one, JoinedColumn)]
-    first = rng.permutation(np.unique(np.concatenate([drawn[:0], *joined])))
-    first = first[: size // 2] if len(first) * size < len(layer) * (size // 2) else first[:0]
+    drawn = rng.choice(np.minimum(CHUNK_ROWS, len(layer) - starts).sum(), size, replace=False)
     drawn = starts[drawn // CHUNK_ROWS] + drawn % CHUNK_ROWS
-    return np.sort(np.concatenate([first, drawn[~np.isin(drawn, first)]])[:size])
+    joined = [one.rows for one in layer.columns.values() if isinstance(one, JoinedColumn)]
+    if not joined or 2 * len(first := np.unique(np.concatenate(joined))) > len(layer):
+        return drawn
+    first, drawn = rng.permutation(first)[:size], drawn[~np.isin(drawn, first)]
+    turns = np.argsort(np.r_[: len(first), : len(drawn)], kind="stable")
+    return np.concatenate([first, drawn])[turns[:size]]
 
 
 def _other_columns(

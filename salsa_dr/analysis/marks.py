@@ -69,25 +69,30 @@ class Painter:
     def _norm(self) -> Normalize:
         return (LogNorm if self.colouring.log else Normalize)(*self._in_units(self.span))
 
-    def colour_bar(self, means: np.ndarray, stacked: bool) -> None:
+    def scale(self, means: np.ndarray, stacked: bool) -> tuple[Any, dict[str, Any]]:
+        """Return the colour scale, and the options of its bar."""
         below, above = (means < self.span[0]).any(), (means > self.span[1]).any()
-        extend = ("neither", "min", "max", "both")[below + 2 * int(above)]
         mean = "geometric mean" if self.colouring.log else "mean"
-        label = literal(self.colouring.name[:60]) + (f" ({mean} in a spot)" if stacked else "")
-        scale = ScalarMappable(self._norm(), colormaps[SCALE])
-        bar = colour_bar(self.ax, scale, label=label, extend=extend)
+        name = literal(self.colouring.name[:60])
+        options = {
+            "label": name + ("\n" if len(name) > 12 else " ") + f"({mean})" if stacked else name,
+            "extend": ("neither", "min", "max", "both")[below + 2 * int(above)],
+        }
         if self.colouring.log and (decades := self.span[1] - self.span[0]) < 2.5:
-            subs = (1, 2, 5) if decades > 0.7 else "all"
-            bar.set_ticks(LogLocator(subs=subs))
-            bar.ax.yaxis.set(
-                major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter()
-            )
+            ticks = LogLocator(subs=(1, 2, 5) if decades > 0.7 else "all")
+            options |= {"ticks": ticks, "format": StrMethodFormatter("{x:g}")}
+        return ScalarMappable(self._norm(), colormaps[SCALE]), options
 
 
-def colour_bar(ax: Any, scale: Any, **options: Any) -> Any:
-    """Stand a bar right beside the axes, which their fixed aspect may have narrowed."""
-    room = ax.inset_axes([1.12 if ax.name == "3d" else 1.03, 0.15, 0.035, 0.7])
-    return ax.figure.colorbar(scale, cax=room, **options)
+def beside(ax: Any) -> float:
+    """Return where keys begin, in widths of the axes."""
+    return 1.13 if ax.name == "3d" else 1.03
+
+
+def colour_bar(ax: Any, scale: Any, reach: tuple[float, float], **options: Any) -> None:
+    """Stand a bar right beside the axes. `reach` is its foot and its height, in heights of them."""
+    room = ax.inset_axes([beside(ax), reach[0], 0.035, reach[1]])
+    ax.figure.colorbar(scale, cax=room, **options).ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def scatter(ax: Any, positions: np.ndarray, **style: Any) -> Any:

@@ -7,8 +7,7 @@ import pyarrow.compute as pc
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_MEASURED = rf"^\s*(?P<relation>[<>]{{0,2}}=?|[~≈≤≥])\s*(?P<value>{_NUMBER})\s*$"
-_ABOVE, _BELOW = (">", ">=", ">>", "≥"), ("<", "<=", "<<", "≤")
+_MEASURED = rf"^ *((>>?|<<?)?=?|[~≈≤≥]) *{_NUMBER} *$"
 
 
 def as_numbers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -23,10 +22,13 @@ def as_numbers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """
     relations = np.zeros(len(cells), np.int8)
     if not is_numeric(cells.type):
-        parts = pc.extract_regex(as_text(cells), _MEASURED)
-        signs, cells = parts.flatten()
-        for relation, spellings in ((1, _ABOVE), (-1, _BELOW)):
-            relations[np.asarray(pc.is_in(signs, pa.array(spellings)))] = relation
+        text = as_text(cells)  # a pattern that captures the parts would take three times as long
+        text = pc.if_else(
+            pc.match_substring_regex(text, _MEASURED), pc.ascii_trim(text, " "), "nan"
+        )
+        for relation, sign in ((1, ">"), (1, "≥"), (-1, "<"), (-1, "≤")):
+            relations[np.asarray(pc.starts_with(text, sign))] = relation
+        cells = pc.utf8_ltrim(text, "<>=~≈≤≥ ")
     values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return np.where(np.isfinite(values), values, np.nan), relations
 

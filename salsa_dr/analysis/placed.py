@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,19 +12,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from salsa_dr import progress
 from salsa_dr.analysis.annotating import Matches, as_keys, join
+from salsa_dr.analysis.foreign import StoredCoordinates, as_coordinates, axis_columns, places_by_id
 from salsa_dr.analysis.measured import as_numbers
 from salsa_dr.analysis.tables import read_table, typed
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion import objects
+from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.sources import as_paths, inputs_of, only_rows
 from salsa_dr.storage import listing, maps, stores
-from salsa_dr.storage.cells import is_numeric
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.kinds import some_of
@@ -41,13 +40,12 @@ from salsa_dr.storage.records import (
     StoredColumn,
     by_chunk,
 )
-from salsa_dr.storage.rows import to_dense
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.values import pack
 
 log = logging.getLogger(__name__)
 
 SCAN_ROWS = 4 * PIECE_ROWS
-_AXIS = re.compile(r"(.*?)([xyz]|\d+)")
 
 
 class ArrayColumn(Column):
@@ -82,6 +80,7 @@ class Placed:
     data_rows : the sorted numbers of these rows in `data`; None where they are all of its rows
     matches : how the last annotating table met the rows
     lost : why the dataset's columns are absent, if it could not be found
+    rows : the features of rows that were newly placed, opened as the model takes them
     """
 
     name: str
@@ -94,6 +93,7 @@ class Placed:
     data_rows: np.ndarray | None = None
     matches: Matches | None = None
     lost: str | None = None
+    rows: RowSource | None = None
     folder: Any = None  # a temporary one that holds the columns
 
     def __len__(self) -> int:
@@ -176,7 +176,7 @@ class Placed:
         """Return these rows with a table's columns too, which replace any of the same name."""
         with current_executor() as executor:
             columns, matches = executor.lead(partial(join, self, table, on, called))
-        log.info("%s", matches)
+        log.log(logging.WARNING if matches.unmatched else logging.INFO, "%s", matches)
         return replace(self, columns=self.columns | columns, matches=matches)
 
     @property
@@ -186,7 +186,7 @@ class Placed:
     def _part(self, read: Any, span: tuple[int, int]) -> Any:
         """Return a piece's values, or a call that reads them where they are in a store."""
         owner = getattr(read, "__self__", None)
-        stored = isinstance(owner, ChunkedArray | StoredColumn | RecordNumbers | _Features)
+        stored = isinstance(owner, ChunkedArray | StoredColumn | RecordNumbers | StoredCoordinates)
         return partial(read, *span) if stored and not self.folder else read(*span)
 
     def _spread(self, function: Any, pieces: Iterable[Any]) -> Iterator[Any]:
@@ -330,7 +330,7 @@ def _newly_placed(model: Any, data: Any, lazy: bool) -> Placed:
             coordinates[:] if maps.is_small(coordinates.shape) and not lazy else coordinates
         )
     placed = Placed(type(model).__name__, coordinates, RecordNumbers(len(coordinates)), model=model)
-    return _described(placed, data, folder)
+    return _described(replace(placed, rows=rows), data, folder)
 
 
 def _as_dataset(data: Any, like: Any = None) -> tuple[Any, Any]:
@@ -369,81 +369,26 @@ def _adopt_table(placed: Placed, columns: dict[str, pa.Array]) -> None:
     placed.columns |= {name: HeldColumn(typed(cells)) for name, cells in columns.items()}
 
 
-@dataclass(frozen=True)
-class _Features:
-    """Reads a dataset's features as coordinates."""
-
-    rows: Dataset
-
-    def read(self, start: int, stop: int) -> np.ndarray:
-        return _finite(to_dense(self.rows.read(start, stop)).astype(np.float64), start)
-
-
-def _finite(coordinates: np.ndarray, first_row: int = 0) -> np.ndarray:
-    if not np.isfinite(coordinates).all():
-        row = first_row + int(np.argmin(np.isfinite(coordinates).all(axis=1)))
-        raise InputError(f"Row {row:,} (from 0) has no finite coordinates. Leave it out.")
-    return coordinates
-
-
 def _foreign(source: Any, data: Any) -> Placed:
     name, columns = stem(source) if is_path(source) else "Map", {}
     if isinstance(source, Dataset) or (is_path(source) and listing.is_zarr(source)):
         rows = source if isinstance(source, Dataset) else open_dataset(source)
         if rows.features["kind"] != "numbers" or rows.shape[1] > 3:
             raise InputError(f"{rows.path} holds features, not coordinates. Fit a map to it first.")
-        coordinates = LazyEmbedding(rows.shape, _Features(rows).read)
+        coordinates = LazyEmbedding(rows.shape, StoredCoordinates(rows).read)
         placed = _described(Placed(stem(rows.path), coordinates, rows.ids), rows)
         placed.data = None
     else:
         if is_path(source) and suffix_of(os.fspath(source)) in (".npy", ".npz", ".mat", ".h5"):
-            source = np.asarray(_as_dataset(source)[0])
+            source = to_dense(open_rows(source).read_all())
         elif hasattr(source, "embedding_"):
             name, source = type(source).__name__, source.embedding_
         if is_path(source) or isinstance(source, dict) or objects.column_names(source):
             columns = read_table(source)
-            source = np.column_stack([as_numbers(columns.pop(n))[0] for n in _axes_of(columns)])
-        placed = Placed(name, array := _as_coordinates(source), RecordNumbers(len(array)))
+            source = np.column_stack([as_numbers(columns.pop(n))[0] for n in axis_columns(columns)])
+        placed = Placed(name, array := as_coordinates(source), RecordNumbers(len(array)))
         _adopt_table(placed, columns)
     return placed if data is None else _aligned(placed, *_as_dataset(data))
-
-
-def _as_coordinates(source: Any) -> np.ndarray:
-    try:
-        array = np.asarray(source, np.float64)
-    except (TypeError, ValueError):
-        array = np.empty(0)
-    if array.ndim not in (1, 2) or not array.size:
-        raise InputError(
-            "Give a fitted estimator, the path of a map, or coordinates with a row for each sample."
-        )
-    return _finite(array.reshape(len(array), -1))
-
-
-def _axes_of(columns: dict[str, pa.Array]) -> list[str]:
-    """Choose x, y and z; or the like of UMAP_1 and UMAP_2; or the only numbers that there are."""
-    numbers = [name for name, cells in columns.items() if is_numeric(typed(cells[:99]).type)]
-    families: dict[str, dict[str, str]] = {}
-    for name in numbers:
-        if match := _AXIS.fullmatch(naming.key(name)):
-            families.setdefault(match[1], {})[match[2]] = name
-    runs = []
-    for prefix, members in families.items():
-        counting = [[str(n + first) for n in range(len(members))] for first in (0, 1)]
-        for order in (["x", "y", "z"], ["x", "y"], *counting):
-            if len(order) > 1 and set(order) <= set(members):
-                runs.append((prefix, [members[ending] for ending in order]))
-                break
-    plain = [run for prefix, run in runs if not prefix and naming.key(run[0]) == "x"]
-    if plain or len(runs) == 1:
-        return (plain or [runs[0][1]])[0]
-    free = [name for name in numbers if not naming.is_label(name, [*columns])]
-    if "x" in free or (not runs and len(free) in (2, 3)):
-        return ["x"] if "x" in free else free
-    raise InputError(
-        f"Cannot tell which of the columns ({some_of([*columns])}) are the coordinates. "
-        "Name them x and y, and z if there is a third."
-    )
 
 
 def _aligned(own: Placed, data: Any, folder: Any) -> Placed:
@@ -465,7 +410,7 @@ def _aligned(own: Placed, data: Any, folder: Any) -> Placed:
         columns, smiles = whole.columns | own.columns, whole.smiles or own.smiles
         return replace(whole, coordinates=own.coordinates, ids=ids, smiles=smiles, columns=columns)
     keys, wanted = as_keys(ours.arrow(0, len(own))), as_keys(theirs.arrow(0, n_rows))
-    places = np.arange(n_rows) if keys.equals(wanted) else _places(keys, wanted)
+    places = np.arange(n_rows) if keys.equals(wanted) else places_by_id(keys, wanted)
     rows = np.flatnonzero(places >= 0)
 
     def pick(column: Column, chosen: np.ndarray) -> Column:
@@ -486,20 +431,3 @@ def _aligned(own: Placed, data: Any, folder: Any) -> Placed:
         columns=columns,
         data_rows=None if len(rows) == n_rows else rows,
     )
-
-
-def _places(keys: pa.Array, wanted: pa.Array) -> np.ndarray:
-    """Return where each of the data's ids stands among the coordinates', or -1."""
-    strangers = keys.filter(pc.invert(pc.is_in(keys, wanted)))
-    if len(strangers):
-        raise InputError(
-            f"{len(strangers):,} of the coordinates' ids, such as {strangers[0].as_py()!r}, are "
-            f"not among the data's, such as {wanted[0].as_py()!r}. Give the data that was mapped."
-        )
-    places = pc.index_in(wanted, keys).fill_null(-1).to_numpy()
-    if not len(keys) == len(pc.unique(keys)) == (places >= 0).sum():
-        raise InputError(
-            "Some ids are repeated, so the coordinates cannot be matched to the data by id. "
-            "Give a row for each row of the data, in its order."
-        )
-    return np.asarray(places)

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from salsa_dr.analysis import marks
 from salsa_dr.analysis.colouring import MISSING, OTHER, Colouring, remarks
@@ -33,7 +34,7 @@ _MARKERS = "osD^vP"
 DENSITY = LinearSegmentedColormap.from_list(
     "density", ["white", *colormaps["YlGnBu"](np.linspace(0.06, 1, 9))]
 )
-BACKDROP = LinearSegmentedColormap.from_list("backdrop", ["white", "#8a8a8a"])
+BACKDROP = LinearSegmentedColormap.from_list("backdrop", ["white", "#a0a0a0"])
 
 # The pictures of how a fit went, in order of preference: what the model needs, and who draws it.
 DIAGNOSTICS = {
@@ -103,7 +104,7 @@ def plot(
     if ax is None:
         from matplotlib import pyplot
 
-        ax = picture.add_axes(pyplot.figure(figsize=size, dpi=dpi, layout="constrained"), 111)
+        ax = picture.add_axes(pyplot.figure(figsize=size, dpi=dpi, layout="compressed"), 111)
     picture.draw(ax)
     return ax
 
@@ -128,7 +129,7 @@ def save_picture(
     mapped = show in ("map", "both")
     widths = [7.0] * mapped + [4.8] * bool(beside)
     require_drawable(size := size or (sum(widths), 6 if mapped else 4), dpi)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = Figure(figsize=size, layout="compressed")
     places = figure.add_gridspec(1, len(widths), width_ratios=widths)
     if mapped:
         picture = _survey(scene)
@@ -144,9 +145,12 @@ def save_picture(
 
 
 def _offers(model: Any, diagnostic: str) -> bool:
-    if diagnostic == "cooling":
-        names = getattr(getattr(getattr(model, "history_", None), "dtype", None), "names", None)
-        return {"stage", "temperature"} <= set(names or ())
+    if diagnostic == "cooling" and not any(
+        hasattr(model, n) for n in ("stress_", "noise_variance_")
+    ):
+        return False
+    if diagnostic == "u-matrix" and getattr(model, "n_components_", 0) > 2:
+        return False
     return hasattr(model, DIAGNOSTICS[diagnostic][0])
 
 
@@ -182,13 +186,13 @@ class _Picture:
             raise InputError("A 3-D map, and no other, needs axes made with projection='3d'.")
         width, height = ax.bbox.size * 72 / ax.figure.dpi
         room = np.array(
-            [[width], [0.9 * width, height], [0.6 * min(width, height)] * 3][n_axes - 1]
+            [[width], [0.9 * width, 1.05 * height], [0.6 * min(width, height)] * 3][n_axes - 1]
         )
         unit = float((room / (view.high - view.low)).min())
         sizes, keys = self._sizes(unit), _Keys()
         title = self.title
         if base.counts is not None:
-            self._draw_density(ax, base.counts)
+            self._draw_density(ax, base.counts, keys)
             if n_axes == 2 and len(self.layers) == 1 and base.points is not None:
                 area = float(np.clip(20_000 / len(base.points), 0.75, 12))
                 marks.scatter(ax, base.points, s=area, color="#111111", alpha=0.5)
@@ -220,14 +224,16 @@ class _Picture:
         if not spots:
             return Sizes(1, 1, 1)
         n_spots, side = sum(len(one.counts) for one in spots), unit * max(one.side for one in spots)
-        least = float(np.clip(0.3 * unit * self.view.span / np.sqrt(n_spots), 1.5, 5.5))
-        most = 14.0 if n_spots < 3000 else 1.6 * max(side, least)
-        if self.view.spacings is not None:
-            most = min(1.1 * unit * self.view.spacings.min(), 30)
+        least = float(np.clip(0.5 * unit * self.view.span / np.sqrt(n_spots), 1.5, 5.5))
+        most = 14.0 if n_spots < 2000 else max(1.4 * side, 2 * least)
+        if self.view.spacings is not None and len(self.names) > 1:
+            most = min(1.15 * unit * self.view.spacings.min(), 30 if len(self.names) == 2 else 16)
         largest = max(one.counts.max() for one in spots)
-        return Sizes(min(least, most / 1.5) if largest > 1 else least, most, largest)
+        return Sizes(
+            min(least, most / min(3.5, largest**0.3)) if largest > 1 else least, most, largest
+        )
 
-    def _draw_density(self, ax: Any, counts: np.ndarray) -> None:
+    def _draw_density(self, ax: Any, counts: np.ndarray, keys: "_Keys") -> None:
         view, alone = self.view, len(self.layers) == 1
         density, label = view.density(counts, range(counts.ndim))
         if counts.ndim == 1:
@@ -235,12 +241,11 @@ class _Picture:
             ax.fill_between(along, density, color="#225ea8" if alone else MISSING, linewidth=0)
             ax.set(ylabel=label, ylim=(0, density.max() * (1.0 + 0.08 * len(self.layers))))
             return
-        norm = PowerNorm(1 if alone else 0.6, 0, np.quantile(density[density > 0], 0.999))
+        norm = Normalize(0, np.quantile(density[density > 0], 0.999))
         extent = tuple(np.array([view.low, view.high]).T.ravel())
         scale = DENSITY if alone else BACKDROP
         image = ax.imshow(density.T, scale, norm, origin="lower", extent=extent)
-        if self.colouring is None or self.colouring.classes:
-            marks.colour_bar(ax, image, label=label, extend="max")
+        keys.bar = image, {"label": label, "extend": "max"}
 
     def _on_line(self, ax: Any, number: int, spots: Spots) -> tuple[Spots, dict[str, Any]]:
         """On a 1-D map, each overlay has a line of its own at the top."""
@@ -297,7 +302,7 @@ class _Picture:
                 if total:
                     keys.add(heading, marks.key(f"{name[:18]} ({total:,.0f})", colour))
         else:
-            painter.colour_bar(means, stacked=measured[:, 0].max(initial=0) > 1)
+            keys.bar = painter.scale(means, stacked=measured[:, 0].max(initial=0) > 1)
         gaps = sum((s.counts - marks.known_rows(s, colouring)).sum() for s in layers.values())
         if gaps:
             keys.add(heading, marks.key(f"missing ({gaps:,.0f})", MISSING))
@@ -330,10 +335,11 @@ class _Picture:
 
 
 class _Keys:
-    """The legend's entries under their headings, in a column to the right of any colour bar."""
+    """What stands beside the map: a colour bar, and the legend's entries under their headings."""
 
     def __init__(self) -> None:
         self.groups: dict[str, list[Any]] = {}
+        self.bar: tuple[Any, dict[str, Any]] | None = None
 
     def add(self, heading: str, entry: Any) -> None:
         self.groups.setdefault(heading, []).append(entry)
@@ -343,14 +349,17 @@ class _Keys:
         for heading, entries in self.groups.items():
             headings.append(len(handles))
             handles += [marks.key(heading, "none"), *entries]
+        stacked = len(handles) <= 10  # the legend above the bar, or else to its right
+        if self.bar:
+            reach = (0, 0.54) if handles and stacked else (0.15, 0.7)
+            marks.colour_bar(ax, self.bar[0], reach, **self.bar[1])
         if not handles:
             return
-        right = 1.1 if ax.name == "3d" else 1.0
-        if ax.child_axes:
-            reach = ax.child_axes[-1].get_tightbbox().x1
-            right = ax.transAxes.inverted().transform((reach, 0))[0]
-        place = {"loc": "upper left", "bbox_to_anchor": (right, 1), "borderaxespad": 0.3}
-        spacing = {"handletextpad": 0.2, "labelspacing": 0.3 if len(handles) > 18 else 0.7}
+        corner = marks.beside(ax) - 0.02, 1
+        aside = 1.05 if self.bar and not stacked else 0  # inches
+        moved = ax.transAxes + ScaledTranslation(aside, 0, ax.figure.dpi_scale_trans)
+        place = {"loc": "upper left", "bbox_to_anchor": corner, "bbox_transform": moved}
+        spacing = {"handletextpad": 0.2, "labelspacing": 0.3 if len(handles) > 18 else 0.55}
         legend = ax.legend(handles=handles, frameon=False, fontsize=8.5, **place, **spacing)
         for number in headings:
             legend.get_texts()[number].set_fontweight("bold")

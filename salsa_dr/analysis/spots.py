@@ -15,7 +15,8 @@ from salsa_dr.analysis.colouring import Colouring
 from salsa_dr.analysis.placed import Placed
 from salsa_dr.analysis.view import Lattice, View
 
-_MOST_SPOTS = {1: 400, 2: 8000, 3: 4000}
+_STACKED = 0.75  # the share of rows on nodes above which each node gets one spot
+_MOST_SPOTS = {1: 400, 2: 6000, 3: 4000}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ def gather_spots(placed: Placed, view: View, colouring: Colouring | None) -> Spo
         notes += noted
     cells = np.flatnonzero(sums[:, 0])
     places = np.array(np.unravel_index(cells, lattice.shape))
+    if view.spacings is not None:  # a few strays beside the nodes would cover the stacks on them
+        parts = round(view.spacings[0] / lattice.steps[0])
+        if sums[cells[(places % parts == parts // 2).all(axis=0)], 0].sum() > _STACKED * len(
+            placed
+        ):
+            factors = (parts, 3 * parts)
     for factor in factors:
         boxes = np.ravel_multi_index(tuple(places // factor), lattice.shape)
         distinct, spots = np.unique(boxes, return_inverse=True)

@@ -1,5 +1,6 @@
 """What the command says on stderr: messages, progress and failures."""
 
+import html
 import logging
 import signal
 import sys
@@ -34,7 +35,7 @@ def report_failure(error: BaseException) -> int:
         status = 128 + cause
     elif isinstance(error, SalsaError):
         message, status = f"Error: {error}", 2 if isinstance(error, InputError) else 1
-    elif isinstance(error, OSError):
+    elif isinstance(error, OSError) or type(error).__module__ == "botocore.exceptions":
         message, status = f"Error: {error}. Put that right and run the same command again.", 1
     else:
         traceback.print_exception(error)
@@ -95,6 +96,44 @@ class _Bars:
                 self._display.stop()
 
 
+class _NotebookBars:
+    """Progress as plain HTML bars, which need no notebook extension."""
+
+    def __init__(self) -> None:
+        self._display: Any = None
+        self._bars: dict[progress.Task, str] = {}
+        self._due = 0.0
+
+    def __call__(self, task: progress.Task) -> None:
+        from IPython.display import HTML, display
+
+        share = 1 if task.finished else task.done / task.total if task.total else None
+        value = "" if share is None else f' value="{share:.3f}"'
+        text = html.escape(f"{task.description}: {_count(task)}")
+        self._bars[task] = f"<div><progress{value}></progress> {text}</div>"
+        if task.finished or time.monotonic() >= self._due:
+            self._due, bars = time.monotonic() + 0.2, HTML("".join([*self._bars.values()][-8:]))
+            self._display = self._display or display(bars, display_id=True)
+            self._display.update(bars)
+
+
+def _listener(stack: ExitStack) -> Any:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if hasattr(shell, "kernel"):
+        return _NotebookBars()
+    return _Bars(stack) if sys.stderr.isatty() else _Lines()
+
+
+@contextmanager
+def show_progress() -> Iterator[None]:
+    """Show the progress of the work inside a ``with`` block.
+
+    It appears as bars in a notebook or on a terminal, and else as lines on stderr.
+    """
+    with ExitStack() as stack, progress.listening(_listener(stack)):
+        yield
+
+
 def _count(task: progress.Task) -> str:
     total = f" of {task.total:,}" if task.total is not None else ""
     return f"{task.done:,}{total} {task.unit}" + (f" ({task.note})" if task.note else "")
@@ -110,5 +149,5 @@ def reporting() -> Iterator[None]:
         stack.callback(log.removeHandler, handler)
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
-        stack.enter_context(progress.listening(_Bars(stack) if sys.stderr.isatty() else _Lines()))
+        stack.enter_context(show_progress())
         yield

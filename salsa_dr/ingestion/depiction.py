@@ -5,7 +5,6 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import rdDepictor
 
 MOST_ATOMS = 255
-_ORDERS = {Chem.BondType.DOUBLE: 2, Chem.BondType.TRIPLE: 3}
 _WEDGES = {Chem.BondDir.BEGINWEDGE: 4, Chem.BondDir.BEGINDASH: 5}
 
 
@@ -20,7 +19,7 @@ def depict(smiles: str, molblocks: bool = False) -> bytes:
     if molecule is None or not 0 < (n_atoms := molecule.GetNumAtoms()) <= MOST_ATOMS:
         return b""
     rdDepictor.Compute2DCoords(molecule)
-    Chem.Kekulize(molecule)
+    Chem.Kekulize(molecule, clearAromaticFlags=True)
     conformer = molecule.GetConformer()
     if chiral := "@" in smiles:
         Chem.WedgeMolBonds(molecule, conformer)
@@ -31,7 +30,11 @@ def depict(smiles: str, molblocks: bool = False) -> bytes:
     for place, atom in zip(places, map(molecule.GetAtomWithIdx, range(n_atoms)), strict=True):
         state = atom.GetTotalNumHs() + 16 * (atom.GetFormalCharge() + 8)
         drawing += (*place, atom.GetAtomicNum(), state)
-    for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
-        kind = (chiral and _WEDGES.get(bond.GetBondDir())) or _ORDERS.get(bond.GetBondType(), 1)
-        drawing += (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), kind)
-    return bytes(drawing)
+    orders = Chem.GetAdjacencyMatrix(molecule, useBO=True)  # far quicker than asking each bond
+    orders = np.triu(np.maximum(orders, orders.T)).clip(0, 3)  # a dative bond counts one way only
+    for bond in molecule.GetBonds() if chiral else ():
+        if wedge := _WEDGES.get(bond.GetBondDir()):
+            first, second = bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()
+            orders[second, first], orders[first, second] = 0, wedge
+    bonds = np.array([*(ends := orders.nonzero()), orders[ends]], np.uint8)
+    return bytes(drawing) + bonds.T.tobytes()

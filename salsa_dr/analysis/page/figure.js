@@ -14,6 +14,8 @@ class Figure {
     Object.assign(this, { rows, state, node });
     // On a 1-D map, rows are spread upwards by the golden ratio so that each can be reached.
     const values = Float64Array.from(rows.layerOf, (_, row) => (row * 0.6180339887) % 1);
+    const onNode = (row) => rows.axes.every(({ values, range, spacing }) => Math.abs((((values[row] - range[0]) / spacing + 0.5) % 1) - 0.5) < 1 / 6);
+    this.stacked = Boolean(rows.axes[0].spacing) && rows.where(onNode).length > 0.75 * rows.count;
     this.spread = { name: "", values, range: [-0.04, 1.04] };
   }
 
@@ -63,14 +65,17 @@ class Figure {
     const within = (row) => axes.every(({ values }, n) => values[row] >= bounds[n][0] && values[row] <= bounds[n][1]);
     const finest = this.deep ? 7 : 3.5;
     const members = rows.where((row) => within(row) && this.visible(row));
-    const { spots, coarseness } = gatherSpots(rows, members, axes, perPixel.map((step) => finest * step));
+    // Where nearly all rows are on nodes, a stray joins its node until zooming sets it apart.
+    const sides = axes.map(({ spacing }, n) => Math.max(finest * perPixel[n], this.stacked && spacing ? Math.min(spacing, 30 * perPixel[n]) : 0));
+    const { spots, coarseness } = gatherSpots(rows, members, axes, sides);
     for (const spot of spots) Object.assign(spot, this.coloured(spot.layer) ? state.colours.tally(spot.rows) : {});
     this.spots = spots.sort((a, b) => a.layer - b.layer || b.rows.length - a.rows.length);
     this.largest = Math.max(1, ...spots.map((spot) => spot.rows.length));
-    const least = Math.min(9, Math.max(2.5, (0.25 * Math.max(...this.pixels)) / Math.sqrt(spots.length || 1)));
+    const least = Math.min(9, Math.max(2.5, (0.4 * Math.max(...this.pixels)) / Math.sqrt(spots.length || 1)));
     const crowded = spots.length > 2500 ? 1.5 * Math.max(least, finest * coarseness) : 20;
-    const most = axes[0].spacing && state.shown.length > 1 ? Math.min(40, (1.1 * axes[0].spacing) / perPixel[0]) : crowded;
-    this.diameter = diameters(this.largest > 1 ? Math.min(least, most / 1.5) : least, most, this.largest);
+    const nodeWide = axes[0].spacing && state.shown.length > 1 ? (1.1 * axes[0].spacing) / perPixel[0] : crowded;
+    const most = Math.min(this.deep ? 20 : 40, nodeWide);
+    this.diameter = diameters(this.largest > 1 ? Math.min(least, most / Math.min(3.5, this.largest ** 0.3)) : least, most, this.largest);
     if (state.colours && !state.colours.span) state.colours.fit(spots.filter((spot) => spot.known).map((spot) => spot.mean), state.limits);
   }
 
@@ -130,9 +135,9 @@ class Figure {
     this.deepSpots = [[], []];
     this.eachSlice((spot, colour, diameter, from, to, level, hollow) => {
       const { x, y, z, marker } = hollow ? open : filled;
-      const [angle, reach] = [Math.PI * (from + to), 0.5 * diameter * this.perPixel[0] * (1 - to + from)];
+      const [angle, reach] = [Math.PI * (from + to), 0.8 * diameter * this.perPixel[0] * (1 - to + from)];
       [x, y, z].forEach((values, n) => values.push(spot.at[n] + reach * (n ? Math.cos(angle) : Math.sin(angle))));
-      marker.size.push(Math.max(3, 1.6 * diameter * Math.sqrt(to - from)));
+      marker.size.push(Math.max(3, diameter * Math.sqrt(to - from)));
       marker.color.push(colour);
       this.deepSpots[+Boolean(hollow)].push(spot);
     });
@@ -194,13 +199,16 @@ class Figure {
     if (layers.length > 1) {
       layers.forEach(({ name, colour }, n) => {
         const ring = { color: "#999", line: { color: "#000", width: n && this.coloured(0) ? 1.5 : 0 } };
-        const marker = n && !this.coloured(n) ? { color: colour, symbol: "circle-open" } : ring;
+        const bare = n ? { color: colour, symbol: "circle-open" } : { color: "#bbb", size: 5 };
+        const marker = this.coloured(n) ? ring : bare;
         keys.push(key("layers", plain(name, 16), marker, { kind: "layer", place: String(n) }, hiddenLayers.has(n)));
       });
     }
     const sized = colours || layers.length > 1 || !this.state.density;
-    const counts = [1, 10, 100, 1000].filter((count) => count <= this.largest && this.diameter(count) <= 16);
-    if (sized && this.largest > 1 && !this.deep) {
+    // Plotly draws no marker in a legend wider than 16 pixels.
+    const fitting = [1, 10, 100, 1e3, 1e4].flatMap((unit) => [unit, 2 * unit, 5 * unit]).filter((count) => count <= this.largest && this.diameter(count) <= 16);
+    const counts = [...new Set([1, fitting[fitting.length >> 1], fitting.at(-1)])];
+    if (sized && counts.length > 1 && fitting.length && !this.deep) {
       keys.push(...counts.map((count) => key("rows in a spot", counted(count), { color: "#999", size: this.diameter(count) })));
     }
     return keys;

@@ -36,9 +36,13 @@ function gatherSpots(rows, members, axes, finest) {
 
 // A column as colours. Places on a log scale are the logarithms of the values.
 class Colours {
-  constructor(column, log) {
-    Object.assign(this, { column, classes: column.classes, log: log && !column.classes });
-    this.places = this.log ? column.values.map((value) => (value > 0 ? Math.log10(value) : NaN)) : column.values;
+  constructor(column, log, averaged) {
+    // Classes such as 0 and 1 may be averaged, which shows where a rare one is rich.
+    this.countable = Boolean(column.classes?.every((word) => /^-?\d+$/.test(word)));
+    const classes = this.countable && averaged ? undefined : column.classes;
+    const values = classes === column.classes ? column.values : column.values.map((code) => +column.classes[code]);
+    Object.assign(this, { column, classes, values, log: log && !classes });
+    this.places = this.log ? values.map((value) => (value > 0 ? Math.log10(value) : NaN)) : values;
   }
 
   // Count the rows that have a value, and find each class's rows or the mean place.

@@ -5,7 +5,7 @@ const ELEMENTS = `* H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V C
   Er Tm Yb Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm Bk Cf Es Fm Md No
   Lr Rf Db Sg Bh Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og`.split(/\s+/);
 const ATOM_COLOURS = { N: "#0055b3", O: "#c43c00", S: "#8f7400", P: "#a85a00", F: "#007a58", Cl: "#007a58", Br: "#882255", I: "#882255" };
-const [WIDTH, HEIGHT, MARGIN, LONGEST_BOND] = [220, 140, 17, 21];
+const [WIDTH, HEIGHT, MARGIN, LONGEST_BOND] = [220, 140, 20, 21];
 
 function svg(tag, attributes, text = "") {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -35,7 +35,7 @@ function structure(bytes) {
   const [wide, high] = ["x", "y"].map((axis) => Math.max(1, ...atoms.map((atom) => atom[axis])));
   const lengths = bonds.map(({ from, to }) => Math.hypot(to.x - from.x, to.y - from.y)).sort((a, b) => a - b);
   const typical = lengths[lengths.length >> 1] || 100;
-  const scale = Math.min((WIDTH - 2 * MARGIN) / wide, (HEIGHT - MARGIN) / high, LONGEST_BOND / typical);
+  const scale = Math.min((WIDTH - 2 * MARGIN) / wide, (HEIGHT - 1.3 * MARGIN) / high, LONGEST_BOND / typical);
   for (const atom of atoms) {
     atom.x = WIDTH / 2 + (atom.x - wide / 2) * scale;
     atom.y = HEIGHT / 2 - (atom.y - high / 2) * scale;
@@ -87,9 +87,14 @@ function atomLabel({ x, y, symbol, hydrogens, charge, beside }, size) {
   const digits = (count, figures) => (count > 1 ? figures[Math.min(count, 9)] : "");
   const attached = (hydrogens ? "H" : "") + digits(hydrogens, "₀₁₂₃₄₅₆₇₈₉");
   const sign = charge ? digits(Math.abs(charge), "⁰¹²³⁴⁵⁶⁷⁸⁹") + (charge > 0 ? "⁺" : "⁻") : "";
-  const leftwards = hydrogens && beside.reduce((sum, atom) => sum + atom.x - x, 0) > 0.3 * size;
+  const [right, down] = [(atom) => atom.x - x, (atom) => atom.y - y].map((step) => beside.reduce((sum, atom) => sum + step(atom), 0));
   const look = { "font-size": size, fill: ATOM_COLOURS[symbol] ?? "#222", y: y + 0.36 * size };
   const half = (symbol.length > 1 ? 0.5 : 0.37) * size;
-  if (leftwards) return svg("text", { ...look, x: x + half, "text-anchor": "end" }, attached + sign + symbol);
+  if (hydrogens && beside.length > 1 && Math.abs(down) > Math.abs(right)) {
+    const label = svg("text", { ...look, x: x - half }, symbol + sign);
+    label.append(svg("tspan", { x: x - half, dy: (down > 0 ? -0.88 : 0.88) * size }, attached));
+    return label;
+  }
+  if (hydrogens && right > 0.3 * size) return svg("text", { ...look, x: x + half, "text-anchor": "end" }, attached + sign + symbol);
   return svg("text", { ...look, x: x - half }, symbol + attached + sign);
 }

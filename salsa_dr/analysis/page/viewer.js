@@ -57,11 +57,10 @@ class Viewer {
   listenToControls() {
     const { rows, state, figure } = this;
     byId("colour").onchange = () => this.change(() => {
-      [byId("low").value, byId("high").value, byId("log").checked] = ["", "", false];
-      state.hiddenClasses.clear();
+      [byId("low").value, byId("high").value, byId("log").checked, byId("mean").checked] = ["", "", false, false];
       return this.recolour();
     });
-    for (const id of ["log", "low", "high"]) byId(id).onchange = () => this.change(() => this.recolour());
+    for (const id of ["mean", "log", "low", "high"]) byId(id).onchange = () => this.change(() => this.recolour());
     byId("density").onchange = () => this.change(() => (state.density = byId("density").checked));
     for (const tool of ["pan", "lasso", "box"]) byId(tool).onclick = () => this.change(() => (state.tool = tool));
     byId("reset").onclick = () => this.change(() => (figure.home(), this.choose([], "")));
@@ -116,7 +115,8 @@ class Viewer {
 
   async recolour() {
     const column = await this.rows.load(byId("colour").value);
-    this.state.colours = column ? new Colours(column, byId("log").checked) : null;
+    this.state.colours = column ? new Colours(column, byId("log").checked, byId("mean").checked) : null;
+    this.state.hiddenClasses.clear();
     this.state.limits = ["low", "high"].map((id) => byId(id).valueAsNumber);
   }
 
@@ -178,11 +178,13 @@ class Viewer {
     const { rows, state, figure } = this;
     const { colours, region } = state;
     this.pickers.forEach((picker, place) => (picker.value = state.shown[place] ?? ""));
+    byId("averaging").hidden = !colours?.countable;
     byId("scale").hidden = !colours || Boolean(colours.classes);
     for (const tool of ["pan", "lasso", "box"]) {
       Object.assign(byId(tool), { ariaPressed: state.tool === tool && !figure.deep, disabled: figure.deep });
     }
     const listed = (this.listed = this.chosen.filter((row) => !region.length || figure.visible(row)));
+    listed.sort((a, b) => rows.layerOf[b] - rows.layerOf[a]);
     if (colours && byId("sort").value) {
       const rank = (row) => (Number.isNaN(colours.places[row]) ? Number.MAX_VALUE : byId("sort").value * colours.places[row]);
       listed.sort((a, b) => rank(a) - rank(b));
@@ -217,10 +219,11 @@ class Viewer {
     const { layers, sampled, count } = this.rows;
     const { colours } = this.state;
     const samples = layers.filter(({ held, total }) => held < total).map(({ name, held, total }) => `${counted(held)} of the ${counted(total)} rows of ${name}`);
-    const dropped = colours?.log && colours.column.values.filter((value) => value <= 0).length;
+    const dropped = colours?.log && colours.values.filter((value) => value <= 0).length;
     return [
       sampled ? `This page holds a sample: ${samples.join(", and ")}. The density is of all rows.` : `This page holds all ${rowsOf(count)}.`,
       "Rows that share a place are one spot, sized by their number.",
+      ...this.rows.matches,
       colours?.column.censored && `Censored values (>, <) count at their bound: ${counted(colours.column.censored)}.`,
       dropped && `Values of 0 or less count as missing: ${counted(dropped)}.`,
       this.figure.deep && "Drag to rotate. To lasso, set the third axis to none.",

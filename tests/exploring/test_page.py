@@ -1,0 +1,283 @@
+"""The page, in real Chromium with the network off. Any console error or request fails a test."""
+
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from exploring.conftest import MARKUP
+from matplotlib.image import imread
+from matplotlib.path import Path
+from rdkit import Chem
+
+import salsa_dr as sd
+from salsa_dr.analysis import explore
+from salsa_dr.ingestion.depiction import depict
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--enable-unsafe-swiftshader"], timeout=300_000
+        )
+
+
+class Tab:
+    """Works the page with the mouse and keyboard."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def __getattr__(self, name):
+        return getattr(self.page, name)
+
+    def settle(self):
+        self.evaluate("new Promise((done) => setTimeout(done, 30))")
+        self.wait_for_selector("body[data-ready=true]")
+
+    def press(self, button):
+        self.click(button)
+        self.settle()
+
+    def pixel(self, point):
+        return self.evaluate("(at) => viewer.figure.onScreen(at)", list(map(float, point)))
+
+    def lasso(self, polygon):
+        self.press("#lasso")
+        self.drag(*map(self.pixel, polygon))
+
+    def drag(self, start, *path):
+        self.mouse.move(*start)
+        self.mouse.down()
+        for pixel in path:
+            self.mouse.move(*pixel)
+            self.evaluate("new Promise((done) => setTimeout(requestAnimationFrame, 40, done))")
+        self.mouse.up()
+        self.settle()
+
+    def save(self, button):
+        with self.expect_download() as started:
+            self.click(button)
+        return started.value.path()
+
+    def search(self, text):
+        self.fill("#search", text)
+        self.page.press("#search", "Enter")
+        self.settle()
+
+    def recolour(self, name):
+        self.select_option("#colour", name)
+        self.settle()
+
+    def listed(self):
+        return self.locator("#cards .id").all_text_contents()
+
+    def drawn(self):
+        return "\n".join(self.locator("#map text").all_text_contents())
+
+    def pixels_of(self, colour, point):
+        x, y = self.pixel(point)
+        shot = self.screenshot(clip={"x": x - 15, "y": y - 15, "width": 30, "height": 30})
+        return (abs(255 * imread(io.BytesIO(shot))[..., :3] - colour).max(axis=2) < 12).sum()
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    context, faults = browser.new_context(offline=True), []
+    context.set_default_timeout(120_000)
+    page = context.new_page()
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", faults.append)
+    page.on("request", lambda sent: sent.url[:5] in "file: data: blob:" or faults.append(sent.url))
+
+    def open_page(shown, settle=True):
+        shown.save(tmp_path / "page.html")
+        page.goto((tmp_path / "page.html").as_uri())
+        if settle:
+            Tab(page).settle()
+        return Tab(page)
+
+    yield open_page
+    attacked = page.evaluate("window.attacked")
+    context.close()
+    assert (faults, attacked) == ([], None)
+
+
+@pytest.fixture(scope="module")
+def library_page(library_map):
+    return sd.explore(library_map, color="active", hover=["weight", MARKUP])
+
+
+def test_hover_search_and_recolour(visit, library_page, library, library_map):
+    tab, positions = visit(library_page), sd.load(library_map).embedding_
+    assert "holds all 300 rows" in tab.text_content("#notes")
+    assert all(entry in tab.drawn() for entry in ("active", "0 (200)", "1 (100)"))
+
+    tab.mouse.move(*tab.pixel(positions[0]))
+    tip = tab.text_content("#tip")
+    assert MARKUP in tab.text_content("#tip .id")
+    assert all(text in tip for text in (f"weight: {library['weight'][0]}", "<b>$x$</b>"))
+    assert tab.locator("#tip .card:first-of-type svg text").all_text_contents() in (["OH"], ["HO"])
+    tab.mouse.click(*tab.pixel(positions[0]))
+    tab.settle()
+    while tab.is_visible("#more"):
+        tab.click("#more")
+    stacked = library["id"][np.hypot(*(positions - positions[0]).T) < 0.01]
+    assert {MARKUP, "m200"} <= set(stacked) <= set(tab.listed())
+    assert f"{len(tab.listed())} rows here" in tip
+
+    for text, found in [
+        ("M20", ["m20"]),
+        ("m7, m9", ["m7", "m9"]),
+        ("</script>", [library["id"][1]]),
+    ]:
+        tab.search(text)
+        assert tab.listed() == found
+    tab.search(f"{MARKUP}?")
+    assert tab.text_content("#chosen") == f"0 rows found for “{MARKUP}?”"
+
+    tab.recolour(MARKUP)
+    assert all(text in tab.drawn() for text in (MARKUP[:15], "</script> (100)", "<b>$x$</b> (200)"))
+    assert not tab.locator("img").count()
+    tab.recolour("weight")
+    assert "weight (mean)" in tab.drawn()
+
+
+def test_the_lasso_saves_what_select_finds(visit, library_page, library, library_map, salsa):
+    tab, positions = visit(library_page), sd.load(library_map).embedding_
+    tab.lasso(everything := [(-1.2, -1.2), (1.2, -1.2), (1.2, 1.2), (-1.2, 1.2)])
+    saved = pd.read_csv(tab.save("#save-csv"))
+    assert saved["id"].tolist() == library["id"].replace("=1+1", "'=1+1").tolist()
+    pd.testing.assert_frame_equal(saved[library.columns[1:]], library.iloc[:, 1:])
+    np.testing.assert_allclose(saved[["x", "y"]], positions)
+
+    tab.lasso(left := [everything[0], (-0.3, -1.2), (0.25, 1.2), everything[3]])
+    tab.keyboard.down("Shift")
+    tab.lasso(right := [(0.55, -1.2), *everything[1:3], (0.55, 1.2)])
+    inside = Path(left).contains_points(positions) | Path(right).contains_points(positions)
+    assert 0 < inside.sum() < 300
+    assert tab.text_content("#chosen") == f"{inside.sum()} rows in the region"
+    salsa("select", library_map, "--region", tab.save("#save-region"), "-o", "chosen.csv")
+    chosen = pd.read_csv("chosen.csv")["id"].tolist()
+    assert chosen == pd.read_csv(tab.save("#save-csv"))["id"].tolist() == [*saved["id"][inside]]
+
+
+def test_a_stack_shows_its_shares_and_zooming_parts_rows(visit):
+    xy = np.vstack([np.zeros((400, 2)), [[1, 1], [1.002, 1], [-1, -1]]])
+    tab = visit(sd.explore(xy, color=[0] * 300 + [1] * 100 + [0, 1, 0]))
+    blue, orange = (tab.pixels_of(one, (0, 0)) for one in [(0, 114, 178), (230, 159, 0)])
+    assert 2.4 < blue / orange < 4
+    assert blue > 3 * tab.pixels_of((0, 114, 178), (-1, -1)) > 0
+
+    tab.get_by_text("0 (302)").click(force=True)
+    tab.wait_for_function("viewer.state.hiddenClasses.size")
+    tab.settle()
+    tab.mouse.move(*tab.pixel((0, 0)))
+    assert "100 rows here" in tab.text_content("#tip")
+    tab.check("#mean")
+    tab.settle()
+    tab.mouse.move(*tab.pixel((0.001, 0)))
+    assert "mean 0.25" in tab.text_content("#tip")
+
+    tab.mouse.move(*tab.pixel((1, 1)))
+    assert "2 rows here" in tab.text_content("#tip")
+    for _ in range(30):
+        tab.mouse.wheel(0, -100)
+    tab.wait_for_function("viewer.figure.spots.every((spot) => spot.rows.length === 1)")
+    tab.settle()
+    before = tab.pixel((1, 1))
+    tab.drag((300, 300), (280, 315), (260, 330))
+    assert np.subtract(tab.pixel((1, 1)), before) == pytest.approx([-40, 30], abs=1)
+
+
+def test_overlays_and_censored_annotations(visit, library, library_map):
+    assay = pd.DataFrame({"id": ["new 0", "new 1", "new 2"], "IC50": [">10000", "1", "-5"]})
+    mine = library[["smiles"]][50:53].assign(id=assay["id"].to_numpy())
+    options = {"annotate": assay, "color": "IC50", "log": True, "limits": (10, 1000)}
+    tab = visit(sd.explore(library_map, overlay={"<i>mine": mine}, **options))
+    assert all(text in tab.drawn().split("\n") for text in ("<i>mine", "10", "100", "1000"))
+    notes = tab.text_content("#notes")
+    assert all(text in notes for text in ("bound: 1.", "missing: 1.", "3 of its 3 'id' values"))
+    tab.search("new")
+    assert tab.listed() == ["new 0", "new 1", "new 2"]
+    assert "geometric mean 100 (1 missing)" in tab.text_content("#summary")
+    assert "IC50: >10000" in tab.text_content("#cards")
+
+
+def test_a_sample_says_so_and_its_region_is_of_all_rows(visit, monkeypatch):
+    xy = RNG.normal(size=(40_000, 2))
+    table = pd.DataFrame(xy, columns=["x", "y"]).assign(text=[RNG.bytes(60).hex() for _ in xy])
+    monkeypatch.setattr(explore, "MOST_BYTES", len(sd.explore(xy[:1]).html) + 600_000)
+    page = sd.explore(table, hover=["text"], annotate={"id": [39_999], "hit": ["yes"]})
+    assert explore.MOST_BYTES - 100_000 < len(page.html.encode()) <= explore.MOST_BYTES
+    tab = visit(page)
+    assert "of the 40,000 rows" in tab.text_content("#notes")
+    assert "a sample of" in tab.drawn()
+    tab.search("39999")
+    assert tab.listed() == ["39999"]
+    tab.lasso([(0, 0), (2, 0), (0, 2)])
+    assert "only the sample" in tab.text_content("#summary")
+    found = sd.select(xy, region=tab.save("#save-region"))
+    assert len(found) == pytest.approx(((xy > 0).all(axis=1) & (xy.sum(axis=1) < 2)).sum(), 0.03)
+
+
+def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
+    xy = RNG.uniform(-1, 1, size=(200, 5))
+    tab = visit(sd.explore(xy, color=xy[:, 0] > 0, axes=["x1", "x2", "x4"]))
+    eye = "viewer.figure.node.layout.scene.camera.eye.x"
+    before, picture = tab.evaluate(eye), tab.locator("#map").screenshot()
+    tab.drag((300, 300), (370, 300), (450, 300))
+    tab.wait_for_function(f"Math.abs({eye} - {before}) > 0.1", timeout=20_000)
+    assert tab.locator("#map").screenshot() != picture
+
+    for place, inside in [(1, (xy[:, [0, 3]] > 0).all(axis=1)), (1, xy[:, 0] > 0)]:
+        tab.locator("#axes select").nth(place).select_option("")
+        tab.settle()
+        flat = inside.sum() < 75
+        tab.lasso([(0, 0), (1.05, 0), (1.05, 1.05), (0, 1.05)] if flat else [(0, 0.5), (1.05, 0.5)])
+        chosen = pd.read_csv(tab.save("#save-csv"))["id"].tolist()
+        assert chosen == sd.select(xy, region=tab.save("#save-region"))["id"].tolist()
+        assert len(set(chosen) ^ set(np.flatnonzero(inside))) <= 2  # a pixel's width
+
+
+def test_it_shows_inline(visit, library_page):
+    tab = visit(explore.Page(f"<!doctype html>{library_page._repr_html_()}"), settle=False)
+    inner = Tab(tab.wait_for_selector("iframe").content_frame())
+    inner.settle()
+    inner.search("m5")
+    assert inner.listed() == ["m5"]
+    with tab.expect_download() as started:
+        inner.click("#save-csv")
+    assert pd.read_csv(started.value.path())["id"].tolist() == ["m5"]
+
+
+@pytest.mark.parametrize("smiles", ["C[C@H](N)C(=O)[O-].[Na+]", "c1cc[nH]c1C#N", "N->[Pt]<-N", "O"])
+def test_a_drawing_is_the_molecule(smiles):
+    drawing, rebuilt = np.frombuffer(depict(smiles), np.uint8).astype(int), Chem.RWMol()
+    atoms, bonds = np.split(drawing[1:], [4 * drawing[0]])
+    conformer = Chem.Conformer()
+    conformer.Set3D(False)
+    for x, y, element, state in atoms.reshape(-1, 4).tolist():
+        atom = Chem.Atom(element)
+        atom.SetNumExplicitHs(state % 16), atom.SetFormalCharge(state // 16 - 8)
+        conformer.SetAtomPosition(rebuilt.AddAtom(atom), (x / 40, y / 40, 0))
+    wedges = {4: Chem.BondDir.BEGINWEDGE, 5: Chem.BondDir.BEGINDASH}
+    for first, second, kind in bonds.reshape(-1, 3).tolist():
+        count = rebuilt.AddBond(first, second, Chem.BondType.values[kind if kind < 4 else 1])
+        rebuilt.GetBondWithIdx(count - 1).SetBondDir(wedges.get(kind, Chem.BondDir.NONE))
+    rebuilt.AddConformer(conformer)
+    Chem.SanitizeMol(rebuilt)
+    Chem.AssignChiralTypesFromBondDirs(rebuilt)
+    assert Chem.CanonSmiles(Chem.MolToSmiles(rebuilt)) == Chem.CanonSmiles(smiles)
+
+
+def test_what_cannot_be_drawn_is_left_out():
+    assert depict("C1CC") == depict("") == depict("C" * 300) == b""

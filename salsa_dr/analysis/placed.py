@@ -40,7 +40,7 @@ from salsa_dr.storage.records import (
     StoredColumn,
     by_chunk,
 )
-from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.rows import RowSource, to_dense
 from salsa_dr.storage.values import pack
 
 log = logging.getLogger(__name__)

@@ -40,7 +40,7 @@ from salsa_dr.storage.rows import Block
 Array = np.ndarray
 Tiles: TypeAlias = Iterable[tuple[slice, Tile]]
 
-_LOWEST = -1e30  # the score of a table's padding
+LOWEST = -1e30  # the score of a table's padding
 
 
 class Sums(NamedTuple):
@@ -72,7 +72,7 @@ class Centres:
         if frame.form != "dense":
             vectors, offsets = vectors * frame.factor, offsets + vectors @ frame.shift
         table = as_table(vectors.T, frame.dtype)
-        constants = np.full(table.shape[1], _LOWEST, frame.dtype)
+        constants = np.full(table.shape[1], LOWEST, frame.dtype)
         constants[: len(vectors)] = -offsets
         return cls(frame, table, constants, len(vectors))
 
@@ -93,12 +93,12 @@ class Centres:
     def best(self, products: Array) -> tuple[Array, Array]:
         """Return each row's best centre, the first of equals, and its score."""
         best, top = np.empty(len(products), np.int32), np.empty(len(products))
-        _best(products, self.constants, self.count, best, top)
+        best_scores(products, self.constants, self.count, best, top)
         return best, top
 
     def runner_up(self, products: Array, best: Array) -> tuple[Array, Array]:
         """Return each row's second best centre, and its score. This spoils `products`."""
-        products[np.arange(len(best)), best] = _LOWEST / 2
+        products[np.arange(len(best)), best] = LOWEST / 2
         return self.best(products)
 
     def share(self, products: Array, temperature: float) -> tuple[Array, float]:
@@ -107,7 +107,7 @@ class Centres:
         Returns their sums for each centre, and the sum of the rows' soft maximum scores.
         """
         mass = np.zeros_like(self.constants)
-        score = _share(products, self.constants, self.count, 2 / temperature, mass)
+        score = share_scores(products, self.constants, self.count, 2 / temperature, mass)
         return mass[: self.count], score
 
     def visit(self, block: Block, first_row: int) -> Iterator["Visit"]:
@@ -115,7 +115,7 @@ class Centres:
         for rows, tile, products in self.products(self.frame.tiles(block, self.count)):
             best, top = self.best(products)
             squares = tile.squared_norms(self.frame)
-            if not (usable := (squares < -_LOWEST) & (np.abs(top) < -_LOWEST / 4)).all():
+            if not (usable := (squares < -LOWEST) & (np.abs(top) < -LOWEST / 4)).all():
                 require_finite(block, first_row)
                 raise InputError(
                     f"Row {first_row + rows.start + usable.argmin():,} (counting from 0) is too "
@@ -209,13 +209,13 @@ def add_rows(tile: Tile, targets: Array, weights: Array | None, mass: Array, sum
     """Add each row of a tile, times its weight, to its target's row of `sums`; and the weight."""
     weights = np.ones(tile.n_rows, sums.dtype) if weights is None else weights.astype(sums.dtype)
     if isinstance(tile, DenseTile):
-        _add_dense(tile.rows, targets, weights, mass, sums)
+        add_dense(tile.rows, targets, weights, mass, sums)
     else:
         _add_sparse(*tile.entries, targets, weights, mass, sums)
 
 
 @kernel
-def _best(products: Array, constants: Array, count: int, best: Array, top: Array) -> None:
+def best_scores(products: Array, constants: Array, count: int, best: Array, top: Array) -> None:
     lanes, stride = width(products), products.shape[1]
     back = np.empty(lanes, products.dtype)
     for lane in range(lanes):
@@ -233,11 +233,13 @@ def _best(products: Array, constants: Array, count: int, best: Array, top: Array
 
 
 @kernel
-def _share(products: Array, constants: Array, count: int, sharpness: float, mass: Array) -> float:
+def share_scores(
+    products: Array, constants: Array, count: int, sharpness: float, mass: Array
+) -> float:
     lanes, stride = width(products), products.shape[1]
     scale, scores, logs, product = full(products, sharpness / math.log(2)), 0.0, 0.0, 1.0
     for row in range(len(products)):
-        at, most, summed = row * stride, full(products, _LOWEST), full(products, 0)
+        at, most, summed = row * stride, full(products, LOWEST), full(products, 0)
         for k in range(0, count, lanes):
             most = maximum(load(products, at + k) + load(constants, k), most)
         score = largest(most)
@@ -258,7 +260,7 @@ def _share(products: Array, constants: Array, count: int, sharpness: float, mass
 
 
 @kernel
-def _add_dense(rows: Array, targets: Array, weights: Array, mass: Array, sums: Array) -> None:
+def add_dense(rows: Array, targets: Array, weights: Array, mass: Array, sums: Array) -> None:
     for row in range(len(rows)):
         target, weight = np.uintp(targets[row]), weights[row]
         mass[target] += weight

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels.centres import Centres, Visit
 from salsa_dr.methods import parameters as declare
 from salsa_dr.methods import placing
@@ -25,8 +26,8 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.values import storable
 
-MOST_CLUSTERS = 10_000
-_ROWS_PER_CLUSTER = 200  # in the sample that is annealed
+MOST_CLUSTERS = 5_000
+_ROWS_PER_CLUSTER = 120  # in the sample that is annealed, spare clusters included
 _HISTORY = [
     ("stage", "U6"),
     ("temperature", float),
@@ -52,9 +53,9 @@ class DAClustering(ClusterMixin, Method):
 
     At temperature T a row belongs to each cluster in proportion to
     `mass * exp(-|x - centre|^2 / T)`. All rows start in one cluster, and a cluster splits when T
-    falls below twice the largest variance of its rows. Half as many clusters again as are wanted
-    are let split, the cheapest pairs are merged, and T falls to zero. Large data anneals on a
-    sample and is polished on every row. Beside the rows, memory is of the order of K x D.
+    falls below twice the largest variance of its rows. More clusters than are wanted are let split;
+    then T falls to zero, and they are merged. Large data anneals on a sample and is polished on
+    every row. Beside the rows, memory is of the order of K x (K + D).
 
     Parameters
     ----------
@@ -66,7 +67,7 @@ class DAClustering(ClusterMixin, Method):
         The temperature after a split, over the critical one. By default 0.7; higher is slower.
     n_trials : int
         At the end, clusters are added in some places and merged in others, until this many such
-        trials have failed to lower the distortion.
+        trials (and fewer than `n_clusters`) have failed to lower the distortion.
     standardize : bool
         Scale each column to unit variance. Distances and temperatures are then in those units.
     max_iter : int
@@ -150,7 +151,9 @@ class DAClustering(ClusterMixin, Method):
                 f"X has {len(source)} sample(s), fewer than n_clusters={self.n_clusters}. Lower it."
             )
         seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
-        stages = Stages(source, executor, checkpoint, self.n_clusters, seed)
+        what = f"Merging into {self.n_clusters:,} clusters"
+        require_memory(60 * self.n_clusters**2, what, "Lower n_clusters.")
+        stages = Stages(source, executor, checkpoint, self.n_clusters * 3 // 2, seed)
         space = space_of(stages.moments, self.standardize)
         with progress.task("Annealing", unit="passes") as task:
             limits = self.cooling_rate, self.n_trials, self.tol, self.max_iter
@@ -231,7 +234,7 @@ def _finished(model: Clustering, voronoi: Voronoi) -> Clustering:
     found = found[lengths > 1e-9 * lengths[0]][: len(model.axes)]
     axes = np.zeros_like(model.axes)
     axes[: len(found)] = found * np.sign([[one[np.abs(one).argmax()]] for one in found])
-    run = replace(model.run, clusters=clusters, directions=np.zeros(0))
+    run = replace(model.run, clusters=clusters)
     return Clustering(replace(model.space, cost=clusters.cost), run, axes)
 
 

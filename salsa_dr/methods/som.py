@@ -17,7 +17,7 @@ from salsa_dr.methods import parameters as declare
 from salsa_dr.methods import placing
 from salsa_dr.methods.abilities import Incremental, Invertible, Restorer
 from salsa_dr.solvers.lattice import Lattice
-from salsa_dr.solvers.som_fit import Organised, Organiser, default_shape
+from salsa_dr.solvers.som_fit import Organised, Organiser, default_side
 from salsa_dr.solvers.stages import Stages, space_of
 from salsa_dr.solvers.table import gather_sample
 from salsa_dr.solvers.voronoi import Space
@@ -197,12 +197,8 @@ class SOM(Invertible, Incremental):
             )
 
     def _lattice(self, n_rows: int) -> Lattice:
-        given, count = self.grid_size, self.n_components
-        if np.ndim(given) and np.size(given) != count:
-            raise InputError(f"grid_size needs one number, or one for each of {count} axes.")
-        shape = tuple(
-            np.resize(default_shape(n_rows, count) if given is None else given, count).tolist()
-        )
+        default = default_side(n_rows, self.n_components)
+        shape = declare.per_axis("grid_size", self.grid_size, self.n_components, default)
         return Lattice(shape, self.topology == "hexagonal")
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> SOMModel:
@@ -268,6 +264,9 @@ class SOM(Invertible, Incremental):
     def _headlines(self) -> dict[str, Any]:
         names = ("grid_size", "quantization_error", "topographic_error", "n_iter", "converged")
         return {name: declare.as_json(getattr(self, f"{name}_")) for name in names}
+
+    def _holds_rows(self) -> bool:
+        return self._model.state.exposes_rows
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's nearest node, as an index into `latent_nodes_`."""

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from salsa_dr.solvers.grid import along_axes as along_axes
+from salsa_dr.solvers.grid import along_axes
 from salsa_dr.storage.values import storable
 
 _ROW_GAP = math.sqrt(3) / 2  # between the rows of a hexagonal lattice

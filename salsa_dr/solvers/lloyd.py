@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from salsa_dr import progress
+from salsa_dr.kernels import lloyd
+from salsa_dr.kernels.tiles import zero_table
 from salsa_dr.solvers.voronoi import Voronoi
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
-
-_STRETCH = 1.3  # a step to the means is too short; beyond 4/3, momentum makes it unstable
-_HOPE = 10  # a run is given up if this many more falls like its last would not reach its goal
 
 
 @storable
@@ -27,28 +26,15 @@ class Clusters:
 @storable
 @dataclass(frozen=True)
 class Moving:
-    """Where a run stands.
+    """Where a run stands, as `kernels.lloyd` keeps it."""
 
-    Attributes
-    ----------
-    best : the last means
-    trial : where the next pass starts, which is those means carried further by momentum
-    stretched : the end of the last step, made `_STRETCH` times as long
-    run : the steps since momentum was last dropped
-    """
+    points: np.ndarray
+    mass: np.ndarray
+    marks: np.ndarray
 
-    best: Clusters
-    trial: np.ndarray
-    stretched: np.ndarray | None = None
-    run: int = 0
-    passes: int = 0
-    converged: bool = False
-    done: bool = False
-
-
-def weight_handicaps(mass: np.ndarray, temperature: float) -> np.ndarray:
-    """Return the handicaps that weigh each centre's memberships by its share of the mass."""
-    return np.asarray(-temperature * np.log(np.maximum(mass / mass.sum(), 1e-30)))
+    @property
+    def done(self) -> bool:
+        return bool(self.marks[lloyd.DONE])
 
 
 def settle(
@@ -61,28 +47,29 @@ def settle(
     temperature: float = 0.0,
     weighted: bool = False,
     goal: float = math.inf,
-) -> Moving:
+) -> tuple[Clusters, int, bool]:
     """Make passes until one lowers the cost by under `tol` of it, or `goal` is out of reach.
 
     At a temperature of zero this is Lloyd's algorithm. `weighted` centres have prior weights.
+    Returns the clusters, the passes, and whether the cost had settled.
     """
+    numbers = temperature, temperature * weighted, tol, voronoi.floor(0), goal, max_iter
+    rule = lloyd.Rule(*map(float, numbers))
 
-    def step(state: Moving) -> Moving:
-        best, passes = state.best, state.passes + 1
-        handicaps = weight_handicaps(best.mass, temperature) if weighted else 0.0
-        scale = voronoi.floor(temperature or best.cost)
-        cells = voronoi.cells(state.trial, scale, temperature, handicaps)
-        task.advance()
-        fall, spent = best.cost - cells.cost if state.passes else math.inf, passes >= max_iter
-        if fall < 0 and state.run:  # momentum overshot
-            return Moving(best, best.centres, None, 0, passes, False, spent)
-        means = cells.means(state.trial)
-        trial = stretched = state.trial + _STRETCH * (means - state.trial)
-        if state.stretched is not None:
-            trial = stretched + state.run / (state.run + 2) * (stretched - state.stretched)
-        converged = fall <= voronoi.floor(tol * max(cells.cost, temperature))
-        done = converged or spent or cells.cost - _HOPE * fall > goal
-        best = Clusters(means, cells.mass, cells.cost)
-        return Moving(best, trial, stretched, state.run + 1, passes, converged, done)
+    def step(old: Moving) -> Moving:
+        points, mass, marks = old.points.copy(), old.mass.copy(), old.marks.copy()
+        scale = voronoi.floor(temperature or marks[lloyd.COST])
+        if few := voronoi.few_rows(scale):
+            tables = (zero_table(len(one), len(mass), np.float32) for one in few[::-1])
+            lloyd.run_on_few(*few, voronoi.mean_square, points, mass, marks, rule, *tables)
+        else:
+            handicaps = lloyd.weight_handicaps(mass, rule.prior)
+            cells = voronoi.cells(points[1], scale, temperature, handicaps)
+            lloyd.advance(points, mass, marks, *cells, rule)
+        task.advance(int(marks[lloyd.PASSES] - old.marks[lloyd.PASSES]))
+        return Moving(points, mass, marks)
 
-    return checkpoint.iterate("settling", Moving(start, start.centres), step)
+    first = Moving(np.array([start.centres] * 3), start.mass, np.array([start.cost, 0, 0, 0, 0.0]))
+    last = checkpoint.iterate("settling", first, step)
+    clusters = Clusters(last.points[0], last.mass, float(last.marks[lloyd.COST]))
+    return clusters, int(last.marks[lloyd.PASSES]), bool(last.marks[lloyd.CONVERGED])

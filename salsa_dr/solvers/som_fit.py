@@ -19,6 +19,7 @@ _INERTIA = 0.01  # rows' worth of weight on where a centre is, so that empty nod
 _OPENING = 0.3  # of the data's spread: a sheet that starts collapsed folds as it grows
 _COLDEST = 0.005  # of the first temperature
 _HOT_PASSES = 6  # the most at one temperature
+_USUAL = 1.5  # rows that a map has not seen cost up to this many times more than those it has
 _FEWEST_KEPT = 3  # the mean of fewer rows would give them away
 
 
@@ -38,13 +39,16 @@ class Organised:
     temperature: float = 0.0
     directions: np.ndarray | None = None  # along which each node's rows spread most
     history: tuple[tuple[str, float, float, float, int], ...] = ()
+    exposes_rows: bool = False
     converged: bool = False
     done: bool = False
 
     def summary(self) -> "Organised":
-        """Return what a model keeps, which is none of the rows."""
+        """Return what a model keeps: no row, unless a centre has come to rest on its only one."""
+        gaps = np.square(self.centres - self.means).sum(axis=1)[self.mass == 1]
+        exposes = bool((gaps < 1e-4 * self.centres.shape[1]).any())
         means = np.where(self.mass[:, None] < _FEWEST_KEPT, self.centres, self.means)
-        return replace(self, means=means, directions=None)
+        return replace(self, means=means, directions=None, exposes_rows=exposes)
 
 
 @dataclass(frozen=True)
@@ -73,9 +77,12 @@ class Organiser:
 
     def start(self, voronoi: Voronoi) -> Organised:
         """Lay the lattice on the rows' principal axes and train it, or go on from `earlier`."""
-        if (state := self.earlier) is not None:  # the more that is new, the more may move
+        if (state := self.earlier) is not None:
+            # A wide neighbourhood blurs what was learnt, so it takes many rows of a new kind.
             share = voronoi.n_rows / (voronoi.n_rows + state.mass.sum())
-            state = replace(state, width=max(self._widest * share**0.5, self.width), history=())
+            cost = voronoi.floor(voronoi.cells(state.centres, state.cost).cost)
+            novelty = share * max(0, 1 - _USUAL * state.cost / cost)
+            state = replace(state, width=max(self._widest * novelty**0.5, self.width), history=())
             return self.polish(self._narrow(voronoi, state), voronoi)
         shape, nodes, table = self.lattice.shape, self.lattice.nodes, voronoi.table
         variances, axes = table.principal_axes(len(shape))
@@ -194,7 +201,7 @@ class Organiser:
         return cells._replace(cost=float(cost / (voronoi.n_rows + mass.sum())))
 
 
-def default_shape(n_rows: int, n_axes: int) -> tuple[int, ...]:
-    """Return a lattice of about five times the root of the rows, and at most 1,600 nodes."""
+def default_side(n_rows: int, n_axes: int) -> int:
+    """Return the side of a lattice of five times the root of the rows, or of 1,600 nodes."""
     nodes = min(1600, 5 * math.sqrt(n_rows)) ** (0.75 if n_axes == 1 else 1)
-    return (max(3, round(nodes ** (1 / n_axes))),) * n_axes
+    return int(max(3, round(nodes ** (1 / n_axes))))

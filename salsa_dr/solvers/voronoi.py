@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,6 +86,16 @@ class Voronoi:
         with progress.task("  This pass", self.n_rows) as task:
             return self.table.sum(on_block, task)
 
+    def few_rows(self, cost: float) -> tuple[np.ndarray, ...]:
+        """Return the rows and their transpose, if they are dense and here, and float32 will do."""
+        here = isinstance(self._held, list) and self.table.frame.form == "dense"
+        return self._matrices if here and self.frame(cost).dtype == np.float32 else ()
+
+    @cached_property
+    def _matrices(self) -> tuple[np.ndarray, ...]:
+        rows = np.vstack([tile.rows for _, tile in self._held])  # type: ignore[union-attr]
+        return rows, rows.T.copy()
+
     def frame(self, cost: float) -> Frame:
         """Return the frame in the precision that rows with about this mean cost need."""
         if (power := math.frexp(max(cost, 1e-300))[1]) not in self._frames:
@@ -104,7 +114,7 @@ class Voronoi:
         """Turn weighted sums of the tiles' rows into those of the centred, scaled rows."""
         if self.table.frame.form == "dense":
             return moments.astype(np.float64, order="C")
-        return np.asarray(moments * self._factor - mass[:, None] * self._shift)
+        return np.asarray(moments * self._factor - mass[:, None] * self._shift, order="C")
 
     def cells(
         self, centres: np.ndarray, cost: float, temperature: float = 0.0, handicaps: Any = 0.0

@@ -11,8 +11,13 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.errors import InputError
+from salsa_dr.kernels.compiling import kernel
+from salsa_dr.kernels.lanes import exp2, fma, full, load, splat, store, width
+from salsa_dr.kernels.metrics import Metric, Portable, Ruler, padded
 from salsa_dr.kernels.moments import block_moments
+from salsa_dr.kernels.products import dense_product
 from salsa_dr.kernels.projecting import Projection
+from salsa_dr.kernels.tiles import zero_table
 from salsa_dr.storage.rows import Bits, Block, to_dense
 from salsa_dr.storage.values import storable
 
@@ -62,9 +67,12 @@ class Kernel:
     ) -> np.ndarray:
         """Return the kernel of rows that are `apart * unit`, and have these `norms`.
 
-        It is in `dtype`, unless that would not do.
+        It is in `dtype`, unless that would not do. Float32 tiles are `padded` and contiguous.
         """
         dtype = dtype if 1e-20 < unit < 1e20 else np.float64
+        if self.name == "rbf" and dtype == np.float32 and not self.flat:
+            _gaussian(apart, -(self.gamma or 0) * unit / np.log(2), out := np.empty_like(apart))
+            return out
         if self.gamma is None:
             return np.multiply(apart, -unit if self.name == "tanimoto" else -unit / 2, dtype=dtype)
         if self.name == "rbf":
@@ -83,6 +91,91 @@ class Kernel:
         if not max(powers.max(), -powers.min()) < 1e100:
             raise InputError("The polynomial kernel overflows. Give a lower gamma or degree.")
         return powers
+
+
+@kernel
+def _gaussian(apart: np.ndarray, factor: float, out: np.ndarray) -> None:
+    factors = full(apart, factor)
+    for at in range(0, apart.size, width(apart)):
+        store(out, at, exp2(load(apart, at) * factors))
+
+
+@kernel
+def add_both_ways(
+    values: np.ndarray, vectors: np.ndarray, row: int, column: int, product: np.ndarray
+) -> None:
+    """Add the shares of a tile of a symmetric matrix, and of its mirror image, in a product.
+
+    The tile begins at `row` and `column`. Its rows from `column` on are their own mirror image.
+    """
+    (n_rows, n_columns), count = values.shape, vectors.shape[1]
+    room = np.empty((max(n_rows, n_columns), count), values.dtype)
+    dense_product(values, vectors[column:], count, room)
+    for n in range(n_rows):
+        for k in range(count):
+            product[np.uintp(row + n), k] += room[n, k]
+    above = min(n_rows, column - row)
+    for k in range(0, count, width(vectors)):
+        for first in range(0, n_columns, 4):
+            a = b = c = d = full(vectors, 0)
+            for n in range(above):
+                line, at = load(vectors, (row + n) * count + k), n * n_columns + first
+                a, b = fma(splat(values, at), line, a), fma(splat(values, at + 1), line, b)
+                c, d = fma(splat(values, at + 2), line, c), fma(splat(values, at + 3), line, d)
+            store(room, first * count + k, a)
+            store(room, (first + 1) * count + k, b)
+            store(room, (first + 2) * count + k, c)
+            store(room, (first + 3) * count + k, d)
+    for n in range(n_columns):
+        for k in range(count):
+            product[np.uintp(column + n), k] += room[n, k]
+
+
+@storable
+@dataclass(frozen=True)
+class ExpandedSquares(Metric):
+    """Squared distances as `|x|^2 + |y|^2 - 2 x.y`, which takes half the work of differences.
+
+    They are off by about 2e-7 of those squared lengths: too much for ranking near neighbours, but
+    not for a kernel that varies slowly.
+    """
+
+    @classmethod
+    def if_suited(cls, metric: Metric, kernel: Kernel, rows: Block) -> Metric:
+        if metric.name != "sqeuclidean" or not isinstance(rows, np.ndarray) or rows.shape[1] < 16:
+            return metric
+        few = rows[:: -(-len(rows) // 1000)] - metric.origin
+        narrow = kernel.name == "rbf" and kernel.gamma * np.square(few).sum(axis=1).max() > 100
+        return metric if narrow else cls(**vars(metric))
+
+    def ruler(self, rows: Block, others: Block, function: Portable | None = None) -> Ruler:
+        return _ExpandingRuler(self, rows)
+
+
+class _ExpandingRuler(Ruler):
+    def __init__(self, metric: Metric, rows: Block) -> None:
+        super().__init__(metric, rows)
+        self.seconds = 2.5e-11 * self.n_features
+
+    def prepare(self, block: Block) -> np.ndarray:
+        """Return the rows, each followed by its squared length and a 1."""
+        prepared = np.ones((block.shape[0], self.n_features + 2), np.float32)
+        for start in range(0, len(prepared), step := max(1, 2**16 // self.n_features)):
+            rows = np.subtract(to_dense(block[start : start + step]), self.metric.origin, order="C")
+            rows *= 1 / self.metric.spread
+            with np.errstate(over="ignore"):
+                prepared[start : start + step, :-2] = rows
+                prepared[start : start + step, -2] = np.square(rows, out=rows).sum(axis=1)
+        return prepared
+
+    def columns(self, start: int, stop: int) -> np.ndarray:
+        rows, count = self.rows[start:stop].T, stop - start
+        table = zero_table(len(rows), padded(count), np.float32)
+        table[:-2, :count], table[-2:, :count] = -2 * rows[:-2], rows[:-3:-1]
+        return table
+
+    def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
+        dense_product(rows, columns, out.shape[1], out)
 
 
 def squared_distances(block: Block, others: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

@@ -14,13 +14,15 @@ from salsa_dr.methods import placing
 from salsa_dr.methods.kernelized import Chosen, Kernelized, kernel_parameters
 from salsa_dr.solvers import kernel_components as solver
 from salsa_dr.solvers.kernel_components import Components
-from salsa_dr.solvers.kernel_features import Landmarks
+from salsa_dr.solvers.kernel_features import Landmarks, feature_map
 from salsa_dr.solvers.points import Points
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, MemorySource, RowSource
 
 _MOST_IN_FLOAT64 = 2_000  # distinct rows
+_MOST_TO_FINEST = 8_000  # distinct rows, whose passes cost little
+_TOLERANCE = 1e-3  # on residuals; the coordinates come from one more product, and are better
 _GUIDES = 512  # landmarks, whose answer the exact search starts from
 
 
@@ -97,9 +99,8 @@ class KernelPCA(Kernelized):
         if count == len(source):
             found = self._exactly(chosen, source, executor, checkpoint, seed)
         else:
-            features = self._features(_quick(chosen.landmarks), source, executor)
-            given = source, executor, checkpoint, self.n_components
-            found = solver.spanned_components(features, *given, 1e-4)
+            settings = checkpoint, self.n_components, _TOLERANCE
+            found = self._spanned(chosen.landmarks.quick(), source, executor, *settings)
         if not found.eigenvalues[0]:
             raise InputError(
                 "The centred kernel has no positive eigenvalue. Give another kernel or gamma; for "
@@ -124,25 +125,32 @@ class KernelPCA(Kernelized):
             times = partial(np.matmul, landmarks.square(source, executor))
             found = solver.exact_components(times, landmarks, points.masses, count, 1e-9)
         else:
-            landmarks = _quick(landmarks)
-            start = self._guess(landmarks, points, source, executor, seed)
+            landmarks = landmarks.quick()
+            start, tol = self._guess(landmarks, points, source, executor, seed)
             with solver.products_of_pairs(landmarks, points.masses, executor, checkpoint) as times:
-                found = solver.exact_components(times, landmarks, points.masses, count, 1e-4, start)
+                found = solver.exact_components(times, landmarks, points.masses, count, tol, start)
         return replace(found, fitted=found.fitted[points.places])  # type: ignore[index]
 
     def _guess(
         self, landmarks: Landmarks, points: Points, source: RowSource, executor: Executor, seed: int
-    ) -> np.ndarray | None:
-        """Return rough coordinates of the points, which save most of the passes over all pairs."""
+    ) -> tuple[np.ndarray | None, float]:
+        """Return rough coordinates, which save most passes over all pairs, and a tolerance."""
         few = replace(landmarks.reference, rows=points.rows[points.sample(_GUIDES, seed)])
+        guides, count = replace(landmarks, reference=few), max(solver.WIDTH, 2 * self.n_components)
         try:
-            features = self._features(replace(landmarks, reference=few), source, executor)
+            rough = self._spanned(guides, source, executor, None, count, 0.03)
         except InputError:  # so few rows may all look alike
-            return None
-        count = max(solver.WIDTH, 2 * self.n_components)
-        rough = solver.spanned_components(features, source, executor, None, count, 1e-3)
+            return None, solver.FINEST
         guess = placing.gather(executor, rough.expansion.place, MemorySource(points.rows))
-        return np.asarray(guess["embedding"][:, rough.eigenvalues > 0])
+        tol = _TOLERANCE if len(points) > _MOST_TO_FINEST else solver.FINEST
+        tol = solver.for_each(tol, rough.eigenvalues[: self.n_components])
+        return guess["embedding"][:, rough.eigenvalues > 0], tol
+
+    def _spanned(
+        self, landmarks: Landmarks, source: RowSource, executor: Executor, *settings: Any
+    ) -> Components:
+        features = feature_map(landmarks, square := self._square(landmarks, source, executor))
+        return solver.spanned_components(features, square, source, executor, *settings)
 
     def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.expansion.place
@@ -155,7 +163,3 @@ class KernelPCA(Kernelized):
 
     def _headlines(self) -> dict[str, Any]:
         return super()._headlines() | {"eigenvalues": self.eigenvalues_.tolist()}
-
-
-def _quick(landmarks: Landmarks) -> Landmarks:
-    return replace(landmarks, precise=False)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
+
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
@@ -152,11 +154,14 @@ class Kernelized(Method):
         reference = Reference(Metric.of(metric, points.rows), points.rows)
         return Chosen(Landmarks(suited, reference, True), points)
 
-    def _features(self, landmarks: Landmarks, source: RowSource, executor: Executor) -> Expansion:
+    def _square(self, landmarks: Landmarks, source: RowSource, executor: Executor) -> np.ndarray:
         what = f"The kernel matrix of {len(landmarks):,} rows"
         require_memory(48 * len(landmarks) ** 2, what, FEWER_LANDMARKS)
         matrix = source if isinstance(source, Matrix) else RowsMatrix(source)
-        return feature_map(landmarks, landmarks.square(matrix, executor))
+        return landmarks.square(matrix, executor)
+
+    def _features(self, landmarks: Landmarks, source: RowSource, executor: Executor) -> Expansion:
+        return feature_map(landmarks, self._square(landmarks, source, executor))
 
     def _results(self) -> dict[str, Any]:
         landmarks = self._model.expansion.landmarks

@@ -9,10 +9,10 @@ import numpy as np
 
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.distances import STRIP
+from salsa_dr.kernels.distances import LANES, STRIP
 from salsa_dr.kernels.metrics import padded
 from salsa_dr.kernels.moments import require_finite
-from salsa_dr.kernels.similarities import Kernel
+from salsa_dr.kernels.similarities import Kernel, add_both_ways
 from salsa_dr.solvers.eigen import top_eigenpairs, top_eigenpairs_with_images
 from salsa_dr.solvers.kernel_features import Expansion, Landmarks, Mapped, require_symmetric
 from salsa_dr.solvers.pairs import RowPairs, Tile
@@ -24,6 +24,7 @@ from salsa_dr.storage.values import storable
 Product = Callable[[np.ndarray], np.ndarray]
 
 WIDTH = 15  # vectors in a product; with the masses they fill a vector register
+FINEST = 1e-6  # the tolerance that float32 can reach
 _MOST_CHEAP_BYTES = 128 << 20  # of kernel values that are kept even if they are quick to make
 _DEAR_SECONDS = 1e-8  # for a pair, beyond which they are kept within the memory budget
 
@@ -36,6 +37,11 @@ class Components:
     eigenvalues: np.ndarray
     expansion: Expansion
     fitted: np.ndarray | None = None
+
+
+def for_each(tol: float, eigenvalues: np.ndarray) -> float:
+    """Tighten a tolerance on the largest eigenvalue so that it holds for the smallest too."""
+    return float(max(tol * eigenvalues[-1] / eigenvalues[0], FINEST))
 
 
 def exact_components(
@@ -84,9 +90,10 @@ def products_of_pairs(
     keep = pairs.seconds > _DEAR_SECONDS or 2 * len(pairs) ** 2 <= _MOST_CHEAP_BYTES
 
     def times(vectors: np.ndarray) -> np.ndarray:
-        table = np.pad(vectors, ((0, len(norms) - len(pairs)), (0, 0)))
+        count = vectors.shape[1]
+        table = np.pad(vectors, ((0, len(norms) - len(pairs)), (0, -count % LANES)))
         work = partial(_piece_product, kernel, pairs.unit, norms, table)
-        return np.asarray(executor.map_reduce(work, tiles)[: len(pairs)])
+        return np.asarray(executor.map_reduce(work, tiles)[: len(pairs), :count])
 
     with (
         pairs.load(executor, once=not keep) as tiles,
@@ -98,17 +105,14 @@ def products_of_pairs(
 def _piece_product(
     kernel: Kernel, unit: float, norms: np.ndarray, table: np.ndarray, tiles: Iterable[Tile], _: int
 ) -> np.ndarray:
-    product, vectors = np.zeros(table.shape), table
+    product = np.zeros(table.shape)
     for apart, _weights, first_row, column in tiles:
-        strip = slice(column, column + STRIP)
         for start in range(0, len(apart), 256):  # so that the values stay in cache
             part, row = apart[start : start + 256], first_row + start
-            rows = slice(row, row + len(part))
-            values = kernel.values(part, unit, norms[rows], norms[strip], np.float32)
-            vectors = vectors.astype(values.dtype, copy=False)
-            product[rows] += values @ vectors[strip]
-            above = values[: max(0, column - row)]
-            product[strip] += above.T @ vectors[row : row + len(above)]
+            down, across = norms[row : row + len(part)], norms[column : column + STRIP]
+            values = kernel.values(part, unit, down, across, np.float32)
+            table = table.astype(values.dtype, copy=False)
+            add_both_ways(values, table, row, column, product)
     return product
 
 
@@ -140,13 +144,20 @@ def _band_product(vectors: np.ndarray, block: np.ndarray, first_row: int) -> lis
 
 def spanned_components(
     features: Expansion,
+    square: np.ndarray,
     source: RowSource,
     executor: Executor,
     checkpoint: Checkpoint | None,
     count: int,
     tol: float,
 ) -> Components:
-    """Return the principal components of all the rows' `features`, which are never formed."""
+    """Return the principal components of all the rows' `features`, which are never formed.
+
+    The search starts from the landmarks' own, of which `square` is the centred kernel matrix.
+    """
+    width = max(WIDTH, count + 8)
+    own, start = top_eigenpairs(partial(np.matmul, square), len(square), width, 1e-5, width=width)
+    start = features.weights.T @ start[:, own > features.landmarks.tolerance * own[0]]
     landmarks, size = features.landmarks, len(source) * len(features.landmarks)
     values = Mapped([(source, landmarks.values)], len(landmarks))
     means = np.empty(len(landmarks))
@@ -165,8 +176,9 @@ def spanned_components(
         progress.task("Principal axes", unit="passes") as task,
     ):
         times = remembered(product, checkpoint, task)
-        width = max(WIDTH, count + 8)
-        found, axes = top_eigenpairs(multiply, len(features.offset), count, tol, width=width)
+        found, axes = top_eigenpairs(
+            multiply, len(start), count, for_each(tol, own[:count]), width=width, start=start
+        )
     found = np.where(found > landmarks.tolerance * found[0], found, 0)
     weights = features.weights @ axes @ (np.eye(len(found), count) * (found > 0)[:, None])
     eigenvalues = np.pad(found, (0, count - len(found)))

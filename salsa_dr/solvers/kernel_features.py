@@ -13,7 +13,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.kernels.moments import require_finite
 from salsa_dr.kernels.products import dense_product
-from salsa_dr.kernels.similarities import Kernel, squared_distances
+from salsa_dr.kernels.similarities import ExpandedSquares, Kernel, squared_distances
 from salsa_dr.kernels.tiles import as_table, empty_table
 from salsa_dr.solvers.factors import Factor
 from salsa_dr.solvers.pairs import Reference
@@ -35,6 +35,12 @@ class Landmarks:
     def __len__(self) -> int:
         return len(self.reference)
 
+    def quick(self) -> "Landmarks":
+        """Return the same landmarks for work in float32."""
+        reference = self.reference
+        metric = ExpandedSquares.if_suited(reference.metric, self.kernel, reference.rows)
+        return Landmarks(self.kernel, replace(reference, metric=metric), reference.rows is None)
+
     def tiles(self, block: Block, first_row: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield ranges of a block's rows, and their kernel with each landmark."""
         reference, kernel = self.reference, self.kernel
@@ -48,7 +54,8 @@ class Landmarks:
         down, across = kernel.norms(block), kernel.norms(reference.rows)
         dtype = np.float64 if self.precise else np.float32
         for rows, apart in tiles:
-            yield rows, kernel.values(apart[:, : len(self)], unit, down[rows], across, dtype)
+            across = np.pad(across, (0, apart.shape[1] - len(across)))
+            yield rows, kernel.values(apart, unit, down[rows], across, dtype)[:, : len(self)]
 
     @property
     def _in_float64(self) -> bool:
@@ -130,7 +137,7 @@ class Expansion:
 def feature_map(landmarks: Landmarks, square: np.ndarray) -> Expansion:
     """Return coordinates whose dot products are the kernel, centred on the landmarks.
 
-    Of an indefinite kernel, they keep the positive part. `square` is overwritten.
+    Of an indefinite kernel, they keep the positive part. `square` is centred in place.
     """
     means = square.mean(axis=0)
     noise = 1e-14 * np.abs(square).max()

@@ -1,8 +1,11 @@
 """What every computing command shares: the engine's options, signals and reporting."""
 
+import os
 import signal
-from collections.abc import Callable
-from contextlib import ExitStack
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
 
@@ -20,6 +23,34 @@ def _stop(number: int, frame: Any) -> None:
     raise Interrupted(number)
 
 
+def _listen() -> None:
+    for number in _STOP_SIGNALS:  # under MPI, rank 0 saves and then stops the others
+        signal.signal(number, _stop if speaks() else lambda *_: None)
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Turn the signals into `Interrupted`, and restore their handlers unless one has come."""
+
+    def signal_again(lost: Any) -> None:
+        # Python drops an error that is raised in a finaliser or a callback from C.
+        if not isinstance(lost.exc_value, Interrupted):
+            return hook(lost)
+        threading.Timer(0.05, os.kill, (os.getpid(), lost.exc_value.signal)).start()
+        return _listen()
+
+    handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    hook, sys.unraisablehook = sys.unraisablehook, signal_again
+    _listen()
+    try:
+        yield
+    finally:
+        sys.unraisablehook = hook
+        for number, handler in handlers.items():
+            if signal.getsignal(number) is _stop:
+                signal.signal(number, handler)
+
+
 def computing(body: Callable[..., None]) -> Callable[..., None]:
     """Give a command the engine's options, and run its body once, as that engine's driver."""
 
@@ -31,10 +62,6 @@ def computing(body: Callable[..., None]) -> Callable[..., None]:
         memory: str | None,
         **arguments: Any,
     ) -> None:
-        def listen() -> None:
-            for number in _STOP_SIGNALS:  # under MPI, rank 0 saves and then stops the others
-                signal.signal(number, _stop if speaks() else lambda *_: None)
-
         def drive() -> int:
             try:
                 with reporting():
@@ -43,13 +70,12 @@ def computing(body: Callable[..., None]) -> Callable[..., None]:
                 return report_failure(error)
             return 0
 
-        listen()
-        from salsa_dr.execution.selection import using
+        with _stoppable(), ExitStack() as stack:
+            from salsa_dr.execution.selection import using
 
-        with ExitStack() as stack:
             engine = _engine(backend, scheduler, stack)
             executor = stack.enter_context(using(engine, workers=workers, memory=memory))
-            listen()  # MPI libraries set handlers of their own as they start
+            _listen()  # MPI libraries set handlers of their own as they start
             status = executor.lead(drive)
         click.get_current_context().exit(status)
 

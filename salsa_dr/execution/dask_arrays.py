@@ -31,10 +31,11 @@ class DaskSource(RowSource):
         self.row_bytes = max(1, array.shape[1] * array.dtype.itemsize)
         self.chunk_rows = max(1, *array.chunks[0])
         # Only its own client can fetch a persisted collection, so the driver hands out its rows.
-        self.in_memory = _is_on_a_cluster(array)
+        self.in_memory = _client_of(array) is not None
 
     def read(self, start: int, stop: int) -> Block:
-        rows = self._array[start:stop].compute(scheduler=None if self.in_memory else "sync")
+        wanted = self._array[start:stop]
+        rows = wanted.compute(scheduler=_client_of(self._array) if self.in_memory else "sync")
         return sparse.csr_array(rows) if self.form == "sparse" else np.asarray(rows)
 
     def part(self, start: int, stop: int) -> RowSource:
@@ -58,7 +59,8 @@ class DaskSource(RowSource):
         vars(self).update(state, _array=cloudpickle.loads(state["_array"]))
 
 
-def _is_on_a_cluster(array: Any) -> bool:
+def _client_of(array: Any) -> Any:
+    """Return the client that persisted a collection, which need not be the default one."""
     from distributed import futures_of
 
-    return bool(futures_of(array))
+    return next((future.client for future in futures_of(array)), None)

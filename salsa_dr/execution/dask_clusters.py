@@ -3,8 +3,10 @@
 import json
 import logging
 import signal
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +44,34 @@ class _Client(Client):
         except BaseException:
             self.close()
             raise
+        # Dask holds a message for 10 ms after the one before it, which would delay every pass.
+        self.scheduler_comm.interval = 0.001  # type: ignore[union-attr]
+
+
+def client_of(cluster: Any) -> Client:
+    """Return a client to close after use. The cluster's `get_client` would leave a default one."""
+    return _Client(cluster, set_as_default=False)
+
+
+@contextmanager
+def _script_runs_once() -> Iterator[None]:
+    """Keep new processes from importing the user's script, which would start a cluster again.
+
+    multiprocessing skips a main module of this name, and Dask sends its functions by value.
+    """
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
 
 
 @contextmanager
 def local_client(workers: int, threads: int = 1) -> Iterator[Client]:
     """Run `workers` processes on loopback, with TLS credentials that last as long as they do."""
     with (
+        _script_runs_once(),
         dask.config.set(SETTINGS),
         LocalCluster(
             n_workers=workers,

@@ -6,19 +6,24 @@ or joins, and since sums follow a fixed tree, the result is the same.
 
 import logging
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import partial
 from time import monotonic
 from typing import Any
 
+import dask
+import numpy as np
 from distributed import Client, KilledWorker, get_worker
+from distributed.comm import get_address_host
+from distributed.protocol import pickle
 
 from salsa_dr.errors import SalsaError
 from salsa_dr.execution import tree
-from salsa_dr.execution.blas import single_threaded_blas
+from salsa_dr.execution.blas import compute_pool, single_threaded_blas
 from salsa_dr.execution.blocks import BlockFunction, Budget, Share, Span, cut, spans
 from salsa_dr.execution.executor import Executor, Item, Pass, Report, Result
 from salsa_dr.execution.resources import default_budget
@@ -31,6 +36,10 @@ _FAN_IN = 8
 _MOST_LOSSES = 10  # in a row, in one pass
 _ROSTER_SECONDS = 1.0
 _ABANDONED_SECONDS = 1800.0
+_MOST_SENT_BYTES = 8 << 20  # in a pass, through the scheduler; beyond it workers tell each other
+_NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+_GONE = "The Dask scheduler is gone. Run again to resume."
+_DYING = "See their logs; if they ran out of memory, lower --memory."
 
 
 class _Sealed:
@@ -40,6 +49,20 @@ class _Sealed:
         self.value = value
 
 
+class _Pickled:
+    """A value that is pickled once, however many tasks take it, and opened only by a worker."""
+
+    def __init__(self, value: Any) -> None:
+        buffers: list[Any] = []
+        head = pickle.dumps(value, buffer_callback=buffers.append)
+        # As arrays, Dask sends them on without a copy.
+        self.parts = [np.frombuffer(one, np.uint8) for one in (head, *(b.raw() for b in buffers))]
+
+    @property
+    def value(self) -> Any:
+        return pickle.loads(self.parts[0], buffers=self.parts[1:])
+
+
 class _Lost(Exception):
     """A task ran on a worker that does not have its blocks."""
 
@@ -47,12 +70,12 @@ class _Lost(Exception):
 class _Home:
     """What one worker process keeps for us between tasks."""
 
-    def __init__(self, worker: Any, memory: int | None) -> None:
+    def __init__(self, worker: Any, memory: int | None, sharers: int) -> None:
         self.threads = worker.state.nthreads
-        self.pool = ThreadPoolExecutor(self.threads, "salsa-dr")
+        self.pool = compute_pool(self.threads)
         limit = worker.memory_manager.memory_limit  # Dask pauses a worker at 80% of this
         self.budget = Budget(
-            memory if memory is not None else limit // 3 if limit else default_budget()
+            memory if memory is not None else limit // 3 if limit else default_budget(sharers)
         )
         self.shares: dict[str, Share] = {}
         self.used = monotonic()
@@ -63,14 +86,15 @@ def _homes(worker: Any) -> dict[str, _Home]:
     return homes
 
 
-def _sum(owner: str, key: str, numbers: tuple[int, int], memory: int | None, *given: Any) -> Any:
+def _sum(owner: str, key: str, numbers: tuple[int, int], terms: Any, *given: Any) -> Any:
     """Sum over a worker's blocks. `given` is the function, then the blocks if they are new."""
     worker = get_worker()
     homes = _homes(worker)
-    home = homes.get(owner) or homes.setdefault(owner, _Home(worker, memory))
+    home = homes.get(owner) or homes.setdefault(owner, _Home(worker, *terms))
     home.used = monotonic()
-    for other in [name for name, one in homes.items() if home.used - one.used > _ABANDONED_SECONDS]:
-        del homes[other]  # its driver was killed; if not, its blocks are read again
+    for name, other in list(homes.items()):
+        if home.used - other.used > _ABANDONED_SECONDS:
+            homes.pop(name, None)  # its driver was killed; if not, its blocks are read again
     if len(given) > 1:
         _release(owner, key, worker)
         home.shares[key] = Share(given[1].value, home.budget)
@@ -96,7 +120,7 @@ def _release(owner: str, key: str | None, dask_worker: Any) -> None:
             share.release()
 
 
-def _apply(task: _Sealed) -> Any:
+def _apply(task: _Pickled) -> Any:
     with single_threaded_blas():
         return task.value()
 
@@ -123,6 +147,8 @@ class DaskExecutor(Executor):
     def _workers(self) -> dict[str, int]:
         """Return each worker's threads, as of a moment ago; wait if there is no worker."""
         if monotonic() - self._roster_time > _ROSTER_SECONDS:
+            if self._client.status != "running":
+                raise SalsaError(_GONE)
             while not (roster := self._client.nthreads()):
                 log.info("Waiting for a Dask worker.")
                 self._client.wait_for_workers(1)
@@ -135,7 +161,27 @@ class DaskExecutor(Executor):
                 self._client.run(_release, self._name, key, on_error="ignore")
 
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Any:
-        return self._client.submit(_apply, _Sealed(partial(function, item)), pure=False)
+        return self._task(_apply, _Pickled(partial(function, item)))
+
+    def _task(self, function: Any, *arguments: Any, **where: Any) -> Any:
+        with dask.config.set(_NO_SIZE_WARNING):  # its advice is for whoever wrote the task
+            return self._client.submit(function, *arguments, pure=False, **where)
+
+    def _wait(self, future: Any) -> Any:
+        try:
+            return future.result()
+        except KilledWorker as error:
+            raise SalsaError(f"Dask workers kept dying on one piece of work. {_DYING}") from error
+        except CancelledError as error:
+            raise SalsaError(_GONE) from error
+
+    def _abandon(self, futures: list[Any], finish: bool) -> None:
+        # Cancelling would not stop a task that has begun, and would hide when it ends.
+        for future in futures:
+            if finish and self._client.status == "running":
+                with suppress(CancelledError, OSError):
+                    future.exception()
+            future.release()
 
     @contextmanager
     def _hold(self, source: RowSource, pass_seconds: float, keep: bool) -> Iterator[Pass]:
@@ -160,22 +206,26 @@ class DaskExecutor(Executor):
         report: Report,
     ) -> Any:
         """Make one pass. `held` says which blocks each worker has, and is kept up to date."""
+        pickled = _Pickled(function)
         for _ in range(_MOST_LOSSES):
             workers = self._workers()
             shares = zip(workers, spans(source, list(workers.values())), strict=True)
             plan = {address: numbers for address, numbers in shares if numbers}
-            sums = []
+            sums, sharers = [], Counter(map(get_address_host, workers))
             try:
+                large = sum(map(len, pickled.parts)) * (len(plan) - 2) > _MOST_SENT_BYTES
+                shared = self._scatter(pickled, next(iter(plan))) if large else pickled
                 for address, numbers in plan.items():
-                    given = [_Sealed(function)]
+                    given = [shared]
                     if held.get(address) != numbers:
                         given.append(self._deliver(cut(source, numbers, keep), address))
-                    task = (self._name, key, (numbers.start, numbers.stop), self._memory, *given)
-                    sums.append(self._client.submit(_sum, *task, workers=address, pure=False))
+                    terms = self._memory, sharers[get_address_host(address)]
+                    task = (self._name, key, (numbers.start, numbers.stop), terms, *given)
+                    sums.append(self._task(_sum, *task, workers=address))
                 outcomes = self._gather(sums, set(plan))
             except (_Lost, KilledWorker, CancelledError) as error:
                 if self._client.status != "running":
-                    raise SalsaError("The Dask scheduler is gone. Run again to resume.") from error
+                    raise SalsaError(_GONE) from error
                 self._roster_time = -float("inf")
                 held.clear()
                 log.warning("A Dask worker was lost. Its blocks will be read again.")
@@ -185,30 +235,29 @@ class DaskExecutor(Executor):
             report(len(source))
             parts, seconds = zip(*(outcome.value for outcome in outcomes), strict=True)
             return tree.merge(parts), max(seconds)
-        raise SalsaError(
-            f"Dask workers died {_MOST_LOSSES} times in one pass. See their logs; if they ran out "
-            "of memory, lower --memory."
-        )
+        raise SalsaError(f"Dask workers died {_MOST_LOSSES} times in one pass. {_DYING}")
 
     def _deliver(self, span: Span, address: str) -> Any:
         """Return what gives a worker its blocks. Rows in memory go outside the task graph."""
-        if not span.source.in_memory:
-            return _Sealed(span)
+        return self._scatter(_Sealed(span), address) if span.source.in_memory else _Pickled(span)
+
+    def _scatter(self, value: _Sealed | _Pickled, address: str) -> Any:
         try:
-            return self._client.scatter(_Sealed(span), workers=address, hash=False, timeout=5)
-        except (OSError, TimeoutError) as error:
+            return self._client.scatter(value, workers=address, hash=False, timeout=5)
+        except OSError as error:
             raise _Lost from error
 
     def _gather(self, sums: list[Any], addresses: set[str]) -> list[_Sealed]:
         """Fetch the workers' sums; neighbours join theirs first where there are many."""
         while len(sums) > _FAN_IN:
             groups = (sums[n : n + _FAN_IN] for n in range(0, len(sums), _FAN_IN))
-            sums = [self._client.submit(_merge, *group, pure=False) for group in groups]
+            sums = [self._task(_merge, *group) for group in groups]
         while True:
             try:
                 for future in sums:
                     future.exception(timeout=_ROSTER_SECONDS)
-                return list(self._client.gather(sums))
             except TimeoutError:  # a task tied to a dead worker would wait for ever
                 if not addresses <= set(self._workers()):
                     raise _Lost from None
+            else:  # which raises a task's own error, even if that is a TimeoutError
+                return list(self._client.gather(sums))

@@ -2,14 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeAlias, TypeVar
 
 from salsa_dr.execution import tree
-from salsa_dr.execution.blas import single_threaded_blas
+from salsa_dr.execution.blas import compute_pool, single_threaded_blas
 from salsa_dr.execution.blocks import BlockFunction, Budget, Share, cut, spans
 from salsa_dr.execution.resources import core_count, default_budget
 from salsa_dr.storage.rows import RowSource
@@ -55,7 +55,7 @@ class Executor:
         self.usage = Usage()
         self.memory = default_budget() if memory is None else memory
         self._budget = Budget(self.memory)
-        self._pool = ThreadPoolExecutor(self.threads, "salsa-dr")
+        self._pool = compute_pool(self.threads)
 
     @property
     def n_workers(self) -> int:
@@ -97,7 +97,10 @@ class Executor:
         return tree.total(partials)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Yield `function(item)` for each item, in order, taking only a few items ahead."""
+        """Yield `function(item)` for each item, in order, taking only a few items ahead.
+
+        An error is raised only when no item is under way: it might write where the caller tidies.
+        """
         running: deque[Future[Result]] = deque()
         try:
             for item in items:
@@ -106,9 +109,9 @@ class Executor:
                     yield self._await(running)
             while running:
                 yield self._await(running)
-        finally:
-            for future in running:
-                future.cancel()
+        except BaseException as error:
+            self._abandon(list(running), finish=isinstance(error, Exception))
+            raise
 
     def close(self, error: BaseException | None = None) -> None:
         """Stop the engine; `error` is what ended the work, if anything did."""
@@ -122,6 +125,12 @@ class Executor:
 
     def _wait(self, future: Future[Result]) -> Result:
         return future.result()
+
+    def _abandon(self, futures: list[Future[Any]], finish: bool) -> None:
+        """Drop items that have not begun; with `finish`, wait for those that have."""
+        begun = [future for future in futures if not future.cancel()]
+        if finish:
+            wait(begun)
 
     def _await(self, running: deque[Future[Result]]) -> Result:
         began = perf_counter()

@@ -93,6 +93,8 @@ class MPIExecutor(Executor):
         self._sends: list[Any] = []
         self._waiting: deque[tuple[Future[Any], Any, Any]] = deque()
         self._given: list[dict[int, Future[Any]]] = [{} for _ in range(self._size)]
+        # An item comes straight from rank 0, and may overtake the end of the `lead` before its own.
+        self._running: dict[int, Future[Any]] = {}
 
     @property
     def n_workers(self) -> int:
@@ -165,7 +167,7 @@ class MPIExecutor(Executor):
         self._flush()
 
     def _follow(self) -> Any:
-        running: dict[int, Future[Any]] = {}
+        running = self._running
 
         def next_order() -> Any:
             for key in [key for key, future in running.items() if future.done()]:
@@ -253,6 +255,11 @@ class MPIExecutor(Executor):
         if isinstance(outcome, _Failure):
             raise outcome.error
         return outcome
+
+    def _abandon(self, futures: list[Future[Any]], finish: bool) -> None:
+        begun = [future for future in futures if not future.cancel()]
+        if finish and not self._mid_order:
+            _poll(lambda: self._deal() and all(future.done() for future in begun))
 
     def _deal(self) -> Literal[True]:
         """Take in finished answers, and give out waiting items."""

@@ -8,20 +8,34 @@ import psutil
 
 from salsa_dr.errors import InputError
 
-# Set by Open MPI, by MPICH and its relatives, and by srun inside a job step.
-_TASK_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_TASK_NUMBERS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+# The variables with the number of tasks and with this one's. An mpiexec inside a job step comes
+# before Slurm. PMI is that of MPICH, Intel MPI and Cray's launcher.
+_LAUNCHERS = {
+    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
+    "MV2_COMM_WORLD_SIZE": "MV2_COMM_WORLD_RANK",
+    "PMI_SIZE": "PMI_RANK",
+    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
+}
+
+
+def _launched() -> tuple[int, int]:
+    names = list(_LAUNCHERS)
+    # The shell of `srun --pty` is one task of its step, and what is typed there runs once.
+    if "SLURM_PTY_PORT" in os.environ and psutil.Process().terminal():
+        names = names[:2]
+    for name in names:
+        if name in os.environ:
+            return int(os.environ[name]), int(os.environ.get(_LAUNCHERS[name], 0))
+    return 1, 0
 
 
 def launcher_tasks() -> int:
     """Return how many copies of this program were started together."""
-    return next((int(os.environ[name]) for name in _TASK_COUNTS if name in os.environ), 1)
+    return _launched()[0]
 
 
 def launcher_rank() -> int:
-    if launcher_tasks() == 1:
-        return 0
-    return next((int(os.environ[name]) for name in _TASK_NUMBERS if name in os.environ), 0)
+    return _launched()[1]
 
 
 def allowed_cores() -> frozenset[int]:
@@ -34,7 +48,7 @@ def core_count() -> int:
     """Return the cores to use: those allowed, within a container's quota or a job's grant."""
     from joblib import cpu_count
 
-    granted = int(os.environ.get("SLURM_CPUS_PER_TASK", 0))
+    granted = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0)
     return int(min(cpu_count(), granted) if granted else cpu_count())
 
 

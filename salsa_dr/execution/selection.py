@@ -1,5 +1,6 @@
 """Which engine runs the work."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import core_count
 
 _current: ContextVar[Executor | None] = ContextVar("executor", default=None)
+os.register_at_fork(after_in_child=lambda: _current.set(None))  # its threads stay behind
 
 
 @contextmanager
@@ -69,8 +71,13 @@ def _active_client() -> Any:
         except ValueError:
             return None
         # A client that failed to start stays Dask's default until it is collected.
-        return client if client.status == "running" else None
+        return client if _is_usable(client) else None
     return None  # inside a task, waiting for other tasks could deadlock
+
+
+def _is_usable(client: Any) -> bool:
+    """Tell whether a Dask client can be waited for: an asynchronous one returns coroutines."""
+    return client.status == "running" and not client.asynchronous
 
 
 def _start(engine: Any, workers: int | None, memory: int | None, stack: ExitStack) -> Executor:
@@ -83,13 +90,15 @@ def _start(engine: Any, workers: int | None, memory: int | None, stack: ExitStac
 
         return MPIExecutor(None if name else engine, workers, memory)
     if name == "dask" or hasattr(engine, "scheduler_info"):
-        from salsa_dr.execution.dask_clusters import local_client
+        from salsa_dr.execution.dask_clusters import client_of, local_client
         from salsa_dr.execution.dask_engine import DaskExecutor
 
         if name:
             engine = stack.enter_context(local_client(workers or core_count()))
         elif not hasattr(engine, "submit"):  # a cluster
-            engine = engine.get_client()
+            engine = stack.enter_context(client_of(engine))
+        if not _is_usable(engine):
+            raise InputError("The Dask client is closed or asynchronous. Give an ordinary one.")
         return DaskExecutor(engine, workers, memory)
     raise InputError(
         f"{engine!r} is not an engine. Give 'threads', 'dask', 'mpi', a Dask Client or an mpi4py "

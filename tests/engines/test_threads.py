@@ -1,17 +1,20 @@
 """The fixed tree, blocks, memory budgets and thread limits."""
 
+import multiprocessing
 import threading
+import time
 
 import numpy as np
 import pytest
 from engines import jobs
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import salsa_dr as sd
-from salsa_dr.execution import tree
+from salsa_dr.execution import blas, tree
 from salsa_dr.execution.blocks import cut, spans
+from salsa_dr.execution.selection import current_executor
 from salsa_dr.storage.rows import MemorySource, RowSource
 from salsa_dr.storage.samples import Sample
 
@@ -108,10 +111,68 @@ def test_map_keeps_order_and_reads_only_a_little_ahead():
         assert next(items) < 20
 
 
-def test_blas_is_single_threaded_inside_and_restored_after():
-    def blas_threads():
-        return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+def test_no_item_is_under_way_when_an_error_is_raised():
+    begun, done = threading.Event(), []
 
+    def work(item):
+        if item == 0:
+            assert begun.wait(60)
+            raise ZeroDivisionError
+        begun.set()
+        time.sleep(0.2)
+        done.append(item)
+
+    with sd.using("threads", workers=2) as executor:
+        with pytest.raises(ZeroDivisionError):
+            list(executor.map(work, range(2)))
+        assert done == [1]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_does_not_wait_for_its_parents_threads():
+    def child():
+        with current_executor() as own:
+            assert list(own.map(abs, [-1])) == [1]
+
+    with sd.using("threads", workers=1) as executor:
+        list(executor.map(abs, [-1]))
+        (process := multiprocessing.get_context("fork").Process(target=child)).start()
+        process.join(60)
+        process.kill()
+    assert process.exitcode == 0
+
+
+def blas_threads():
+    return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+
+
+def test_a_limit_that_holds_for_one_thread_is_set_in_each(monkeypatch):
+    """OpenMP stands in for MKL, whose limit is of that kind."""
+    import sklearn.cluster  # noqa: F401  (it brings OpenMP)
+
+    openmp, libraries = ThreadpoolController().select(user_api="openmp"), blas._libraries
+    monkeypatch.setattr(blas, "_libraries", lambda own: openmp if own else libraries(own))
+
+    def limits(item=None):
+        return {one["num_threads"] for one in openmp.info()}
+
+    with openmp.limit(limits=3), sd.using("threads", workers=2) as executor:
+        assert executor.lead(lambda: [limits(), *executor.map(limits, range(4))]) == [{1}] * 5
+        assert limits() == {3}
+
+
+def test_blas_is_limited_and_restored_by_whichever_thread_comes_first_and_last():
+    held = blas.single_threaded_blas()
+    with threadpool_limits(2), blas.compute_pool(1) as other:
+        other.submit(held.__enter__).result()
+        assert blas_threads() == {1}
+        with blas.single_threaded_blas():
+            other.submit(held.__exit__, None, None, None).result()
+            assert blas_threads() == {1}
+        assert blas_threads() == {2}
+
+
+def test_blas_is_single_threaded_inside_and_restored_after():
     def look(block, first_row):
         return [(threading.get_ident(), *blas_threads())]
 

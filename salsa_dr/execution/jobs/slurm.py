@@ -32,6 +32,15 @@ _FINAL = re.compile(
 )
 # The variables that say which Slurm to talk to. The others describe the job we are in, if any.
 _SITE_VARIABLES = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_MPI_TYPE")
+# A variable in the user's profile would win over these options of a script (sbatch(1), INPUT
+# ENVIRONMENT VARIABLES). Most are the option's name in capitals.
+_VARIABLES = {
+    "time": "TIMELIMIT",
+    "mem": "MEM_PER_NODE MEM_PER_CPU MEM_PER_GPU",
+    "output": "OUTPUT ERROR WAIT ARRAY_INX",
+    "requeue": "REQUEUE NO_REQUEUE",
+    "no-requeue": "REQUEUE NO_REQUEUE",
+}
 
 
 class Slurm(System):
@@ -89,7 +98,10 @@ class Slurm(System):
         self._sbatch("--test-only", script)
 
     def state(self, job_id: str) -> State:
-        done = call("squeue", "--noheader", "--states=all", "--format=%T %r", f"--jobs={job_id}")
+        # The user's SQUEUE_ variables are filters, which could hide the job.
+        unfiltered = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
+        question = "--noheader", "--states=all", "--format=%T %r", f"--jobs={job_id}"
+        done = call("squeue", *question, env=unfiltered)
         if done.returncode and "Invalid job id" not in done.stderr:
             return State("unknown, as Slurm does not answer", active=True)
         if not (lines := done.stdout.strip().splitlines()):
@@ -107,6 +119,9 @@ class Slurm(System):
             or name.startswith(_SITE_VARIABLES)
             or not name.startswith(("SLURM_", "SRUN_"))
         }
+        for given in re.findall(r"^#SBATCH --([\w-]+)", script, re.MULTILINE):
+            for name in _VARIABLES.get(given, given.upper().replace("-", "_")).split():
+                environment.pop(f"SBATCH_{name}", None)
         return accepted(call("sbatch", option, script=script, env=environment))
 
     def _warning_seconds(self) -> int:

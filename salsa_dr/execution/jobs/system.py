@@ -1,6 +1,6 @@
 """What every batch system offers, and what a job asks of it."""
 
-import os
+import re
 import shlex
 import subprocess
 from abc import ABC, abstractmethod
@@ -88,10 +88,12 @@ class System(ABC):
             if not words or not words[0].startswith("-"):
                 raise InputError(f"The directive {line!r} must be an option, starting with '-'.")
             for word in words:
-                # As in --nodes=2, -N2 and select=2
-                option = word[:2] if word[:1] == "-" != word[1:2] else word.partition("=")[0]
-                if option in managed:
-                    raise InputError(f"Remove the directive {line!r}: {managed[option]}.")
+                # As in --nodes=2, -N2, select=2 and -lplace=free,walltime=1:00:00
+                short = re.findall(r"^-\w", word)
+                settings = word[2:] if short else word
+                for option in (*short, *re.findall(r"(?:^|,)(--[\w-]+|\w+(?==))", settings)):
+                    if option in managed:
+                        raise InputError(f"Remove the directive {line!r}: {managed[option]}.")
         return directives
 
 
@@ -107,7 +109,7 @@ def call(
             text=True,
             errors="surrogateescape",
             cwd=cwd,
-            env=env or os.environ,
+            env=env,
         )
     except FileNotFoundError:
         raise InputError(

@@ -2,7 +2,8 @@
 
 import operator
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -30,7 +31,7 @@ def read_batches(
     executor: Executor,
     start: tuple[int, int] = (0, 0),
     kind: Kind | None = None,
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """Yield the inputs' records from `start`, an input's number and a record's number in it.
 
     All must give features of one `kind`, which is by default that of the first.
@@ -88,19 +89,20 @@ def _require_finite(batch: Batch, name: str, first_record: int) -> None:
 
 
 def with_features(
-    batches: Iterator[Batch],
+    batches: Generator[Batch, None, None],
     executor: Executor,
     timeout: float | None = None,
     earlier: EarlierRelease | None = None,
 ) -> Iterator[Batch]:
     """Give fingerprints to the batches that have only structures, on the executor's workers."""
-    for ready, group in groupby(batches, lambda batch: batch.rows is not None):
-        if ready and earlier:
-            raise InputError("The input already holds features, not structures. Leave out --reuse.")
-        if ready:
-            yield from group
-        else:
-            yield from _fingerprinted(group, executor, timeout, earlier)
+    with closing(batches):  # a traceback would keep the reader's threads and files until collected
+        for ready, group in groupby(batches, lambda batch: batch.rows is not None):
+            if ready and earlier:
+                raise InputError("The input holds features, not structures. Leave out --reuse.")
+            if ready:
+                yield from group
+            else:
+                yield from _fingerprinted(group, executor, timeout, earlier)
 
 
 def _fingerprinted(

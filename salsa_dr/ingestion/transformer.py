@@ -76,7 +76,7 @@ class Fingerprints(TransformerMixin, BaseEstimator):
 
     def _rows(self, kind: Kind, smiles: pa.Array, executor: Any) -> Any:
         blocks, done = [], 0
-        for batch in with_features(iter([Batch(kind, structures=smiles)]), executor):
+        for batch in with_features((Batch(kind, structures=one) for one in [smiles]), executor):
             if batch.rejected and self.on_invalid == "raise":
                 index, why = min(batch.rejected.items())
                 raise InputError(

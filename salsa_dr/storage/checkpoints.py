@@ -4,17 +4,17 @@ A solver wraps each stage in `remember` and each loop in `iterate`. Run again, i
 done and enters its loops where they were, so it ends with the same bits as an unbroken run.
 """
 
-import io
 import json
 import logging
 import time
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from salsa_dr.errors import InputError, SalsaError
 from salsa_dr.storage import paths
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.values import pack, unpack
@@ -22,6 +22,9 @@ from salsa_dr.storage.values import pack, unpack
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 2.0
+_QUICK_SAVE_SECONDS = (
+    0.1  # after a slower one the wait grows in proportion: saving takes 5% at most
+)
 _FILE = "checkpoint.npz"
 
 
@@ -40,7 +43,7 @@ class Checkpoint:
     def __init__(self, file: str | None = None, identity: str = "") -> None:
         self._file, self._identity = file, identity
         self._values: dict[str, Any] = self._load() if file and paths.exists(file) else {}
-        self._scope, self._saved = "", time.monotonic()
+        self._scope, self._due = "", time.monotonic() + SAVE_SECONDS
 
     def remember(self, name: str, compute: Callable[[], Value]) -> Value:
         """Return the value saved under `name`, or compute and save it."""
@@ -72,24 +75,26 @@ class Checkpoint:
         # One assignment drops the inner values and adds their result, so no signal parts them.
         kept = {name: one for name, one in self._values.items() if not name.startswith(f"{key}/")}
         self._values = kept | {key: value}
-        if time.monotonic() - self._saved >= SAVE_SECONDS:
+        if time.monotonic() >= self._due:
             self.save()
         return value
 
     def save(self) -> None:
+        began = time.monotonic()
         if self._file and self._values:
             arrays: dict[str, Any] = {}
-            index = json.dumps([self._identity, pack(self._values, arrays)])
-            np.savez(
-                content := io.BytesIO(), index=np.frombuffer(index.encode(), np.uint8), **arrays
-            )
-            paths.write_bytes(self._file, content.getbuffer())
-        self._saved = time.monotonic()
+            index = json.dumps([self._identity, pack(self._values, arrays), [*arrays]])
+            with paths.writing(self._file) as file:
+                np.savez(file, np.frombuffer(index.encode(), np.uint8), *arrays.values())
+        now = time.monotonic()
+        self._due = now + SAVE_SECONDS * max(1.0, (now - began) / _QUICK_SAVE_SECONDS)
 
     def _load(self) -> dict[str, Any]:
+        filesystem, name = paths.locate(self._file or "")
         try:
-            arrays = dict(np.load(io.BytesIO(paths.read_bytes(self._file or ""))))
-            identity, packed = json.loads(arrays["index"].tobytes())
+            with filesystem.open(name) as file, np.load(file) as saved:
+                index, *values = saved.values()
+            identity, packed, names = json.loads(index.tobytes())
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
             log.warning("The checkpoint %s is damaged; starting anew.", self._file)
             return {}
@@ -99,7 +104,7 @@ class Checkpoint:
             )
             return {}
         log.info("Resuming from %s.", self._file)
-        return dict(unpack(packed, arrays))
+        return dict(unpack(packed, dict(zip(names, values, strict=True))))
 
 
 @contextmanager
@@ -108,7 +113,8 @@ def checkpointing(
 ) -> Iterator[Checkpoint]:
     """Keep a checkpoint in `folder`, if one is given, for work that depends on `identity()`.
 
-    It is saved if the work is interrupted, and removed when it is finished, unless `keep`.
+    It is saved if the work is interrupted or loses its workers or its storage, and removed when
+    it is finished, unless `keep`.
     """
     if folder is None:
         yield Checkpoint()
@@ -119,6 +125,11 @@ def checkpointing(
         yield checkpoint
     except KeyboardInterrupt:
         checkpoint.save()
+        raise
+    except (SalsaError, OSError) as error:
+        if not isinstance(error, InputError):
+            with suppress(OSError):
+                checkpoint.save()
         raise
     if keep:
         checkpoint.save()

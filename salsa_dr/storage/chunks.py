@@ -73,8 +73,7 @@ class Appender:
         if layout in described:
             paths.write_bytes(f"{self.path}/zarr.json", described[layout])
         else:
-            stores.create_array(self.path, *layout)
-            described[layout] = paths.read_bytes(f"{self.path}/zarr.json")
+            described[layout] = stores.create_array(self.path, *layout)
 
     def state(self) -> tuple[dict[str, Any], np.ndarray]:
         """Return what `restore` needs: JSON, and the values that are in no chunk yet."""

@@ -112,11 +112,10 @@ class DatasetWriter:
     def save(self, path: str) -> None:
         states = {name: array.state() for name, array in self._arrays.items()}
         about = [asdict(self.tally), {name: state for name, (state, _) in states.items()}]
-        file = io.BytesIO()
         pending = [values for _, values in states.values()]
         text = np.frombuffer(json.dumps(about).encode(), np.uint8)
-        np.savez(file, *pending, about=text, skipped=np.array(self._skipped, np.int64))
-        paths.write_bytes(path, file.getbuffer())
+        with paths.writing(path) as file:
+            np.savez(file, *pending, about=text, skipped=np.array(self._skipped, np.int64))
 
     def load(self, path: str) -> None:
         saved = np.load(io.BytesIO(paths.read_bytes(path)))

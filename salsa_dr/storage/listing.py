@@ -10,10 +10,11 @@ import zipfile
 from typing import Any
 
 from salsa_dr.errors import InputError
-from salsa_dr.storage import paths
+from salsa_dr.storage import paths, stores
 from salsa_dr.storage.paths import PathLike
 
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_VERSIONS = ("ETag", "etag", "mtime", "Last-Modified")  # as fsspec's file systems call it
 _SIDE_FILES = re.compile(
     r"(^|/)([._]|readme[^/]*$)|\.(md5|crc|sha\d+)$|\.(zarr|partial)/", re.IGNORECASE
 )
@@ -25,8 +26,8 @@ def is_zarr(path: PathLike) -> bool:
 
 def is_zarr_array(path: PathLike) -> bool:
     """Whether there is a Zarr array at `path`, rather than a group or nothing."""
-    if paths.exists(f"{path}/zarr.json"):
-        return b'"chunk_grid"' in paths.read_bytes(f"{path}/zarr.json").split(b"consolidated")[0]
+    if metadata := stores.find_metadata(path):
+        return metadata.get("node_type") == "array"
     return paths.exists(f"{path}/.zarray")
 
 
@@ -75,7 +76,7 @@ def stamp(path: str) -> str:
     info = filesystem.info(name)
     files = filesystem.find(name, detail=True) if info["type"] == "directory" else {name: info}
     marks = [
-        (file, about["size"], about.get("ETag") or about.get("mtime"))
+        (file, about["size"], next((about[key] for key in _VERSIONS if about.get(key)), None))
         for file, about in sorted(files.items())
     ]
     return hash_json(marks)

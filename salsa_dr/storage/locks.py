@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from salsa_dr.errors import StoreError
 from salsa_dr.storage import paths
@@ -55,7 +55,7 @@ def _lease(lock: str, busy: StoreError) -> Iterator[None]:
     """Hold a lock by rewriting its file every few seconds, for stores with no kernel locks."""
 
     def holder() -> bytes:
-        return paths.read_bytes(lock) if paths.exists(lock) else b""
+        return paths.read_if_there(lock) or b""
 
     def beat() -> bytes:
         paths.write_bytes(lock, mark := os.urandom(16))
@@ -73,7 +73,8 @@ def _lease(lock: str, busy: StoreError) -> Iterator[None]:
 
     def keep() -> None:
         while not released.wait(HEARTBEAT_SECONDS):
-            beat()
+            with suppress(Exception):  # one request that fails must not end the lease
+                beat()
 
     released, keeper = threading.Event(), threading.Thread(target=keep, daemon=True)
     keeper.start()

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.errors import InputError
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.kinds import numbers_kind
 from salsa_dr.storage.records import Column, RecordNumbers
 from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
+from salsa_dr.storage.zarr_source import ZarrCells
 
 MATRIX = "matrix"  # the kind of store
 _READ_BYTES = 8 << 20
@@ -91,17 +91,12 @@ class ArrayMatrix(Matrix):
 
     def __init__(self, array: Any) -> None:
         super().__init__(array.shape)
-        self.array, self.chunk_rows = array, getattr(array, "chunks", (1,))[0]
-        self.in_memory = type(getattr(array, "store", array)).__name__ in ("ndarray", "MemoryStore")
+        self.chunk_rows = getattr(array, "chunks", (1,))[0]
+        self.array: Any = array if isinstance(array, np.ndarray) else ZarrCells(array)
+        self.in_memory = getattr(self.array, "in_memory", True)
 
     def cells(self, rows: slice, columns: slice) -> np.ndarray:
-        try:
-            return np.asarray(self.array[rows, columns])
-        except (RuntimeError, ValueError) as error:
-            raise InputError(
-                f"Rows {rows.start:,} to {rows.stop:,} of the matrix cannot be decoded: {error}. "
-                "Is a chunk damaged?"
-            ) from error
+        return np.asarray(self.array[rows, columns])
 
 
 class StoredMatrix(Matrix):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from salsa_dr.errors import InputError, StoreError
+from salsa_dr.errors import InputError
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.dataset import open_dataset
 from salsa_dr.storage.kinds import numbers_kind, some_of
@@ -19,13 +19,13 @@ from salsa_dr.storage.matrices import (
     StoredMatrix,
 )
 from salsa_dr.storage.matrix_text import Labelled, read_text, read_workbook
+from salsa_dr.storage.readers.arrays import npy_header
 from salsa_dr.storage.readers.files import open_bytes, suffix_of
-from salsa_dr.storage.readers.formats import read_file
+from salsa_dr.storage.readers.formats import PARQUET, WORKBOOKS, read_file, reading
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.rows import MemorySource, stack, to_dense
 
 DAMDS_SUFFIX = ".bin"
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ARRAYS = (".npz", ".mat", ".h5", ".hdf5", ".hdf", ".zarr")
 
 
@@ -34,19 +34,8 @@ def read_matrix(path: str, options: Options, byte_order: str | None) -> Matrix:
     found, *others = listing.expand(path)
     if others:
         raise InputError(f"{path} stands for several files, but a matrix is one. Name it.")
-    try:
+    with reading(found, options, f"if it is a damds matrix, the ending {DAMDS_SUFFIX}"):
         matrix = _read(found, options, byte_order)
-    except (StoreError, MemoryError, ImportError):
-        raise
-    except InputError as error:
-        raise InputError(str(error) if found in str(error) else f"{path}: {error}") from None
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not {options.encoding or 'UTF-8'} text. Give its --encoding, such as "
-            f"cp1252 or utf-16; or if it is a damds matrix, end its name in {DAMDS_SUFFIX}."
-        ) from None
-    except Exception as error:  # each library has errors of its own for a damaged file
-        raise InputError(f"Cannot read {path}: {error}. Is it damaged or truncated?") from error
     matrix.identity = listing.hash_json([listing.stamp(found), options, byte_order])
     return matrix
 
@@ -65,7 +54,7 @@ def _read(path: str, options: Options, byte_order: str | None) -> Matrix:
         return _damds(path, byte_order)
     if suffix == ".npy":
         return _npy(path)
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET:
         import pandas as pd
 
         with open_bytes(path) as file:
@@ -77,7 +66,7 @@ def _read(path: str, options: Options, byte_order: str | None) -> Matrix:
         values = np.concatenate([to_dense(batch.rows) for batch in batches])
         ids = [name for batch in batches if batch.ids is not None for name in batch.ids.to_pylist()]
         return labelled_matrix(Labelled(values, ids or None))
-    return labelled_matrix((read_workbook if suffix in _WORKBOOKS else read_text)(path, options))
+    return labelled_matrix((read_workbook if suffix in WORKBOOKS else read_text)(path, options))
 
 
 def array_matrix(array: Any) -> Matrix:
@@ -155,9 +144,7 @@ def _size(path: str) -> int:
 
 def _npy(path: str) -> Matrix:
     with open_bytes(path) as file:
-        version = np.lib.format.read_magic(file)
-        header = getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")
-        (shape, by_columns, dtype), offset = header(file), file.tell()
+        (shape, by_columns, dtype), offset = npy_header(file), file.tell()
         plain = path.lower().endswith(".npy") and len(shape) == 2 and dtype.kind in "biuf"
         if plain and not by_columns and _size(path) == offset + math.prod(shape) * dtype.itemsize:
             return FileMatrix(path, shape, dtype, offset)

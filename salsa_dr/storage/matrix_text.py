@@ -8,12 +8,12 @@ import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import MISSING, NUMBER
-from salsa_dr.storage.readers.files import open_bytes, text_blocks
+from salsa_dr.storage.readers.files import text_blocks
 from salsa_dr.storage.readers.numbers import has_decimal_commas
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.text import given_delimiter
 
 Row = list[str]
-_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _MISSING = {*MISSING, ".", "–", "—"}  # noqa: RUF001
 
@@ -32,7 +32,7 @@ def read_text(path: str, options: Options) -> Labelled:
     if any("\0" in line for line in lines[:4]):
         raise InputError("it holds NUL bytes. If it is text, give its --encoding.")
     lines = [line.rstrip("\x1a") for line in lines if line.strip() and not _is_comment(line)]
-    delimiter = _DELIMITERS.get(options.delimiter or "", options.delimiter)
+    delimiter = given_delimiter(options)
     if delimiter is None:
         last = lines[-8:]
         marks = (mark for mark in "\t;|," if 2 * sum(mark in line for line in last) > len(last))
@@ -44,20 +44,13 @@ def read_text(path: str, options: Options) -> Labelled:
 
 
 def read_workbook(path: str, options: Options) -> Labelled:
-    from python_calamine import CalamineWorkbook
+    from salsa_dr.storage.readers.excel import read_sheets
 
-    with open_bytes(path) as file:
-        book = CalamineWorkbook.from_filelike(file)
-    names = [name for name in book.sheet_names if options.sheet in (None, name)]
-    sheets = [
-        rows
-        for name in names
-        if len(rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python()) > 1
-    ]
+    every = read_sheets(path, options)
+    sheets = [rows for rows in every.values() if sum(map(any, rows)) > 1]
     if len(sheets) != 1:
-        raise InputError(f"name the matrix's sheet with --sheet: {', '.join(book.sheet_names)}.")
-    cells = [[str(cell).strip().removesuffix(".0") for cell in row] for row in sheets[0]]
-    return _from_cells(cells[options.skip_rows or 0 :], options)
+        raise InputError(f"name the matrix's sheet with --sheet: {', '.join(every)}.")
+    return _from_cells(sheets[0][options.skip_rows or 0 :], options)
 
 
 def _is_comment(line: str) -> bool:

@@ -1,8 +1,12 @@
 """Local paths and fsspec URLs, treated alike."""
 
+import glob
+import io
 import os
 import posixpath
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, TypeAlias
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -17,8 +21,10 @@ def locate(path: PathLike) -> tuple[Any, str]:
     path = os.fspath(path)
     if "://" not in path:  # fsspec would read "::" in a file's name as a chain of protocols
         return LocalFileSystem(auto_mkdir=True), os.path.abspath(os.path.expanduser(path))
+    # Our objects are small and our threads many; s3fs would ask for each one's size to split it.
+    settings = {"max_concurrency": 1} if path.startswith("s3://") else {}
     try:
-        filesystem, name = fsspec.url_to_fs(path)
+        filesystem, name = fsspec.url_to_fs(path, **settings)
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot reach {path}: {error}. The extra 's3' adds S3.") from None
     filesystem.invalidate_cache()  # other processes write here too
@@ -72,7 +78,9 @@ def exists(path: PathLike) -> bool:
 def list_files(path: PathLike) -> list[str]:
     """Return the files below a folder, relative to it and sorted."""
     filesystem, name = locate(path)
-    return sorted(file[len(name) + 1 :] for file in filesystem.find(name) if file != name)
+    # S3's console makes an empty object for each folder, whose name ends in a slash.
+    files = (file for file in filesystem.find(name) if file != name and not file.endswith("/"))
+    return sorted(file[len(name) + 1 :] for file in files)
 
 
 def remove(path: PathLike) -> None:
@@ -81,8 +89,12 @@ def remove(path: PathLike) -> None:
     if isinstance(filesystem, LocalFileSystem):
         if filesystem.exists(name):
             filesystem.rm(name, recursive=True)
-    elif files := filesystem.find(name):
-        filesystem.rm(files)
+        return
+    files = filesystem.find(name)
+    for file in filter(glob.has_magic, files):  # `rm` would take the name for a pattern
+        filesystem.rm_file(file)
+    if plain := [file for file in files if not glob.has_magic(file)]:
+        filesystem.rm(plain)
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -90,16 +102,30 @@ def read_bytes(path: PathLike) -> bytes:
     return bytes(filesystem.cat_file(name))
 
 
+def read_if_there(path: PathLike) -> bytes | None:
+    try:
+        return read_bytes(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 def write_bytes(path: PathLike, *pieces: bytes | memoryview) -> None:
-    """Write a file so that readers see the old content or the new, never a part."""
+    with writing(path) as file:
+        file.writelines(pieces)
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Give a file to write, so that readers see the old content or the new, never a part."""
     filesystem, name = locate(path)
     if not isinstance(filesystem, LocalFileSystem):
-        filesystem.pipe_file(name, b"".join(pieces))  # object stores publish whole objects
+        yield (content := io.BytesIO())  # fsspec's own file would publish what an error cut short
+        filesystem.pipe_file(name, content.getvalue())
         return
     aside = f"{name}.{os.urandom(6).hex()}.partial"
     try:
         with filesystem.open(aside, "wb") as file:
-            file.writelines(pieces)
+            yield file
         os.replace(aside, name)
     except BaseException:
         remove(aside)

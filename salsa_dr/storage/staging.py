@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import posixpath
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,21 +47,19 @@ def staged(
     stage = Stage(f"{home}/output", f"{home}/scratch")
     label = json.dumps([FORMAT_VERSION, kind, identity], sort_keys=True).encode()
     began, resumed, keep = time.monotonic(), False, True
-    ours = any(paths.exists(f"{home}/{name}") for name in ("lock", "identity", "ready"))
-    if not ours and paths.exists(home) and paths.list_files(home):
+    if not _names_in(home) & {"lock", "identity", "ready"} and paths.list_files(home):
         raise StoreError(f"The folder {home} is in the way. Move it, or choose another output.")
     try:
         with exclusive(f"{home}/lock", str(path)):
             try:
                 _finish_cut_swap(stage.path, output, home)
-                resumed = paths.exists(f"{home}/identity")
+                resumed = (begun := paths.read_if_there(f"{home}/identity")) is not None
                 _require_replaceable(output, kind, overwrite)
-                if resumed and paths.read_bytes(f"{home}/identity") != label:
+                if resumed and begun != label:
                     log.warning("%s was begun from other input or options; starting anew.", home)
                     resumed = False
                 if not resumed:
-                    for name in ("output", "scratch", "old"):
-                        paths.remove(f"{home}/{name}")
+                    _empty(home)
                     paths.write_bytes(f"{home}/identity", label)
                 yield stage
             except InputError:
@@ -72,11 +71,26 @@ def staged(
                 keep = False
             finally:
                 if not keep:
-                    for name in ("identity", "scratch", "output", "old", "ready"):
-                        paths.remove(f"{home}/{name}")
+                    _empty(home)
     finally:
         if not keep:
             paths.remove(home)
+
+
+def _names_in(home: str) -> set[str]:
+    filesystem, folder = paths.locate(home)
+    try:
+        return {posixpath.basename(name) for name in filesystem.ls(folder, detail=False)}
+    except (FileNotFoundError, NotADirectoryError):
+        return set()
+
+
+def _empty(home: str) -> None:
+    """Remove the work, its identity first, so that what a kill leaves of it is never resumed."""
+    there = _names_in(home)
+    for name in ("identity", "scratch", "output", "old", "ready"):
+        if name in there:
+            paths.remove(f"{home}/{name}")
 
 
 def _require_replaceable(output: str, kind: str, overwrite: bool) -> None:
@@ -97,9 +111,9 @@ def _require_replaceable(output: str, kind: str, overwrite: bool) -> None:
 
 def _finish_cut_swap(built: str, output: str, home: str) -> None:
     """Complete a swap that a kill cut short, so that one whole version is always at `output`."""
-    if paths.exists(f"{home}/ready"):
+    if kind := paths.read_if_there(f"{home}/ready"):
         if paths.exists(built):
-            _swap(built, output, home, paths.read_bytes(f"{home}/ready").decode())
+            _swap(built, output, home, kind.decode())
         paths.remove(f"{home}/ready")
 
 

@@ -25,24 +25,20 @@ def damage(what: str) -> StoreError:
     return StoreError(f"{what}. Restore it from a copy, or make the store again.")
 
 
-def zarr_store(path: PathLike, read_only: bool = True) -> Any:
-    """Return Zarr's own store object for a path or URL."""
+def zarr_store(path: PathLike) -> Any:
+    """Return Zarr's own store object for reading a path or URL."""
     path = paths.absolute(path)
     if paths.is_local(path):
-        return LocalStore(path, read_only=read_only)
-    return FsspecStore.from_url(path, read_only=read_only)
+        return LocalStore(path, read_only=True)
+    return FsspecStore.from_url(path, read_only=True)
 
 
-def create_array(
-    path: PathLike, shape: tuple[int, ...], dtype: Any, chunk_rows: int, compress: bool = True
+def _in_memory(
+    files: dict[str, Any], shape: tuple[int, ...], dtype: Any, chunk_rows: int, compress: bool
 ) -> zarr.Array:
-    """Describe an array that is cut along its rows only. Chunks already there are kept.
-
-    Only one writer may write a chunk, and must write all of it. `dtype=str` holds text.
-    """
-    paths.remove(f"{path}/zarr.json")
+    """Let Zarr make an array's files in a dict. On S3 it would take six requests for each."""
     return zarr.create_array(
-        zarr_store(path, read_only=False),
+        files,
         shape=shape,
         dtype=dtype,
         chunks=(max(1, min(chunk_rows, shape[0])), *(max(1, size) for size in shape[1:])),
@@ -51,10 +47,29 @@ def create_array(
     )
 
 
+def create_array(
+    path: PathLike, shape: tuple[int, ...], dtype: Any, chunk_rows: int, compress: bool = True
+) -> bytes:
+    """Describe an array that is cut along its rows only, and return the description.
+
+    Chunks already there are kept. Only one writer may write a chunk, and must write all of it.
+    `dtype=str` holds text.
+    """
+    files: dict[str, Any] = {}
+    _in_memory(files, shape, dtype, chunk_rows, compress)
+    paths.write_bytes(f"{path}/zarr.json", description := files["zarr.json"].to_bytes())
+    return description
+
+
 def write_array(path: PathLike, values: np.ndarray) -> None:
     """Store an array that is in memory, in chunks of at most about 64 MiB."""
-    chunk_rows = min(len(values), 2**26 // max(1, values[:1].nbytes))
-    create_array(path, values.shape, values.dtype, chunk_rows)[...] = values
+    files: dict[str, Any] = {}
+    array = _in_memory(files, values.shape, values.dtype, 2**26 // (values[:1].nbytes or 1), True)
+    for start in range(0, max(1, len(values)), step := array.chunks[0]):
+        array[start : start + step] = values[start : start + step]
+        while files:
+            name, content = files.popitem()
+            paths.write_bytes(f"{path}/{name}", content.as_numpy_array().data)
 
 
 def write_group(path: PathLike, attributes: dict[str, Any] | None = None) -> None:
@@ -69,10 +84,16 @@ def read_attributes(path: PathLike) -> dict[str, Any]:
 
 
 def read_metadata(path: PathLike) -> dict[str, Any]:
+    if not (metadata := find_metadata(path)):
+        raise damage(f"{path}/zarr.json is missing")
+    return metadata
+
+
+def find_metadata(path: PathLike) -> dict[str, Any]:
+    """Return the metadata of a Zarr 3 group or array; it is empty if there is none."""
+    content = paths.read_if_there(f"{path}/zarr.json")
     try:
-        return dict(json.loads(paths.read_bytes(f"{path}/zarr.json")))
-    except (FileNotFoundError, NotADirectoryError):
-        raise damage(f"{path}/zarr.json is missing") from None
+        return {} if content is None else dict(json.loads(content))
     except ValueError:
         raise damage(f"{path}/zarr.json is damaged") from None
 
@@ -85,22 +106,22 @@ def mark_complete(path: PathLike, kind: str, description: dict[str, Any]) -> Non
 
 def store_kind(path: PathLike) -> str | None:
     """Return the kind of the complete store at `path`, or None if there is none."""
-    if not paths.exists(f"{path}/zarr.json"):
-        return None
-    kind: str | None = read_attributes(path).get("salsa_dr", {}).get("kind")
-    return kind
+    return _description(path).get("kind")
+
+
+def _description(path: PathLike) -> dict[str, Any]:
+    return dict(find_metadata(path).get("attributes", {}).get("salsa_dr", {}))
 
 
 def open_store(path: PathLike, *kinds: str) -> dict[str, Any]:
     """Return the description of a complete store, which must be of one of `kinds` if any."""
-    kind, wanted = store_kind(path), " or ".join(kinds) or "store"
-    if kind is None:
+    description, wanted = _description(path), " or ".join(kinds) or "store"
+    if (kind := description.get("kind")) is None:
         if paths.exists(f"{paths.canonical(path)}.partial") or ".partial" in str(path):
             raise StoreError(f"{path} is unfinished. Run the command that writes it again.")
         if not paths.exists(path):
             raise StoreError(f"{path} does not exist. Check the path.")
         raise StoreError(f"{path} is not a finished salsa-dr {wanted}. Check the path.")
-    description: dict[str, Any] = read_attributes(path)["salsa_dr"]
     if description["format_version"] > FORMAT_VERSION:
         raise StoreError(
             f"{path} has format version {description['format_version']}, and this salsa-dr reads "

@@ -23,13 +23,17 @@ _PACKED_WIDTHS = {21: kinds.MACCS_BITS, 111: kinds.PUBCHEM_BITS}
 _BATCH_BYTES = 2**22
 
 
+def npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Read up to the values of a .npy file: return their shape, column order and type."""
+    version = np.lib.format.read_magic(file)
+    return getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")(file)
+
+
 class _Stream:
     """A .npy stream, as an array whose row ranges are read once and in order."""
 
     def __init__(self, file: Any) -> None:
-        version = np.lib.format.read_magic(file)
-        header = getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")
-        self.shape, self.by_columns, self.dtype = header(file)
+        self.shape, self.by_columns, self.dtype = npy_header(file)
         self.file, self.whole = file, None
 
     def __getitem__(self, rows: slice) -> np.ndarray:
@@ -62,32 +66,15 @@ def read_npz(path: str, options: Options) -> Iterator[Batch]:
         yield from array_batches(arrays, options)
 
 
-def read_mat(path: str, options: Options) -> Iterator[Batch]:
-    from scipy.io import loadmat, matlab
-
-    with open_bytes(path) as file:
-        if matlab.matfile_version(file)[0] < 2:
-            variables = loadmat(file)
-        else:  # version 7.3 is HDF5, with the axes reversed
-            import h5py
-
-            with h5py.File(file) as group:
-                variables = {name: array[...].T for name, array in _hdf5_arrays(group).items()}
-    arrays = {name: array for name, array in variables.items() if hasattr(array, "dtype")}
-    yield from array_batches(arrays, options)
-
-
 def read_hdf5(path: str, options: Options) -> Iterator[Batch]:
     import h5py
 
     with open_bytes(path) as file, h5py.File(file) as group:
-        yield from array_batches(_hdf5_arrays(group), options)
-
-
-def _hdf5_arrays(group: Any) -> dict[str, Any]:
-    names: list[str] = []
-    group.visit(names.append)
-    return {name: group[name] for name in names if hasattr(group[name], "dtype")}
+        names: list[str] = []
+        group.visit(names.append)
+        nodes = {name: group[name] for name in names}
+        arrays = {k: v for k, v in nodes.items() if isinstance(v, h5py.Dataset) and v.shape}
+        yield from array_batches(arrays, options)
 
 
 def read_zarr(path: str, options: Options) -> Iterator[Batch]:
@@ -164,9 +151,7 @@ def _is_vector(array: Any, length: int) -> bool:
 def _text(values: np.ndarray) -> pa.Array:
     if values.dtype.kind in "biuf":
         return as_text(pa.array(values.astype(values.dtype.newbyteorder("="))))
-    # MATLAB wraps each string of a cell array in an array of its own.
-    cells = (cell.item() if np.size(cell) == 1 and np.ndim(cell) else cell for cell in values)
-    return pa.array([cell.decode() if isinstance(cell, bytes) else str(cell) for cell in cells])
+    return pa.array([cell.decode() if isinstance(cell, bytes) else str(cell) for cell in values])
 
 
 def _packed_bits(name: str, rows: np.ndarray, options: Options) -> int | None:

@@ -26,7 +26,7 @@ def read_cells(
     heading: Heading,
     skipped: int,
     numbers: list[str],
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table, None, None]:
     """Yield the cells below the first `skipped` lines as text, but `numbers` perhaps as floats."""
     with open_bytes(path) as file:
         offset = lines = 0

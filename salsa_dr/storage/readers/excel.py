@@ -17,12 +17,7 @@ _BATCH_ROWS = 16_384
 
 def read(path: str, options: Options) -> Iterator[Batch]:
     """Yield the records of the sheet that is named, or that plainly holds the table."""
-    with open_bytes(path) as file:
-        book = CalamineWorkbook.from_filelike(file)
-    names = book.sheet_names
-    if options.sheet:
-        names = [naming.find(options.sheet, names, "--sheet")]
-    sheets = {name: _rows(book, name) for name in names}
+    names = [*(sheets := read_sheets(path, options))]
     tables = [name for name in names if len(sheets[name]) > 1 and len(sheets[name][0]) > 1]
     with_smiles = [
         name
@@ -39,6 +34,16 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     layout = choose_layout(sample, options)
     layout.notes += heading.notes
     yield from text_batches(cells, sample, layout, options)
+
+
+def read_sheets(path: str, options: Options) -> dict[str, list[Row]]:
+    """Return the cells of the sheet that is named, or of every sheet, as text."""
+    with open_bytes(path) as file:
+        book = CalamineWorkbook.from_filelike(file)
+    names = book.sheet_names
+    if options.sheet:
+        names = [naming.find(options.sheet, names, "--sheet")]
+    return {name: _rows(book, name) for name in names}
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
@@ -32,7 +32,7 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     lines = _first_lines(path, options)
     delimiter = _delimiter(lines, options, smi)
     rows, line_ends = _first_rows(lines, delimiter)
-    heading = find_heading(rows, options, molecules=smi)
+    heading = _continued(find_heading(rows, options, molecules=smi), path, delimiter, options)
     skipped = line_ends[heading.first_row - 1] if heading.first_row else 0
     quoted = any('"' in line for line in lines)
     # Lists of molecules have no quoting, and their lines may stop early or run on.
@@ -49,15 +49,17 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     layout.notes += heading.notes
     tables: Iterator[pa.Table]
     if listing or (delimiter == " " and not quoted):
-        tables = _split(path, options, delimiter, heading, skipped)
+        tables = cells = _split(path, options, delimiter, heading, skipped)
         if listing:
             tables = (_without_empty(table, {layout.smiles, layout.id}) for table in tables)
     else:
         numbers = [] if options.decimal == "," or layout.id in layout.features else layout.features
-        tables = delimited.read_cells(path, options.encoding, delimiter, heading, skipped, numbers)
+        cells = delimited.read_cells(path, options.encoding, delimiter, heading, skipped, numbers)
+        tables = cells
         if any(f'{delimiter} "' in line for line in lines[:8]):
             tables = map(_unquoted, tables)
-    yield from text_batches(tables, sample, layout, options)
+    with closing(cells):  # after an error, the garbage collector must not be left to join threads
+        yield from text_batches(tables, sample, layout, options)
 
 
 def _first_lines(path: str, options: Options) -> list[str]:
@@ -74,12 +76,29 @@ def _first_lines(path: str, options: Options) -> list[str]:
     return lines[:wanted]
 
 
+def _continued(heading: Heading, path: str, delimiter: str, options: Options) -> Heading:
+    """Give x_part2.csv the header of x.csv: ChEMBL's large downloads have one in the first part."""
+    first = re.sub(r"_part\d+(?=\.[ct]sv(\.\w+)?$)", "", path)
+    if heading.named or first == path or options.header is False:
+        return heading
+    try:
+        above = find_heading(_first_rows(_first_lines(first, options), delimiter)[0], options)
+    except (FileNotFoundError, KeyError):  # in a folder, or in an archive
+        return heading
+    alike = above.named and len(above.names) == len(heading.names)
+    return replace(heading, names=above.names, named=True) if alike else heading
+
+
+def given_delimiter(options: Options) -> str | None:
+    delimiter = _DELIMITER_NAMES.get(options.delimiter or "", options.delimiter or None)
+    if delimiter and len(delimiter) != 1:
+        raise InputError(f"--delimiter is one character, 'tab' or 'space', not {delimiter!r}.")
+    return delimiter
+
+
 def _delimiter(lines: list[str], options: Options, smi: bool) -> str:
-    if options.delimiter:
-        delimiter = _DELIMITER_NAMES.get(options.delimiter, options.delimiter)
-        if len(delimiter) != 1:
-            raise InputError(f"--delimiter is one character, 'tab' or 'space', not {delimiter!r}.")
-        return delimiter
+    if given := given_delimiter(options):
+        return given
     lines = [line for line in lines[options.skip_rows or 0 :] if line.strip()]
     lines = [line for line in lines if not line.startswith("#")][:40]
     if smi and all(naming.smiles_atoms(line.split()[0]) for line in lines[-1:]):
@@ -105,7 +124,7 @@ def _first_rows(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]
 
 def _split(
     path: str, options: Options, delimiter: str, heading: Heading, skipped: int
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table, None, None]:
     for block in text_blocks(path, options.encoding):
         if skipped:
             *passed, block = block.split("\n", skipped)

@@ -46,10 +46,16 @@ def allowed_cores() -> frozenset[int]:
 
 def core_count() -> int:
     """Return the cores to use: those allowed, within a container's quota or a job's grant."""
+    cores = _usable_cores(allowed_cores())
+    return min(cores, int(os.environ.get("SLURM_CPUS_PER_TASK") or cores))
+
+
+@cache
+def _usable_cores(allowed: frozenset[int]) -> int:
+    """Ask once for each set of cores: reading the quota takes as long as a small transform."""
     from joblib import cpu_count
 
-    granted = int(os.environ.get("SLURM_CPUS_PER_TASK") or 0)
-    return int(min(cpu_count(), granted) if granted else cpu_count())
+    return int(cpu_count())
 
 
 @cache

@@ -51,8 +51,8 @@ class LLE(Neighborly):
         As for `MDS`, but not "precomputed". It picks the neighbours; the fits are least squares in
         the features.
     n_landmarks : int or "all", optional
-        Embed this many rows, and place the others among them. By default, all up to 500,000 rows
-        and 100,000 beyond.
+        Embed this many rows, and place the others among them. By default, all up to 200,000 rows
+        and 50,000 beyond.
     approximate : bool
         As for `nearest_neighbors`. New rows are always searched for exactly.
     random_state, checkpoint

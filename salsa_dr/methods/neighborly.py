@@ -24,7 +24,7 @@ from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource
 from salsa_dr.storage.values import storable
 
-MOST_EXACT, LANDMARKS = 500_000, 100_000
+MOST_EXACT, LANDMARKS = 200_000, 50_000
 N_NEIGHBORS = 10
 _NEAR = 0.05  # of a neighbourhood's radius: from here on in, a row slides to the fitted one
 

@@ -23,8 +23,8 @@ PARAMETERS = neighborly.PARAMETERS | {
     "n_components": declare.whole("The map's dimensions.", 1, 3),
     "perplexity": declare.number(
         f"About how many neighbours a row has.  [default: {PERPLEXITY}, or less for few rows]",
-        "of at least 1",
-        lambda value: value >= 1,
+        "above 0",
+        lambda value: value > 0,
         optional=True,
     ),
     "init": declare.either(

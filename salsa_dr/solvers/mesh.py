@@ -20,7 +20,7 @@ def repel_on_mesh(points: np.ndarray, out: np.ndarray, sums: np.ndarray) -> None
     places = np.zeros((2, len(points)))
     places[: points.shape[1]] = points.T
     places -= places.min(axis=1, keepdims=True)
-    extents, spacing = places.max(axis=1), _SPACING
+    extents, spacing = places.max(axis=1), _SPACING if points.shape[1] > 1 else _SPACING / 2
     while extents.max() < _FEWEST_NODES * spacing and spacing > _FINEST:
         spacing /= 2
     while extents.prod() > (_MOST_NODES * spacing) ** 2:

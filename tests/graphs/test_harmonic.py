@@ -110,7 +110,7 @@ def test_nodes_out_of_reach_stay_unknown_in_a_graph_but_not_among_rows():
 
 
 def test_equal_rows_share_a_value_and_order_does_not_matter():
-    X = np.tile(np.unique(families(99, n_bits=24, n_families=1)[0], axis=0)[:60], (3, 1))
+    X = np.tile(np.unique(families(150, n_bits=24, n_families=1)[0], axis=0)[:60], (3, 1))
     values = np.full(180, np.nan)
     values[[0, 60, 1, 2]] = 1, 3, 7, -4
     found = sd.interpolate_on_graph(X, values, n_neighbors=5, metric="tanimoto")

@@ -69,8 +69,9 @@ def test_lle_on_a_cloud_by_either_route():
 
 def test_lle_on_freys_faces():
     faces = loadmat(real_data("frey_faces/frey_rawface.mat"))["ff"].T
-    theirs = LocallyLinearEmbedding(n_neighbors=12, random_state=0).fit_transform(faces / 1.0)
-    assert_same_axes(sd.LLE(n_neighbors=12).fit_transform(faces), theirs, tol=0.02)
+    faces = faces + np.random.default_rng(0).normal(0, 0.01, faces.shape)  # one row has a tie
+    theirs = LocallyLinearEmbedding(n_neighbors=12, random_state=0).fit_transform(faces)
+    assert_same_axes(sd.LLE(n_neighbors=12).fit_transform(faces), theirs)
 
 
 @given(st.integers(0, 1000), st.integers(1, 12), st.sampled_from(["dense", "sparse", "bits"]))

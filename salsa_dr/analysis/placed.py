@@ -177,7 +177,11 @@ class Placed:
         with current_executor() as executor:
             columns, matches = executor.lead(partial(join, self, table, on, called))
         log.log(logging.WARNING if matches.unmatched else logging.INFO, "%s", matches)
-        return replace(self, columns=self.columns | columns, matches=matches)
+        structures = columns.pop(naming.preferred([*columns], naming.SMILES_NAMES) or "", None)
+        for name in {"id", *self.axes} & set(columns):  # the map's own stay within reach
+            columns[f"table_{name}"] = columns.pop(name)
+        smiles = self.smiles or structures
+        return replace(self, smiles=smiles, columns=self.columns | columns, matches=matches)
 
     @property
     def _small(self) -> bool:

@@ -57,6 +57,7 @@ def open_scene(
     layers += [_open_overlay(base, name, one) for name, one in _named(overlay)]
     for table in tables_of(annotate, on):
         layers = _annotated(layers, table, on)
+    layers = [*map(_unshadowed, layers)]
     if color is None:
         if log or limits is not None:
             raise InputError("A log scale and limits are those of a colour. Give --color too.")
@@ -68,6 +69,12 @@ def open_scene(
         layers[0] = replace(layers[0], columns=layers[0].columns | {color: values})
     name = column_name(layers, color)
     return Scene(tuple(layers), chosen, Colouring.of(name, _census(layers, name), log, limits))
+
+
+def _unshadowed(layer: Placed) -> Placed:
+    """Rename the columns that are called as the ids and the structures are, without being them."""
+    taken = {"id": "data_id", "smiles": "data_smiles"}
+    return replace(layer, columns={taken.get(n, n): one for n, one in layer.columns.items()})
 
 
 def column_name(layers: Sequence[Placed], wanted: str) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from salsa_dr.analysis.colouring import Colouring
 from salsa_dr.analysis.placed import Placed
@@ -60,9 +61,25 @@ def gather_spots(placed: Placed, view: View, colouring: Colouring | None) -> Spo
         distinct, spots = np.unique(boxes, return_inverse=True)
         if len(distinct) <= _MOST_SPOTS[n_axes]:
             break
-    merged = np.column_stack([np.bincount(spots, column) for column in sums[cells].T])
+    merged, side = _added(sums[cells], spots), factor * lattice.steps.min()
+    if n_axes > 1:
+        merged = _added(merged, _partners(merged[:, 1 : 1 + n_axes] / merged[:, :1], 0.5 * side))
     counts, positions, tallies = np.split(merged, [1, 1 + n_axes], axis=1)
-    return Spots(positions / counts, counts[:, 0], tallies, factor * lattice.steps.min(), notes)
+    return Spots(positions / counts, counts[:, 0], tallies, side, notes)
+
+
+def _added(sums: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(groups, column) for column in sums.T])
+
+
+def _partners(positions: np.ndarray, reach: float) -> np.ndarray:
+    """Group the spots that only the edge of a box has parted."""
+    leaders, led = np.arange(len(positions)), set()
+    for first, second in sorted(KDTree(positions).query_pairs(reach)):
+        if not {first, second} & led:
+            leaders[second] = first
+            led.add(second)
+    return np.unique(leaders, return_inverse=True)[1]
 
 
 def _sum_piece(

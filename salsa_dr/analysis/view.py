@@ -45,6 +45,7 @@ class View:
     low: np.ndarray
     high: np.ndarray
     spacings: np.ndarray | None = None
+    n_grid_axes: int = 0
 
     @classmethod
     def around(cls, layers: Sequence[Placed], axes: tuple[int, ...]) -> "View":
@@ -55,7 +56,8 @@ class View:
             gaps = [np.diff(np.unique(axis.round(9))) for axis in nodes.T]
             if all(map(len, gaps)):
                 steps = np.array([gap.min() for gap in gaps])
-                return cls(axes, nodes.min(axis=0) - steps, nodes.max(axis=0) + steps, steps)
+                low, high = nodes.min(axis=0) - steps, nodes.max(axis=0) + steps
+                return cls(axes, low, high, steps, len(layers[0].axes))
         ends = [one for layer in layers for one in layer.map(_Ends(axes), (), "Measuring")]
         low, high = np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]
         span = (high - low).max() or 1.0
@@ -98,7 +100,8 @@ class View:
             side = float(f"{self.span * max(0.006, 0.2 * counts.sum() ** -0.25):.1g}")
             sides, unit = np.full(len(along), side), " x ".join([f"{side:g}"] * len(along))
         else:
-            sides, unit = self.spacings[along], "node"
+            sides = self.spacings[along]
+            unit = "node" if len(along) == self.n_grid_axes else "stack of nodes"
         sides = sides * DENSITY_BINS / (self.high - self.low)[along]
         smooth = gaussian_filter(counts.astype(float), sides / _CELL_IN_BLURS)
         return smooth * sides.prod(), f"rows per {unit}"

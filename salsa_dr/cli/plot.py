@@ -59,7 +59,8 @@ def _limits(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     "--data",
     type=InputPath(),
     metavar="DATA.zarr",
-    help="The map's dataset, if it has moved; or the rows that another tool's coordinates are of.",
+    help="The map's dataset, if it has moved, or other rows to place on it. For another tool's "
+    "coordinates, the rows that they stand for.",
 )
 @click.option(
     "--hover",

@@ -107,6 +107,11 @@ def depict(smiles: list[str]) -> list[bytes]:
     return [b"" if isinstance(drawing, str) else drawing for drawing in drawings]
 
 
+def substructures(smiles: list[str], kind: Kind) -> list:
+    """Return what `substructures.Substructures` gives for each structure, or why it gave none."""
+    return _supervised(smiles, False, kind, DEFAULT_TIMEOUT)
+
+
 def _supervised(structures: list[str], molblocks: bool, kind: Kind | None, timeout: float) -> list:
     def run(texts: list[str]) -> list:
         return _run((json.dumps(kind), texts, molblocks, timeout))

@@ -11,12 +11,15 @@ from typing import Any
 
 from salsa_dr.ingestion.chemistry import Featuriser
 from salsa_dr.ingestion.depiction import depict
+from salsa_dr.ingestion.substructures import Substructures
 
 
 @cache
 def _featuriser(kind: str) -> Callable[[str, bool], Any]:
     """Return what makes a kind of fingerprint; for no kind, a drawing."""
-    return Featuriser(found) if (found := json.loads(kind)) else depict
+    if not (found := json.loads(kind)):
+        return depict
+    return (Substructures if found["fingerprint"] == "substructures" else Featuriser)(found)
 
 
 def _featurise(

@@ -232,17 +232,19 @@ def test_a_sample_says_so_and_its_region_is_of_all_rows(visit, monkeypatch):
 def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
     xy = RNG.uniform(-1, 1, size=(200, 5))
     tab = visit(sd.explore(xy, color=xy[:, 0] > 0, axes=["x1", "x2", "x4"]))
-    eye = "viewer.figure.node.layout.scene.camera.eye.x"
-    before, picture = tab.evaluate(eye), tab.locator("#map").screenshot()
-    tab.drag((300, 300), (370, 300), (450, 300))
-    tab.wait_for_function(f"Math.abs({eye} - {before}) > 0.1", timeout=20_000)
-    assert tab.locator("#map").screenshot() != picture
+    tab.evaluate(
+        "viewer.figure.node.on('plotly_relayout', (change) => (window.change = change)), 0"
+    )
+    tab.drag((300, 300), (340, 300), (380, 300), (420, 300))
+    eye = tab.wait_for_function("window.change?.['scene.camera'].eye").json_value()
+    assert eye["y"] > -1.2  # from -1.35
 
-    for place, inside in [(1, (xy[:, [0, 3]] > 0).all(axis=1)), (1, xy[:, 0] > 0)]:
-        tab.locator("#axes select").nth(place).select_option("")
+    square, line = [(0, 0), (1.05, 0), (1.05, 1.05), (0, 1.05)], [(0, 0.5), (1.05, 0.5)]
+    for outline, axes in [(square, [0, 3]), (line, [0])]:
+        tab.locator("#axes select").nth(1).select_option("")
         tab.settle()
-        flat = inside.sum() < 75
-        tab.lasso([(0, 0), (1.05, 0), (1.05, 1.05), (0, 1.05)] if flat else [(0, 0.5), (1.05, 0.5)])
+        tab.lasso(outline)
+        inside = (xy[:, axes] > 0).all(axis=1)
         chosen = pd.read_csv(tab.save("#save-csv"))["id"].tolist()
         assert chosen == sd.select(xy, region=tab.save("#save-region"))["id"].tolist()
         assert len(set(chosen) ^ set(np.flatnonzero(inside))) <= 2  # a pixel's width

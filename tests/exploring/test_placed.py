@@ -72,6 +72,13 @@ def test_a_join_that_cannot_be_meant_is_refused(library_map):
         open_placed(library_map, on="id")
 
 
+def test_a_table_does_not_replace_ids_or_structures(library, library_map):
+    table = {"name": ["m5"], "id": ["other"], "smiles": ["C"]}
+    placed = open_placed(library_map, annotate=table, on="name")
+    found = placed.take([5], ["id", "smiles", "table_id"]).to_pylist()
+    assert found == [{"id": "m5", "smiles": library["smiles"][5], "table_id": "other"}]
+
+
 def test_rows_without_ids_are_joined_by_structure(library):
     table = {"id": [0], "smiles": [library["smiles"][150]], "hit": [1]}
     placed = open_placed(XY, library[["smiles"]], annotate=table)

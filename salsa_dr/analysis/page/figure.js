@@ -137,7 +137,7 @@ class Figure {
       const { x, y, z, marker } = hollow ? open : filled;
       const [angle, reach] = [Math.PI * (from + to), 0.8 * diameter * this.perPixel[0] * (1 - to + from)];
       [x, y, z].forEach((values, n) => values.push(spot.at[n] + reach * (n ? Math.cos(angle) : Math.sin(angle))));
-      marker.size.push(Math.max(3, diameter * Math.sqrt(to - from)));
+      marker.size.push(Math.max(2.5, 0.75 * diameter * Math.sqrt(to - from)));
       marker.color.push(colour);
       this.deepSpots[+Boolean(hollow)].push(spot);
     });
@@ -167,12 +167,12 @@ class Figure {
     const look = { ...QUIET, x, y, colorscale, colorbar: this.bar(`all ${unit}`, true) };
     z = z.map((line) => line.map(rowsAt));
     if (!this.deep) return { ...look, type: "heatmap", z, zmin: 0, zmax: top, zsmooth: "fast" };
-    const half = (values) => values.filter((_, n) => n % 2);
-    const surfacecolor = half(z).map(half);
-    const floor = surfacecolor.map((line) => line.map(() => this.axes[2].range[0]));
+    const coarse = (values) => values.filter((_, n) => n % 4 === 2);
+    const surfacecolor = coarse(z).map(coarse);
+    const floor = surfacecolor.map((line) => line.map(() => 0.997 * this.axes[2].range[0] + 0.003 * this.axes[2].range[1]));
     const still = { highlight: false };
     return {
-      ...look, type: "surface", x: half(x), y: half(y), z: floor, surfacecolor, cmin: 0, cmax: top,
+      ...look, type: "surface", x: coarse(x), y: coarse(y), z: floor, surfacecolor, cmin: 0, cmax: top,
       lighting: { ambient: 1, diffuse: 0, specular: 0, fresnel: 0 }, contours: { x: still, y: still, z: still },
     };
   }

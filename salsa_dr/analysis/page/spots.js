@@ -25,11 +25,18 @@ function gatherSpots(rows, members, axes, finest) {
       else if (boxes.set(box, [row]).size > MOST_SPOTS) break;
     }
     if (boxes.size > MOST_SPOTS) continue;
-    const spots = [...boxes.values()].map((inside) => ({
-      rows: inside,
-      layer: rows.layerOf[inside[0]],
-      at: axes.map(({ values }) => inside.reduce((sum, row) => sum + values[row], 0) / inside.length),
-    }));
+    const centre = (inside) => axes.map(({ values }) => inside.reduce((sum, row) => sum + values[row], 0) / inside.length);
+    const steps = axes.reduce((sums) => sums.flatMap((sum) => [-1, 0, 1].map((step) => sum * 4096 + step)), [0]);
+    const kept = new Map();
+    for (const [box, inside] of boxes) {
+      // Rows that only the edge of a box has parted would still hide each other.
+      const at = centre(inside);
+      const close = (spot) => spot?.at.every((value, n) => Math.abs(value - at[n]) < 0.45 * sides[n]);
+      const partner = kept.get(box + steps.find((step) => close(kept.get(box + step))));
+      if (partner) partner.at = centre((partner.rows = partner.rows.concat(inside)));
+      else kept.set(box, { rows: inside, layer: rows.layerOf[inside[0]], at });
+    }
+    const spots = [...kept.values()];
     return { spots, coarseness: sides[0] / finest[0] };
   }
 }

@@ -78,6 +78,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Tell whether the model includes some of the rows that it was fitted on."""
         return False
 
+    def open_files(self, files: list[Any], options: dict[str, Any]) -> RowSource | None:
+        """Return input files as rows, if the method reads them itself and not through `ingest`."""
+        return None
+
     @property
     def takes_matrix(self) -> bool:
         """Whether rows are given by their values against the fitted rows, and not by features."""
@@ -291,7 +295,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     def identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
         """Return JSON that tells this fit from any other, for its checkpoint."""
-        contents = {name: _content(one, executor) for name, one in {"X": source, **given}.items()}
+        contents = {name: content_of(one, executor) for name, one in {"X": source, **given}.items()}
         functions = [value for value in self.get_params().values() if callable(value)]
         code = hashlib.sha256(cloudpickle.dumps(functions)).hexdigest()
         return [
@@ -400,11 +404,18 @@ def _stamp(source: RowSource) -> str:
     count = min(n_rows, 128, max(4, 2**17 // width))
     rows = np.linspace(0, n_rows - 1, count).astype(int).tolist()
     spans = [(row, row + 1) for row in rows] if source.in_memory else [(0, count)]
-    values = np.concatenate([to_dense(source.read(*span)) for span in spans], dtype=np.float64)
-    return f"{n_rows} x {width}: {hashlib.sha256(values.tobytes()).hexdigest()}"
+    values = np.concatenate([to_dense(source.read(*span)) for span in spans])
+    values = values if values.dtype == object else values.astype(np.float64)
+    return f"{n_rows} x {width}: {hashlib.sha256(_bytes_of(values)).hexdigest()}"
 
 
-def _content(source: Any, executor: Executor) -> Any:
+def _bytes_of(array: np.ndarray) -> Any:
+    objects = array.dtype == object
+    return repr(array.tolist()).encode() if objects else np.ascontiguousarray(array).data
+
+
+def content_of(source: Any, executor: Executor) -> Any:
+    """Return JSON that changes with the rows: their store's hash, or else one pass's."""
     if (identity := getattr(source, "identity", None)) is not None:
         return identity
     with executor.load(source, keep=False) as rows:
@@ -415,5 +426,5 @@ def _hash_block(block: Block, first_row: int) -> int:
     digest = hashlib.sha256(f"{first_row}".encode())
     for array in arrays_of(block):
         digest.update(array.dtype.str.encode())
-        digest.update(np.ascontiguousarray(array).data)
+        digest.update(_bytes_of(array))
     return int.from_bytes(digest.digest()[:16], "little")

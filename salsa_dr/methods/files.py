@@ -138,6 +138,8 @@ def fit_to_store(
 
 
 def _open(estimator: Method, reading: Reading, at: str, like: Any = None) -> tuple[Any, bool]:
+    if (own := estimator.open_files(reading.files, reading.options)) is not None:
+        return own, False
     return (reading.matrix(), False) if estimator.takes_matrix else reading.open(at, like)
 
 
@@ -203,7 +205,7 @@ def transform_to_file(
             table.join(-(-len(source) // PIECE_ROWS), stage.path)
             paths.remove(rejections)
             if made:
-                _write_rejections(source, rejections)
+                write_rejections(source, rejections)
     return len(source)
 
 
@@ -226,7 +228,7 @@ class _TableSink:
         self.table.write_part(first_row // PIECE_ROWS, pa.table(columns))
 
 
-def _write_rejections(source: Dataset, path: str) -> None:
+def write_rejections(source: Dataset, path: str) -> None:
     """Save the records that gave no row beside a table, which has no place for them."""
     if source.summary["rejected"]:
         frame = source.rejections

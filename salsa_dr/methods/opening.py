@@ -13,7 +13,7 @@ from salsa_dr.ingestion.ingest import ingest
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import open_matrix
 from salsa_dr.ingestion.sources import as_paths, inputs_of, only_rows
-from salsa_dr.storage.dataset import Dataset
+from salsa_dr.storage.dataset import Dataset, HeldRows
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.readers import layout
@@ -25,6 +25,8 @@ from salsa_dr.storage.rows import MemorySource, RowSource
 def origin_of(source: RowSource, owned: bool = False) -> Origin:
     if isinstance(source, Matrix):
         return Origin(identity=source.identity, labels=source.labels)
+    if isinstance(source, HeldRows):
+        return Origin(held=HeldRecords(len(source), source.ids, source.smiles, source.columns))  # type: ignore[arg-type]
     if not isinstance(source, Dataset):
         return Origin()
     id_column = source.summary.get("id_column")

@@ -4,14 +4,22 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
 from salsa_dr.storage.kinds import describe_kind, numbers_kind
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.records import Column, RecordNumbers, Records, by_chunk
-from salsa_dr.storage.rows import Bits, Block, RowSource, stack, to_dense
+from salsa_dr.storage.records import (
+    Column,
+    HeldColumn,
+    HeldRecords,
+    RecordNumbers,
+    Records,
+    by_chunk,
+)
+from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, stack, to_dense
 from salsa_dr.storage.zarr_source import ZarrSource
 
 
@@ -68,10 +76,13 @@ class Dataset(Records, RowSource):
         groups = by_chunk(np.asarray(rows), self.chunk_rows)
         return stack([self.read(a, b)[inside] for a, b, inside in groups] or [self.read(0, 0)])
 
-    def sample(self, n: int, random_state: int | None = 0) -> np.ndarray:
-        """Return `n` rows drawn without replacement (all, if there are fewer), in their order."""
+    def sample(self, n: int, random_state: int | None = 0) -> "HeldRows":
+        """Return `n` rows drawn without replacement (all, if there are fewer), in their order.
+
+        They keep their features, ids, SMILES and columns. `np.asarray` gives their numbers.
+        """
         rows = np.random.default_rng(random_state).choice(len(self), min(n, len(self)), False)
-        return to_dense(self.take(np.sort(rows)))
+        return HeldRows(self, np.sort(rows))
 
     def origin(self, row: int) -> tuple[str, int]:
         """Return the file that a row came from, and its record's position there, from 1."""
@@ -120,6 +131,31 @@ class Dataset(Records, RowSource):
 
     def __repr__(self) -> str:
         return f"<Dataset {self.path}: {len(self):,} rows of {describe_kind(self.features)}>"
+
+
+class HeldRows(MemorySource, HeldRecords):
+    """Some of a dataset's rows in memory, which every estimator accepts. They index as an array."""
+
+    def __init__(self, dataset: Dataset, rows: np.ndarray) -> None:
+        def held(column: Any) -> HeldColumn:
+            pieces = [column.arrow(a, b).take(at) for a, b, at in by_chunk(rows, CHUNK_ROWS)]
+            return HeldColumn(pa.concat_arrays(pieces or [column.arrow(0, 0)]))
+
+        MemorySource.__init__(self, dataset.take(rows), dataset.features)
+        smiles = None if dataset.smiles is None else held(dataset.smiles)
+        columns = {name: held(column) for name, column in dataset.columns.items()}
+        HeldRecords.__init__(self, len(rows), held(dataset.ids), smiles, columns)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(to_dense(self.block), dtype, copy=copy)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer):
+            return to_dense(self.block[np.array([index])])[0]
+        return np.asarray(self)[index]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of {describe_kind(self.features or {})}>"
 
 
 class ArrayDataset(Dataset):

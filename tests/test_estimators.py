@@ -4,19 +4,18 @@ import pickle
 
 import numpy as np
 import pytest
-from common.recipes import ON_ROWS, fit, fit_transform, target
+from common.recipes import ON_ROWS, fit, fit_transform, hurried, target
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from support import clusters, families
 
 import salsa_dr as sd
-from salsa_dr.methods.registry import method_class
 
 
 @pytest.fixture(params=ON_ROWS)
-def method(request):
-    return method_class(request.param)
+def method(request, monkeypatch):
+    return hurried(request.param, monkeypatch)
 
 
 @pytest.fixture(params=["numbers", "fingerprints"])

@@ -8,7 +8,11 @@ import click
 from salsa_dr import __version__
 from salsa_dr.cli.reporting import report_failure, speaks
 
-_COMMANDS = ("ingest", "fit", "transform", "plot", "info", "submit")
+_COMMANDS = (
+    *("ingest", "fit", "transform", "info", "submit"),
+    *("plot", "landscape", "score", "select", "compare"),
+    *("neighbors", "geodesics", "search"),
+)
 
 
 class _Commands(click.Group):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from salsa_dr.methods.registry import METHODS
+from salsa_dr.methods.registry import METHODS, method_class
 
 # SkipGram reads sentences or molecules, not rows of numbers.
 ON_ROWS = [name for name in METHODS if name != "skipgram"]
@@ -24,3 +24,11 @@ def fit(estimator, X):
 
 def fit_transform(estimator, X):
     return estimator.fit_transform(X, target(estimator, X))
+
+
+def hurried(name, monkeypatch):
+    """Return a method's class. Where its default fit is long, it is shortened."""
+    method = method_class(name)
+    if name == "autoencoder":
+        monkeypatch.setitem(method.__init__.__kwdefaults__, "max_iter", 3)
+    return method

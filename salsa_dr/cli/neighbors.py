@@ -9,7 +9,7 @@ from salsa_dr.cli.fit import BYTE_ORDER, reading_of
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
-from salsa_dr.cli.tables import TABLE_SUFFIXES
+from salsa_dr.storage.endings import TABLES
 
 _OPTIONS = (
     click.argument("files", nargs=-1, required=True, type=InputPath(), metavar="INPUT..."),
@@ -61,7 +61,7 @@ def neighborhood_of(arguments: dict[str, Any]) -> Any:
     "--output",
     required=True,
     metavar="FILE",
-    callback=ending_in(*TABLE_SUFFIXES),
+    callback=ending_in(*TABLES),
     help="A .csv, .tsv (or .gz) or .parquet.",
 )
 @click.option(

@@ -98,15 +98,6 @@ def _distance(formula: int, divisor: float, ours: int, theirs: int, shared: int)
     return math.sqrt(differing) if formula == ROOT else differing / divisor
 
 
-@kernel
-def from_counts(
-    formula: int, divisor: float, ours: Array, theirs: Array, shared: Array, out: Array
-) -> None:
-    """Write the distances of pairs of rows, given the bits that each has and that they share."""
-    for n in range(len(out)):
-        out[n] = _distance(formula, divisor, ours[n], theirs[n], shared[n])
-
-
 @step
 def _spare(formula: int, divisor: float, limit: float, ours: int, least: int, most: int) -> int:
     """Return how many of our bits a hit with `least` to `most` of its own may lack, or -1."""

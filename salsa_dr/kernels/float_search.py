@@ -21,10 +21,8 @@ from salsa_dr.kernels.lanes import (
     load,
     load_float64,
     lowest_bit,
-    prefetch,
     splat,
     total,
-    width,
 )
 from salsa_dr.kernels.metrics import directions
 from salsa_dr.kernels.tiles import frozen
@@ -71,16 +69,6 @@ def _square(ours: Array, query: int, theirs: Array, row: int) -> float:
     for n in range(whole, depth):
         square += (np.float64(item(ours, query * depth + n)) - item(theirs, row * depth + n)) ** 2
     return square  # type: ignore[no-any-return]
-
-
-@kernel
-def pair_squares(left: Array, ours: Array, right: Array, theirs: Array, out: Array) -> None:
-    """Write the squared distance of each row `left[ours[n]]` from `right[theirs[n]]`."""
-    for n in range(len(out)):
-        coming = item(theirs, min(n + 2, len(out) - 1)) * right.shape[1]
-        for column in range(0, min(right.shape[1], 256), width(right)):
-            prefetch(right, coming + column)
-        out[n] = _square(left, item(ours, n), right, item(theirs, n))
 
 
 @step

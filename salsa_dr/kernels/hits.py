@@ -34,7 +34,9 @@ class Hits(NamedTuple):
         return cls(*slots, starts, limits, np.zeros(len(room), np.int64), radius is None)
 
 
-@numba.njit(error_model="numpy", forceinline=True, _nrt=False)  # counting references would double it
+@numba.njit(
+    error_model="numpy", forceinline=True, _nrt=False
+)  # counting references would double it
 def offer(hits: Hits, query: int, distance: float, index: int) -> None:
     """Consider a row within the query's limit. Of two at one distance, the lower index wins."""
     distances, indices, first = hits.distances, hits.indices, hits.starts[query]

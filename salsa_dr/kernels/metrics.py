@@ -278,8 +278,11 @@ def pairwise(name: str, function: Portable | None, rows: Block, columns: Block) 
 
     sides = [np.asarray(to_dense(side), np.float64) for side in (rows, columns)]
     values = cdist(*sides, function.function if function else _SCIPY_NAMES.get(name, name))
-    numbers = np.unique(np.concatenate(sides), axis=0, return_inverse=True)[1]
-    values[numbers[: len(values), None] == numbers[len(values) :]] = 0  # equal rows
+    a, b = np.nonzero(values != 0 if function else ~(values > 1e-7))
+    for some in range(0, len(a), step := max(1, 2**16 // rows.shape[1])):
+        ours, theirs = a[some : some + step], b[some : some + step]
+        equal = (sides[0][ours] == sides[1][theirs]).all(axis=1)
+        values[ours[equal], theirs[equal]] = 0
     return require_distances(values, name, function)
 
 

@@ -100,6 +100,9 @@ def relax(
             for edge in range(first, last):
                 fresh[np.uintp(count)] = edge
                 count += item(changed, item(ends, edge)) > since
+            coming = (node + (3 if upwards else -3)) * lanes
+            for lane in range(0, lanes, n):
+                prefetch(table, coming + lane)
             kept, patience = every, patience - (last - first)
             for lane in range(0, lanes, 4 * n):
                 to = node * lanes + lane

@@ -230,12 +230,7 @@ def landmark_rows(
     """Return `count` checked rows, and their numbers unless they are all the rows."""
     landmarks = Sample(source, count, seed).rows(0, count) if count < len(source) else None
     block = gather_sample(executor, source, count, seed).read(0, count)
-    try:
-        require_finite(block, 0)
-    except InputError:
-        for row, number in enumerate([] if landmarks is None else landmarks):
-            require_finite(block[row : row + 1], int(number))  # to name the input's row
-        raise
+    require_finite(block, 0 if landmarks is None else landmarks)
     return block, landmarks
 
 

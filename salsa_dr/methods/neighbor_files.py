@@ -11,16 +11,17 @@ import pyarrow as pa
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion.ingest import input_identity
 from salsa_dr.methods.files import Reading
-from salsa_dr.methods.files import _write_rejections as write_rejections
+from salsa_dr.methods.files import write_rejections
 from salsa_dr.methods.geodesics import write_geodesics
 from salsa_dr.methods.neighbors import Neighborhood
 from salsa_dr.solvers.geodesics import bundles
 from salsa_dr.solvers.searching import ranges
 from salsa_dr.storage import stores
 from salsa_dr.storage.checkpoints import checkpointing
+from salsa_dr.storage.endings import TABLES, ending_of
 from salsa_dr.storage.matrices import MATRIX
 from salsa_dr.storage.staging import staged
-from salsa_dr.storage.table_files import SUFFIXES, TableFile
+from salsa_dr.storage.table_files import TableFile
 
 _PART_ROWS = 1 << 19
 
@@ -54,8 +55,7 @@ def neighbors_to_file(
             found = near.search(*given, executor, saved)[0]
         theirs, ours = (one.ids.arrow(0, len(one)) for one in (source, asked or source))
         owners, ranks = found.owners, ranges(1, found.counts)
-        suffix = next(one for one in SUFFIXES if output.lower().endswith(one))
-        table = TableFile(f"{stage.scratch}/parts", suffix)
+        table = TableFile(f"{stage.scratch}/parts", ending_of(output, *TABLES))
         parts = list(bundles(len(owners), _PART_ROWS)) or [slice(0, 0)]
         for number, part in enumerate(parts):
             columns = {

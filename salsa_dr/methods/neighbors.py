@@ -16,7 +16,7 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import aligned_to, open_matrix
 from salsa_dr.methods import parameters as declare
-from salsa_dr.methods.base import _content as content_of
+from salsa_dr.methods.base import content_of
 from salsa_dr.methods.comparing import METRIC, function_of, metric_name
 from salsa_dr.solvers import graphs, neighbors
 from salsa_dr.solvers.points import Points, gather_points

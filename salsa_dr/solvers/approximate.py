@@ -15,7 +15,7 @@ from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels import float_search
-from salsa_dr.kernels.measuring import measure_pairs
+from salsa_dr.kernels.measures import Measure
 from salsa_dr.kernels.metrics import FORMULAS, Metric
 from salsa_dr.kernels.moments import require_finite
 from salsa_dr.solvers.points import Points
@@ -103,11 +103,10 @@ class _Index:
         return cls(points, graph, ruler)
 
     def fill(self) -> None:
-        order = np.arange(len(self.points))
-        with progress.task("Indexing", len(order)) as task:
-            for numbers in np.array_split(order, -(-len(order) // (4 * _BATCH))):
-                self.graph.add(self._prepared(self.points.rows[numbers]))
-                task.advance(len(numbers))
+        with progress.task("Indexing", len(self.points)) as task:
+            for start in range(0, len(self.points), 4 * _BATCH):
+                self.graph.add(rows := self._prepared(self.points.rows[start : start + 4 * _BATCH]))
+                task.advance(len(rows))
 
     def _prepared(self, block: Block) -> np.ndarray:
         if self.ruler is not None:
@@ -125,7 +124,7 @@ class _Index:
         candidates = self.graph.search(self._prepared(block), asked)[1]
         owners, columns = np.nonzero(candidates >= 0)
         indices = candidates[owners, columns]
-        distances = measure_pairs(block, owners, points.rows, indices, points.metric)
+        distances = Measure(points.metric).paired(block, owners, points.rows, indices)
         found = Found.of(count, owners, indices, distances).first(k)
         if len(short := np.flatnonzero(found.counts < k)):
             found = found.replacing(

@@ -13,6 +13,7 @@ from salsa_dr.kernels.metrics import padded
 from salsa_dr.kernels.tiles import as_table, empty_table
 from salsa_dr.solvers.eigen import top_eigenpairs
 from salsa_dr.solvers.pairs import Tile
+from salsa_dr.solvers.principal import remembered
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
@@ -60,12 +61,7 @@ def scale_tiles(
 ) -> tuple[Scaling, Triangulation]:
     """Scale the points whose dissimilarities are `unit` times the tiles. Passes are remembered."""
     with progress.task("Eigenvectors", unit="passes") as task:
-
-        def times(vectors: np.ndarray) -> np.ndarray:
-            product = partial(squares_times, executor, tiles, dtype, vectors)
-            task.advance()
-            return checkpoint.remember(f"product {task.done}", product)
-
+        times = remembered(partial(squares_times, executor, tiles, dtype), checkpoint, task)
         scaling = classical_scaling(times, masses, count, tol)
         mean = times(masses[:, None] / masses.sum())[:, 0]
     values, points = scaling.eigenvalues, scaling.points * unit

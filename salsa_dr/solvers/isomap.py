@@ -68,14 +68,16 @@ def unfold(
     # A strip's share of the half matrix grows with its number, so long and short ones alternate.
     strips = list(bundles(size, network.bundle))
     strips = [strips[-1 - n // 2 if n % 2 else n // 2] for n in range(len(strips))]
-    sizes = [network.lengths.itemsize * network.bundle * strip.stop for strip in strips]
-    pieces = Pieces(partial(_strip, network, scaled, strips), sizes, True)
+    groups = [strips[some] for some in bundles(len(strips), 2 if len(strips) > 64 else 1)]
+    cell = network.lengths.itemsize * network.bundle
+    sizes = [sum(cell * strip.stop for strip in group) for group in groups]
+    pieces = Pieces(partial(_tiles, network, scaled, groups), sizes, True)
     judged = np.sort(np.random.default_rng(seed).permutation(size)[:JUDGED_POINTS])
     precision = (np.float64, 1e-6) if size <= MOST_IN_FLOAT64 else (np.float32, 1e-5)
     with executor.load(pieces, network.seconds * size / 8) as tiles:
 
         def first_pass() -> np.ndarray:
-            with progress.task("Geodesics", len(strips), "bundles") as task:
+            with progress.task("Geodesics", len(groups), "parts") as task:
                 parts = dict(executor.map_reduce(partial(_among, judged), tiles, task.advance))
             square = np.hstack([parts[column] for column in sorted(parts)])
             return np.asarray(square[np.triu_indices(len(judged), 1)] * network.unit)
@@ -91,21 +93,25 @@ def unfold(
     return Unfolding(chart, scaling.eigenvalues, coordinates, scaled[judged], geodesics)
 
 
-def _strip(
-    network: Network, scaled: np.ndarray, strips: list[slice], n: int, _: bool
-) -> list[Tile]:
-    table, strip = network.from_points(scaled[strips[n]]), strips[n]
-    values = table.take(network.nodes[scaled[: strip.stop]], axis=0)
-    return [Tile(values[:, : strip.stop - strip.start], None, 0, strip.start)]
+def _tiles(network: Network, scaled: np.ndarray, groups: Any, number: int, _: bool) -> list[Tile]:
+    """Return some strips of columns of the matrix, each down to the diagonal."""
+
+    def tile(strip: slice) -> Tile:
+        values = network.from_points(scaled[strip]).take(network.nodes[scaled[: strip.stop]], 0)
+        return Tile(values[:, : strip.stop - strip.start], None, 0, strip.start)
+
+    return list(map(tile, groups[number]))
 
 
 def _among(judged: np.ndarray, tiles: list[Tile], _: int) -> list[tuple[int, np.ndarray]]:
-    """Return one strip's columns of the `judged` points' matrix, down to the diagonal."""
-    values, first = tiles[0].values, tiles[0].first_column
-    rows = judged[judged < len(values)]
-    part = np.zeros((len(judged), len(columns := rows[rows >= first] - first)))
-    part[: len(rows)] = values[np.ix_(rows, columns)]
-    return [(first, part)]
+    """Return the tiles' columns of the `judged` points' matrix, each with its place."""
+    parts = []
+    for values, _weights, _row, first in tiles:
+        rows = judged[judged < len(values)]
+        part = np.zeros((len(judged), len(columns := rows[rows >= first] - first)))
+        part[: len(rows)] = values[np.ix_(rows, columns)]
+        parts.append((first, part))
+    return parts
 
 
 def _triangulate_all(chart: Chart, executor: Executor) -> np.ndarray:

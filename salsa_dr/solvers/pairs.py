@@ -59,8 +59,13 @@ class Reference:
     def __len__(self) -> int:
         return int(self.rows.shape[0] if self.columns is None else len(self.columns))
 
+    def lay_out(self, block: Block, function: Portable | None) -> tuple[Ruler, Any]:
+        """Return the ruler and columns by which `rows` are compared with a block like this."""
+        ruler = self.metric.ruler(self.rows, block, function)
+        return ruler, ruler.columns(0, len(self))
+
     def measure(
-        self, block: Block, first_row: int, function: Portable | None = None
+        self, block: Block, first_row: int, function: Portable | None = None, laid_out: Any = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield ranges of a block's rows and their `padded` dissimilarities, in reused memory."""
         n_rows, count = block.shape[0], len(self)
@@ -68,8 +73,8 @@ class Reference:
         room = aligned((min(step, n_rows), padded(count)), np.float32)
         if self.columns is None:
             require_finite(block, first_row)
-            ruler = self.metric.ruler(self.rows, block, function)
-            prepared, columns = ruler.prepare(block), ruler.columns(0, count)
+            ruler, columns = laid_out or self.lay_out(block, function)
+            prepared = ruler.prepare(block)
         for start in range(0, n_rows, step):
             rows = slice(start, min(start + step, n_rows))
             values = room[: rows.stop - start]

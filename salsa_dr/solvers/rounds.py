@@ -12,7 +12,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.storage.checkpoints import Checkpoint
 
 _SLOTS = 64  # for each worker, so that threads finish a round together
-_ROUND_SECONDS = 3.0
+_ROUND_SECONDS = 3.0, 60.0  # at first, and at most
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Tasks:
                 nonlocal pace
                 start, now = task.done, monotonic()
                 # Rounds lengthen, since each ends in a wait and a checkpoint of all before it.
-                seconds = max(_ROUND_SECONDS, min(60.0, (now - began) / 5))
+                seconds = min(max(_ROUND_SECONDS[0], (now - began) / 5), _ROUND_SECONDS[1])
                 each = max(1, min(self.most, int(seconds / pace / self.step / workers)))
                 stop = min(self.count, start + each * workers * self.step)
                 share = partial(_share, range(start, stop, self.step), workers)

@@ -1,7 +1,8 @@
 """Exact search of some rows for blocks of queries, each query by itself.
 
 `Searcher` picks the quickest way for its rows and their metric: `kernels.bit_search` for bits, a
-k-d tree for few columns, `kernels.float_search` for many, and tiles of the metric for the rest.
+k-d tree for few columns, `kernels.float_search` for many, `kernels.sparse_search` for wide sparse
+rows, and tiles of the metric for the rest.
 """
 
 import threading
@@ -23,6 +24,7 @@ from salsa_dr.kernels.hits import Hits, scan_tile
 from salsa_dr.kernels.lanes import aligned
 from salsa_dr.kernels.metrics import FORMULAS, Metric, Portable, require_binary
 from salsa_dr.kernels.moments import require_finite
+from salsa_dr.kernels.sparse_search import scan_sparse
 from salsa_dr.kernels.tiles import frozen
 from salsa_dr.solvers.pairs import Reference
 from salsa_dr.storage.packing import pack_if_binary
@@ -182,8 +184,9 @@ class Searcher:
         if self.metric in _TREE_NORMS and width <= _MOST_TREE_COLUMNS:
             return _Tree
         small = width <= _MOST_DENSIFIED_COLUMNS and count * width <= _MOST_DENSIFIED_VALUES
-        dense = small or not sparse.issparse(self.rows)
-        return _FloatScan if self.metric in float_search.METRICS and dense else _TileScan
+        if sparse.issparse(self.rows) and (self.metric == "tanimoto" or not small):
+            return _SparseScan if self.metric in (*float_search.METRICS, "tanimoto") else _TileScan
+        return _FloatScan if self.metric in float_search.METRICS else _TileScan
 
     def _way(self, in_bits: bool) -> "_Way":
         with self._lock:
@@ -305,7 +308,47 @@ class _FloatScan(_Scan):
             float_search.scan_floats(*table, queries, *rounded, start, hits)
 
 
+class _SparseScan(_Scan):
+    def __init__(self, rows: Any, metric: str, function: Portable | None) -> None:
+        self.metric = metric
+        rows, norms = self._prepared(rows)
+        self.used, places = np.unique(rows.indices, return_inverse=True)
+        shape = rows.shape[0], len(self.used)
+        self.columns = _lists(sparse.csr_array((rows.data, places, rows.indptr), shape).tocsc())
+        self.norms = np.pad(norms, (0, -len(norms) % 8), constant_values=np.nan)
+
+    @staticmethod
+    def seconds(searcher: Any) -> float:
+        return float(1e-5 + 1e-9 * len(searcher) + 5e-11 * searcher.rows.nnz)
+
+    def _prepared(self, block: Block) -> tuple[Any, np.ndarray]:
+        """Return the rows and their squared norms. For cosines, they are as in `directions`."""
+        if self.metric == "tanimoto":
+            require_binary(block)
+        rows = block if sparse.issparse(block) else to_dense(block)
+        rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        if self.metric == "cosine":
+            norms = rows.power(2).sum(axis=1)
+            rows.data /= np.repeat(np.sqrt(2 * np.where(norms, norms, 1)), np.diff(rows.indptr))
+            rows = sparse.hstack([rows, sparse.csr_array((norms == 0)[:, None] * 0.5**0.5)], "csr")
+        return rows, rows.power(2).sum(axis=1)
+
+    def scan(self, block: Block, first_row: int, hits: Hits) -> None:
+        rows, norms = self._prepared(block)
+        places = np.searchsorted(self.used, rows.indices)
+        known = np.append(self.used, -1)[places] == rows.indices
+        queries = starts_of(known)[rows.indptr], places[known], rows.data[known]
+        scan_sparse(self.columns, self.norms, queries, norms, FORMULAS[self.metric], hits)
+
+
+def _lists(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
+
+
 class _TileScan(_Scan):
+    laid_out: Any = None
+
     def __init__(self, rows: Any, metric: str, function: Portable | None) -> None:
         given = isinstance(rows, Reference)
         self.reference = rows if given else Reference(Metric.of(metric, rows, function), rows)
@@ -321,7 +364,9 @@ class _TileScan(_Scan):
     def scan(self, block: Block, first_row: int, hits: Hits) -> None:
         with np.errstate(over="ignore"):  # a radius is rounded as the values are
             hits.limits[:] = (hits.limits / self.unit).astype(np.float32)
-        for rows, values in self.reference.measure(block, first_row, self.function):
+        if self.laid_out is None and self.reference.columns is None:
+            self.laid_out = self.reference.lay_out(block, self.function)
+        for rows, values in self.reference.measure(block, first_row, self.function, self.laid_out):
             scan_tile(values, len(self.reference), rows.start, hits)
         hits.distances[:] *= self.unit
 

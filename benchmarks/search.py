@@ -45,9 +45,10 @@ def beside_faiss(report, name, make, singly, in_batches):
     report.figure(f"{name}: build", seconds, "s", note=f"{index.structure_}, {sketch}")
     flat = faiss.IndexFlatL2(LENGTH)
     flat.add(X)
-    ours, theirs = (
-        best_of(2, one_by_one, f, queries[:20]) / 20 for f in (index.kneighbors, flat.search)
-    )
+    ours, theirs = best_of(2, one_by_one, index.kneighbors, queries[:20]) / 20, np.inf
+    for threads in (1, faiss.omp_get_max_threads()):  # for one query, one thread may be quicker
+        faiss.omp_set_num_threads(threads)
+        theirs = min(theirs, best_of(2, one_by_one, flat.search, queries[:10]) / 10)
     note = f"{1e3 * ours:.3g} ms against {1e3 * theirs:.3g} ms"
     report.figure(f"{name}: one at a time", theirs / ours, at_least=singly, note=note)
     ours, (distances, _) = timed(index.kneighbors, queries, K)

@@ -18,6 +18,7 @@ from salsa_dr.kernels.lanes import (
     load,
     lowest_bit,
     maximum,
+    prefetch,
     splat,
     store,
     total,
@@ -59,15 +60,16 @@ def search(
     queries: Array,
     limits: Array,
     count: int,
+    patience: int,
     most: int,
     found: Array,
     sizes: Array,
 ) -> tuple[int, int]:
     """Write into `found`, end to end, the places of the sketches within each squared limit.
 
-    A `count` above 0 asks for only so many of the nearest. A query that finds more than `most`
-    is given up, with a size of -1. Return how many queries there was room for, and how many
-    sketches they looked at.
+    A `count` above 0 asks for only so many near ones: the nearest in the leaves that hold the
+    first `patience` sketches. A query that finds more than `most` is given up, with a size of -1.
+    Return how many queries there was room for, and how many sketches they looked at.
     """
     (n_queries, n_parts, depth), width = queries.shape, table.shape[1]
     bounds, nodes = np.empty(len(links), np.float32), np.empty(len(links), np.int64)
@@ -79,7 +81,8 @@ def search(
             return query, seen
         out, size, limit = found[used:], none, limits[query]
         waiting, first, last = none, none, n_parts
-        while size <= most:
+        enough = seen + patience
+        while size <= most and not (count and size == count and seen >= enough):
             for node in range(first, last):
                 at, gaps = (query * n_parts + item(links, 3 * node + 2)) * depth, zero
                 for axis in range(0, depth, LANES):
@@ -99,6 +102,8 @@ def search(
                 continue
             at, seen = (query * n_parts + item(links, 3 * node + 2)) * depth, seen + last - first
             for group in range(first // LANES, (last + LANES - 1) // LANES):
+                for axis in range(min(width, 2 * AXES_AT_ONCE)):
+                    prefetch(table, ((group + 3) * width + axis) * LANES)
                 sums, reach, near = zero, full(table, limit), np.uint64(0)
                 for axis in range(0, width, AXES_AT_ONCE):
                     line = (group * width + axis) * LANES

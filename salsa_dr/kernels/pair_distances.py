@@ -36,7 +36,7 @@ def distance(few: Any, own: int, rows: Any, row: int, formula: Any) -> float:
     return formula(own, row)  # type: ignore[no-any-return]
 
 
-@overload(distance)
+@overload(distance, jit_options={"forceinline": True, "_nrt": False})
 def _compiled(few, own, rows, row, formula):  # type: ignore[no-untyped-def]
     of = _of_bits if rows.dtype == types.uint64 else _of_numbers
     return lambda few, own, rows, row, formula: of(few, own, rows, row, *formula)
@@ -70,14 +70,19 @@ def _of_bits(few: Array, own: int, rows: Array, row: int, kind: int, width: int)
 
 @step
 def _of_numbers(few: Array, own: int, rows: Array, row: int, kind: int, width: int) -> float:
-    sums, whole = full(few, 0), width - width % 8
-    for n in range(0, whole, 8):
+    sums = more = full(few, 0)
+    whole, doubled = width - width % 8, width - width % 16 if kind <= SQUARES else 0
+    for n in range(0, doubled, 16):  # two sums, so that neither waits for the other
+        a = load(few, own * width + n) - load_float64(rows, row * width + n)
+        b = load(few, own * width + n + 8) - load_float64(rows, row * width + n + 8)
+        sums, more = fma(a, a, sums), fma(b, b, more)
+    for n in range(doubled, whole, 8):
         gaps = load(few, own * width + n) - load_float64(rows, row * width + n)
         if kind <= SQUARES:
             sums = fma(gaps, gaps, sums)
         else:
             sums = sums + absolute(gaps) if kind == MANHATTAN else maximum(sums, absolute(gaps))
-    found: float = largest(sums) if kind == CHEBYSHEV else total(sums)
+    found: float = largest(sums) if kind == CHEBYSHEV else total(sums + more)
     for n in range(whole, width):
         gap = abs(item(few, own * width + n) - item(rows, row * width + n))
         found = (

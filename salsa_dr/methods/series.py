@@ -1,7 +1,7 @@
 """What the sketches of series share: the coefficients of an orthonormal transform."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -11,14 +11,15 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.moments import require_finite
+from salsa_dr.kernels.float_search import coordinates
+from salsa_dr.kernels.moments import LARGEST_VALUE, require_finite
 from salsa_dr.kernels.projecting import Projection
 from salsa_dr.methods import parameters as declare
 from salsa_dr.methods import placing
 from salsa_dr.methods.abilities import Invertible, Restorer
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
+from salsa_dr.storage.rows import Block, Form, RowSource
 from salsa_dr.storage.values import storable
 
 Transform = Callable[[np.ndarray], np.ndarray]
@@ -28,18 +29,20 @@ _MOST_BY_PRODUCT = 48  # coefficients; more are quicker to take from the whole t
 _MOST_TABLE_VALUES = 1 << 22
 
 
-def dense_tiles(block: Block, first_row: int) -> Iterator[np.ndarray]:
-    """Yield a block's checked rows as floats, as many at a time as stay in cache."""
+def _on_tiles(function: Transform, block: Block, first_row: int) -> np.ndarray:
+    """Apply a function to dense floats, as many rows at a time as stay in cache."""
     step = max(1, _TILE_VALUES // block.shape[1])
-    for start in range(0, block.shape[0], step):
-        require_finite(tile := block[start : start + step], first_row + start)
-        tile = to_dense(tile)
-        yield np.ascontiguousarray(tile, np.float32 if tile.dtype == np.float32 else np.float64)
+    tiles = (block[start : start + step] for start in range(0, block.shape[0], step))
+    with np.errstate(all="ignore"):
+        results = np.concatenate([function(coordinates(tile, "euclidean")) for tile in tiles])
+    if not np.abs(results).max() < LARGEST_VALUE**0.5:
+        require_finite(block, first_row)  # a NaN or an infinity spoils a result of its row
+    return results
 
 
 def by_tiles(sketch: Transform, block: Block, first_row: int) -> placing.Results:
     """A placer, once it is given what sketches dense rows."""
-    return {"embedding": np.concatenate([sketch(tile) for tile in dense_tiles(block, first_row)])}
+    return {"embedding": _on_tiles(sketch, block, first_row)}
 
 
 def require_length(n_components: int, most: int, length: int) -> None:
@@ -131,12 +134,16 @@ class Spectrum(Invertible):
 
 
 def _energies(forward: Transform, block: Block, first_row: int) -> Any:
-    spectra = (forward(tile.astype(np.float64)) for tile in dense_tiles(block, first_row))
-    return sum(np.einsum("ij,ij->j", spectrum, spectrum) for spectrum in spectra)
+    def energies(series: np.ndarray) -> np.ndarray:
+        spectra = forward(series.astype(np.float64))
+        return np.asarray(np.einsum("ij,ij->j", spectra, spectra)[None])
+
+    return _on_tiles(energies, block, first_row).sum(axis=0)
 
 
 def _chosen(forward: Transform, kept: np.ndarray, series: np.ndarray) -> np.ndarray:
-    return np.take(forward(series.astype(np.float64)), kept, axis=1)
+    spectra = forward(series.astype(np.float64))
+    return np.asarray(np.take(spectra, kept, axis=1) + 0 * spectra[:, :1])  # which shows any NaN
 
 
 def _restore(backward: Transform, size: int, model: Coefficients, points: np.ndarray) -> np.ndarray:

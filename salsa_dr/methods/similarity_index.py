@@ -35,6 +35,7 @@ from salsa_dr.solvers.full_rows import FullRows
 from salsa_dr.solvers.searching import Found
 from salsa_dr.solvers.sketch_trees import STRUCTURES, build_tree
 from salsa_dr.solvers.vantage_tree import VantageTree, require_true_metric
+from salsa_dr.solvers.windows import Standardised, Windows, standardised
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
@@ -42,7 +43,6 @@ from salsa_dr.storage.records import Records
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, to_dense
 from salsa_dr.storage.staging import staged
 from salsa_dr.storage.values import storable
-from salsa_dr.storage.windows import Standardised, Windows, standardised
 
 _QUERIES_AT_ONCE, _QUERY_VALUES = 16_384, 1 << 24
 
@@ -422,7 +422,7 @@ def _series(source: RowSource) -> np.ndarray:
     require_memory(16 * math.prod(source.shape), "The series", "Index it in parts.")
     Measure("euclidean").check(block := source.read_all(), 0)
     series = to_dense(block).T if source.shape[1] == 1 else to_dense(block)
-    return np.ascontiguousarray(series, np.float32 if series.dtype == np.float32 else np.float64)
+    return np.ascontiguousarray(series, np.float64)
 
 
 def _searched(source: RowSource, window: int | None, normalize: bool) -> RowSource:

@@ -12,8 +12,8 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.kernels.measures import Measure
 from salsa_dr.solvers.answers import Ask, Pairs, joined
 from salsa_dr.solvers.shards import Shard
+from salsa_dr.solvers.windows import Windows
 from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, stack
-from salsa_dr.storage.windows import Windows
 
 _SHARD_BYTES, _READ_BYTES, _WINDOW_VALUES = 64 << 20, 4 << 20, 1 << 17
 _BAND = 2048  # queries in one task of a scan, at most

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LEAF_POINTS = 128
+LEAF_POINTS = 256
 _FAN_OUT = 16
 
 

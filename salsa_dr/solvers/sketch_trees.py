@@ -18,6 +18,7 @@ from salsa_dr.storage.values import storable
 
 STRUCTURES = (*GROUPINGS, "vptree")
 _EUCLIDEAN = Measure("euclidean")
+_PATIENCE, _SHARE = 32, 256  # near rows are sought among so many each, and 1 in so many of all
 _ROOM = 1 << 18  # candidates that are gathered before they are handed on
 
 
@@ -84,12 +85,13 @@ class BoxTree:
         return cls(table, *sides, np.concatenate(links[::-1]), int(firsts[-2]), order)  # type: ignore[call-arg, arg-type]
 
     def search(self, queries: np.ndarray, limits: np.ndarray, count: int, most: int) -> Candidates:
-        """Find the rows whose sketches are within the `limits`, or the `count` nearest."""
+        """Find the rows whose sketches are within the `limits`, or `count` near ones."""
         found, sizes = np.empty(most + _ROOM, np.int64), np.empty(len(queries), np.int64)
         squares = (np.minimum(limits, 1e19) ** 2 + 1e-36).astype(np.float32)
         tree = *map(frozen, (self.table, self.low, self.high, self.links)), self.n_inner
+        patience = _PATIENCE * count + len(self.order) // _SHARE
         done, seen = boxes.search(
-            *tree, _widened(queries, LANES), squares, count, most, found, sizes
+            *tree, _widened(queries, LANES), squares, count, patience, most, found, sizes
         )
         sizes = sizes[:done]
         return Candidates(self.order[found[: sizes[sizes > 0].sum()]], sizes, seen)

@@ -3,20 +3,20 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from salsa_dr.kernels.segments import standardise
+from salsa_dr.kernels.tiles import frozen
 from salsa_dr.storage.rows import Block, RowSource, to_dense
 
 
 def standardised(block: Block) -> np.ndarray:
     """Return each row with a mean of 0 and a variance of 1. A constant row becomes zeros."""
-    rows = np.array(to_dense(block), np.float64, order="C")
-    rows -= rows[:, :1].copy()
-    rows -= rows.mean(axis=1, keepdims=True)
-    spreads = np.sqrt(np.square(rows).mean(axis=1, keepdims=True))
-    return np.divide(rows, spreads, out=rows, where=spreads > 0)
+    rows = np.ascontiguousarray(to_dense(block), np.float64)
+    starts = np.arange(len(rows)) * rows.shape[1]
+    return np.asarray(standardise(frozen(rows.ravel()), starts, rows.shape[1]))
 
 
 class Windows(RowSource):
-    """The windows of the rows of `series`, one row after another. Only reading copies them."""
+    """The windows of the float64 rows of `series`, in order. Only reading copies them."""
 
     form, in_memory = "dense", True
 
@@ -32,9 +32,10 @@ class Windows(RowSource):
         return np.asarray(rows + rows // self._each * (self.shape[1] - 1))
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        every = sliding_window_view(self.values, self.shape[1])
-        taken = every[self.starts(rows) - self._first_value]
-        return standardised(taken) if self.normalize else taken
+        starts = self.starts(rows) - self._first_value
+        if self.normalize:
+            return np.asarray(standardise(frozen(self.values), starts, self.shape[1]))
+        return np.asarray(sliding_window_view(self.values, self.shape[1])[starts])
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self.take(np.arange(start, stop))

@@ -113,15 +113,9 @@ class Centres:
     def visit(self, block: Block, first_row: int) -> Iterator["Visit"]:
         """Yield each tile of new rows with its best centres. Rows that have none are refused."""
         for rows, tile, products in self.products(self.frame.tiles(block, self.count)):
-            best, top = self.best(products)
             squares = tile.squared_norms(self.frame)
-            if not (usable := (squares < -LOWEST) & (np.abs(top) < -LOWEST / 4)).all():
-                require_finite(block, first_row)
-                raise InputError(
-                    f"Row {first_row + rows.start + usable.argmin():,} (counting from 0) is too "
-                    "far from the map to be placed. Check that it is in the training rows' units."
-                )
-            yield Visit(tile, products, best, top, squares)
+            require_placed(squares, block, first_row, rows.start)
+            yield Visit(tile, products, *self.best(products), squares)
 
     def place(
         self,
@@ -152,6 +146,16 @@ class Visit(NamedTuple):
     @property
     def costs(self) -> Array:
         return np.maximum(self.squares - 2 * self.top, 0)
+
+
+def require_placed(squares: Array, block: Block, first_row: int, start: int) -> None:
+    """Refuse rows, from a block's row `start` on, whose squared norms are beyond float32."""
+    if not (usable := squares < -LOWEST).all():
+        require_finite(block, first_row)
+        raise InputError(
+            f"Row {first_row + start + usable.argmin():,} (counting from 0) is too far from the "
+            "map to be placed. Check that it is in the training rows' units."
+        )
 
 
 def hard_sums(centres: Centres, tiles: Tiles) -> Sums:

@@ -54,6 +54,8 @@ def computed_kind(
 def describe_kind(kind: Kind) -> str:
     """Say in a few words what the features are."""
     width = kind["n_features"]
+    if kind["kind"] == "tokens":
+        return f"vectors for a vocabulary of {width:,} tokens"
     if kind["kind"] == "numbers":
         names = f" ({some_of(kind['columns'])})" if kind["columns"] else ""
         return f"{width:,} numeric columns{names}"

@@ -7,7 +7,8 @@ import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.kernels import products
-from salsa_dr.kernels.tiles import Frame, empty_table, frozen, realigned, zero_table
+from salsa_dr.kernels.compiling import kernel
+from salsa_dr.kernels.tiles import Frame, as_floats, empty_table, frozen, realigned, zero_table
 from salsa_dr.storage.rows import Bits, Block
 from salsa_dr.storage.values import storable
 
@@ -57,7 +58,6 @@ def require_finite(block: Block, first_row: int | np.ndarray) -> None:
 
 
 def block_moments(block: Block, first_row: int) -> Moments:
-    require_finite(block, first_row)
     count, n_features = block.shape
     if isinstance(block, Bits):
         histogram = np.zeros((block.packed.shape[1], 256), np.int64)
@@ -67,15 +67,30 @@ def block_moments(block: Block, first_row: int) -> Moments:
         return Moments(count, mean, count * mean * (1 - mean))
     if isinstance(block, np.ndarray):
         # Measured from the first row, a constant column has a scatter of exactly zero.
-        rows = np.subtract(block, block[0], dtype=np.float64, order="C")
-        rows -= (offset := rows.mean(axis=0))
-        return Moments(count, block[0] + offset, np.einsum("ij,ij->j", rows, rows))
+        sums, squares = np.zeros((2, n_features))
+        _add_powers(rows := as_floats(block), sums, squares)
+        if not (squares + np.abs(rows[0])).max() < LARGEST_VALUE:
+            require_finite(block, first_row)
+        offset = sums / count
+        return Moments(count, rows[0] + offset, np.maximum(squares - sums * offset, 0))
+    require_finite(block, first_row)
     entries: Any = block.astype(np.float64)
     entries.sum_duplicates()
     mean = np.bincount(entries.indices, entries.data, n_features) / count
     scatter = np.bincount(entries.indices, (entries.data - mean[entries.indices]) ** 2, n_features)
     zeros = count - np.bincount(entries.indices, minlength=n_features)
     return Moments(count, mean, scatter + zeros * mean**2)
+
+
+@kernel
+def _add_powers(rows: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
+    origin = rows[0]
+    for row in range(len(rows)):
+        values = rows[row]
+        for column in range(len(sums)):
+            gap = np.float64(values[column]) - np.float64(origin[column])
+            sums[column] += gap
+            squares[column] += gap * gap
 
 
 def scatter_product(

@@ -8,7 +8,7 @@ import numpy as np
 from salsa_dr.kernels import overlaps
 from salsa_dr.kernels.compiling import kernel
 from salsa_dr.kernels.moments import LARGEST_VALUE, require_finite
-from salsa_dr.kernels.tiles import Frame, frozen
+from salsa_dr.kernels.tiles import Frame, as_floats, frozen
 from salsa_dr.storage.rows import Bits, Block, to_dense
 from salsa_dr.storage.values import storable
 
@@ -108,8 +108,7 @@ def _of_numbers(block: Any, codes: np.ndarray, n_classes: int, dtype: Any) -> Sc
         halves = slice(n_rows // 2), slice(n_rows // 2, None)
         first, second = (_of_numbers(block[h], codes[h], n_classes, dtype) for h in halves)
         return first + second
-    kind = np.float32 if block.dtype == np.float32 else np.float64
-    rows = frozen(np.ascontiguousarray(to_dense(block), kind))
+    rows = as_floats(to_dense(block))
     counts, means = np.zeros(n_classes, np.int64), np.zeros((n_classes, width))
     _class_means(rows, codes, counts, means)
     step, matrix = max(1024, 4 * width), np.zeros((width, width))

@@ -139,9 +139,7 @@ class Frame:
             rows = slice(start, min(start + size, n_rows))
             part: Any = block[rows]
             if dense:
-                kind = np.float32 if part.dtype == np.float32 else np.float64
-                part = np.ascontiguousarray(part, kind)
-                products.centre(frozen(part), *map(frozen, (self.mean, self.scale)), room)
+                products.centre(as_floats(part), *map(frozen, (self.mean, self.scale)), room)
                 yield rows, DenseTile(room[: len(part)])
             else:
                 part.sum_duplicates()
@@ -162,6 +160,12 @@ class Frame:
             done = products.list_set_bits(part, flip, starts, indices)
             yield slice(start, start + done), SparseTile(starts[: done + 1], indices, None)
             start += done
+
+
+def as_floats(rows: np.ndarray) -> np.ndarray:
+    """Return dense rows in one of the two types that kernels are compiled for."""
+    kind = np.float32 if rows.dtype == np.float32 else np.float64
+    return frozen(np.ascontiguousarray(rows, kind))
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

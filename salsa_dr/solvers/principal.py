@@ -9,9 +9,10 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
+from salsa_dr.kernels.covariance import scatter_times
 from salsa_dr.kernels.moments import Moments
 from salsa_dr.kernels.scatter import BitCounts, Scatter, as_scatter, block_sums
-from salsa_dr.kernels.tiles import Frame
+from salsa_dr.kernels.tiles import Frame, as_table
 from salsa_dr.solvers.eigen import top_eigenpairs
 from salsa_dr.solvers.table import Table, frame_for, measure
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -93,8 +94,10 @@ def signed(axes: np.ndarray) -> np.ndarray:
 
 def leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a symmetric matrix's `count` algebraically largest eigenvalues, and their vectors."""
-    if len(matrix) > max(400, 30 * count):
-        return top_eigenpairs(partial(np.matmul, matrix), len(matrix), count, _TOLERANCE)
+    if len(matrix) > max(150, 30 * count):
+        return top_eigenpairs(
+            partial(np.matmul, matrix), len(matrix), count, _TOLERANCE, width=_block(count)
+        )
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count].copy(), signed(vectors[:, ::-1][:, :count])
 
@@ -149,13 +152,28 @@ def principal_components(
         if by_rows:
             return _of_few_rows(source.read_all(), moments, scale, count)
         table = Table(executor, rows, Frame(own.mean, scale, source.form, np.float64), own)
-        product = partial(table.covariance_times, table.frame)
+        product = partial(_covariance_times, table)
         if earlier is not None:
             product = partial(_pooled, product, earlier, own, scale)
         with progress.task("Principal axes", unit="passes") as task:
             times = remembered(product, checkpoint if width <= 1 << 16 else None, task)
-            values, axes = top_eigenpairs(times, width, count, _TOLERANCE)
+            values, axes = top_eigenpairs(times, width, count, _TOLERANCE, width=_block(count))
     return Principal(moments, scale, np.maximum(values, 0), axes)
+
+
+def _block(count: int) -> int:
+    """Return the vectors in a product. They fill an odd number of cache lines, as tables do."""
+    return 8 * (-(-2 * count // 8) | 1)
+
+
+def _covariance_times(table: Table, vectors: np.ndarray) -> np.ndarray:
+    frame, count = table.frame, vectors.shape[1]
+    if frame.form == "bits":
+        return table.covariance_times(frame, vectors)
+    scaled = as_table(vectors * frame.scale[:, None], np.float64)
+    sums = table.sum(partial(scatter_times, frame.mean, scaled))[:, :count]
+    product = sums[:-1] - np.outer(frame.mean, sums[-1])
+    return np.asarray(product * (frame.scale[:, None] / table.n_rows))
 
 
 def remembered(

@@ -1,0 +1,119 @@
+"""SOM against MiniSom and somoclu, DAClustering against k-means++, and PrincipalCurve's growth.
+
+    python benchmarks/prototypes.py [PART...] [--only=oil|usps|pubchem] [--data=DATASET.zarr]
+
+The parts are minisom, somoclu, clustering, curve and large (which needs --data). One formula here
+scores every tool's centres. Peers get the form of input that suits them best. Our times include
+placing the rows, and are the best of three.
+"""
+
+import numpy as np
+from common import DATA, best_of, maccs, timed, usps
+from jobs import main, option
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+from sklearn.metrics import pairwise_distances_argmin_min
+
+import salsa_dr as sd
+
+
+def datasets():
+    """Yield each data set's name and rows, and the side of its map."""
+    oil = np.loadtxt(DATA / "oilflow/DataTrn.txt")
+    for one in (("oil flow", oil, 12), ("USPS", usps()[0], 20), ("PubChem keys", maccs(), 20)):
+        if one[0].lower().startswith(option("only") or ""):
+            yield one
+
+
+def errors(X, centres, side):
+    """Return the quantisation and topographic errors of a square map."""
+    distances = cdist(X, centres.reshape(side**2, -1))
+    first, second = (np.divmod(nodes, side) for nodes in np.argsort(distances, axis=1)[:, :2].T)
+    torn = np.abs(np.subtract(first, second)).max(axis=0) > 1
+    return distances.min(axis=1).mean(), torn.mean()
+
+
+def beside(report, name, X, side, seconds, centres, at_least, **options):
+    """Time our map, and hold it to a peer's time and to both of its errors."""
+    som = sd.SOM(grid_size=side, **options)
+    ours = best_of(3, som.fit, X)
+    report.figure(name, seconds / ours, at_least=at_least, note=f"{ours:.3g} s, {seconds:.3g} s")
+    found = errors(X, som.node_centers_, side), errors(X, centres, side)
+    for error, mine, theirs in zip(("quantisation", "topographic"), *found, strict=True):
+        report.figure(f"  {error} error", mine, "", at_most=round(theirs, 4))
+
+
+def minisom(report):
+    """Ten epochs from PCA. MiniSom's neighbourhood ends at a third of its `sigma`."""
+    from minisom import MiniSom
+
+    for name, X, side in datasets():
+        for sigma, options in [(1, {})] + [(3, {"sigma": 1})] * (name != "PubChem keys"):
+            peer, rows = MiniSom(side, side, X.shape[1], sigma, random_seed=0), X.astype(float)
+            peer.pca_weights_init(rows)
+            seconds, _ = timed(peer.train, rows, 10 * len(X), random_order=True)
+            title = f"SOM, {name}, over MiniSom with sigma {sigma}"
+            beside(report, title, X, side, seconds, peer.get_weights(), 20, **options)
+
+
+def somoclu(report):
+    """Its ten epochs from PCA. Its neighbourhood ends at a standard deviation of 0.5."""
+    try:
+        from somoclu import Somoclu, somoclu_wrap  # noqa: F401
+    except ImportError:
+        print("somoclu is not installed with its compiled core: skipped.")
+        return
+    for name, X, side in datasets():
+        peer = Somoclu(side, side, initialization="pca")
+        seconds, _ = timed(peer.train, X.astype(np.float32))
+        beside(report, f"SOM, {name}, over somoclu", X, side, seconds, peer.codebook, 2, sigma=0.5)
+
+
+def distortion(X, centres):
+    return np.square(pairwise_distances_argmin_min(X.astype(float), centres.astype(float))[1]).sum()
+
+
+def clustering(report):
+    for name, X, _ in datasets():
+        rows, repeats = X.astype(np.float32), 7 if len(X) < 5000 else 1
+        for count in (3, 10, 20, 50):
+            ours, peer = sd.DAClustering(count), KMeans(count, n_init=10, random_state=0)
+            mine, theirs = best_of(max(3, repeats), ours.fit, X), best_of(repeats, peer.fit, rows)
+            title = f"DAClustering, {name}, {count} clusters, over 10 runs"
+            report.figure(title, theirs / mine, at_least=1, note=f"{mine:.3g} s, {theirs:.3g} s")
+            ratio = distortion(X, ours.cluster_centers_) / distortion(X, peer.cluster_centers_)
+            report.figure(
+                "  distortion above their best", round(100 * ratio - 100, 3), "%", at_most=0.2
+            )
+
+
+def curve(report):
+    rng, last = np.random.default_rng(0), None
+    for n_rows in (10**4, 10**5, 10**6, 10**7):
+        angles = rng.uniform(0, 4 * np.pi, n_rows)
+        X = np.column_stack([np.cos(angles), np.sin(angles), 0.15 * angles])
+        X += 0.1 * rng.normal(size=X.shape)
+        fitted = sd.PrincipalCurve()
+        seconds = best_of(3 if n_rows < 10**7 else 1, fitted.fit, X)
+        agreement = abs(np.corrcoef(angles, np.asarray(fitted.embedding_)[:, 0])[0, 1])
+        note = f"{seconds:.3g} s"
+        report.figure(f"Helix of {n_rows:,} rows: correlation", agreement, "", 0.999, note=note)
+        if last:  # linear would be 10
+            report.figure("  time over that of a tenth of the rows", seconds / last, at_most=12)
+        last = seconds
+
+
+def large(report):
+    if not (path := option("data")):
+        print("No --data: large is skipped.")
+        return
+    data = sd.open_dataset(path)
+    for estimator in (sd.SOM(), sd.DAClustering(100), sd.PrincipalCurve()):
+        estimator.fit(data.sample(500))
+        seconds, fitted = timed(estimator.fit, data)
+        title = f"{estimator}, {len(data):,} x {data.shape[1]:,}"
+        report.figure(title, seconds, "s", note=f"{fitted.n_iter_} passes")
+
+
+if __name__ == "__main__":
+    main([minisom, somoclu, clustering, curve, large])

@@ -147,8 +147,8 @@ def engine_job(engine, workers):
         stored = {"metric": "precomputed", "out": f"{folder}/matrix.zarr", "overwrite": True}
         runs = {
             "neighbours of 60,000 x 64": lambda n: sd.nearest_neighbors(normal[: 60_000 // n])[1],
-            "geodesics of 20,000 to Zarr": lambda n: sd.geodesic_distances(
-                graph, sources=slice(NODES // n), **stored
+            "10,240 sources to Zarr": lambda n: sd.geodesic_distances(
+                graph, sources=slice(10_240 // n), **stored
             )[:1],
             "exact Isomap of 20,000": lambda n: sd.Isomap(metric="tanimoto").fit_transform(
                 keys[: NODES // n]

@@ -1,7 +1,6 @@
 """Geodesic distances: the lengths of shortest paths in a neighbour graph."""
 
 import hashlib
-import json
 import logging
 from typing import Any
 
@@ -109,10 +108,7 @@ def write_geodesics(
     ids = getattr(source, "ids", None)
     named = ids is not None and ids.type == "text"
     about = {"ids": np.asarray(ids)[rows].tolist() if named else None}
-    metadata = stores.read_metadata(path)
     stores.mark_complete(path, MATRIX, about)
-    metadata["attributes"] = stores.read_attributes(path)
-    paths.write_bytes(f"{path}/zarr.json", json.dumps(metadata).encode())
     return geodesics.shape
 
 

@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion.ingest import input_identity
-from salsa_dr.methods.files import Reading
-from salsa_dr.methods.files import write_rejections
+from salsa_dr.methods.files import Reading, write_rejections
 from salsa_dr.methods.geodesics import write_geodesics
 from salsa_dr.methods.neighbors import Neighborhood
 from salsa_dr.solvers.geodesics import bundles

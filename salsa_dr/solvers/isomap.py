@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,9 @@ def unfold(
     # A strip's share of the half matrix grows with its number, so long and short ones alternate.
     strips = list(bundles(size, network.bundle))
     strips = [strips[-1 - n // 2 if n % 2 else n // 2] for n in range(len(strips))]
-    groups = [strips[some] for some in bundles(len(strips), 2 if len(strips) > 64 else 1)]
+    n_groups = min(len(strips), max(64, 1 << (len(strips) // 4).bit_length()))
+    edges = np.arange(n_groups + 1) * len(strips) // n_groups
+    groups = [strips[start:stop] for start, stop in pairwise(edges)]
     cell = network.lengths.itemsize * network.bundle
     sizes = [sum(cell * strip.stop for strip in group) for group in groups]
     pieces = Pieces(partial(_tiles, network, scaled, groups), sizes, True)

@@ -1,30 +1,37 @@
 """Kills, signals, full disks, damage and rivals, with real processes."""
 
-import os
-import random
 import shutil
 import signal
 import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
 
+import click
 import pytest
+from click.testing import CliRunner
 from commands.launching import Job, salsa
 from support import COMMAND, command_line, made_up_smiles, run, store_bytes
 
 import salsa_dr as sd
+from salsa_dr.cli.running import computing
 from salsa_dr.storage.stores import store_kind
 
 FIT = ("--grid-size", 10, "--basis-size", 4, "--tol", 1e-4)
 ENDLESS = ("--tol", 0, "--max-iter", 10**6)
 
 
-def wait_for(path, alive=lambda: True):
+def wait_for(path, alive):
     deadline = time.monotonic() + 120
     while not Path(path).exists() and alive():
         assert time.monotonic() < deadline
         time.sleep(0.002)
+
+
+@pytest.fixture(scope="module")
+def fitted(numbers, tmp_path_factory):
+    """The bytes of an unbroken fit."""
+    salsa("fit", "gtm", numbers, *FIT, "-o", path := tmp_path_factory.mktemp("fitted") / "map.zarr")
+    return store_bytes(path)
 
 
 @pytest.fixture(params=["ingest", "fit", "transform"])
@@ -48,62 +55,77 @@ def old_and_new(request, numbers):
 
 def test_twenty_kills_damage_nothing_and_the_rerun_gives_the_same_bits(old_and_new):
     old, new, output = old_and_new
-    salsa(*old, "-o", f"old-{output}")
-    job = Job(*new, "-o", output)
-    wait_for(f"{output}.partial/identity", job.process.is_alive)
-    began = time.monotonic()
-    job.finish()
-    duration, whole, older = (
-        time.monotonic() - began,
-        store_bytes(output),
-        store_bytes(f"old-{output}"),
-    )
+    partial, new = f"{output}.partial", [*new, "-o", output]
+    salsa(*new)
+    whole = store_bytes(output)
+    salsa(*old, "-o", output, "--overwrite")
+    older = store_bytes(output)
 
-    rng, kills, resumed, finished = random.Random(0), 0, False, True
-    while kills < 20:
-        if finished:
-            subprocess.run(["rm", "-rf", output, f"{output}.partial"], check=True)
-            subprocess.run(["cp", "-r", f"old-{output}", output], check=True)
-        job = Job(*new, "-o", output, "--overwrite", "--workers", 1 + kills % 3, save_seconds=0.02)
-        wait_for(f"{output}.partial/identity", job.process.is_alive)
-        job.process.join(rng.uniform(0.02, 0.8) * duration)
-        with suppress(ProcessLookupError):
-            os.killpg(job.process.pid, signal.SIGKILL)
-        finished = job.finish(None).process.exitcode != -signal.SIGKILL
-        assert job.process.exitcode in (0, -signal.SIGKILL), job.stderr
-        kills += not finished
-        resumed |= any(Path(f"{output}.partial/scratch").glob("*.npz"))
-        swapping = not Path(output).exists()  # killed between the two renames
-        found = store_bytes(f"{output}.partial/old" if swapping else output)
-        assert found == whole if finished else found in (older, whole)
-        if output.endswith("zarr") and store_kind(f"{output}.partial/output"):
-            assert store_bytes(f"{output}.partial/output") == whole
+    def shell(line):
+        subprocess.run(line, shell=True, check=True)
 
-    salsa(*new, "-o", output, "--overwrite")
-    assert resumed
+    def kill(change, swapping=False):
+        options = "--overwrite", "--workers", 1 + change % 3
+        Job(*new, *options, save_seconds=0, kill=(change, swapping)).finish(-signal.SIGKILL)
+        if output.endswith("zarr") and store_kind(f"{partial}/output"):
+            assert store_bytes(f"{partial}/output") == whole
+        return store_bytes(output if Path(output).exists() else f"{partial}/old")
+
+    for change in (1, 2, 3, 4, 5, 6, 3, 4, 5, 2, 4, 5):  # each run goes on from the one before
+        assert kill(change) == older
+    assert any(Path(f"{partial}/scratch").glob("*.npz"))
+
+    assert kill(1, swapping=True) == older
+    shell(f"mkdir before && cp -r {output} {partial} before")
+    outcomes = []
+    for change in range(2, 9):
+        assert kill(change, swapping=True) in (older, whole)
+        assert "exists" in salsa(*new, status=2).stderr  # but first it finishes a swap
+        outcomes.append([older, whole].index(store_bytes(output)))
+        shell(f"rm -rf {output} {partial} && cp -r before/* .")
+    assert outcomes == [0, 0, 1, 1, 1, 1, 1]
+
+    salsa(*new, "--overwrite")
     assert store_bytes(output) == whole
-    assert not Path(f"{output}.partial").exists()
+    assert not Path(partial).exists()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
-def test_a_signal_saves_and_the_same_command_resumes(numbers, number):
-    slow = ("fit", "gtm", numbers, *FIT, "--cooling", "exponential", "--cooling-rate", 0.98)
-    job = Job(*slow, "-o", "map.zarr", save_seconds=1e9)
-    wait_for(saved := Path("map.zarr.partial/scratch/checkpoint.npz"))
-    empty = saved.stat().st_size
-    job.wait_for_passes()
-    os.kill(job.process.pid, number)
+def test_a_signal_saves_and_the_same_command_resumes(numbers, fitted, number):
+    fit = "fit", "gtm", numbers, *FIT, "-o", "map.zarr"
+    job = Job(*fit, save_seconds=1e9, stop=(3, number))
     assert f"Stopped by {number.name}" in job.finish(128 + number).stderr
-    assert saved.stat().st_size > empty + 2000
+    assert Path("map.zarr.partial/scratch/checkpoint.npz").stat().st_size > 4000
     assert "unfinished" in salsa("info", "map.zarr", status=2).stderr
-    assert "Resuming" in salsa(*slow, "-o", "map.zarr").stderr
-    salsa(*slow, "-o", "unbroken.zarr")
-    assert store_bytes("map.zarr") == store_bytes("unbroken.zarr")
+    assert "Resuming" in salsa(*fit).stderr
+    assert store_bytes("map.zarr") == fitted
 
 
-def test_a_checkpoint_of_other_parameters_is_not_mixed_in(numbers):
+def test_a_signal_that_comes_during_a_finaliser_is_not_lost():
+    class Unlucky:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    @click.command()
+    @computing
+    def command():
+        Unlucky()
+        time.sleep(60)
+
+    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)}
+    try:
+        assert CliRunner().invoke(click.command()(computing(lambda: None))).exit_code == 0
+        assert {number: signal.getsignal(number) for number in handlers} == handlers
+        assert CliRunner().invoke(command).exit_code == 143
+    finally:
+        for pair in handlers.items():
+            signal.signal(*pair)
+
+
+def test_a_checkpoint_of_other_parameters_is_not_mixed_in(numbers, fitted, request):
     job = Job("fit", "gtm", numbers, "--grid-size", 9, *ENDLESS, "-o", "map.zarr")
-    wait_for("map.zarr.partial/scratch/checkpoint.npz")
+    request.addfinalizer(job.kill)
+    wait_for("map.zarr.partial/scratch/checkpoint.npz", job.process.is_alive)
     assert (
         "Another job is writing" in salsa("fit", "gtm", numbers, "-o", "map.zarr", status=2).stderr
     )
@@ -111,15 +133,16 @@ def test_a_checkpoint_of_other_parameters_is_not_mixed_in(numbers):
     job.process.terminate()
     job.finish(143)
     assert "other data or parameters" in salsa("fit", "gtm", numbers, *FIT, "-o", "map.zarr").stderr
-    salsa("fit", "gtm", numbers, *FIT, "-o", "fresh.zarr")
-    assert store_bytes("map.zarr") == store_bytes("fresh.zarr")
+    assert store_bytes("map.zarr") == fitted
 
 
 def test_sigterm_ends_every_mpi_rank_after_saving(numbers):
     line = command_line("fit", "gtm", numbers, *ENDLESS, "-o", "map.zarr", ranks=3)
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as job:
-        next(line for line in job.stderr if line.startswith("Annealing"))
-        job.terminate()
+        try:
+            next(line for line in job.stderr if " passes" in line)
+        finally:
+            job.terminate()
         assert job.communicate(timeout=60)[1].count("Stopped by SIGTERM") == 1
     assert job.returncode == 143
     assert Path("map.zarr.partial/scratch/checkpoint.npz").stat().st_size > 10_000

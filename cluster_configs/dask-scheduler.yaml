@@ -3,7 +3,7 @@
 #
 #   salsa-dr submit cluster_configs/dask-scheduler.yaml -- fit gtm data.zarr -o map.zarr
 #
-# The workers need the same version of salsa-dr, and must see the same files. A few worker
+# Scheduler and workers need the same version of salsa-dr, and must see the same files. A few worker
 # processes with many threads each work best. docs/clusters.md lists every key.
 
 system: local          # or slurm or pbs, to run the command itself as a batch job

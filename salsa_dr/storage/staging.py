@@ -47,7 +47,8 @@ def staged(
     stage = Stage(f"{home}/output", f"{home}/scratch")
     label = json.dumps([FORMAT_VERSION, kind, identity], sort_keys=True).encode()
     began, resumed, keep = time.monotonic(), False, True
-    if not _names_in(home) & {"lock", "identity", "ready"} and paths.list_files(home):
+    foreign = paths.exists(home) and not _names_in(home) & {"lock", "identity", "ready"}
+    if foreign and paths.list_files(home):
         raise StoreError(f"The folder {home} is in the way. Move it, or choose another output.")
     try:
         with exclusive(f"{home}/lock", str(path)):

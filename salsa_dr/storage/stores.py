@@ -18,6 +18,7 @@ from salsa_dr.storage import paths
 from salsa_dr.storage.paths import PathLike
 
 FORMAT_VERSION = 1
+_GROUP = {"zarr_format": 3, "node_type": "group"}
 _WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
 
 
@@ -74,7 +75,11 @@ def write_array(path: PathLike, values: np.ndarray) -> None:
 
 def write_group(path: PathLike, attributes: dict[str, Any] | None = None) -> None:
     """Make a Zarr group at `path`, or replace its attributes. Its members are kept."""
-    metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
+    _write_node(path, _GROUP, attributes or {})
+
+
+def _write_node(path: PathLike, node: dict[str, Any], attributes: dict[str, Any]) -> None:
+    metadata = node | {"attributes": attributes}
     paths.write_bytes(f"{path}/zarr.json", json.dumps(metadata, indent=1).encode())
 
 
@@ -99,9 +104,12 @@ def find_metadata(path: PathLike) -> dict[str, Any]:
 
 
 def mark_complete(path: PathLike, kind: str, description: dict[str, Any]) -> None:
-    """Write a store's root, as its last file. `open_store` gives `description` back."""
+    """Write a store's root, as its last file. `open_store` gives `description` back.
+
+    The root is a group, unless an array is there.
+    """
     header = {"kind": kind, "format_version": FORMAT_VERSION, "written_by": __version__}
-    write_group(path, {"salsa_dr": header | description})
+    _write_node(path, find_metadata(path) or _GROUP, {"salsa_dr": header | description})
 
 
 def store_kind(path: PathLike) -> str | None:

@@ -135,6 +135,7 @@ def test_arguments_reach_the_job_as_text(configure, program, folder, system):
         ({"directives": ["--output=x"]}, [], INGEST, "key 'logs'"),
         ({"directives": ["qos=long"]}, [], INGEST, "starting with '-'"),
         ({"system": "pbs", "directives": ["-l select=2"]}, [], INGEST, "keys 'nodes'"),
+        ({"system": "pbs", "directives": ["-lplace=free,walltime=9"]}, [], INGEST, "key 'time'"),
         ({"logs": "a\\b"}, [], INGEST, "cannot write logs"),
         ({"logs": "few.smi/logs"}, [], INGEST, "Cannot write logs"),
         ({}, [], INGEST, "sbatch is not on the PATH"),

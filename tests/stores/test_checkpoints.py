@@ -1,6 +1,7 @@
 """A fit stopped after any pass resumes from there, to the same bits."""
 
 import logging
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from support import clusters
 
 import salsa_dr as sd
 from salsa_dr import progress
+from salsa_dr.errors import SalsaError
+from salsa_dr.storage import checkpoints
 
 X = clusters(45_000, 5)[0]
 SMALL = {"grid_size": 6, "basis_size": 3, "tol": 1e-4}
@@ -60,3 +63,36 @@ def test_a_checkpoint_of_anything_else_is_not_used(tmp_path, change, caplog):
     assert "starting anew" in caplog.text
     assert passes == needed
     np.testing.assert_array_equal(gtm.node_centers_, fresh.node_centers_)
+
+
+def test_the_slower_a_save_the_longer_until_the_next(tmp_path, monkeypatch):
+    clock, saves, save = SimpleNamespace(now=0.0), [], np.savez
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def slow_save(*arguments):
+        saves.append(clock.now)
+        clock.now += 3
+        save(*arguments)
+
+    monkeypatch.setattr(np, "savez", slow_save)
+    with checkpoints.checkpointing(tmp_path, dict) as checkpoint:
+        for second in range(100):
+            clock.now += 1
+            checkpoint.note("second", second)
+    assert saves == [2, 65]
+
+
+@pytest.mark.parametrize("error", [SalsaError, ConnectionError])
+def test_work_is_saved_when_workers_or_storage_are_lost_under_any_name(tmp_path, error):
+    names = ("index", "file")  # that NumPy's archive might take for its own
+
+    def work():
+        with checkpoints.checkpointing(tmp_path, dict) as checkpoint:
+            for name in names:
+                checkpoint.note(name, np.arange(len(name)))
+            raise error
+
+    with pytest.raises(error):
+        work()
+    with checkpoints.checkpointing(tmp_path, dict) as checkpoint:
+        assert [len(checkpoint.recall(name, ())) for name in names] == [5, 4]

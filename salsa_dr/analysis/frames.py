@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
-from salsa_dr.analysis.placed import Placed, open_placed
+from salsa_dr.analysis.placed import ArrayColumn, Placed, open_placed
 from salsa_dr.analysis.subjects import coordinates_of, driving, features_of, has_features
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.maps import PIECE_ROWS
 from salsa_dr.storage.readers.names import SOURCE_ROW
-from salsa_dr.storage.records import Column, by_chunk
+from salsa_dr.storage.records import Column, HeldColumn, by_chunk
 from salsa_dr.storage.rows import Block, RowSource, to_dense
 from salsa_dr.storage.subsets import subset
 
@@ -85,7 +85,7 @@ class Selection:
         names = [prefix + name if name in placed.axes else name for name in own]
         others = {name: one for name, one in placed.columns.items() if name not in columns}
         for name in set(self.values) & set(others):  # the user's own column keeps its name
-            if name in getattr(placed.model, "details", ()) and not hasattr(others[name], "text"):
+            if isinstance(others[name], ArrayColumn):
                 del others[name]
             else:
                 names[own.index(name)] = f"map_{name}"
@@ -99,9 +99,11 @@ class Selection:
         def numbers(span: slice) -> np.ndarray:
             return np.arange(span.start, span.stop) if self.rows is None else self.rows[span]
 
-        read = partial(_read, columns | others, coordinates_of(placed), features)
-        # Columns in memory would travel with each piece, so other machines are left out of this.
-        spread = executor.map if executor.engine == "threads" else map
+        read = partial(_read, columns | others, coordinates := coordinates_of(placed), features)
+        # What is in memory would travel with each piece, so it is not sent to other machines.
+        held = coordinates.in_memory or (features is not None and features.in_memory)
+        held |= any(isinstance(one, HeldColumn) for one in (columns | others).values())
+        spread = map if held and executor.engine != "threads" else executor.map
         with progress.task("Gathering the rows", len(self) - first) as task:
             for span, (cells, points, block) in zip(
                 spans, spread(read, map(numbers, spans)), strict=True

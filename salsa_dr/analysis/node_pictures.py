@@ -9,6 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from salsa_dr.analysis.colouring import OTHER, PALETTE
 from salsa_dr.analysis.compare import Comparison
@@ -40,6 +41,7 @@ class _Field:
     support: np.ndarray | None = None
     classes: tuple[str, ...] = ()
     unit: str = "node"
+    ticks: tuple[str, ...] = ()  # words for the ends and the middle of the scale
 
     def colours(self) -> np.ndarray:
         if self.scale is not None:
@@ -65,8 +67,8 @@ def plot_landscape(
     ----------
     subject : what `landscape` or `compare` returned; or a GTM, for its magnification
     of : optional
-        The class whose probability is shown. By default the rarer of two; of more, each node's
-        commonest class is shown.
+        The class whose probability is shown. By default the rarest; but of three or more, unless
+        one has 80% of the rows, each node's commonest class is shown.
     ax : Matplotlib axes, optional
         For a 3-D map, axes with ``projection="3d"``.
     show : {"mean", "std", "probability", "classes", "density", "magnification"}, optional
@@ -77,7 +79,7 @@ def plot_landscape(
     if ax is None:
         from matplotlib import pyplot
 
-        ax = _axes(pyplot.figure(figsize=(7, 6), layout="constrained"), field)
+        ax = _axes(pyplot.figure(figsize=(7, 6), layout="compressed"), field)
     if (len(field.shape) == 3) != (ax.name == "3d"):
         raise InputError("A 3-D map, and no other, needs axes made with projection='3d'.")
     return _draw(ax, field)
@@ -86,7 +88,7 @@ def plot_landscape(
 def save_landscape(subject: Any, path: str, size: Any, dpi: int, **look: Any) -> None:
     """Write what `plot_landscape` draws, in the format that `path` ends in."""
     require_drawable(size := size or (7, 6), dpi)
-    field, figure = _field(subject, **look), Figure(figsize=size, layout="constrained")
+    field, figure = _field(subject, **look), Figure(figsize=size, layout="compressed")
     _draw(_axes(figure, field), field)
     save_figure(figure, path, dpi)
 
@@ -128,11 +130,8 @@ def _span(values: np.ndarray) -> tuple[float, float]:
 def _of_landscape(found: Landscape, of: Any, show: str | None) -> _Field:
     views, grid, name = _VIEWS[found.kind], found.model._model.grid, str(found.name)
     if show is None:
-        show = (
-            "classes"
-            if found.kind == "class" and of is None and len(found.classes) > 2
-            else views[0]
-        )
+        mixed = found.kind == "class" and len(found.classes) > 2 and max(found.survey.overall) < 0.8
+        show = "classes" if mixed and of is None else views[0]
     declare.choice("", *views, "magnification").check(f"show, for a {found.kind} landscape,", show)
     if show == "density":
         scale = ScalarMappable(LogNorm(*_span(found.density.clip(0.5))), "YlGnBu")
@@ -169,14 +168,24 @@ def _of_landscape(found: Landscape, of: Any, show: str | None) -> _Field:
 
 
 def _difference(found: Comparison) -> _Field:
-    (p, q), (a, b) = found.shares, (name[:30] for name in found.names)
+    (p, q), (a, b) = found.shares, (name[:20] for name in found.names)
     values = np.divide(p - q, p + q, out=np.full_like(p, np.nan), where=p + q > 0)
     title = f"{a} against {b}: similarity {found.similarity:.2f}"
-    label = f"difference in share, over the sum: from only {b} (-1) to only {a} (+1)"
+    label, ticks = "difference in share, over the sum", (f"only\n{b}", "alike", f"only\n{a}")
     # Had the smaller library as large a share here, it would have so many rows to show.
     support = (p + q) * min(one.n_rows for one in found.tallies)
     scale = ScalarMappable(Normalize(-1, 1), colormaps["RdYlBu_r"])
-    return _Field(found.centres, found.shape, title, label, values, scale, support, unit=found.unit)
+    return _Field(
+        found.centres,
+        found.shape,
+        title,
+        label,
+        values,
+        scale,
+        support,
+        unit=found.unit,
+        ticks=ticks,
+    )
 
 
 def _draw(ax: Any, field: _Field) -> Any:
@@ -206,9 +215,16 @@ def _draw(ax: Any, field: _Field) -> Any:
         )
         extend = ("neither", "min", "max", "both")[beyond]
         pad = 0.12 if len(field.shape) == 3 else 0.03
-        ax.figure.colorbar(
+        bar = ax.figure.colorbar(
             field.scale, ax=ax, label=literal(field.label), shrink=0.75, extend=extend, pad=pad
         )
+        if field.ticks:
+            bar.set_ticks([-1, 0, 1], labels=[*map(literal, field.ticks)])
+        elif isinstance(field.scale.norm, LogNorm):
+            steps = (1, 2, 5) if most < 300 * least else (1,)
+            bar.locator = LogLocator(subs=steps if most > 5 * least else "all")
+            bar.formatter = StrMethodFormatter("{x:,g}")
+            bar.minorticks_off()
     else:
         names = (*field.classes[: len(PALETTE)], *("other",) * (len(field.classes) > len(PALETTE)))
         keys = [

@@ -67,8 +67,8 @@ def score(
         and Euclidean for numbers. Distances on a map are Euclidean.
     label : str or array-like, optional
         A column, or a value for each row, to predict from a row's neighbours that have one. Adds
-        "neighbor_accuracy" and, with neighbours in the data, "data_accuracy"; for measurements,
-        "neighbor_r2" and "data_r2".
+        "neighbor_accuracy", beside "data_accuracy" (with neighbours in the data) and
+        "majority_accuracy"; or for measurements, "neighbor_r2" and "data_r2".
     held_out : optional
         Rows that were not fitted. Adds each GTM's "held_out_log_likelihood".
     measures : str or list of str
@@ -168,7 +168,6 @@ def _geometry(
     near = neighbours(executor, data, searched, rows, k, seed) if searched else []
     questions = [
         judging.Question(
-            space,
             paired(executor, data, near[number]) if trusting else None,
             paired(executor, space, near[-1]) if continuing else None,
             moments,
@@ -179,7 +178,7 @@ def _geometry(
     n_rows, scores = len(lineup), []
     mean = partial(judging.estimate, n_rows=n_rows)
     for question, (in_data, in_map, sums) in zip(
-        questions, judging.answer(executor, data, questions), strict=True
+        questions, judging.answer(executor, [data, *drawn], questions), strict=True
     ):
         found: Estimates = {}
         if question.in_data is not None:
@@ -220,7 +219,11 @@ def _by_label(
             terms = np.column_stack([(theirs.mean(axis=1) - truth) ** 2, centred, centred**2])
             judged.append(judging.estimate(terms, n_rows, _explained))
     kind = "accuracy" if names is not None or codes else "r2"
-    return [{f"neighbor_{kind}": one, f"data_{kind}": judged[0]} for one in judged[1:]]
+    baselines = {f"data_{kind}": judged[0]}
+    if kind == "accuracy":
+        classes, counts = np.unique(truth, return_counts=True)
+        baselines["majority_accuracy"] = judging.estimate(truth == classes[counts.argmax()], n_rows)
+    return [{f"neighbor_{kind}": one, **baselines} for one in judged[1:]]
 
 
 def _votes(theirs: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from salsa_dr.analysis.compare import compare_placed, open_library
 from salsa_dr.analysis.conditions import Condition, Test
 from salsa_dr.analysis.frames import Selection
 from salsa_dr.analysis.nodes import checked_nodes
-from salsa_dr.analysis.placed import Placed, open_placed
+from salsa_dr.analysis.placed import ArrayColumn, Placed, open_placed
 from salsa_dr.analysis.regions import open_region
 from salsa_dr.analysis.selection_files import require_writable, write_selection
 from salsa_dr.analysis.subjects import (
@@ -196,11 +196,12 @@ class Criteria:
             source = features_of(placed, "Finding the worst rows")
             judge = partial(_output, placed.model._placer(source.form, ("log_likelihood",)))
             return _narrowed(executor, chosen, source, judge, "log_likelihood", count)
-        if "stress" in getattr(placed.model, "kept", ()) and "stress" in placed.columns:
+        if isinstance(placed.columns.get("stress"), ArrayColumn):  # the method's own
             values = np.asarray(placed.columns["stress"])[chosen.numbers]
             best = Picked(np.arange(len(values)), -values, count).trimmed()
             return chosen.taking(best.rows, "stress", -best.values)
-        features_of(placed, "Finding the worst rows")
+        if not (has_features(placed) or placed.lost):
+            raise InputError("Finding the worst rows needs their features. Give the data too.")
         source, metric, function = self._space(placed)
         best = most_stressed(
             executor, source, coordinates_of(placed), chosen.rows, metric, function, count

@@ -3,7 +3,7 @@
 import numpy as np
 
 from salsa_dr.kernels.compiling import kernel
-from salsa_dr.kernels.lanes import fma, full, item, load, total, width
+from salsa_dr.kernels.lanes import fma, full, item, load, total, transpose4, width
 
 Array = np.ndarray
 
@@ -36,3 +36,14 @@ def add_moments(first: Array, second: Array, sums: Array) -> None:
         sums[row, 2] += total(aa)
         sums[row, 3] += total(bb)
         sums[row, 4] += total(ab)
+
+
+@kernel
+def transpose(square: Array, out: Array) -> None:
+    """Transpose a square whose side is a multiple of 16, a cache line each way at a time."""
+    side = len(square)
+    for top in range(0, side, 16):
+        for left in range(0, side, 16):
+            for row in range(top, top + 16, 4):
+                for column in range(left, left + 16, 4):
+                    transpose4(square, row * side + column, side, out, column * side + row, side)

@@ -1,24 +1,29 @@
 """How well maps keep their data's ranks and distances, from one pass over tiles of pairs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
+from salsa_dr.kernels.distances import LANES, STRIP
 from salsa_dr.kernels.lanes import aligned
-from salsa_dr.kernels.metrics import padded
+from salsa_dr.kernels.metrics import Ruler
 from salsa_dr.kernels.moments import require_finite
-from salsa_dr.kernels.ranks import add_moments, count_nearer
-from salsa_dr.solvers.spaces import BAND, Space, plan
+from salsa_dr.kernels.ranks import add_moments, count_nearer, transpose
+from salsa_dr.solvers.spaces import Space, plan
 
-_COLUMNS = 512
+Answer: TypeAlias = list[np.ndarray]
+
+_SIDE = 2 * STRIP  # of a tile
+_MOST_SHARES = 20
 _GROUPS = 50  # of queries, for the jackknife
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(NamedTuple):
     """What to learn of one map for each query. Limits are distances, (n_queries, k), or None.
 
     Attributes
@@ -28,84 +33,95 @@ class Question:
     moments : whether to sum the two spaces' distances, their squares and their products
     """
 
-    space: Space
     in_data: np.ndarray | None
     in_map: np.ndarray | None
     moments: bool
 
-    def cut(self, piece: slice, band: slice) -> "Question":
-        limits = (None if one is None else one[band] for one in (self.in_data, self.in_map))
-        return Question(self.space.cut(piece, band), *limits, self.moments)  # type: ignore[call-arg, arg-type]
+    def of(self, band: slice) -> "Question":
+        in_data, in_map = (None if one is None else one[band] for one in self[:2])
+        return Question(in_data, in_map, self.moments)
 
-    def blank(self) -> list[np.ndarray]:
+    def blank(self, n_queries: int) -> Answer:
         """Return zeros for the counts in the data, those on the map, and the sums."""
-        n_queries, limits = self.space.queries.shape[0], (self.in_data, self.in_map)
-        counts = [
-            np.zeros((n_queries, 0 if one is None else one.shape[1], 2), np.int64) for one in limits
-        ]
-        return [*counts, np.zeros((n_queries, 5))]
+        widths = (0 if one is None else one.shape[1] for one in self[:2])
+        return [*(np.zeros((n_queries, k, 2), np.int64) for k in widths), np.zeros((n_queries, 5))]
 
 
-def answer(executor: Executor, data: Space, questions: list[Question]) -> list[list[np.ndarray]]:
-    """Measure every query against every row, and return what each question's `blank` stands for."""
-    tasks, totals = plan(executor, data), [question.blank() for question in questions]
-    items = (
-        (piece.start, data.cut(piece, band), [one.cut(piece, band) for one in questions])
-        for piece, band in tasks
-    )
-    with progress.task("Ranking", len(tasks), "pieces") as task:
-        for (_, band), parts in zip(tasks, executor.map(_answer, items), strict=True):
-            for total, part in zip(totals, parts, strict=True):
-                for so_far, more in zip(total, part, strict=True):
-                    so_far[band] += more
+def answer(executor: Executor, spaces: list[Space], questions: list[Question]) -> list[Answer]:
+    """Measure every query against every row, in the data's space and then in each map's."""
+    tasks, n_queries = plan(executor, spaces[0]), spaces[0].queries.shape[0]
+    if n_queries == len(spaces[0].source) == tasks[0][0].stop:  # a pair then serves both its rows
+        strips = range(0, n_queries, _SIDE)
+        shares = [strips[n::_MOST_SHARES] for n in range(min(len(strips), _MOST_SHARES))]
+        rulers = [one.ruler(one.queries) for one in spaces]
+        work = partial(_answer, [(one, one.rows) for one in rulers], questions, n_queries, None)
+        bands, found = [slice(None)] * len(shares), executor.map(work, shares)
+    else:
+        items = (
+            (piece.start, [one.cut(piece, band) for one in spaces], [q.of(band) for q in questions])
+            for piece, band in tasks
+        )
+        bands, found = [band for _, band in tasks], executor.map(_answer_piece, items)
+    totals = [question.blank(n_queries) for question in questions]
+    with progress.task("Ranking", len(bands), "pieces") as task:
+        for band, parts in zip(bands, found, strict=True):
+            for so_far, more in zip(chain(*totals), chain(*parts), strict=True):
+                so_far[band] += more
             task.advance()
     return totals
 
 
-class _Tiles:
-    """A space's distances, for one range of columns after another."""
-
-    def __init__(self, space: Space, first_row: int) -> None:
+def _answer_piece(item: tuple[int, list[Space], list[Question]]) -> list[Answer]:
+    first_row, spaces, questions = item
+    sides = []
+    for space in spaces:
         require_finite(block := space.source.read_all(), first_row)
-        self.ruler = space.ruler(block)
-        self.queries = self.ruler.prepare(space.queries)
-        self.room = aligned((BAND * _COLUMNS,), np.float32)
-
-    def lay_out(self, start: int, stop: int) -> None:
-        self.columns, self.count = self.ruler.columns(start, stop), stop - start
-
-    def __getitem__(self, band: slice) -> np.ndarray:
-        shape = band.stop - band.start, padded(self.count)
-        tile = self.room[: shape[0] * shape[1]].reshape(shape)
-        self.ruler.compare(self.queries[band], self.columns, tile)
-        tile[:, self.count :] = 0
-        return tile
+        sides.append((ruler := space.ruler(block), ruler.prepare(space.queries)))
+    n_rows, n_queries = len(spaces[0].source), spaces[0].queries.shape[0]
+    return _answer(sides, questions, n_queries, n_rows, range(0, n_rows, _SIDE))
 
 
-def _answer(item: tuple[int, Space, list[Question]]) -> list[list[np.ndarray]]:
-    first_row, data, questions = item
-    n_rows, n_queries = len(data.source), data.queries.shape[0]
-    truth, answers = _Tiles(data, first_row), [question.blank() for question in questions]
-    drawn = [
-        _Tiles(q.space, first_row) if q.moments or q.in_map is not None else None for q in questions
-    ]
-    for start in range(0, n_rows, _COLUMNS):
-        for tiles in filter(None, (truth, *drawn)):
-            tiles.lay_out(start, min(start + _COLUMNS, n_rows))
-        for band in (slice(n, min(n + BAND, n_queries)) for n in range(0, n_queries, BAND)):
-            true = truth[band]
-            for question, own, (in_data, in_map, sums) in zip(
-                questions, drawn, answers, strict=True
-            ):
-                if question.in_data is not None:
-                    count_nearer(true, truth.count, question.in_data[band], in_data[band])
-                if own is None:
-                    continue
-                mapped = own[band]
-                if question.in_map is not None:
-                    count_nearer(mapped, truth.count, question.in_map[band], in_map[band])
-                if question.moments:
-                    add_moments(true, mapped, sums[band])
+def _answer(
+    sides: list[tuple[Ruler, Any]],
+    questions: list[Question],
+    n_queries: int,
+    n_rows: int | None,
+    strips: range,
+) -> list[Answer]:
+    """Measure each space's queries against strips of its ruler's rows.
+
+    Without `n_rows` the queries are those rows, and only the tiles down to the diagonal are made.
+    """
+    answers = [question.blank(n_queries) for question in questions]
+    needed = [True, *(one.moments or one.in_map is not None for one in questions)]
+    side = _SIDE + LANES  # rows a power of two apart would collide in the cache
+    rooms = aligned((2, len(sides), side, side), np.float32)
+    rooms.fill(0)
+
+    def learn(tiles: np.ndarray, band: slice, count: int) -> None:
+        tiles[:, :, count:] = 0
+        for (in_data, in_map, moments), mapped, sums in zip(
+            questions, tiles[1:], answers, strict=True
+        ):
+            if in_data is not None:
+                count_nearer(tiles[0], count, in_data[band], sums[0][band])
+            if in_map is not None:
+                count_nearer(mapped, count, in_map[band], sums[1][band])
+            if moments:
+                add_moments(tiles[0], mapped, sums[2][band])
+
+    for start in strips:
+        strip = slice(start, min(start + _SIDE, n_rows or n_queries))
+        columns = {n: sides[n][0].columns(start, strip.stop) for n in np.flatnonzero(needed)}
+        for first in range(0, n_queries if n_rows else strip.stop, _SIDE):
+            band = slice(first, min(first + _SIDE, n_queries))
+            for n, laid_out in columns.items():
+                sides[n][0].compare(sides[n][1][band], laid_out, rooms[0, n, : band.stop - first])
+            learn(rooms[0], band, strip.stop - start)
+            if not n_rows and first < start:
+                for n in columns:
+                    transpose(rooms[0, n], rooms[1, n])
+                learn(rooms[1], strip, _SIDE)
     return answers
 
 

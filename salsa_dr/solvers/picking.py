@@ -36,9 +36,11 @@ class Picked:
         return Picked(rows, values, self.limit).trimmed()
 
     def trimmed(self) -> "Picked":
-        if self.limit is None:
+        if self.limit is None or not len(self.rows):
             return self
-        order = np.argsort(self.values, kind="stable")[: self.limit]
+        last = min(self.limit, len(self.values)) - 1
+        low = np.flatnonzero(self.values <= np.partition(self.values, last)[last])
+        order = low[np.argsort(self.values[low], kind="stable")[: self.limit]]
         return Picked(self.rows[order], self.values[order], self.limit)
 
 

@@ -87,6 +87,7 @@ def test_labels_are_predicted_from_the_nearest_rows_that_have_one():
             KNeighborsClassifier(5), rows[known], odd[known], cv=LeaveOneOut()
         )
         assert found[name].item() == pytest.approx(expected.mean())
+    assert found["majority_accuracy"].item() == np.bincount(odd[known]).max() / known.sum()
     errors = X[neighbours(Y, 10), 3].mean(axis=1) - X[:, 3]
     expected = 1 - np.mean(errors**2) / X[:, 3].var()
     assert sd.score(Y, X, label=X[:, 3])["neighbor_r2"].item() == pytest.approx(expected)

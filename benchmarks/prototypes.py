@@ -20,7 +20,7 @@ import salsa_dr as sd
 def datasets():
     """Yield each data set's name and rows, and the side of its map."""
     oil = np.loadtxt(DATA / "oilflow/DataTrn.txt")
-    for one in (("oil flow", oil, 12), ("USPS", usps()[0], 20), ("PubChem keys", maccs(), 20)):
+    for one in (("oil flow", oil, 12), ("USPS", usps()[0], 15), ("PubChem keys", maccs(), 15)):
         if one[0].lower().startswith(option("only") or ""):
             yield one
 
@@ -57,7 +57,7 @@ def minisom(report):
 
 
 def somoclu(report):
-    """Its ten epochs from PCA. Its neighbourhood ends at a standard deviation of 0.5."""
+    """Its ten epochs from PCA, against our smoothest map that has no more quantisation error."""
     try:
         from somoclu import Somoclu, somoclu_wrap  # noqa: F401
     except ImportError:
@@ -66,7 +66,12 @@ def somoclu(report):
     for name, X, side in datasets():
         peer = Somoclu(side, side, initialization="pca")
         seconds, _ = timed(peer.train, X.astype(np.float32))
-        beside(report, f"SOM, {name}, over somoclu", X, side, seconds, peer.codebook, 2, sigma=0.5)
+        theirs = errors(X, peer.codebook, side)[0]
+        for sigma in (0.7, 0.65, 0.6, 0.55, 0.5, 0.45, 0.4, 0.35):
+            if sd.SOM(grid_size=side, sigma=sigma).fit(X).quantization_error(X) <= theirs:
+                break
+        title = f"SOM with sigma {sigma}, {name}, over somoclu"
+        beside(report, title, X, side, seconds, peer.codebook, 2, sigma=sigma)
 
 
 def distortion(X, centres):

@@ -139,7 +139,7 @@ class SOM(Invertible, Incremental):
     details = ("node", "distance")
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The map's dimensions.", 1, 3),
-        "grid_size": declare.sizes("Nodes along each axis.  [default: by the rows]", 2, 10_000),
+        "grid_size": declare.sizes("Nodes along each axis.  [default: by the rows]", 2, 1000),
         "topology": declare.choice("The lattice.", "rectangular", "hexagonal"),
         "sigma": declare.number(
             "The neighbourhood's final width; wider is smoother.",

@@ -16,7 +16,7 @@ from salsa_dr.solvers.voronoi import Voronoi
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
-_SKELETONS = (12, 48)  # the clusters that each start but the straight one runs through
+_SKELETONS = (8, 2)  # segments to a cluster, in the starts that run through clusters
 _ROWS_PER_CLUSTER = 6
 _SEGMENTS_PER_DF = 3  # the fewest, if the degrees of freedom are chosen
 _BEYOND = 0.001  # of the rows lie past each end, so that a few far ones do not stretch the curve
@@ -106,7 +106,7 @@ class CurveFitter:
 
         line = table.mean + np.outer([-3, 3], math.sqrt(first) * axes[:, 0])
         best = self.checkpoint.remember("line", partial(search, line))
-        counts = {min(n, n_rows // _ROWS_PER_CLUSTER) for n in _SKELETONS}
+        counts = {min(-(-self.n_segments // n), n_rows // _ROWS_PER_CLUSTER) for n in _SKELETONS}
         for count in sorted(n for n in counts if n > 2 and self.df != 2):
             other = self.checkpoint.remember(f"skeleton {count}", partial(through_clusters, count))
             kept = other if width(other) < width(best) - _CLEARLY else best

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -113,7 +114,7 @@ class Organiser:
             if temperature <= cooling.final:
                 return replace(state, temperature=0.0, done=True)
             if cooling.needs_transitions and state.directions is not None:
-                centres, handicaps = self._blurred(state)
+                centres, handicaps = self._rivals(state)
                 shapes = voronoi.shapes(
                     centres, state.directions, temperature, temperature, handicaps
                 )
@@ -136,7 +137,9 @@ class Organiser:
             width = factor * state.width
             return replace(state, width=width, done=width <= 1.0001 * self.width)
 
-        return self.checkpoint.iterate("narrowing", replace(state, done=False), step)
+        return self.checkpoint.iterate(
+            "narrowing", replace(state, done=state.width <= self.width), step
+        )
 
     def _settle(
         self, stage: str, voronoi: Voronoi, state: Organised, tol: float, most: int
@@ -151,8 +154,13 @@ class Organiser:
 
         return self.checkpoint.iterate(stage, replace(state, done=False), step)
 
-    def _blurred(self, state: Organised) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean and the variance of the centres in each node's neighbourhood."""
+    def _rivals(self, state: Organised) -> tuple[np.ndarray, np.ndarray]:
+        """Return what rows choose among, and its handicaps.
+
+        With `cooling` they are the mean and the variance of each node's neighbourhood's centres.
+        """
+        if not self.cooling:
+            return state.centres, np.zeros(len(state.centres))
         smooth, centres, width = self.lattice.smooth, state.centres, state.width
         weights = smooth(np.ones(len(centres)), width)
         means = smooth(centres, width) / weights[:, None]
@@ -167,7 +175,7 @@ class Organiser:
         Under a wide neighbourhood it is enough that every `stride`-th node competes.
         """
         lattice, old, width = self.lattice, state.centres, state.width
-        rivals, handicaps = self._blurred(state) if self.cooling else (old, np.zeros(len(old)))
+        rivals, handicaps = self._rivals(state)
         some = lattice.thinned(stride)
         cells = self._cells(voronoi, state, rivals[some], handicaps[some])
         mass, sums, weights = np.zeros(len(old)), np.zeros(old.shape), np.ones(len(old))
@@ -191,14 +199,26 @@ class Organiser:
         )
         if self.earlier is None:
             return cells
-        held = self.earlier.mass > 0
-        mass, means = self.earlier.mass[held], self.earlier.means[held]
-        laid = Centres.of(centres, self.space.frame("dense"), handicaps)
-        best, costs = laid.nearest(self.space.in_data_units(means))
+        mass, means = self.earlier.mass, self.earlier.means
+        best, costs = self._give_earlier(self.earlier, centres, handicaps)
         np.add.at(cells.mass, best, mass)
         np.add.at(cells.sums, best, means * mass[:, None])
-        cost = voronoi.n_rows * cells.cost + mass @ costs + mass.sum() * self.earlier.cost
+        cost = voronoi.n_rows * cells.cost + mass @ costs + self._within
         return cells._replace(cost=float(cost / (voronoi.n_rows + mass.sum())))
+
+    def _give_earlier(
+        self, earlier: Organised, centres: np.ndarray, handicaps: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        laid = Centres.of(centres, self.space.frame("dense"), handicaps)
+        return laid.nearest(self.space.in_data_units(earlier.means))
+
+    @cached_property
+    def _within(self) -> float:
+        """The earlier rows' squared distances from the means that stand for them, summed."""
+        if (earlier := self.earlier) is None:
+            return 0.0
+        _, costs = self._give_earlier(earlier, *self._rivals(earlier))
+        return max(0.0, float(earlier.mass @ (earlier.cost - costs)))
 
 
 def default_side(n_rows: int, n_axes: int) -> int:

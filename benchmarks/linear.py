@@ -200,8 +200,9 @@ def kernels(report):
     def pipeline(last):
         return make_pipeline(Nystroem(gamma=gamma, n_components=2000, random_state=0), last)
 
-    model, peer = sd.KernelLDA(gamma=gamma), pipeline(LinearDiscriminantAnalysis("eigen", 1e-3))
-    seconds, theirs = ours(model, X, y, repeats=2)[0], timed(peer.fit_transform, X, y)[0]
+    model = sd.KernelLDA(gamma=gamma, alpha=0.003)  # about the ridge of the peer's shrinkage
+    peer = pipeline(LinearDiscriminantAnalysis("eigen", 1e-3))
+    seconds, theirs = ours(model, X, y, repeats=1)[0], timed(peer.fit_transform, X, y)[0]
     mine, their_score = (one.score(test[:, 1:], test[:, 0]) for one in (model, peer))
     note = f"{seconds:.3g} s, accuracy {mine:.4f}; {theirs:.3g} s, {their_score:.4f}"
     report.figure("Kernel LDA, USPS, 2,000 landmarks", theirs / seconds, at_least=2, note=note)

@@ -131,7 +131,7 @@ class Frame:
         """Yield each tile and the block's rows that it holds. The next tile reuses its memory."""
         size, n_rows = self.tile_rows(columns), block.shape[0]
         if isinstance(block, Bits):
-            yield from self._bit_tiles(np.ascontiguousarray(block.packed), size)
+            yield from self.bit_tiles(np.ascontiguousarray(block.packed), size)
             return
         dense = isinstance(block, np.ndarray)
         room = aligned((min(size, n_rows) * dense, block.shape[1]), self.dtype)
@@ -148,7 +148,7 @@ class Frame:
                 indices = part.indices.astype(np.int32)
                 yield rows, SparseTile(part.indptr.astype(np.int64), indices, values)
 
-    def _bit_tiles(self, packed: np.ndarray, size: int) -> Iterator[tuple[slice, Tile]]:
+    def bit_tiles(self, packed: np.ndarray, size: int) -> Iterator[tuple[slice, Tile]]:
         flip = np.packbits(self.origin > 0)
         if (short := 8 - len(flip)) > 0:
             packed, flip = np.pad(packed, ((0, 0), (0, short))), np.pad(flip, (0, short))

@@ -141,7 +141,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             embedding = LazyEmbedding(shape, pending)
             details: Any = {name: partial(pending, 0, len(source), name) for name in self.kept}
         else:
-            embedding = results["embedding"].astype(np.float64)
+            embedding = results["embedding"].astype(np.float64, copy=fitted._fitted() is not None)
             details = {name: results[name] for name in self.kept}
         rows = {"_embedding": embedding, "_details": details, "_stamp": _stamp(source)}
         return fitted._state(source, origin, shape[1], record) | rows

@@ -357,7 +357,7 @@ def _described(placed: Placed, data: Any, folder: Any = None) -> Placed:
     placed.data, placed.folder = data, folder
     if isinstance(data, Records):
         placed.ids, placed.smiles, placed.columns = data.ids, data.smiles, dict(data.columns)
-        placed.data = data if folder else data.path
+        placed.data = data if folder or getattr(data, "in_memory", False) else data.path
     elif objects.column_names(objects.tidied(data)) or objects.as_smiles(data) is not None:
         _adopt_table(placed, read_table(data))
     return placed

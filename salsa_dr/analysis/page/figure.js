@@ -43,8 +43,8 @@ class Figure {
     const room = [this.node.clientWidth - MARGINS.l - MARGINS.r, this.node.clientHeight - MARGINS.t - MARGINS.b].map((side) => Math.max(60, side));
     const extents = this.axes.map(({ range }) => range[1] - range[0]);
     const fit = Math.min(...room.map((side, n) => side / extents[n]));
-    this.pixels = this.state.shown.length === 2 ? extents.map((extent) => extent * fit) : room;
-    this.spare = room.map((side, n) => (side - this.pixels[n]) / 2);
+    this.spare = room.map((side, n) => (this.state.shown.length === 2 ? Math.round((side - extents[n] * fit) / 2) : 0));
+    this.pixels = room.map((side, n) => side - 2 * this.spare[n]);
     const widest = Math.max(...extents) / (0.6 * Math.min(...room));
     this.perPixel = this.ranges.map(([low, high], n) => (this.deep ? widest : (high - low) / this.pixels[n]));
   }

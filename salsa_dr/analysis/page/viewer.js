@@ -20,6 +20,7 @@ class Viewer {
     this.busy = this.busy.then(update).then(async () => {
       if (this.waiting > 1) return;
       byId("tip").hidden = true;
+      this.showControls(); // first, since they take room from the map
       await this.figure.draw();
       this.report();
     }).catch(fail).finally(() => (document.body.dataset.ready = !--this.waiting));
@@ -173,16 +174,22 @@ class Viewer {
     tip.style.top = `${Math.max(0, Math.min(clientY + 12, innerHeight - tip.offsetHeight - 4))}px`;
   }
 
-  // Bring the controls, the list and the notes into line with the state.
-  report() {
-    const { rows, state, figure } = this;
-    const { colours, region } = state;
+  showControls() {
+    const { state, figure } = this;
+    const { colours } = state;
+    byId("notes").textContent = this.notes().filter(Boolean).join(" ");
     this.pickers.forEach((picker, place) => (picker.value = state.shown[place] ?? ""));
     byId("averaging").hidden = !colours?.countable;
     byId("scale").hidden = !colours || Boolean(colours.classes);
     for (const tool of ["pan", "lasso", "box"]) {
       Object.assign(byId(tool), { ariaPressed: state.tool === tool && !figure.deep, disabled: figure.deep });
     }
+  }
+
+  // List the chosen rows.
+  report() {
+    const { rows, state, figure } = this;
+    const { colours, region } = state;
     const listed = (this.listed = this.chosen.filter((row) => !region.length || figure.visible(row)));
     listed.sort((a, b) => rows.layerOf[b] - rows.layerOf[a]);
     if (colours && byId("sort").value) {
@@ -205,7 +212,6 @@ class Viewer {
       this.addCards();
     }
     this.showing = showing;
-    byId("notes").textContent = this.notes().filter(Boolean).join(" ");
   }
 
   addCards() {

@@ -8,7 +8,7 @@
 import tempfile
 
 import numpy as np
-from common import DATA, best_of, morgan, timed, usps
+from common import DATA, best_of, maccs, split, timed, usps
 from jobs import in_a_process, main, option, peak_gib
 from scipy.io import loadmat
 from scipy.spatial import KDTree
@@ -108,18 +108,19 @@ def tsne(report):
 
 
 def tsne_fingerprints(report):
-    X = np.unique(morgan(), axis=0)
-    X = X[np.random.default_rng(0).permutation(len(X))[:20_000]]
+    """openTSNE takes its default, Euclidean search, which needs no compiling."""
+    X = split(np.unique(maccs(), axis=0), 20_000)[0]
     sd.TSNE(metric="tanimoto", max_iter=3).fit(X[:5000])
-    open_tsne(metric="jaccard", n_iter=1, early_exaggeration_iter=1).fit(X[:1100])  # it compiles
     seconds, ours = timed(sd.TSNE(metric="tanimoto").fit_transform, X)
-    theirs, peer = timed(open_tsne(metric="jaccard").fit, X)
+    theirs, peer = timed(open_tsne().fit, X.astype(float))
     note = f"{seconds:.1f} s, {theirs:.1f} s"
-    report.figure("t-SNE, 20,000 Morgan fingerprints", theirs / seconds, at_least=2, note=note)
-    true = sd.nearest_neighbors(X, 10, metric="tanimoto")[1]
-    found = (KDTree(one).query(one, 11)[1] for one in (ours, np.asarray(peer)))
-    kept = [(true[:, :, None] == one[:, None]).any(axis=2).mean() for one in found]
-    report.figure("  share of ten neighbours kept", kept[0], "", at_least=0.99 * kept[1])
+    report.figure("t-SNE, 20,000 MACCS keys", theirs / seconds, at_least=2, note=note)
+    kept = []
+    for points, metric in (ours, "tanimoto"), (np.asarray(peer), "euclidean"):
+        true = sd.nearest_neighbors(X, 10, metric=metric)[1]
+        found = KDTree(points).query(points, 11)[1]
+        kept.append((true[:, :, None] == found[:, None]).any(axis=2).mean())
+    report.figure("  ten nearest kept, each by its metric", kept[0], "", at_least=0.99 * kept[1])
 
 
 def large_fit(name, data, n_rows):
@@ -134,6 +135,12 @@ def large_fit(name, data, n_rows):
     return timed(method.fit, X)[0], peak_gib()
 
 
+def large_interpolation():
+    X, along = make_swiss_roll(1_000_000, random_state=0)
+    known = np.where(np.arange(len(X)) % 1000 == 0, along, np.nan)
+    return timed(sd.interpolate_on_graph, X, known, n_neighbors=10)[0], peak_gib()
+
+
 def report_fit(report, title, *arguments):
     seconds, memory = in_a_process(large_fit, *arguments)
     report.figure(f"{arguments[0]}, {title}", seconds, "s", note=f"{memory:.1f} GiB")
@@ -143,6 +150,8 @@ def sizes(report):
     for name in ("LLE", "LaplacianEigenmaps"):
         report_fit(report, "Swiss roll of 1,000,000", name, "roll", 1_000_000)
     report_fit(report, "9,298 USPS digits", "SNE", "usps", 0)
+    seconds, memory = in_a_process(large_interpolation)
+    report.figure("Interpolation, Swiss roll of 1,000,000", seconds, "s", note=f"{memory:.1f} GiB")
 
 
 def chemistry(report):
@@ -154,4 +163,5 @@ def chemistry(report):
 
 
 if __name__ == "__main__":
-    main([lle, laplacian, labels, tsne, tsne_fingerprints, sizes, chemistry], [large_fit])
+    parts = [lle, laplacian, labels, tsne, tsne_fingerprints, sizes, chemistry]
+    main(parts, [large_fit, large_interpolation])

@@ -9,7 +9,7 @@ _FEWEST_VALUES = 50_000  # that are worth waking a thread for
 
 
 class Crew(ThreadPoolExecutor):
-    """Shares out jobs that together visit about `n_values` values of a sparse matrix."""
+    """Shares out jobs that together cost about as much as `n_values` edges of t-SNE."""
 
     def __init__(self, threads: int, n_values: int) -> None:
         self.size = max(1, min(threads, n_values // _FEWEST_VALUES))

@@ -80,8 +80,9 @@ def read_graph(matrix: RowSource) -> sparse.csr_array:
 def eigenmap(count: int, threads: int, graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Solve `L y = lambda D y` on a connected graph, for the lowest axes with `y' D y = 1`."""
     roots = np.sqrt(graph.sum(axis=1))
-    scaling = sparse.diags_array(1 / roots)
-    normalised = sparse.eye_array(len(roots), format="csr") - scaling @ graph @ scaling
+    scaled = graph.data / (np.repeat(roots, np.diff(graph.indptr)) * roots[graph.indices])
+    walk = sparse.csr_array((scaled, graph.indices, graph.indptr), graph.shape)
+    normalised = sparse.eye_array(len(roots), format="csr") - walk
     values, vectors = lowest_eigenpairs(normalised, roots, count, int(roots.argmax()), threads)
     return values, vectors / roots[:, None]
 

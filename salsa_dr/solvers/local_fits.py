@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
 from salsa_dr.solvers.laplacian import listed
 from salsa_dr.solvers.rounds import Tasks
 from salsa_dr.solvers.searching import Found
@@ -113,6 +114,10 @@ def fit_locally(
     rows: Block, graph: sparse.csr_array, reg: float, executor: Executor
 ) -> sparse.csr_array:
     """Return `graph` with the rows' own local weights as its values. One pass."""
+    most = int(np.diff(graph.indptr).max())
+    cell = 40 + (2 * rows.packed.shape[1] if isinstance(rows, Bits) else 0)
+    what = f"Local fits to {most:,} neighbours"
+    require_memory(executor.threads * most**2 * cell, what, "Give a smaller n_neighbors.")
     work, seconds = partial(_own_weights, rows, graph, reg), 2e-9 * graph.nnz * _width(rows, rows)
     tasks = Tasks(work, rows.shape[0], _TASK_ROWS, seconds, np.concatenate)
     weights = tasks.run(executor, Checkpoint(), "Local fits")

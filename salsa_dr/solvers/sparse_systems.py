@@ -20,6 +20,7 @@ _MOST_PRODUCTS, _DEAREST_FACTORS = 30_000, 60_000  # in products, so time is lin
 _MOST_FACTOR_VALUES = 2**30  # SuperLU counts in 32 bits
 # Costs in visits to one value of the matrix.
 _VISITS_FOR_A_VALUE, _VISITS_FOR_A_SQUARE = 500, 0.03
+_THIN = 1500  # products; factors this cheap have columns too short to gain from panels
 _FEWEST_CROSSINGS = 15  # of the graph, before an iteration has converged
 
 
@@ -67,7 +68,9 @@ class Plan:
         matrix = self.matrix if diagonal is None else self.matrix + sparse.diags_array(diagonal)
         matrix = matrix.tocsc()
         matrix.indices, matrix.indptr = (a.astype(np.intc) for a in (matrix.indices, matrix.indptr))
-        return splu(matrix, "MMD_AT_PLUS_A", 0.001, options={"SymmetricMode": True})
+        panel = 1 if self.products < _THIN else None
+        options = {"SymmetricMode": True}
+        return splu(matrix, "MMD_AT_PLUS_A", 0.001, relax=1, panel_size=panel, options=options)
 
     def restore(self, vectors: np.ndarray) -> np.ndarray:
         """Put rows back in the first order."""

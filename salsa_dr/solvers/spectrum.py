@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from salsa_dr import progress
+from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels.lanes import aligned
 from salsa_dr.kernels.recurrence import LANES, advance
 from salsa_dr.solvers.crew import Crew
@@ -19,6 +20,8 @@ from salsa_dr.solvers.sparse_systems import Plan
 _MOST_DENSE = 200  # rows
 _TOL = 1e-6  # about the error of a vector
 _GROWTH = 6.0  # the logarithm of what one filter may gain, so that the vectors stay independent
+_DOUBT = 3  # a square's Ritz values fall slowly, so iteration is dearer than it looks
+_AXIS_BYTES = 160  # for each node, in the solvers' bases
 _MOST_DEGREE = 2000
 _UNFINISHED = (
     "The lowest eigenvalues lie too close together to tell apart in a graph this large (residual "
@@ -44,12 +47,14 @@ def lowest_eigenpairs(
     zeros where the matrix is too small.
     """
     size, null = len(null), null / np.linalg.norm(null)
+    what = f"{count:,} eigenvectors of a graph of {size:,} nodes"
+    require_memory(size * (count + 4) * _AXIS_BYTES, what, "Ask for fewer, or give n_landmarks.")
     if size <= max(_MOST_DENSE, 4 * count):
         # From a random basis, so that a repeated eigenvalue's vectors put no rows together.
         vectors = _basis(np.random.default_rng(0).standard_normal((size, size - 1)), null)
     else:
         plan = Plan.of(matrix, symmetric=not squared)
-        with Crew(threads, matrix.nnz) as crew:
+        with Crew(threads, matrix.nnz // 6) as crew:
             found = _filtered(plan, null[plan.order], count, squared, crew)
         if found is None:
             found = _inverted(plan, null[plan.order], count, plan.order == pin, squared)
@@ -62,7 +67,7 @@ def lowest_eigenpairs(
 
 
 def _without(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    return np.asarray(vectors - np.outer(direction, direction @ vectors))
+    return np.asarray(vectors - np.outer(direction @ vectors, direction).T)
 
 
 def _basis(vectors: np.ndarray, null: np.ndarray) -> np.ndarray:
@@ -98,12 +103,17 @@ def _filtered(
             cut = np.clip(max(cut, 1.05 * values[count - 1]), 1e-12 * ceiling, 0.99 * ceiling)
             middle, radius = (ceiling + cut) / 2, (ceiling - cut) / 2
             degree = int(_GROWTH / np.arccosh(middle / radius)) + 1
-            degree = min(degree, _MOST_DEGREE)
-            if task.done + degree * (1 + squared) > plan.products:
-                if plan.factorisable:
-                    return None
+            # Ritz values only fall, so this is about the least that is left to do.
+            left = degree * (1 + squared) * np.log(residual / (_TOL * cut)) / _GROWTH
+            if (
+                plan.factorisable
+                and (task.done + left) * (_DOUBT if squared else 1) > plan.products
+            ):
+                return None
+            if task.done > plan.products and not plan.factorisable:
                 warnings.warn(_UNFINISHED.format(residual / cut), ConvergenceWarning, stacklevel=2)
                 return current[:, :count]
+            degree = min(degree, _MOST_DEGREE)
             step(current, (-1 / radius, middle / radius, 0.0), previous)
             for _ in range(degree - 1):
                 current, previous = previous, current
@@ -151,8 +161,8 @@ def _inverted(
     """
     with progress.task("Factorising", unit="solves") as task:
         factors = plan.factors(pin + _SHIFT)
-        left = factors.solve(pin.astype(np.float64), "T")  # the transpose's null vector
-        left /= np.linalg.norm(left)
+        left = factors.solve(pin.astype(np.float64), "T") if squared else null
+        left = left / np.linalg.norm(left)  # the transpose's null vector
 
         def multiply(vectors: np.ndarray) -> np.ndarray:
             task.advance()
@@ -161,4 +171,4 @@ def _inverted(
                 vectors = _without(factors.solve(vectors, "T"), left)
             return _without(factors.solve(vectors), null)
 
-        return _basis(top_eigenpairs(multiply, len(null), count, 1e-10, width=count)[1], null)
+        return _basis(top_eigenpairs(multiply, len(null), count, 1e-9, width=count)[1], null)

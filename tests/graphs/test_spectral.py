@@ -142,6 +142,23 @@ def test_a_ring_is_drawn_as_a_circle_though_its_eigenvalue_repeats():
     np.testing.assert_allclose(radii, 1 / 20, rtol=1e-4)
 
 
+def test_a_star_and_a_complete_graph_have_their_known_eigenvalues():
+    star = np.zeros((300, 300))
+    star[0, 1:] = 1
+    for graph, value in ((star, 1), (np.ones((300, 300)), 300 / 299)):
+        fitted = sd.LaplacianEigenmaps(affinity="precomputed").fit(graph)
+        np.testing.assert_allclose(fitted.eigenvalues_, value)
+        assert len(np.unique(fitted.embedding_, axis=0)) == 300
+
+
+def test_what_cannot_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("salsa_dr.execution.resources.memory_size", lambda: 2**24)
+    with pytest.raises(sd.InputError, match="200 eigenvectors of a graph of 900 nodes"):
+        sd.LaplacianEigenmaps(200).fit(ROLL)
+    with pytest.raises(sd.InputError, match="t-SNE of 900 rows"):
+        sd.TSNE(perplexity=200).fit(ROLL)
+
+
 def test_plain_neighbours_give_scikit_learns_spectral_embedding():
     ours = sd.LaplacianEigenmaps(affinity="nearest_neighbors").fit_transform(ROLL)
     theirs = SpectralEmbedding(n_neighbors=11, random_state=0)  # it counts the row itself

@@ -51,23 +51,24 @@ def using(
 def current_executor(data: Any = None) -> Iterator[Executor]:
     """Give the executor of the enclosing `using`, else of an active Dask client, else threads.
 
-    A Dask collection brings its cluster with it, since its client is the active one.
+    A Dask collection that is persisted on a cluster brings that cluster's client with it.
     """
     if (executor := _current.get()) is not None:
         yield executor
         return
-    with using(_active_client() or "threads") as executor:
+    with using(_active_client(data) or "threads") as executor:
         yield executor
 
 
-def _active_client() -> Any:
+def _active_client(data: Any) -> Any:
     if (distributed := sys.modules.get("distributed")) is None:
         return None
     try:
         distributed.get_worker()
     except ValueError:
         try:
-            client = distributed.default_client()
+            held = distributed.futures_of(data) if hasattr(data, "__dask_graph__") else ()
+            client = held[0].client if held else distributed.default_client()
         except ValueError:
             return None
         # A client that failed to start stays Dask's default until it is collected.

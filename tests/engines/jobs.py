@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,11 @@ def column_sums(block, first_row):
     return np.tile(block.sum(axis=0), 5000)
 
 
+def nap(item):
+    time.sleep(0.5 if item % 4 == 3 else 0)
+    return item
+
+
 def main(what, *arguments):
     from mpi4py import MPI
     from mpi4py.util import pkl5
@@ -70,6 +76,11 @@ def main(what, *arguments):
         elif what == "large message":
             pkl5._bigmpi.blocksize = 1000
             result = executor.lead(lambda: one_pass(column_sums)).reshape(-1, 3)[[0, -1]].tolist()
+        elif what == "overtaken":
+            if world.rank == 2:  # which passes orders on to rank 3
+                order = executor._order
+                executor._order = lambda *words: (time.sleep(0.3), order(*words))
+            result = [executor.lead(lambda: sum(executor.map(nap, range(8)))) for _ in range(2)]
         elif what == "threads":
             result = executor.n_workers
         else:

@@ -9,12 +9,13 @@ import pytest
 from engines import jobs
 from support import MPIEXEC, run
 
-from salsa_dr.execution.resources import core_count
+from salsa_dr.execution.resources import core_count, launcher_rank, launcher_tasks
 
 
 def launch(ranks, *arguments):
     line = [MPIEXEC, "-n", str(ranks), sys.executable, jobs.__file__, *arguments]
-    return subprocess.run(line, capture_output=True, text=True, timeout=300)
+    limit = {"MPIEXEC_TIMEOUT": "300"}  # killing mpiexec would leave its ranks behind
+    return subprocess.run(line, capture_output=True, text=True, env=os.environ | limit)
 
 
 def results(ranks, *arguments):
@@ -50,6 +51,29 @@ def test_every_rank_can_catch_bad_input_and_go_on():
 def test_a_message_above_the_limit_arrives_whole():
     sums = [sum(range(column, 60_000, 3)) for column in range(3)]
     assert results(3, "large message") == [[sums, sums]] * 3
+
+
+def test_an_item_that_overtakes_the_end_of_the_call_before_is_answered():
+    assert results(4, "overtaken") == [[28, 28]] * 4
+
+
+@pytest.mark.parametrize(
+    ("variables", "terminal", "expected"),
+    [
+        ("SLURM_NTASKS=4 SLURM_PROCID=0", None, (1, 0)),  # a batch script
+        ("SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3", None, (4, 3)),
+        ("SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1 PMI_SIZE=8 PMI_RANK=5", None, (8, 5)),
+        ("SLURM_PROCID=0 MV2_COMM_WORLD_SIZE=3 MV2_COMM_WORLD_RANK=2", None, (3, 2)),
+        ("SLURM_PTY_PORT=1 SLURM_STEP_NUM_TASKS=4 PMI_SIZE=4", "/dev/pts/1", (1, 0)),
+        ("SLURM_PTY_PORT=1 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=2", None, (4, 2)),
+        ("SLURM_PTY_PORT=1 OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=1", "/dev/pts/1", (2, 1)),
+    ],
+)
+def test_what_launchers_say(monkeypatch, variables, terminal, expected):
+    for setting in variables.split():
+        monkeypatch.setenv(*setting.split("="))
+    monkeypatch.setattr("psutil.Process.terminal", lambda process: terminal)
+    assert (launcher_tasks(), launcher_rank()) == expected
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -2,12 +2,10 @@
 
 import gzip
 import json
-import os
 import random
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -17,13 +15,21 @@ import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.storage.rows import MemorySource
 
-# Small chunks and a checkpoint after every batch put many chances of a kill into a short run.
+# Small chunks and a checkpoint after every batch. The run signals itself after its third chunk of
+# ids, which lies between two checkpoints.
 HURRIED = """
-import sys
+import os, sys
 from salsa_dr.storage import chunks
 chunks.CHUNK_ROWS, chunks.Appender.__init__.__defaults__ = 256, (None, 256)
 from salsa_dr.ingestion import ingest
 ingest.CHECKPOINT_SECONDS = 0
+number, written, write = int(sys.argv.pop(1)), [], chunks.Appender._write
+def writing(array):
+    write(array)
+    written.append(os.path.basename(array.path))
+    if written[-1] == "ids" and written.count("ids") == 3:
+        os.kill(os.getpid(), number)
+chunks.Appender._write = writing
 from salsa_dr.cli.main import main
 main()
 """
@@ -74,26 +80,18 @@ def test_the_command_reports_counts_and_mistakes(files, expected, tmp_path):
 
 
 def test_a_killed_run_resumes_to_the_same_bits(files, tmp_path):
-    def start(name, workers):
+    def status(name, workers, number=0):
         options = "-o", tmp_path / name, "--workers", str(workers)
-        line = [sys.executable, "-c", HURRIED, "ingest", files, *options]
-        return subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        line = [sys.executable, "-c", HURRIED, str(int(number)), "ingest", files, *options]
+        return subprocess.run(line, capture_output=True, timeout=300).returncode
 
-    def saved():
-        return checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0
-
-    assert start("whole.zarr", 1).wait() == 0
-    checkpoint, moments = tmp_path / "a.zarr.partial/scratch/ingest.npz", random.Random(0)
+    assert status("whole.zarr", 1) == 0
     for workers, number in ((1, signal.SIGKILL), (2, signal.SIGTERM), (1, signal.SIGKILL)):
-        before, process = saved(), start("a.zarr", workers)
-        while saved() == before and process.poll() is None:
-            time.sleep(0.002)
-        time.sleep(moments.uniform(0, 0.02))
-        os.kill(process.pid, number)
-        assert process.wait() != 0
+        assert status("a.zarr", workers, number) in (-number, 128 + number)
+        assert (tmp_path / "a.zarr.partial/scratch/ingest.npz").exists()
         with pytest.raises(sd.StoreError, match="unfinished"):
             sd.open_dataset(tmp_path / "a.zarr")
-    assert start("a.zarr", 3).wait() == 0
+    assert status("a.zarr", 3) == 0
     assert contents(tmp_path / "a.zarr") == contents(tmp_path / "whole.zarr")
 
 

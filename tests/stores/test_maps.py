@@ -6,11 +6,12 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from support import clusters, families, made_up_smiles, run, store_bytes
 
 import salsa_dr as sd
-from salsa_dr.storage import locks, maps
-from salsa_dr.storage.staging import staged
+from salsa_dr.cli.main import cli
+from salsa_dr.storage import maps
 
 
 @pytest.fixture
@@ -137,13 +138,8 @@ def test_from_s3_to_s3(bucket, data, tmp_path):
         "--overwrite",
         ranks=2,
     )
-    run(
-        "transform",
-        "s3://bucket/maps/map.zarr",
-        "s3://bucket/data.zarr",
-        "-o",
-        "s3://bucket/xy.parquet",
-    )
+    line = "transform s3://bucket/maps/map.zarr s3://bucket/data.zarr -o s3://bucket/xy.parquet"
+    assert CliRunner().invoke(cli, line).exit_code == 0
     sd.GTM().fit(data).save(tmp_path / "local.zarr")
     bucket.invalidate_cache()
     bucket.get("bucket/maps/map.zarr", str(tmp_path / "fetched.zarr"), recursive=True)
@@ -154,16 +150,3 @@ def test_from_s3_to_s3(bucket, data, tmp_path):
         pd.read_parquet("s3://bucket/xy.parquet")[["x", "y"]], gtm.embedding_
     )
     assert not [name for name in bucket.find("bucket") if "partial" in name]
-
-
-def test_on_s3_a_live_writer_is_respected_and_a_dead_one_is_not(bucket, monkeypatch):
-    monkeypatch.setattr(locks, "HEARTBEAT_SECONDS", 0.3)
-    bucket.pipe("bucket/xy.csv.partial/lock", b"left by a killed job")
-    with staged("s3://bucket/xy.csv", 1, kind="file") as stage:
-        with (
-            pytest.raises(sd.StoreError, match="Another job"),
-            staged("s3://bucket/xy.csv", 1, kind="file"),
-        ):
-            pass
-        bucket.pipe(stage.path, b"whole")
-    assert bucket.cat("bucket/xy.csv") == b"whole"

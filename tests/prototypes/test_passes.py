@@ -10,6 +10,7 @@ from scipy.special import logsumexp, softmax
 from support import clusters, families
 
 import salsa_dr as sd
+from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.kernels.centres import Centres
@@ -115,8 +116,6 @@ def test_a_row_too_far_to_place_is_refused(method):
     "estimator", [sd.SOM(grid_size=5, cooling="adaptive"), sd.DAClustering(6), sd.PrincipalCurve()]
 )
 def test_an_interrupted_fit_resumes_to_the_same_bits(estimator, tmp_path):
-    from salsa_dr import progress
-
     X, passes = clusters(45_000, 3)[0], []
 
     def count(task):
@@ -134,3 +133,21 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(estimator, tmp_path):
             done, stop = stop, None
             np.testing.assert_array_equal(estimator.fit(X).embedding_, whole)
             assert passes[-1] < total - done // 2
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        sd.SOM(grid_size=4, n_steps=2, max_iter=2),
+        sd.DAClustering(2, n_trials=0, max_iter=2),
+        sd.PrincipalCurve(df=2, max_iter=2),
+    ],
+)
+def test_a_sample_and_its_polishing_give_the_same_bits_on_dask(
+    estimator, dask_client, always_spread
+):
+    X = families(41_000, 24)[0]
+    here = estimator.fit(X).embedding_
+    with sd.using(dask_client):
+        np.testing.assert_array_equal(estimator.fit(X).embedding_, here)

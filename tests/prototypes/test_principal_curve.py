@@ -6,9 +6,9 @@ from support import families
 import salsa_dr as sd
 
 
-def helix(n_rows, rise, noise=0.1):
+def helix(n_rows, rise, noise=0.1, turns=2):
     rng = np.random.default_rng(0)
-    angles = rng.uniform(0, 4 * np.pi, n_rows)
+    angles = rng.uniform(0, 2 * np.pi * turns, n_rows)
     points = np.column_stack([np.cos(angles), np.sin(angles), rise * angles])
     return points + noise * rng.normal(size=points.shape), angles * np.hypot(1, rise)
 
@@ -68,3 +68,9 @@ def test_bits_and_sparse_rows_are_placed_as_dense_ones():
     curve = sd.PrincipalCurve().fit(X)
     placed = [curve.transform(rows) for rows in (X + 1e-9, sparse.csr_array(X + 1e-9 * X))]
     np.testing.assert_allclose(placed, [curve.embedding_] * 2, atol=0.01)
+
+
+def test_more_segments_follow_more_turns():
+    X, lengths = helix(4000, 0.2, turns=8)
+    positions = sd.PrincipalCurve(n_segments=200).fit_transform(X)[:, 0]
+    assert abs(np.corrcoef(lengths, positions)[0, 1]) > 0.9999

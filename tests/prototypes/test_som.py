@@ -171,3 +171,11 @@ def test_pictures_of_other_maps():
     for fitted, message in ((sd.SOM(3), "one or two axes"), (sd.DAClustering(), "no U-matrix")):
         with pytest.raises(sd.InputError, match=message):
             sd.plot_u_matrix(fitted.fit(X))
+
+
+def test_the_cost_of_many_batches_stays_that_of_their_rows():
+    X, som = clusters(3000)[0], sd.SOM(grid_size=5, sigma=1)
+    for batch in np.array_split(X, 15):
+        som.partial_fit(batch)
+    direct = cdist(X, som.node_centers_, "sqeuclidean").min(axis=1).mean()
+    assert som.history_["free_energy"][-1] == pytest.approx(direct, rel=0.1)

@@ -72,6 +72,7 @@ def shapes(report):
 def incompressible(report):
     index, X, queries = beside_faiss(report, "Noise", noise, 1 / 1.3, 1 / 1.3)
     scan = sd.SimilarityIndex(sketch=None, structure="scan").fit(X)
+    scan.kneighbors(queries[:20])  # a batch leaves tables behind, which the index has by now
     ours, theirs = (best_of(3, one_by_one, one.kneighbors, queries[:10]) for one in (index, scan))
     report.figure("Noise: time over our own scan's", ours / theirs, at_most=1.3)
 

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.kernels.compiling import kernel
-from salsa_dr.kernels.lanes import full, item, load, store, width
+from salsa_dr.kernels.lanes import aligned, full, item, load, prefetch, store, width
 from salsa_dr.kernels.moments import LARGEST_VALUE, require_finite
+from salsa_dr.kernels.products import dense_product
 from salsa_dr.kernels.tiles import Frame, as_table, empty_table, frozen
 from salsa_dr.storage.rows import Bits, Block, Form
 
 _MOST_LOOK_UP_BYTES = 2 << 20
+_BAND = 48  # dense rows that are centred and multiplied while they are in cache
 
 
 class Projection:
@@ -49,10 +51,15 @@ class Projection:
             _look_up(frozen(np.ascontiguousarray(block.packed)), self._by_byte, points)
             return points
         table, offset = self._table
-        room = empty_table(min(len(points), self.frame.tile_rows(count)), count, np.float64)
-        for rows, tile in self.frame.tiles(block, count):
-            tile.multiply(table, count, room)
-            np.subtract(room[: tile.n_rows, :count], offset, out=points[rows])
+        if isinstance(block, np.ndarray) and block.dtype.char in "fd" and block.flags.c_contiguous:
+            band = min(len(block), _BAND)
+            rooms = aligned((band, block.shape[1]), np.float64), empty_table(band, count, float)
+            _in_bands(frozen(block), frozen(self.frame.mean), table, *rooms, points)
+        else:
+            room = empty_table(min(len(points), self.frame.tile_rows(count)), count, np.float64)
+            for rows, tile in self.frame.tiles(block, count):
+                tile.multiply(table, count, room)
+                np.subtract(room[: tile.n_rows, :count], offset, out=points[rows])
         if points.size and not max(-points.min(), points.max()) < LARGEST_VALUE**0.5:
             require_finite(block, first_row)  # a NaN or an infinity spoils all of its row's results
         return points
@@ -60,6 +67,29 @@ class Projection:
     def place(self, block: Block, first_row: int) -> dict[str, np.ndarray]:
         """The same, as a placer."""
         return {"embedding": self(block, first_row)}
+
+
+@kernel
+def _in_bands(
+    rows: np.ndarray,
+    mean: np.ndarray,
+    table: np.ndarray,
+    centred: np.ndarray,
+    product: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    (n_rows, depth), count = rows.shape, out.shape[1]
+    for start in range(0, n_rows, _BAND):
+        band = min(_BAND, n_rows - start)
+        for row in range(band):
+            for column in range(0, depth, width(rows)):
+                prefetch(rows, (start + row + _BAND) * depth + column)
+            for column in range(depth):
+                centred[row, column] = item(rows, (start + row) * depth + column) - mean[column]
+        dense_product(centred[:band], table, count, product)
+        for row in range(band):
+            for column in range(count):
+                out[start + row, column] = product[row, column]
 
 
 @kernel

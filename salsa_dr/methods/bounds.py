@@ -81,6 +81,7 @@ class Bound:
     form: Form
     origin: np.ndarray | None = None
     unit: float = 1.0
+    stretch: float = 1.0  # the most by which a Euclidean distance exceeds the metric's
 
     @classmethod
     def of(cls, sketch: Method | None, source: RowSource, executor: Executor) -> "Bound":
@@ -148,7 +149,7 @@ class Bound:
         else:
             sketches, slack = self._of_rows(block, 0)[0][:, None], 1e-11 * sizes
         slack += 1e-6 * np.linalg.norm(sketches - self.origin, axis=2).max(axis=1) + 1e-150
-        return Sketched(self._narrowed(sketches), slack, 1 / self.unit)
+        return Sketched(self._narrowed(sketches), slack, self.stretch / self.unit)
 
 
 def _place(bound: Bound, block: Block, first_row: int) -> placing.Results:

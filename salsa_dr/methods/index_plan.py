@@ -1,6 +1,6 @@
 """Which sketch and structure an index uses where the user leaves the choice to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from salsa_dr.solvers.table import gather_sample
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.samples import Sample
 
+_BY_BOXES = ("euclidean", "manhattan", "chebyshev")
 _FEWEST_ROWS = 512  # that are worth an index
 _FEW_COLUMNS = 8  # which a tree can search as they are
 _SAMPLE_ROWS, _SAMPLE_BYTES, _TRIALS = 16_384, 64 << 20, 48
@@ -47,19 +48,17 @@ def plan(
         estimator = as_estimator(sketch, n_components, source.shape)
         require_bound(estimator, measure.name)
         return Plan(tree, Bound.of(estimator, source, executor))
-    if measure.name != "euclidean":
+    if measure.name not in _BY_BOXES:
         if structure not in ("auto", "scan", "vptree"):
             raise InputError(
-                f"The structure {structure!r} bounds Euclidean distances, and the metric is "
-                f"{measure.name}. Use structure='vptree' for a true metric, or 'scan'."
+                f"The structure {structure!r} bounds {', '.join(_BY_BOXES)} distances, and the "
+                f"metric is {measure.name}. Use structure='vptree' for a true metric, or 'scan'."
             )
-        few = width <= _FEW_COLUMNS and source.form == "dense" and n_rows >= _FEWEST_ROWS
-        suits = structure == "auto" and few and measure.name in ("manhattan", "chebyshev")
-        return Plan("vptree" if suits or structure == "vptree" else "scan")
+        return Plan("vptree" if structure == "vptree" else "scan")
     optional = structure in ("auto", "scan") and not n_components
     if optional and (n_rows < _FEWEST_ROWS or source.form != "dense"):
         return Plan("scan")
-    if sketch == "auto" and (width > _FEW_COLUMNS or n_components):
+    if sketch == "auto" and measure.name == "euclidean" and (width > _FEW_COLUMNS or n_components):
         size = min(_SAMPLE_ROWS, max(256, _SAMPLE_BYTES // source.row_bytes))
         sample = gather_sample(executor, source, size, 0)
         measure.check(
@@ -75,7 +74,8 @@ def plan(
     if structure in ("scan", "vptree") or (structure == "auto" and width > _FEW_COLUMNS):
         return Plan("vptree" if structure == "vptree" else "scan")
     require_memory(16 * n_rows * width, f"A tree of {n_rows:,} whole rows", "Give a sketch.")
-    return Plan(tree, Bound.of(None, source, executor))
+    stretch = width**0.5 if measure.name == "chebyshev" else 1.0
+    return Plan(tree, replace(Bound.of(None, source, executor), stretch=stretch))
 
 
 def check_rows(source: RowSource, measure: Measure, executor: Executor) -> None:

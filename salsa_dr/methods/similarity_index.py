@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -19,6 +20,7 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion import things
 from salsa_dr.ingestion.inputs import open_rows
+from salsa_dr.ingestion.objects import as_smiles
 from salsa_dr.ingestion.sources import as_paths
 from salsa_dr.kernels.measures import Measure, in_form
 from salsa_dr.methods import index_stores, saving
@@ -30,7 +32,7 @@ from salsa_dr.methods.opening import open_for_fit
 from salsa_dr.methods.pivoting import METRIC, measure_named
 from salsa_dr.methods.registry import METHODS
 from salsa_dr.solvers import gemini
-from salsa_dr.solvers.answers import Ask, Pruning
+from salsa_dr.solvers.answers import Ask, Pruning, require_room
 from salsa_dr.solvers.full_rows import FullRows
 from salsa_dr.solvers.searching import Found
 from salsa_dr.solvers.sketch_trees import STRUCTURES, build_tree
@@ -39,7 +41,7 @@ from salsa_dr.solvers.windows import Standardised, Windows, standardised
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.records import Records
+from salsa_dr.storage.records import HeldRecords, Records
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, to_dense
 from salsa_dr.storage.staging import staged
 from salsa_dr.storage.values import storable
@@ -235,14 +237,19 @@ class SimilarityIndex(BaseEstimator):
     def annotations(self) -> Records:
         """Return the indexed rows' ids, SMILES and other columns: `.ids[indices]`, for one."""
         check_is_fitted(self)
-        return self._origin.annotations()
+        origin = self._origin
+        if origin.records and origin.held is None:
+            return Records(origin.records)
+        return (
+            HeldRecords(len(self._source), None, None, {}) if origin.held is None else origin.held
+        )
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """Return the distances and indices, (n_queries, n_neighbors), of the nearest rows.
 
-        `X` is rows like the indexed ones, or one SMILES, or one pattern. Without it, the queries
+        `X` is rows like the indexed ones, or one row, SMILES or pattern. Without it, the queries
         are the indexed rows, and none is its own neighbour. Rows at one distance are ordered by
         their content.
         """
@@ -286,21 +293,15 @@ class SimilarityIndex(BaseEstimator):
 
         def run() -> gemini.Answers:
             queries = self._rows.source if X is None else self.open_queries(X)
-            parts, step = [], max(1, min(_QUERIES_AT_ONCE, _QUERY_VALUES // queries.shape[1]))
             self._rows.measure = measure_named(self._model.metric, self.metric)
             rows = self._rows_like(queries)
-            _require_room(ask, len(queries), len(rows) - (X is None))
-            with progress.task("Searching", len(queries), "queries") as task:
-                for start in range(0, len(queries), step):
-                    block = queries.read(start, min(start + step, len(queries)))
-                    rows.measure.check(block, start)
-                    if X is None:
-                        parts.append(self._among_others(block, start, ask, executor))
-                    else:
-                        block = standardised(block) if self._model.normalize else block
-                        parts.append(self._answer(rows, block, ask, executor))
-                    task.advance(block.shape[0])
-            found, cost = gemini.all_of(parts)
+            if ask.count > (n_rows := len(rows) - (X is None)):
+                raise InputError(
+                    f"{ask.count:,} neighbours are asked for, but there are only {n_rows:,} rows "
+                    "to choose from. Ask for fewer."
+                )
+            require_room(ask.count * len(queries))
+            found, cost = gemini.all_of(self._in_turn(rows, queries, X is None, ask, executor))
             if isinstance(rows.source, Windows):
                 found = replace(found, indices=rows.source.starts(found.indices))
             return found, cost
@@ -320,7 +321,15 @@ class SimilarityIndex(BaseEstimator):
         else:
             molecule = isinstance(X, str) and as_paths([X]) is None
             alone = molecule or type(X).__module__.startswith("rdkit")
-            queries = open_rows([X] if alone else X, like=self.features_)
+            X = [X] if alone else X
+            if (smiles := as_smiles(X)) is None:
+                X = _as_table(X)
+            elif "structures" not in (self.features_ or {}) and as_paths(X) is None:
+                raise InputError(
+                    f"The query {smiles[0]} is a structure, but the indexed rows were not made "
+                    "from structures. Give rows like them."
+                )
+            queries = open_rows(X, like=self.features_)
             if queries.shape[1] != self.n_features_in_:
                 raise InputError(
                     f"X has {queries.shape[1]} features, but SimilarityIndex is expecting "
@@ -348,14 +357,22 @@ class SimilarityIndex(BaseEstimator):
         sketch = partial(model.bound.of_queries, model.parts)
         return gemini.by_sketches(model.tree, sketch, rows, executor, queries, ask)
 
-    def _among_others(
-        self, block: Block, first_row: int, ask: Ask, executor: Executor
-    ) -> gemini.Answers:
-        found, cost = self._answer(
-            self._rows, block, ask._replace(count=ask.count and ask.count + 1), executor
-        )
-        found = found.where(found.indices != found.owners + first_row)
-        return found.first(ask.count) if ask.count else found, cost
+    def _in_turn(
+        self, rows: FullRows, queries: RowSource, own: bool, ask: Ask, executor: Executor
+    ) -> Iterator[gemini.Answers]:
+        """Answer a block of queries at a time. The index's `own` rows do not find themselves."""
+        step = max(1, min(_QUERIES_AT_ONCE, _QUERY_VALUES // queries.shape[1]))
+        asked = ask._replace(count=ask.count and ask.count + own)
+        with progress.task("Searching", len(queries), "queries") as task:
+            for start in range(0, len(queries), step):
+                block = queries.read(start, min(start + step, len(queries)))
+                rows.measure.check(block, start)
+                block = standardised(block) if self._model.normalize and not own else block
+                found, cost = self._answer(rows, block, asked, executor)
+                if own:
+                    found = found.where(found.indices != found.owners + start)
+                yield found.first(ask.count) if own and ask.count else found, cost
+                task.advance(block.shape[0])
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the index to a Zarr store, which `salsa_dr.load` opens.
@@ -410,7 +427,7 @@ class SimilarityIndex(BaseEstimator):
 
 
 def _as_table(X: Any) -> Any:
-    """Let one series be a vector."""
+    """Let one row or series be a vector."""
     vector = getattr(X, "ndim", 0) == 1 or (
         isinstance(X, list | tuple) and X and isinstance(X[0], Real)
     )
@@ -459,13 +476,3 @@ def _vantage_tree(rows: RowSource, measure: Measure, executor: Executor) -> Vant
     )
     require_true_metric(held := FullRows(rows, measure).hold(executor), measure)
     return VantageTree.of(held, measure, np.arange(len(rows)))
-
-
-def _require_room(ask: Ask, n_queries: int, n_rows: int) -> None:
-    if ask.count > n_rows:
-        raise InputError(
-            f"{ask.count:,} neighbours are asked for, but there are only {n_rows:,} rows to "
-            "choose from. Ask for fewer."
-        )
-    what = f"{ask.count:,} neighbours for each of {n_queries:,} queries"
-    require_memory(48 * ask.count * n_queries, what, "Give fewer queries at a time.")

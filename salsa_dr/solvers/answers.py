@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels.measures import is_objects
 from salsa_dr.solvers.pairs import distinct_rows
 from salsa_dr.solvers.searching import Found
@@ -44,7 +45,7 @@ class Pruning:
     @property
     def pruned(self) -> float:
         """The share of the rows that were never compared in full."""
-        return 1 - self.refined / max(1, self.pairs)
+        return 1 - self.refined / self.pairs if self.pairs else 0.0
 
     def __add__(self, other: "Pruning") -> "Pruning":
         return Pruning(*map(sum, zip(astuple(self), astuple(other), strict=True)))
@@ -72,6 +73,12 @@ class Pairs(NamedTuple):
 def joined(parts: list[Pairs]) -> Pairs:
     none = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
     return Pairs(*map(np.concatenate, zip(none, *parts, strict=True)))
+
+
+def require_room(n_answers: int) -> None:
+    """Refuse to go on once the answers so far, with the copies that sorting makes, cannot fit."""
+    remedy = "Give a smaller radius or fewer neighbours, or fewer queries at a time."
+    require_memory(200 * n_answers, f"{n_answers:,} answers", remedy)
 
 
 def settled(n_queries: int, pairs: Pairs, ask: Ask, take: Callable[[np.ndarray], Block]) -> Found:

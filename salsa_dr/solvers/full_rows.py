@@ -10,7 +10,7 @@ from salsa_dr import progress
 from salsa_dr.execution.blocks import read_rows
 from salsa_dr.execution.executor import Executor
 from salsa_dr.kernels.measures import Measure
-from salsa_dr.solvers.answers import Ask, Pairs, joined
+from salsa_dr.solvers.answers import Ask, Pairs, joined, require_room
 from salsa_dr.solvers.shards import Shard
 from salsa_dr.solvers.windows import Windows
 from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, stack
@@ -118,11 +118,12 @@ class FullRows:
             bands = [(n, queries[n : n + step]) for n in range(0, n_queries, step)]
             tasks = [(*shard, *band) for band in bands for shard in self._shards]
             results = on_threads(executor, partial(_scan, ask), tasks)
-        parts, compared = [], 0
+        parts, compared, total = [], 0, 0
         with progress.task("Scanning", len(tasks), "pieces") as task:
             for pairs, count in results:
                 parts.append(pairs)
                 compared += count
+                require_room(total := total + len(pairs.rows))
                 task.advance()
         return joined(parts), compared
 

@@ -5,15 +5,14 @@ within it, and checking those candidates finds them all. For the k nearest, the 
 least true distance among a few rows whose sketches are near (Korn et al. 1996).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from salsa_dr.execution.executor import Executor
-from salsa_dr.solvers.answers import Ask, Pairs, Pruning, joined, settled
+from salsa_dr.solvers.answers import Ask, Pairs, Pruning, joined, require_room, settled
 from salsa_dr.solvers.full_rows import FullRows, on_threads
 from salsa_dr.solvers.searching import Found
 from salsa_dr.solvers.shards import MANY_QUERIES
@@ -152,11 +151,14 @@ class _Search:
 def _in_bands(executor: Executor, answer: Callable[[slice], Answers], n_queries: int) -> Answers:
     step = min(_BAND, max(8, -(-n_queries // (2 * executor.threads))))
     bands = [slice(n, min(n + step, n_queries)) for n in range(0, n_queries, step)]
-    return all_of(list(on_threads(executor, answer, bands)))
+    return all_of(on_threads(executor, answer, bands))
 
 
-def all_of(parts: list[Any]) -> Answers:
-    """Join the answers to one run of queries after another."""
-    if len(parts) == 1:
-        return parts[0]  # type: ignore[no-any-return]
-    return Found.joined([found for found, _ in parts]), sum((cost for _, cost in parts), Pruning())
+def all_of(answers: Iterable[Answers]) -> Answers:
+    """Join the answers to one run of queries after another, while there is room for them."""
+    parts, cost, total = [], Pruning(), 0
+    for found, more in answers:
+        parts.append(found)
+        cost += more
+        require_room(total := total + len(found.indices))
+    return parts[0] if len(parts) == 1 else Found.joined(parts), cost

@@ -8,7 +8,7 @@ from salsa_dr.kernels import float_search
 from salsa_dr.kernels.bit_search import as_words, count_bits
 from salsa_dr.kernels.measures import Measure
 from salsa_dr.kernels.metrics import FORMULAS
-from salsa_dr.solvers.answers import Ask, Pairs, joined, settled
+from salsa_dr.solvers.answers import Ask, Pairs, joined, require_room, settled
 from salsa_dr.solvers.searching import Searcher
 from salsa_dr.storage.rows import Bits, Block
 
@@ -59,8 +59,7 @@ class Shard:
     def _by_kernels(self, queries: Block, numbers: np.ndarray, ask: Ask, asked: int = 0) -> Pairs:
         """Ask for more than `count`, until all that tie with the last are among them."""
         if not ask.count:
-            found = self._searcher.within(queries, ask.limit * (1 + _MARGIN))
-            return self._exact(queries, numbers, found.owners, found.indices, ask)
+            return self._within(queries, numbers, ask)
         parts, n_rows = [], self.rows.shape[0]
         asked = min(n_rows, asked or ask.count + (8 if isinstance(self.rows, Bits) else 1))
         for band in _bands(numbers, asked):
@@ -70,6 +69,17 @@ class Shard:
                 parts.append(self._by_kernels(queries, band[again], ask, 16 * asked))
                 near[again] = False
             parts.append(self._exact(some, band, np.nonzero(near)[0], rows[near], ask))
+        return joined(parts)
+
+    def _within(self, queries: Block, numbers: np.ndarray, ask: Ask) -> Pairs:
+        """Take more queries at a time only once the first have shown that their answers are few."""
+        parts, done, total, step = [], 0, 0, 1 + 8 * _MOST_PAIRS // self.rows.shape[0]
+        while len(band := numbers[done : done + step]):
+            found = self._searcher.within(some := queries[band], ask.limit * (1 + _MARGIN))
+            parts.append(self._exact(some, band, found.owners, found.indices, ask))
+            done, total = done + step, total + len(found.indices)
+            require_room(total)
+            step = min(8 * step, 1 + 8 * _MOST_PAIRS * done // (1 + total))
         return joined(parts)
 
     def _exact(

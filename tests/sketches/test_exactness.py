@@ -97,10 +97,18 @@ def test_every_structure_prunes(structure):
     "metric", ["manhattan", "chebyshev", "canberra", "jensenshannon", "hamming"]
 )
 def test_other_true_metrics(metric, structure):
-    X = np.random.default_rng(0).integers(1, 5, (150, 11)).astype(float)
+    X = np.random.default_rng(0).integers(1, 5, (80, 11)).astype(float)
     index = sd.SimilarityIndex(metric=metric, structure=structure).fit(X)
     true = cdist(X[:5], X, metric.replace("manhattan", "cityblock"))
     require_exact(index, X[:5], true, rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
+def test_boxes_serve_other_norms_in_few_dimensions(metric):
+    X = np.random.default_rng(0).integers(0, 9, (900, 4)) / 10
+    index = sd.SimilarityIndex(metric=metric).fit(X)
+    assert index.structure_ == "kdtree"
+    require_exact(index, X[:20], cdist(X[:20], X, metric.replace("manhattan", "cityblock")))
 
 
 @pytest.mark.parametrize("n_queries", [3, 30])

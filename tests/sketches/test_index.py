@@ -56,7 +56,7 @@ def test_the_default_suits_the_data():
         ({"sketch": "gtm"}, "GTM gives no lower bound"),
         ({"sketch": "dft", "metric": "cosine"}, "bounds Euclidean distances"),
         ({"sketch": "wavelet"}, "sketch must be one of"),
-        ({"structure": "rtree", "metric": "manhattan"}, "bounds Euclidean distances"),
+        ({"structure": "rtree", "metric": "canberra"}, "bounds euclidean, manhattan"),
         ({"structure": "vptree", "metric": "cosine"}, "cosine distance breaks the triangle"),
         ({"structure": "vptree", "metric": lambda a, b: (a - b) @ (a - b)}, "at rows"),
         ({"metric": "tanimoto"}, "Tanimoto compares bits"),
@@ -73,12 +73,23 @@ def test_bad_rows_and_queries_are_named():
     index = sd.SimilarityIndex().fit(X[:5])
     with pytest.raises(sd.InputError, match=r"10 neighbours.*only 5 rows"):
         index.kneighbors(X[:1], 10)
+    assert index.kneighbors(X[3], 1)[1].tolist() == [[3]]
+    with pytest.raises(sd.InputError, match="not made from structures"):
+        index.kneighbors("CCO")
     with pytest.raises(sd.InputError, match="radius must be"):
         index.radius_neighbors(X[:1], float("nan"))
     X[17_001, 3] = np.inf
     for use in (index.kneighbors, index.fit, sd.SimilarityIndex(sketch=None).fit):
         with pytest.raises(sd.InputError, match="infinity in row 17,001, column 3"):
             use(X)
+
+
+@pytest.mark.parametrize("sketch", [None, "dct"])
+def test_answers_that_cannot_fit_are_refused(sketch, monkeypatch):
+    index = sd.SimilarityIndex(sketch=sketch).fit(X := walks(1000))
+    monkeypatch.setattr("salsa_dr.execution.resources.memory_size", lambda: 10**7)
+    with pytest.raises(sd.InputError, match="answers would take"):
+        index.radius_neighbors(X[:100], np.inf)
 
 
 @pytest.mark.parametrize("structure", ["auto", "kdtree", "rtree", "grid", "vptree"])

@@ -205,7 +205,11 @@ def _square(executor: Executor, data: Any, models: list[Any]) -> np.ndarray:
     reader = next((model for model in models if model.takes_matrix), None)
     matrix = reader.open_like(data) if reader else open_matrix(data)
     what = f"Scoring a matrix of {len(matrix):,} rows"
-    require_memory(16 * len(matrix) ** 2, what, "Score a part of it, with its rows' coordinates.")
+    require_memory(32 * len(matrix) ** 2, what, "Score a part of it, with its rows' coordinates.")
+    if getattr(reader, "kernel", None) == "precomputed" and matrix.shape[1] == len(matrix):
+        products = np.asarray(matrix.read_all(), np.float64)  # in the kernel's feature space
+        squares = np.add.outer(products.diagonal(), products.diagonal()) - (products + products.T)
+        return np.asarray(np.sqrt(squares.clip(0)), np.float32)
     settings = getattr(reader, "symmetrize", False), getattr(reader, "proximity", "auto")
     pairs = check_matrix(executor, matrix, None, *settings).pairs
     values, weights = pairs.square()

@@ -122,7 +122,11 @@ class _Stored(RowSource):
 
 def own_metric(*models: Any) -> Any:
     """Return the metric that the maps were fitted with, if they agree on one; else "auto"."""
-    named = {getattr(model, "metric", "auto") for model in models} - {"auto"}
+    named = {
+        "precomputed" if one.takes_matrix else getattr(one, "metric", "auto")
+        for one in models
+        if one is not None
+    } - {"auto"}
     return named.pop() if len(named) == 1 else "auto"
 
 

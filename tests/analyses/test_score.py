@@ -132,6 +132,8 @@ def test_a_matrix_and_a_function_give_what_the_features_do():
     mds = sd.ClassicalMDS(metric="precomputed").fit(matrix := squareform(pdist(X)))
     expected = sd.score(mds.embedding_, X)[GEOMETRY]
     np.testing.assert_allclose(sd.score(mds, matrix)[GEOMETRY], expected, atol=1e-5)
+    by_kernel = sd.score(sd.KernelPCA(2, kernel="precomputed").fit(X @ X.T), X @ X.T)
+    np.testing.assert_allclose(by_kernel[GEOMETRY], expected, atol=1e-4)
     by_function = sd.score(mds.embedding_, X, metric=lambda a, b: np.linalg.norm(a - b))
     np.testing.assert_allclose(by_function[GEOMETRY], expected, atol=1e-5)
 

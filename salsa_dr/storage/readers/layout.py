@@ -256,7 +256,7 @@ def _choose_features(
             "Name them with --smiles-column, --fingerprint-column or --columns."
         )
     notes = []
-    settled = selection or options.label_columns
+    settled = selection or bool(options.label_columns)
     settled = settled or len(features) == (options.like or {}).get("n_features")
     for name, role in {} if settled else _apparent_roles(sample, features).items():
         if sample.named and role != "counter":

@@ -45,7 +45,7 @@ class _Client(Client):
             self.close()
             raise
         # Dask holds a message for 10 ms after the one before it, which would delay every pass.
-        self.scheduler_comm.interval = 0.001  # type: ignore[union-attr]
+        self.scheduler_comm.interval = 0.001
 
 
 def client_of(cluster: Any) -> Client:

@@ -133,6 +133,22 @@ def test_a_failure_is_reported_and_drops_the_jobs_behind_it(slurm, configure, un
     assert not log.exists()
 
 
+def test_variables_in_the_users_profile_neither_redirect_nor_hide_a_job(
+    slurm, configure, program, monkeypatch
+):
+    profile = {"SBATCH_PARTITION": "absent", "SBATCH_OUTPUT": "x.log", "SQUEUE_PARTITION": "absent"}
+    config = configure(**THREADS, queue="main", python=program(), setup="sleep 4")
+    with monkeypatch.context() as patch:
+        patch.setattr(slurm, "environment", slurm.environment | profile)
+        assert "recorded" in slurm.submit(config, "--wait", "--", *INGEST)[2]
+
+
+def test_a_command_typed_in_an_interactive_step_runs_once(slurm):
+    shell = f"[ $SLURM_PROCID = 0 ] || exit 0; {shlex.join([COMMAND, *INGEST])}"
+    step = shlex.join(["srun", "--ntasks=2", "--pty", "sh", "-c", shell])
+    assert "3 kept" in slurm.run("script", "--quiet", "--command", step, "/dev/null").stdout
+
+
 def test_srun_with_the_wrong_interface_stops(slurm, configure):
     config = configure(**MPI | {"launcher": "srun --mpi=none"})
     _, _, said = slurm.submit(config, "--wait", "--", *INGEST, status=2)

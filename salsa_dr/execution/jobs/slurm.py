@@ -119,7 +119,7 @@ class Slurm(System):
             or name.startswith(_SITE_VARIABLES)
             or not name.startswith(("SLURM_", "SRUN_"))
         }
-        for given in re.findall(r"^#SBATCH --([\w-]+)", script, re.MULTILINE):
+        for given in re.findall(r'^#SBATCH "?--([\w-]+)', script, re.MULTILINE):
             for name in _VARIABLES.get(given, given.upper().replace("-", "_")).split():
                 environment.pop(f"SBATCH_{name}", None)
         return accepted(call("sbatch", option, script=script, env=environment))

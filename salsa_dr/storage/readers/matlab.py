@@ -54,9 +54,9 @@ def _newer(node: Any) -> Any:
         return None
     if "MATLAB_sparse" in about:
         starts = node["jc"][:]
-        values, rows = (node[name][:] if name in node else [] for name in ("data", "ir"))
+        stored = [node[name][:] if name in node else () for name in ("data", "ir")]
         shape = int(about["MATLAB_sparse"]), len(starts) - 1
-        return sparse.csc_array((values, rows, starts), shape)
+        return sparse.csc_array((*stored, starts), shape)
     if isinstance(node, h5py.Group):
         return {name: _newer(node[name]) for name in node if not name.startswith("#")}
     values = node[...].T

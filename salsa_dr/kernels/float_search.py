@@ -53,7 +53,7 @@ def round_rows(rows: Array, centre: Array, scale: float, whole: Array, norms: Ar
             square += (rows[row, n] - centre[n]) ** 2
         factor = min(scale, BALL / math.sqrt(square))
         for n in range(len(centre)):
-            value = np.int32(np.rint((rows[row, n] - centre[n]) * factor))
+            value = int(np.rint((rows[row, n] - centre[n]) * factor))
             whole[row, n], norm = value, norm + value * value
         norms[row] = norm
 
@@ -68,7 +68,7 @@ def _square(ours: Array, query: int, theirs: Array, row: int) -> float:
     square = total(sums)
     for n in range(whole, depth):
         square += (np.float64(item(ours, query * depth + n)) - item(theirs, row * depth + n)) ** 2
-    return square  # type: ignore[no-any-return]
+    return square
 
 
 @step

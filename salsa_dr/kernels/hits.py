@@ -1,6 +1,6 @@
 """What a search keeps for each query, and the search of a tile of dissimilarities."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -10,6 +10,9 @@ from salsa_dr.kernels.distances import LANES
 from salsa_dr.kernels.lanes import at_most, full, load, lowest_bit
 
 Array = np.ndarray
+
+# Counting references to its arrays would cost `offer` as much as its work.
+_INLINED: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
 
 
 class Hits(NamedTuple):
@@ -34,9 +37,7 @@ class Hits(NamedTuple):
         return cls(*slots, starts, limits, np.zeros(len(room), np.int64), radius is None)
 
 
-@numba.njit(
-    error_model="numpy", forceinline=True, _nrt=False
-)  # counting references would double it
+@numba.njit(**_INLINED)
 def offer(hits: Hits, query: int, distance: float, index: int) -> None:
     """Consider a row within the query's limit. Of two at one distance, the lower index wins."""
     distances, indices, first = hits.distances, hits.indices, hits.starts[query]

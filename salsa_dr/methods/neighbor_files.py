@@ -46,7 +46,7 @@ def neighbors_to_file(
     identity = [one and input_identity(one.files, **one.options) for one in (reading, asking)]
     with staged(output, identity, overwrite, "file") as stage:
         source = _open(near, reading, f"{stage.scratch}/rows.zarr", None, f"{output}.rejected.csv")
-        asked = asking and _open(
+        asked: Any = asking and _open(
             near, asking, f"{stage.scratch}/queries.zarr", source, f"{output}.rejected-queries.csv"
         )
         given = near.open(source), asked and near.open(asked, source)

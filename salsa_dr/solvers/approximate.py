@@ -82,6 +82,7 @@ class _Index:
                 "(pip install '.[approximate]'), or leave the option out."
             ) from None
         rows, metric = points.rows, points.metric
+        graph: Any
         if isinstance(rows, Bits) and metric in FORMULAS:
             size = rows.packed.shape[1]
             graph, ruler = faiss.IndexBinaryHNSW(8 * size, _LINKS), None

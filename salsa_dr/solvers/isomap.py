@@ -76,7 +76,7 @@ def unfold(
     sizes = [sum(cell * strip.stop for strip in group) for group in groups]
     pieces = Pieces(partial(_tiles, network, scaled, groups), sizes, True)
     judged = np.sort(np.random.default_rng(seed).permutation(size)[:JUDGED_POINTS])
-    precision = (np.float64, 1e-6) if size <= MOST_IN_FLOAT64 else (np.float32, 1e-5)
+    dtype, tol = (np.float64, 1e-6) if size <= MOST_IN_FLOAT64 else (np.float32, 1e-5)
     with executor.load(pieces, network.seconds * size / 8) as tiles:
 
         def first_pass() -> np.ndarray:
@@ -86,7 +86,7 @@ def unfold(
             return np.asarray(square[np.triu_indices(len(judged), 1)] * network.unit)
 
         geodesics = checkpoint.remember("judged", first_pass)
-        given = tiles, masses[scaled], network.unit, count, *precision
+        given = tiles, masses[scaled], network.unit, count, dtype, tol
         scaling, triangulation = scale_tiles(executor, checkpoint, *given)
     chart = Chart(network, scaled, triangulation)
     if size == len(network):

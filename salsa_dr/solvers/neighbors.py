@@ -54,7 +54,7 @@ class Search:
 
         def search() -> Found:
             numbers, found = tasks.run(executor, checkpoint, "Neighbours")
-            return found.take(np.argsort(numbers))  # type: ignore[no-any-return]
+            return found.take(np.argsort(numbers))
 
         return checkpoint.remember("neighbours", search)
 

@@ -26,8 +26,9 @@ _TARGETS = {
     "labels": click.Option(
         ["--label", "y"],
         required=True,
-        metavar="COLUMN",
-        help="The column of the classes. Rows where it is empty are placed, but not fitted.",
+        metavar="COLUMN|FILE",
+        help="The column of the classes, or a .npy or text file with one for each row. Rows "
+        "without one are placed, but not fitted.",
     ),
     "view": click.Option(
         ["--view", "y"],

@@ -48,7 +48,7 @@ def _open(graph: Any) -> Graph:
                 raise InputError(f"{graph!r} is not valid SMILES")
         graph = molecule
     if hasattr(graph, "GetBonds"):
-        bonds = [
+        bonds: list[Any] = [
             (one.GetBeginAtomIdx(), one.GetEndAtomIdx(), 1, str(one.GetBondType()))
             for one in graph.GetBonds()
         ]
@@ -69,8 +69,8 @@ def _open(graph: Any) -> Graph:
     labels = [None] * matrix.shape[0] if labels is None else list(labels)
     if len(labels) != matrix.shape[0]:
         raise InputError(f"it has {matrix.shape[0]:,} nodes but {len(labels):,} labels")
-    ends = matrix.coords if sparse.issparse(matrix) else matrix.nonzero()
-    weights = matrix.data if sparse.issparse(matrix) else matrix[ends]
+    ends = matrix.nonzero() if isinstance(matrix, np.ndarray) else matrix.coords
+    weights = matrix[ends] if isinstance(matrix, np.ndarray) else matrix.data
     return Graph(labels, ends[0], ends[1], weights.astype(np.float64), [None] * len(weights))
 
 

@@ -7,32 +7,50 @@ packed triangle, at `b (b + 1) / 2 + a`.
 from typing import Any
 
 import numpy as np
-from numba import extending, types
+from numba import types
 
 from salsa_dr.kernels.compiling import kernel
-from salsa_dr.kernels.lanes import item
+from salsa_dr.kernels.lanes import intrinsic, item, prefetch
 
 Array = np.ndarray
 
 STRETCH_WORDS = 64  # of 64 rows each, that are turned into columns at once
+_AHEAD = 8
 
 
-@extending.intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _count_bits(_: Any, word: Any) -> Any:
     return types.uint64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
 @kernel
-def add_listed_pairs(starts: Array, indices: Array, pairs: Array) -> None:
-    """Count each row's pairs one by one, from `list_set_bits`: the way for rows with few bits."""
-    one = np.uint32(1)
+def add_listed_pairs(starts: Array, indices: Array, size: int, pairs: Array) -> None:
+    """Count pairs one by one, from `list_set_bits`: the way for rows with few of `size` bits.
+
+    The work is sorted by the higher bit, so that its line of the triangle stays in cache.
+    """
+    bits, ends = np.empty(starts[-1], np.uint16), np.zeros(size + 1, np.int64)
+    for entry in range(len(bits)):
+        bits[entry] = item(indices, entry) ^ 7
+        ends[np.uintp(item(bits, entry) + 1)] += 1
+    for b in range(size):
+        ends[b + 1] += ends[b]
+    spans = np.zeros(len(bits) + _AHEAD, np.int64)  # a row's first entry, and this one
     for row in range(len(starts) - 1):
         first = item(starts, row)
         for entry in range(first, item(starts, row + 1)):
-            b = np.intp(item(indices, entry) ^ 7)
-            line = b * (b + 1) >> 1
-            for other in range(first, entry + 1):
-                pairs[np.uintp(line + (item(indices, other) ^ 7))] += one
+            spans[np.uintp(ends[item(bits, entry)])] = first << 32 | entry
+            ends[item(bits, entry)] += 1
+    done, one = 0, np.uint32(1)
+    for b in range(size):
+        line = pairs[b * (b + 1) >> 1 :]
+        for place in range(done, ends[b]):
+            span, ahead = item(spans, place), item(spans, place + _AHEAD)
+            prefetch(bits, ahead >> 32)
+            prefetch(bits, ahead & 0xFFFFFFFF)
+            for entry in range(span >> 32, (span & 0xFFFFFFFF) + 1):
+                line[item(bits, entry)] += one
+        done = ends[b]
 
 
 @kernel

@@ -13,6 +13,7 @@ from salsa_dr.storage.rows import Bits, Block, to_dense
 from salsa_dr.storage.values import storable
 
 _TILE_VALUES = 1 << 22
+_LISTED_ROWS = 8192  # at once
 _LISTED_PAIR_COST = 5  # in words that are counted at once
 
 
@@ -154,11 +155,14 @@ def _count_bits(block: Bits, codes: np.ndarray, n_classes: int) -> BitCounts:
     set_bits = np.bitwise_count(packed[:: 1 + len(packed) // 64]).sum(axis=1, dtype=float)
     listed = _LISTED_PAIR_COST * (set_bits @ set_bits) < len(set_bits) * size**2 / 64
     if listed or n_classes > 1:
-        for rows, tile in Frame(np.zeros(width), np.ones(width), "bits").tiles(block, 1):
+        for rows, tile in Frame(np.zeros(width), np.ones(width), "bits").bit_tiles(
+            packed, _LISTED_ROWS
+        ):
             starts, indices, _ = tile.entries  # type: ignore[union-attr]
-            overlaps.add_class_bits(starts, indices, codes[rows], sums)
+            if n_classes > 1:
+                overlaps.add_class_bits(starts, indices, codes[rows], sums)
             if listed:
-                overlaps.add_listed_pairs(starts, indices, pairs)
+                overlaps.add_listed_pairs(starts, indices, size, pairs)
     if not listed:
         _add_turned(packed, pairs)
     if n_classes == 1:

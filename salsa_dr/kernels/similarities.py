@@ -159,9 +159,10 @@ class _ExpandingRuler(Ruler):
 
     def prepare(self, block: Block) -> np.ndarray:
         """Return the rows, each followed by its squared length and a 1."""
+        origin: Any = self.metric.origin
         prepared = np.ones((block.shape[0], self.n_features + 2), np.float32)
         for start in range(0, len(prepared), step := max(1, 2**16 // self.n_features)):
-            rows = np.subtract(to_dense(block[start : start + step]), self.metric.origin, order="C")
+            rows = np.subtract(to_dense(block[start : start + step]), origin, order="C")
             rows *= 1 / self.metric.spread
             with np.errstate(over="ignore"):
                 prepared[start : start + step, :-2] = rows

@@ -46,8 +46,8 @@ class LDA(Classifying):
         At most one fewer than the classes. "auto" is 2, or 1 for two classes; None is all.
     shrinkage : float, "auto" or None
         A number s replaces the covariance within classes by `(1 - s) S + s mean(diag(S)) I`.
-        "auto" estimates s. None does so only if the classes differ where S is singular, as
-        they do when there are more columns than rows.
+        "auto" estimates s. None does so only if S is singular, and either the rows are
+        few for its rank or the classes differ along a direction in which none varies.
 
     Attributes
     ----------

@@ -89,9 +89,9 @@ def _open_object(X: Any, aside: Sequence[str]) -> tuple[RowSource, Origin]:
     columns = {name: table[name] for name in table.column_names if name not in features}
     if not columns:
         return source, Origin()
-    sample, id_column, smiles = layout.Sample(table, typed=True), None, None
+    id_column = smiles = None
     with suppress(InputError):  # where it is unclear which holds the ids, all are plain columns
-        smiles = layout.named_smiles(sample, Options())
+        smiles = layout.named_smiles(layout.Sample(table, typed=True), Options())
         head = objects.as_table(X.head(layout.SAMPLE_ROWS) if hasattr(X, "head") else X)
         found = layout.choose_layout(layout.Sample(head, typed=True), Options())
         id_column, smiles = found.id, found.smiles

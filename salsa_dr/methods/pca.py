@@ -22,6 +22,7 @@ from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.values import storable
 
 _MOST_KEPT_COLUMNS = 1024  # for which `fit` keeps the scatter, in case `partial_fit` follows
+_FEW = 2048  # rows or columns, up to which a fraction of the variance is cut from all components
 _SPARE = 32  # components that `partial_fit` carries along, where it has no scatter
 
 
@@ -117,13 +118,13 @@ class PCA(Invertible, Incremental):
         if len(source) < 2:
             raise InputError(f"X has {len(source)} sample(s), and a map needs at least 2 rows.")
         wanted, most = self._wanted(*source.shape), min(source.shape)
-        count = wanted if isinstance(wanted, int) else min(32, most)
+        count = wanted if isinstance(wanted, int) else 32 if most > _FEW else most
         while not principal.suits_one_pass(source, count):
             solve = partial(principal.principal_components, source, executor, count)
             found = checkpoint.remember(f"{count}", partial(solve, self.standardize, checkpoint))
             if count in (wanted, most) or found.variances.sum() > wanted * found.total:
                 return PCAModel(_varying(found).first(wanted), None)
-            count = min(4 * count, most)  # until the fraction is reached
+            count = most if 32 * count > most else 4 * count  # until the fraction is reached
         scatter = principal.scatter_of(source, executor, remedy="Give a smaller n_components.")
         kept = scatter if source.shape[1] <= _MOST_KEPT_COLUMNS else None
         return PCAModel(_varying(self._of_scatter(scatter, wanted)), kept)

@@ -1,11 +1,13 @@
 """What a supervised method takes as `y`: the rows' classes, or a second view of them."""
 
+import io
 import os
 from collections import Counter
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
@@ -13,6 +15,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion import objects
 from salsa_dr.methods.opening import open_for_fit
 from salsa_dr.storage import paths
+from salsa_dr.storage.cells import as_type, narrowest_type
 from salsa_dr.storage.kinds import numbers_kind
 from salsa_dr.storage.labels import Labels, without_blanks
 from salsa_dr.storage.maps import PIECE_ROWS, Origin
@@ -26,16 +29,15 @@ MOST_CLASSES = 100_000
 
 
 def is_file(y: Any) -> bool:
-    return isinstance(y, os.PathLike) or (isinstance(y, str) and paths.exists(y))
+    """Tell a path from the name of a column."""
+    return isinstance(y, os.PathLike) or (isinstance(y, str) and "." in y and paths.exists(y))
 
 
 def named(target: Target | None, y: Any) -> list[str]:
     """Return the columns of X that `y` names."""
-    if target is None or not isinstance(y, str):
+    if target is None or not isinstance(y, str) or is_file(y):
         return []
-    if target == "labels":
-        return [y]
-    return [] if is_file(y) else [name.strip() for name in y.split(",")]
+    return [y] if target == "labels" else [name.strip() for name in y.split(",")]
 
 
 def open_target(
@@ -53,9 +55,11 @@ def open_target(
     columns = {name: _column(name, source, origin) for name in named(target, y)}
     if target == "view":
         return {"y": _view_of(columns) if columns else _view_beside(y, source, origin)}
-    y = next(iter(columns.values()), y)
+    y = _read_labels(os.fspath(y), len(source)) if is_file(y) else next(iter(columns.values()), y)
     far = isinstance(y, StoredColumn) and not source.in_memory and len(y) == len(source)
     labels = _stored_labels(y, executor) if far else labels_of(y, len(source))
+    if len(labels.classes) > 20 and labels.counts.max() == 1:
+        raise InputError("No two rows share a label, so the labels look like ids. Give classes.")
     if len(labels.classes) < 2:
         raise InputError(f"The labels name {len(labels.classes)} class(es). Give at least two.")
     return {"y": labels}
@@ -74,6 +78,20 @@ def _column(name: str, source: RowSource, origin: Origin) -> Column:
         return records.columns[naming.find(name, [*records.columns], "the column for y")]
     except InputError as error:
         raise InputError(f"Beside the input's ids and features, {error}") from None
+
+
+def _read_labels(path: str, n_rows: int) -> np.ndarray:
+    """Read a .npy vector, or text with a label on each line and perhaps a heading."""
+    content = paths.read_bytes(path)
+    try:
+        if path.lower().endswith(".npy"):
+            return np.asarray(np.load(io.BytesIO(content)))
+        lines = [line.strip() for line in content.decode("utf-8-sig").splitlines()]
+    except ValueError:
+        raise InputError(f"{path} holds no labels. Give a .npy vector, or one a line.") from None
+    lines = lines[1:] if len(lines) == n_rows + 1 and lines[-1] else lines
+    text = pa.array(lines if any(lines[n_rows:]) else lines[:n_rows], pa.string())
+    return np.asarray(as_type(text, narrowest_type(text, "integer")).to_numpy(zero_copy_only=False))
 
 
 def labels_of(y: Any, n_rows: int) -> Labels:

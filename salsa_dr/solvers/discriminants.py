@@ -81,14 +81,16 @@ def discriminants(
     if shrinkage != "auto" and not crowded:
         sizes, factor, null = solve(amount, spreads, level)
         lost = np.linalg.norm(null.T @ (apart / sizes)) / (np.linalg.norm(apart / sizes) or 1)
-    if shrinkage == "auto" or crowded or (shrinkage is None and lost > 1e-4):
+        scarce = null.size > 0 and 4 * factor.rank > scatter.count
+    if shrinkage == "auto" or crowded or (shrinkage is None and (lost > 1e-4 or scarce)):
         units = np.full_like(spreads, np.sqrt(level)) if one_unit else spreads
         amount = _estimated_shrinkage(matrix / units / units[:, None], scatter)
         sizes, factor, null = solve(amount, spreads, units**2)
         if shrinkage is None:
             log.warning(
-                "The classes differ along directions in which none of them varies, so the scatter "
-                f"is shrunk by {amount:.3g}. Give shrinkage (--shrinkage) to choose the amount."
+                "The scatter within classes is singular, and would give a misleading map, so it "
+                f"is shrunk by {amount:.3g}. To choose the amount give shrinkage, or for a kernel "
+                "alpha."
             )
     if not factor.rank:
         raise InputError("No class varies, so without shrinkage there is no scale. Leave it out.")

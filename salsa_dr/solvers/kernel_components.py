@@ -26,7 +26,7 @@ Product = Callable[[np.ndarray], np.ndarray]
 WIDTH = 15  # vectors in a product; with the masses they fill a vector register
 FINEST = 1e-6  # the tolerance that float32 can reach
 _MOST_CHEAP_BYTES = 128 << 20  # of kernel values that are kept even if they are quick to make
-_DEAR_SECONDS = 1e-8  # for a pair, beyond which they are kept within the memory budget
+_DEAR_SECONDS = 5e-8  # for a pair, beyond which they are kept within the memory budget
 
 
 @storable

@@ -7,9 +7,6 @@ from pyarrow import compute, csv, parquet
 
 from salsa_dr.storage import paths
 from salsa_dr.storage.csv_text import escape_formulas
-from salsa_dr.storage.endings import TABLES
-
-SUFFIXES = TABLES
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,12 @@ def test_a_singular_scatter_is_shrunk_by_default(n_features, caplog):
     assert model.score(X[90:], y[90:]) > max(0.8, unshrunk.score(X[90:], y[90:]))
 
 
+def test_redundant_columns_are_shrunk_only_if_the_rows_are_few():
+    X, y = classes(400, 40, 2)
+    X = np.hstack([X, X])
+    assert sd.LDA().fit(X, y).shrinkage_ == 0 < sd.LDA().fit(X[:60], y[:60]).shrinkage_
+
+
 def test_a_column_that_only_the_classes_change_is_not_thrown_away():
     X, y = classes(200, 4, 2, apart=0)
     X[:, 2] = y
@@ -106,6 +112,7 @@ def test_labels_that_cannot_serve_are_refused():
         (None, "requires y"),
         (y[:99], "99 labels for 100 rows"),
         (X[:, 0], "continuous"),
+        (np.arange(100), "like ids"),
         (0 * y, "1 class"),
         ("kind", "no columns"),
     ]:

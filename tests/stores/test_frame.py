@@ -80,6 +80,16 @@ def test_labels_on_the_command_line_and_classes_in_a_table():
     np.testing.assert_allclose(table["probability"], model.predict_proba(X).max(axis=1))
 
 
+def test_labels_from_a_file():
+    np.save("labels.npy", CODES)
+    pd.DataFrame({"code": CODES}).to_csv("headed.csv", index=False)
+    np.savetxt("plain.txt", CODES, "%d")
+    for name in ("labels.npy", "headed.csv", "plain.txt"):
+        assert sd.LDA().fit(X, name).predict(X).tolist() == CODES.tolist()
+    with pytest.raises(sd.InputError, match="300 labels for 200 rows"):
+        sd.LDA().fit(X[:200], "plain.txt")
+
+
 def test_a_second_view_from_columns_or_from_a_file_of_the_same_rows():
     PLAIN.to_csv("rows.csv", index=False)
     PLAIN[["name", *"abcdef"]].to_csv("first.csv", index=False)

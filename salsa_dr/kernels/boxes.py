@@ -64,7 +64,7 @@ def search(
     most: int,
     found: Array,
     sizes: Array,
-) -> tuple[int, int]:
+) -> tuple[int, np.intp]:
     """Write into `found`, end to end, the places of the sketches within each squared limit.
 
     A `count` above 0 asks for only so many near ones: the nearest in the leaves that hold the

@@ -33,10 +33,13 @@ def distance(few: Any, own: int, rows: Any, row: int, formula: Any) -> float:
 
     In Python, it is a function of the two rows' numbers.
     """
-    return formula(own, row)  # type: ignore[no-any-return]
+    return formula(own, row)
 
 
-@overload(distance, jit_options={"forceinline": True, "_nrt": False})
+_INLINE: Any = {"forceinline": True, "_nrt": False}  # with no counting of references
+
+
+@overload(distance, jit_options=_INLINE)
 def _compiled(few, own, rows, row, formula):  # type: ignore[no-untyped-def]
     of = _of_bits if rows.dtype == types.uint64 else _of_numbers
     return lambda few, own, rows, row, formula: of(few, own, rows, row, *formula)

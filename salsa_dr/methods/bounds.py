@@ -35,9 +35,9 @@ def require_bound(sketch: Any, metric: str) -> None:
     name, why = getattr(sketch, "name", None), None
     if not isinstance(sketch, Method) or name not in SKETCHES:
         why = _WHY_NOT.get(str(name), "nothing keeps its distances below the true ones")
-    elif name == "pca" and (sketch.whiten or sketch.standardize):  # type: ignore[attr-defined]
+    elif name == "pca" and (sketch.whiten or sketch.standardize):
         why = "whitening and standardising stretch some distances"
-    elif name == "fastmap" and (metric != "euclidean" or not _is_euclidean(sketch.metric)):  # type: ignore[attr-defined]
+    elif name == "fastmap" and (metric != "euclidean" or not _is_euclidean(sketch.metric)):
         why = "its cosine law holds only for Euclidean distances, and may lengthen others"
     elif metric != "euclidean":
         why = f"it bounds Euclidean distances, and the metric is {metric}"
@@ -56,7 +56,7 @@ def _is_euclidean(metric: Any) -> bool:
 def as_estimator(sketch: Any, n_components: int | None, shape: tuple[int, int]) -> Any:
     """Return an unfitted estimator for a name, or a copy of one."""
     if isinstance(sketch, str):
-        return method_class(sketch_name(sketch))(n_components or min(16, *shape))  # type: ignore[call-arg]
+        return method_class(sketch_name(sketch))(n_components or min(16, *shape))
     return clone(sketch).set_params(**{"n_components": n_components} if n_components else {})
 
 
@@ -122,7 +122,7 @@ class Bound:
             require_finite(block, first_row)
             return to_dense(block).astype(np.float64), None
         if self.method == "local-pca":
-            return self._placer(block).on_nearest(block, first_row)  # type: ignore[no-any-return]
+            return self._placer(block).on_nearest(block, first_row)
         return self._placer(block)(block, first_row)["embedding"], None
 
     def _narrowed(self, sketches: np.ndarray) -> np.ndarray:
@@ -136,7 +136,7 @@ class Bound:
         results = placing.gather(executor, partial(_place, self), source)
         return results["sketches"], results.get("clusters")
 
-    def of_queries(self, parts: np.ndarray, block: Block) -> Sketched:
+    def of_queries(self, parts: np.ndarray | None, block: Block) -> Sketched:
         """Sketch queries, once for each of the clusters `parts`."""
         dense = isinstance(block, np.ndarray)
         rows: Any = block if dense or self.form == "sparse" else to_dense(block).astype(np.float64)

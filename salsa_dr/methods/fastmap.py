@@ -92,7 +92,8 @@ class FastMap(Pivoting):
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> FastMapModel:
         size = max(4 * self.n_components, min(POOL_ROWS, _POOL_BYTES // source.row_bytes))
         pool = self._pool(source, executor, size)
-        points, chosen, lengths = np.zeros((len(pool), self.n_components)), [], []
+        points, chosen = np.zeros((len(pool), self.n_components)), []
+        lengths: list[float] = []
         with progress.task("Choosing pivots", self.n_components, "axes") as task:
             for axis in range(self.n_components):
                 a, from_a, b, from_b = _far_pair(pool, points[:, :axis])

@@ -62,9 +62,8 @@ def open_index(
         raise InputError(
             f"--data is for an index whose dataset has moved, and {rows.files[0]} is no index."
         )
-    index = SimilarityIndex(
-        **settings | ({"sketch": None} if settings.get("sketch") == "none" else {})
-    )
+    index = SimilarityIndex(**settings)
+    index.sketch = None if index.sketch == "none" else index.sketch
     index.check_parameters()
     if save is None:
         return _built(index, rows, folder)

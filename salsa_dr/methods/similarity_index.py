@@ -362,7 +362,7 @@ class SimilarityIndex(BaseEstimator):
     ) -> Iterator[gemini.Answers]:
         """Answer a block of queries at a time. The index's `own` rows do not find themselves."""
         step = max(1, min(_QUERIES_AT_ONCE, _QUERY_VALUES // queries.shape[1]))
-        asked = ask._replace(count=ask.count and ask.count + own)
+        asked = replace(ask, count=ask.count and ask.count + own)
         with progress.task("Searching", len(queries), "queries") as task:
             for start in range(0, len(queries), step):
                 block = queries.read(start, min(start + step, len(queries)))
@@ -393,7 +393,7 @@ class SimilarityIndex(BaseEstimator):
     def write(self, executor: Executor, path: str, output: PathLike) -> None:
         """Write a whole store at `path`, bound for `output`."""
         model, bound = self._model, self._model.bound
-        results = {
+        results: dict[str, Any] = {
             "metric": model.metric,
             "structure": model.structure,
             "sketch": bound and bound.method,

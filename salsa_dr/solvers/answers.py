@@ -15,7 +15,8 @@ from salsa_dr.storage.rows import Block
 ROUNDING = 1e-13  # a row this far beyond the radius, as a share of it, counts as on it
 
 
-class Ask(NamedTuple):
+@dataclass(frozen=True)
+class Ask:
     """The `count` nearest rows if that is not 0, and else all within `radius`."""
 
     count: int = 0

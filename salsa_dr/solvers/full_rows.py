@@ -74,12 +74,12 @@ class FullRows:
             parts = [source.part(a, b) for a, b in self._stretches(_READ_BYTES)]
             blocks = on_threads(executor, RowSource.read_all, parts)
             self.held = stack(list(blocks)) if source.form == "sparse" else _filled(source, blocks)
-        return self.held  # type: ignore[no-any-return]
+        return self.held
 
     def take(self, executor: Executor, rows: np.ndarray) -> Block:
         """Return the rows with the given sorted numbers."""
         if self.held is not None:
-            return self.held[rows]  # type: ignore[no-any-return]
+            return self.held[rows]
         if isinstance(self.source, Windows):
             return self.source.take(rows)
         return stack(list(self._map(executor, _take, [task for _, task in self._by_stretch(rows)])))

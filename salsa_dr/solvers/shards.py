@@ -1,5 +1,6 @@
 """The search of a stretch of rows for which there is no sketch."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +28,7 @@ class Shard:
     def search(self, queries: Block, ask: Ask) -> tuple[Pairs, int]:
         """Return the queries' answers among these rows, and the pairs that had to be compared."""
         (n_queries, _), n_rows, name = queries.shape, self.rows.shape[0], self.measure.name
-        ask = ask._replace(count=min(ask.count, n_rows))
+        ask = replace(ask, count=min(ask.count, n_rows))
         bits = isinstance(self.rows, Bits) and isinstance(queries, Bits) and name in FORMULAS
         if isinstance(self.rows, np.ndarray):
             self._used |= name in float_search.METRICS and n_queries >= MANY_QUERIES

@@ -70,7 +70,8 @@ class BoxTree:
         ordered = sketches[np.pad(order, (0, -len(order) % LANES), "edge")]
         ordered = _widened(ordered, boxes.AXES_AT_ONCE)
         firsts = np.cumsum([0, *map(len, levels)])
-        low, high, links = [ordered], [ordered], []
+        low, high = [ordered], [ordered]
+        links: list[np.ndarray] = []
         for depth, starts in reversed(list(enumerate(levels))):
             edges = np.append(starts, len(order))
             if links:
@@ -111,9 +112,11 @@ class VantageForest:
 
     def search(self, queries: np.ndarray, limits: np.ndarray, count: int, most: int) -> Candidates:
         found: list[np.ndarray] = []
-        sizes, seen, held = [], 0, 0
+        sizes: list[int] = []
+        seen = held = 0
         while len(sizes) < len(queries) and held < _ROOM:
-            one, hits = slice(len(sizes), len(sizes) + 1), []
+            one = slice(len(sizes), len(sizes) + 1)
+            hits: list[tuple[np.ndarray, np.ndarray]] = []
             for part, tree in enumerate(self.trees):
                 hit, measured = tree.search(
                     self.sketches, _EUCLIDEAN, queries[one, part], limits[one], count

@@ -112,7 +112,7 @@ class SkipGram(Method):
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The vectors' length.", 1, 10_000),
         "architecture": declare.choice("What is predicted from what.", "skipgram", "cbow"),
-        "window": declare.whole("The most tokens of context on each side.", 1, 10_000),
+        "window": declare.whole("The most tokens of context on each side.", 1, 250),
         "negative": declare.whole("Noise words for each true one.", 1, 1000),
         "min_count": declare.whole("Rarer tokens get no vector.", 1),
         "subsample": declare.number(

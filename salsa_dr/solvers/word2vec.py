@@ -18,7 +18,8 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
 _SHARED_TOKENS = 50_000  # fewer train on one thread, which also makes the result repeatable
-_LONGEST = 10_000  # gensim's limit on a sentence; longer ones are cut up
+# Gensim drops what a batch's last sentence adds beyond 10,000 tokens, so long ones are cut up.
+_LONGEST = 250
 _SENTENCES_AT_ONCE = 1024
 _LAST_RATE = 0.004  # of the first
 

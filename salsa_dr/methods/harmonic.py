@@ -133,7 +133,7 @@ def propagate_labels(
         none = np.nan if classes.dtype.kind == "f" else None
         found = np.where(
             lost, -1 if classes.dtype.kind == "i" and -1 not in classes else none, found
-        )  # type: ignore[arg-type]
+        )
     return Propagated(found, probabilities, classes)
 
 
@@ -214,7 +214,8 @@ class _Nodes:
     def fill(self, values: np.ndarray, alpha: float) -> np.ndarray:
         """Return the harmonic extension of each column. Equal rows' known values are averaged."""
         table = values.reshape(len(self), -1)
-        filled, alike = np.empty_like(table), {}
+        filled = np.empty_like(table)
+        alike: dict[bytes, list[int]] = {}
         for column, known in enumerate(~np.isnan(table.T)):
             alike.setdefault(known.tobytes(), []).append(column)
         for columns in alike.values():

@@ -84,7 +84,7 @@ def _width(rows: Block, block: Block) -> int:
     """Return about how many values `_grams` holds for one neighbour."""
     if isinstance(rows, Bits) and isinstance(block, Bits):
         return rows.packed.shape[1]
-    return rows.nnz // rows.shape[0] if sparse.issparse(rows) else rows.shape[1]
+    return rows.nnz // rows.shape[0] if isinstance(rows, sparse.csr_array) else rows.shape[1]
 
 
 def _grams(neighbors: Block, centres: Block, count: int) -> np.ndarray:
@@ -95,7 +95,7 @@ def _grams(neighbors: Block, centres: Block, count: int) -> np.ndarray:
         words = np.pad(bytes_, ((0, 0), (0, 0), (0, -bytes_.shape[2] % 8))).view(np.uint64)
         words = np.ascontiguousarray(words.transpose(2, 0, 1))
         return np.bitwise_count(words[..., None] & words[:, :, None]).sum(axis=0, dtype=np.int32)
-    if sparse.issparse(neighbors):
+    if isinstance(neighbors, sparse.csr_array):
         owners = np.repeat(np.arange(n_rows), count)
         own = sparse.csr_array(centres if sparse.issparse(centres) else to_dense(centres))
         gaps = (neighbors.astype(np.float64) - own[owners]).tocoo()

@@ -102,7 +102,11 @@ class Reading:
         ingest(self.files, at, like=like, **self.options)
 
     def require_apart(self, output: str) -> None:
-        files = [*self.files, *self.matrices.values(), *filter(targets.is_file, [self.y])]
+        files: list[Any] = [
+            *self.files,
+            *self.matrices.values(),
+            *filter(targets.is_file, [self.y]),
+        ]
         saving.require_apart(output, *(file for given in files for file in listing.expand(given)))
 
 

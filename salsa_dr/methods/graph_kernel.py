@@ -134,7 +134,8 @@ def _walks(union: _Union, decay: float, steps: int | None) -> np.ndarray:
     entries = union.weights * decay**0.5, tuple(union.edges[:, 1:].T + shifts)
     adjacency = sparse.csr_array(entries, shape=(n_nodes, n_nodes))
     owners, walks = np.repeat(np.arange(len(sizes)), sizes), np.ones(n_nodes)
-    counts, settled = [sizes.astype(np.float64)], False
+    counts: list[Any] = [sizes.astype(np.float64)]
+    settled = False
     while len(counts) <= (MOST_STEPS if steps is None else steps):
         counts.append(np.bincount(owners, walks := adjacency @ walks, len(sizes)))
         settled = (counts[-1] <= 0.01 * NEGLIGIBLE**0.5 * sizes).all()

@@ -134,7 +134,7 @@ class PCA(Invertible, Incremental):
         return principal.of_scatter(scatter, count, self.standardize).first(wanted)
 
     def _update(self, model: PCAModel | None, source: RowSource, executor: Executor) -> PCAModel:
-        memory = model and (model.memory or model.components)
+        memory: Any = model and (model.memory or model.components)
         n_rows, width = len(source) + (memory.count if memory else 0), source.shape[1]
         wanted = self._wanted(n_rows, width)
         if not isinstance(memory, Principal) and (memory or width <= principal.MOST_COLUMNS):

@@ -164,7 +164,7 @@ def _view_beside(y: Any, source: RowSource, origin: Origin) -> RowSource:
             "rows in both, in one order."
         )
     both = [one.held or (one.records and Records(one.records)) for one in (origin, described)]
-    if all(one and one.ids.type == "text" for one in both):  # type: ignore[union-attr]
+    if all(one and one.ids.type == "text" for one in both):
         for start in range(0, len(view), PIECE_ROWS):
             ours, theirs = (one.ids[start : start + PIECE_ROWS] for one in both)  # type: ignore[union-attr]
             for row in np.flatnonzero(ours != theirs)[:1]:

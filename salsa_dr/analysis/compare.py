@@ -119,6 +119,7 @@ def compare_placed(
     executor: Executor, a: Placed, b: Placed, min_rows: float, names: tuple[str, str] = ("A", "B")
 ) -> "Comparison":
     count: Any
+    cells: Any
     if gtm := a.model._model if is_gtm(a.model) else None:
         sources = [features_of(one, "Comparing") for one in (a, b)]
         centres, shape, cells = gtm.grid.nodes, gtm.grid.shape, None

@@ -161,7 +161,7 @@ def _read(
         for name, one in columns.items()
     }
     if not len(rows):
-        return cells, np.empty((0, coordinates.shape[1])), features and features.read(0, 1)[:0]  # type: ignore[return-value]
+        return cells, np.empty((0, coordinates.shape[1])), features and features.read(0, 1)[:0]
     block = None if features is None else subset(features, rows).read_all()[order]
     return cells, subset(coordinates, rows).read_all()[order], block
 

@@ -278,7 +278,11 @@ class Landscape:
     def summary(self, of: Any = None) -> dict[str, Any]:
         """Return the counts as JSON, with the "overall" mean, or share of the class `of`."""
         counts = {"rows": self.n_rows, "missing": self.n_missing, "censored": self.n_censored}
-        about = {"kind": self.kind, "column": self.name, "temperature": self.temperature}
+        about: dict[str, Any] = {
+            "kind": self.kind,
+            "column": self.name,
+            "temperature": self.temperature,
+        }
         about |= counts | {"nodes": len(self.density)}
         if self.kind == "class":
             number = self.class_number(of)

@@ -109,6 +109,7 @@ def line_up(
     models = [one.model for one in placed if one.model is not None]
     metric = own_metric(*models) if metric == "auto" else metric
     known = next((one for one in opened.values() if one.data is not None), placed[0])
+    features: Any
     if metric == "precomputed":
         features, name = _square(executor, data, models), metric
     elif any(model.takes_matrix for model in models):

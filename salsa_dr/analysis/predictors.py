@@ -53,7 +53,7 @@ class _OnLandscape(BaseEstimator):
             raise InputError(f"gtm must be a GTM, the path of its map, or None, not {self.gtm!r}.")
         else:
             aside = named and hasattr(X, "drop") and y in getattr(X, "columns", ())
-            rows = open_rows(X.drop(columns=y) if aside else X)  # type: ignore[call-arg]
+            rows = open_rows(X.drop(columns=y) if aside else X)
             if named and y in ((rows.features or {}).get("columns") or ()):
                 raise InputError(f"Column {y!r} is one of the features. Ingest with label_columns.")
             gtm = (_flexible(len(rows)) if self.gtm is None else clone(self.gtm)).fit(rows)

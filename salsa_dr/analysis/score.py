@@ -174,7 +174,7 @@ def _geometry(
         )
         for number, space in enumerate(drawn)
     ]
-    copies = paired(executor, data, near[-1]) == 0 if continuing else None
+    copies: Any = paired(executor, data, near[-1]) == 0 if continuing else None
     n_rows, scores = len(lineup), []
     mean = partial(judging.estimate, n_rows=n_rows)
     for question, (in_data, in_map, sums) in zip(

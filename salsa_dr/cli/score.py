@@ -15,7 +15,7 @@ from salsa_dr.errors import InputError
 _SETTINGS = ["rows", "queries", "n_neighbors", "metric"]
 
 
-def _queries(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+def _queries(ctx: click.Context, param: click.Parameter, text: Any) -> Any:
     return text if text in (None, "all") else click.IntRange(min=2).convert(text, param, ctx)
 
 

@@ -220,7 +220,7 @@ class _Nodes:
             alike.setdefault(known.tobytes(), []).append(column)
         for columns in alike.values():
             rows = np.flatnonzero(~np.isnan(table[:, columns[0]]))
-            given, owners = table[np.ix_(rows, columns)], self.places[rows]
+            given, owners = table[rows[:, None], columns], self.places[rows]
             counts = np.bincount(owners, minlength=self.graph.shape[0])
             np.add.at(means := np.zeros((len(counts), len(columns))), owners, given)
             means /= np.maximum(counts, 1)[:, None]

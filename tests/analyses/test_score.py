@@ -60,7 +60,10 @@ def test_ties_do_not_depend_on_the_rows_order_and_flatter_no_map():
     pd.testing.assert_frame_equal(found, shuffled, atol=1e-6)
     assert found.loc["itself", ["trustworthiness", "neighbor_recall"]].tolist() == [1, 1]
     assert 0.5 < found.loc["point", "continuity"] < 0.6  # only the copies stay together
-    assert found.loc["point", "trustworthiness"] == pytest.approx(0.5, abs=0.06)
+    # On one point, every row has the same few neighbours, so a single draw varies widely.
+    trust = {"measures": "trustworthiness"}
+    draws = [sd.score(maps["point"], X, random_state=n, **trust).iloc[0, 0] for n in range(12)]
+    assert np.mean(draws) == pytest.approx(0.5, abs=0.04)
     jitter = np.random.default_rng(0).normal(0, 1e-3, (1200, 1))
     expected = trustworthiness(X, piles + jitter, n_neighbors=10)
     assert found.loc["piles", "trustworthiness"] == pytest.approx(expected, abs=0.01)

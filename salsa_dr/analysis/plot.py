@@ -227,7 +227,7 @@ class _Picture:
         least = float(np.clip(0.5 * unit * self.view.span / np.sqrt(n_spots), 1.5, 5.5))
         most = 14.0 if n_spots < 2000 else max(1.4 * side, 2 * least)
         if self.view.spacings is not None and len(self.names) > 1:
-            most = min(1.15 * unit * self.view.spacings.min(), 30 if len(self.names) == 2 else 16)
+            most = min(1.15 * unit * self.view.spacings.min(), 18 if len(self.names) == 2 else 16)
         largest = max(one.counts.max() for one in spots)
         return Sizes(
             min(least, most / min(3.5, largest**0.3)) if largest > 1 else least, most, largest

@@ -1,6 +1,6 @@
 """Write the stores that every later version must open: `python tests/formats/write.py`.
 
-They hold made-up data, and go into version-N.tar.xz. Never replace the archive of a released format.
+They hold made-up data, and go into version-N.tar.xz. Never replace a released format's archive.
 """
 
 import shutil

@@ -35,8 +35,8 @@ import salsa_dr as sd
 from salsa_dr.execution.resources import core_count
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.kernels.tiles import Frame
-from salsa_dr.solvers.gtm_steps import Problem
 from salsa_dr.solvers.table import Table, measure
+from salsa_dr.solvers.topographic.gtm_steps import Problem
 
 REFERENCE = {"grid_size": 30, "basis_size": 12}
 

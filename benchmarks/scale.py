@@ -25,8 +25,8 @@ import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.execution.blocks import block_rows
 from salsa_dr.execution.dask_clusters import local_client
-from salsa_dr.kernels.gtm import expectation
-from salsa_dr.solvers.gtm_em import Settler
+from salsa_dr.kernels.topographic.gtm import expectation
+from salsa_dr.solvers.topographic.gtm_em import Settler
 from salsa_dr.storage.checkpoints import Checkpoint
 
 PUBCHEM = 100_000_000

@@ -68,7 +68,7 @@ def print_commands() -> None:
 
 def main() -> None:
     print(HEAD)
-    estimators = {cls: name for name, (cls, _) in METHODS.items()}
+    estimators = {entry.class_name: name for name, entry in METHODS.items()}
     rows = [(f"`{name}`", call(cls)) for cls, name in estimators.items()]
     title = (
         "## Estimators\n\nEach has `fit`, `transform`, `save` and `embedding_`. "

@@ -9,9 +9,9 @@ from matplotlib import pyplot
 from support import clusters, families
 
 import salsa_dr as sd
-from salsa_dr.analysis.scene import open_scene
-from salsa_dr.analysis.spots import gather_spots
-from salsa_dr.analysis.view import View
+from salsa_dr.analysis.pictures.scene import open_scene
+from salsa_dr.analysis.pictures.spots import gather_spots
+from salsa_dr.analysis.pictures.view import View
 
 X, LABELS = clusters(400)
 

@@ -51,7 +51,7 @@ def command(
     \b
       salsa-dr select map.zarr A --uncovered-by B -o new.csv
     """
-    from salsa_dr.analysis.compare import compare, library_names
+    from salsa_dr.analysis.questions.compare import compare, library_names
 
     wanted = tables.tables_among(outputs, overwrite, map_path, a, b)
     with ExitStack() as stack:
@@ -62,7 +62,7 @@ def command(
         if path in wanted:
             tables.write_frame(found.to_frame(), path, overwrite)
         else:
-            from salsa_dr.analysis.node_pictures import save_landscape
+            from salsa_dr.analysis.pictures.node_pictures import save_landscape
 
             save_landscape(found, path, size, dpi)
     if as_json:

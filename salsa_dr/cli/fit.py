@@ -13,8 +13,8 @@ from salsa_dr.cli.running import computing
 from salsa_dr.methods.registry import METHODS, method_class
 
 if TYPE_CHECKING:
-    from salsa_dr.methods.files import Reading
-    from salsa_dr.methods.parameters import Parameter
+    from salsa_dr.methods.frame.files import Reading
+    from salsa_dr.methods.frame.parameters import Parameter
 
 
 BYTE_ORDER = click.Option(
@@ -43,7 +43,7 @@ def reading_of(
     files: tuple[str, ...], arguments: dict[str, Any], matrices: Iterable[str] = ()
 ) -> "Reading":
     """Take the reading options, and the files of `matrices`, out of a command's arguments."""
-    from salsa_dr.methods.files import Reading
+    from salsa_dr.methods.frame.files import Reading
 
     given = {name: arguments.pop(name) for name in READING_OPTIONS}
     return Reading(
@@ -77,7 +77,7 @@ def _option(name: str, parameter: "Parameter", default: Any) -> click.Option:
 def _method_command(name: str) -> click.Command:
     method = method_class(name)
 
-    @click.command(name, help=f"{METHODS[name][1]}\n\n{command.help}")
+    @click.command(name, help=f"{METHODS[name].help}\n\n{command.help}")
     @click.argument("files", nargs=-1, required=True, type=InputPath(), metavar="INPUT...")
     @click.option("-o", "--output", required=True, metavar="MAP.zarr", help="The map to write.")
     @click.option(
@@ -91,7 +91,7 @@ def _method_command(name: str) -> click.Command:
     ) -> None:
         from salsa_dr.analysis.summary import in_words, summarise
         from salsa_dr.execution.selection import current_executor
-        from salsa_dr.methods.files import fit_to_store
+        from salsa_dr.methods.frame.files import fit_to_store
 
         reading = reading_of(files, rest, method.matrices)
         estimator = method(**rest)
@@ -123,7 +123,7 @@ class _Methods(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Methods"):  # without importing any
-            formatter.write_dl([(name, line) for name, (_, line) in METHODS.items()])
+            formatter.write_dl([(name, entry.help) for name, entry in METHODS.items()])
 
 
 @click.group(

@@ -112,9 +112,9 @@ def command(
     \b
       salsa-dr landscape map.zarr assay.csv --column active --describe -o landscape.png
     """
-    from salsa_dr.analysis.landscapes import landscape
-    from salsa_dr.analysis.nodes import describe_nodes
-    from salsa_dr.analysis.placed import open_placed
+    from salsa_dr.analysis.maps.placed import open_placed
+    from salsa_dr.analysis.questions.landscapes import landscape
+    from salsa_dr.analysis.questions.nodes import describe_nodes
 
     if bool(predict) != bool(predictions) or (predict and not column):
         raise InputError("--predict, --predictions and --column go together.")
@@ -143,11 +143,11 @@ def command(
         if path in wanted:
             tables.write_frame(nodes, path, overwrite)
         else:
-            from salsa_dr.analysis.node_pictures import save_landscape
+            from salsa_dr.analysis.pictures.node_pictures import save_landscape
 
             save_landscape(found, path, size, dpi, of=of, show=show, limits=limits)
     if predictions:
-        from salsa_dr.analysis.selection_files import write_tables
+        from salsa_dr.analysis.questions.selection_files import write_tables
 
         write_tables(found.prediction_tables(predict), predictions, overwrite)
     summary = found.summary(of) | {"written": [*outputs, *filter(None, [predictions])]}

@@ -97,7 +97,7 @@ def command(
     MAP.zarr is a map, rows that transform placed on one, or another tool's coordinates: a table
     with the columns x and y (or such as UMAP1 and UMAP2), or an array.
     """
-    from salsa_dr.analysis.scene import open_scene
+    from salsa_dr.analysis.pictures.scene import open_scene
 
     page = output.lower().endswith(".html")
     others = {"--show": show, "--size": size} if page else {"--hover": hover, "--sample": sample}
@@ -106,11 +106,11 @@ def command(
         raise InputError(f"{unused} is for {kind}. Leave it out, or change the output.")
     scene = open_scene(map_path, **content)
     if page:
-        from salsa_dr.analysis.explore import make_page
+        from salsa_dr.analysis.pictures.explore import make_page
 
         make_page(scene, hover or None, sample).save(output)
     else:
-        from salsa_dr.analysis.plot import save_picture
+        from salsa_dr.analysis.pictures.plot import save_picture
 
         plain = not (content["color"] or content["overlay"])
         save_picture(scene, output, show or ("both" if plain else "map"), size, dpi)

@@ -119,8 +119,8 @@ def command(
             if not as_json:
                 _report(frame)
         if rows is None and (dimension or choose_gtm):
-            from salsa_dr.analysis.placed import open_placed
-            from salsa_dr.analysis.subjects import features_of
+            from salsa_dr.analysis.maps.placed import open_placed
+            from salsa_dr.analysis.maps.subjects import features_of
 
             rows = features_of(open_placed(first), "This")
         if dimension:

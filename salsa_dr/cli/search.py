@@ -102,7 +102,7 @@ def command(
       salsa-dr search index.zarr queries.npy -k 5 -o hits.csv
     """
     from salsa_dr.analysis.summary import in_words, summarise
-    from salsa_dr.methods import index_files
+    from salsa_dr.methods.search import index_files
 
     ask = rest.pop("n_neighbors"), rest.pop("radius"), rest.pop("similarity")
     if sum(one is not None for one in ask) > 1:

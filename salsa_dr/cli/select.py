@@ -93,9 +93,9 @@ def command(
     \b
       salsa-dr select map.zarr --node 412,413 --where 'MW < 400' --diverse 96 -o plate.csv
     """
-    from salsa_dr.analysis.placed import open_placed
-    from salsa_dr.analysis.select import Criteria
-    from salsa_dr.analysis.selection_files import require_writable, write_selection
+    from salsa_dr.analysis.maps.placed import open_placed
+    from salsa_dr.analysis.questions.select import Criteria
+    from salsa_dr.analysis.questions.selection_files import require_writable, write_selection
     from salsa_dr.execution.selection import current_executor
 
     reading = {name: given.pop(name) for name in READING_OPTIONS}

@@ -35,7 +35,7 @@ def outputs_option(table: str) -> Callable[..., Any]:
 
 def tables_among(outputs: Sequence[str], overwrite: bool, *inputs: Any) -> list[str]:
     """Return the outputs that are tables, having checked that they may be written."""
-    from salsa_dr.analysis.selection_files import require_writable
+    from salsa_dr.analysis.questions.selection_files import require_writable
 
     for path in (tables := [one for one in outputs if one.lower().endswith(TABLES)]):
         require_writable(path, overwrite, *inputs)
@@ -80,7 +80,7 @@ def write_frame(frame: Any, path: str, overwrite: bool) -> None:
     """Write a frame. In text, a cell's list is joined by " | "."""
     import pyarrow as pa
 
-    from salsa_dr.analysis.selection_files import write_tables
+    from salsa_dr.analysis.questions.selection_files import write_tables
 
     def cells(column: Any) -> Any:
         if (

@@ -41,7 +41,7 @@ def command(
     x, y and z (x1, x2, ... beyond three axes). Run the command again to resume.
     """
     from salsa_dr.execution.selection import current_executor
-    from salsa_dr.methods.files import transform_to_file
+    from salsa_dr.methods.frame.files import transform_to_file
     from salsa_dr.methods.registry import load
 
     given = load(map_path), map_path, reading_of(files, rest), output, details, overwrite

@@ -15,13 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.methods import parameters as declare
-from salsa_dr.methods import placing
-from salsa_dr.methods.base import Method
-from salsa_dr.solvers.grid import Grid
-from salsa_dr.solvers.gtm_fit import GTMFit, Settings, memory_needed
-from salsa_dr.solvers.gtm_model import GTMModel
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.base import Method
 from salsa_dr.solvers.table import gather_sample
+from salsa_dr.solvers.topographic.grid import Grid
+from salsa_dr.solvers.topographic.gtm_fit import GTMFit, Settings, memory_needed
+from salsa_dr.solvers.topographic.gtm_model import GTMModel
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource

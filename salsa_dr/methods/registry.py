@@ -1,48 +1,85 @@
 """The methods by name, and `load`. This module is light: the command's help imports it."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from salsa_dr.errors import StoreError
 
 if TYPE_CHECKING:
-    from salsa_dr.methods.base import Method
+    from salsa_dr.methods.frame.base import Method
     from salsa_dr.storage.paths import PathLike
 
-# The name in commands and stores: the class in the module of that name, and a line of help.
+
+class Entry(NamedTuple):
+    module: str  # within this package
+    class_name: str
+    help: str
+
+
+# By the name that commands and stores use.
 METHODS = {
-    "gtm": ("GTM", "Generative topographic mapping by deterministic annealing."),
-    "mds": ("MDS", "Metric, Sammon and non-metric multidimensional scaling."),
-    "classical-mds": ("ClassicalMDS", "Classical scaling, or principal coordinates analysis."),
-    "isomap": ("Isomap", "Classical scaling of geodesic distances."),
-    "pca": ("PCA", "Principal component analysis."),
-    "lda": ("LDA", "Linear discriminant analysis of labelled rows."),
-    "kernel-pca": ("KernelPCA", "Principal components in a kernel's feature space."),
-    "kernel-lda": ("KernelLDA", "Discriminant analysis in a kernel's feature space."),
-    "kernel-cca": ("KernelCCA", "Canonical correlation of two views, through kernels."),
-    "lle": ("LLE", "Locally linear embedding."),
-    "laplacian-eigenmaps": ("LaplacianEigenmaps", "Eigenvectors of a neighbour graph."),
-    "tsne": ("TSNE", "t-distributed stochastic neighbour embedding."),
-    "sne": ("SNE", "Exact stochastic neighbour embedding, for small data."),
-    "som": ("SOM", "A self-organising map, trained in batches or annealed."),
-    "da-clustering": ("DAClustering", "Clustering by deterministic annealing."),
-    "principal-curve": ("PrincipalCurve", "A smooth curve through the middle of the data."),
-    "dft": ("DFT", "Fourier coefficients of series."),
-    "dct": ("DCT", "Cosine coefficients of series."),
-    "haar": ("Haar", "Haar wavelet coefficients of series."),
-    "paa": ("PAA", "Piecewise approximation of series."),
-    "random-projection": ("RandomProjection", "Gaussian or sparse random projection."),
-    "fastmap": ("FastMap", "Coordinates from distances to pairs of pivots."),
-    "metricmap": ("MetricMap", "Coordinates from distances to a small sample."),
-    "local-pca": ("LocalPCA", "Clusters, each with a subspace of its own."),
-    "autoencoder": ("Autoencoder", "A linear, deep or sparse autoencoder."),
-    "skipgram": ("SkipGram", "Vectors for words or molecules, from their contexts."),
+    "gtm": Entry("gtm", "GTM", "Generative topographic mapping by deterministic annealing."),
+    "mds": Entry("scaling.mds", "MDS", "Metric, Sammon and non-metric multidimensional scaling."),
+    "classical-mds": Entry(
+        "scaling.classical_mds",
+        "ClassicalMDS",
+        "Classical scaling, or principal coordinates analysis.",
+    ),
+    "isomap": Entry("graphs.isomap", "Isomap", "Classical scaling of geodesic distances."),
+    "pca": Entry("linear.pca", "PCA", "Principal component analysis."),
+    "lda": Entry("linear.lda", "LDA", "Linear discriminant analysis of labelled rows."),
+    "kernel-pca": Entry(
+        "linear.kernel_pca", "KernelPCA", "Principal components in a kernel's feature space."
+    ),
+    "kernel-lda": Entry(
+        "linear.kernel_lda", "KernelLDA", "Discriminant analysis in a kernel's feature space."
+    ),
+    "kernel-cca": Entry(
+        "linear.kernel_cca", "KernelCCA", "Canonical correlation of two views, through kernels."
+    ),
+    "lle": Entry("graphs.lle", "LLE", "Locally linear embedding."),
+    "laplacian-eigenmaps": Entry(
+        "graphs.laplacian_eigenmaps", "LaplacianEigenmaps", "Eigenvectors of a neighbour graph."
+    ),
+    "tsne": Entry("graphs.tsne", "TSNE", "t-distributed stochastic neighbour embedding."),
+    "sne": Entry("graphs.sne", "SNE", "Exact stochastic neighbour embedding, for small data."),
+    "som": Entry("prototypes.som", "SOM", "A self-organising map, trained in batches or annealed."),
+    "da-clustering": Entry(
+        "prototypes.da_clustering", "DAClustering", "Clustering by deterministic annealing."
+    ),
+    "principal-curve": Entry(
+        "prototypes.principal_curve",
+        "PrincipalCurve",
+        "A smooth curve through the middle of the data.",
+    ),
+    "dft": Entry("sketches.dft", "DFT", "Fourier coefficients of series."),
+    "dct": Entry("sketches.dct", "DCT", "Cosine coefficients of series."),
+    "haar": Entry("sketches.haar", "Haar", "Haar wavelet coefficients of series."),
+    "paa": Entry("sketches.paa", "PAA", "Piecewise approximation of series."),
+    "random-projection": Entry(
+        "sketches.random_projection", "RandomProjection", "Gaussian or sparse random projection."
+    ),
+    "fastmap": Entry(
+        "sketches.fastmap", "FastMap", "Coordinates from distances to pairs of pivots."
+    ),
+    "metricmap": Entry(
+        "sketches.metricmap", "MetricMap", "Coordinates from distances to a small sample."
+    ),
+    "local-pca": Entry(
+        "sketches.local_pca", "LocalPCA", "Clusters, each with a subspace of its own."
+    ),
+    "autoencoder": Entry(
+        "encoders.autoencoder", "Autoencoder", "A linear, deep or sparse autoencoder."
+    ),
+    "skipgram": Entry(
+        "encoders.skipgram", "SkipGram", "Vectors for words or molecules, from their contexts."
+    ),
 }
 
 
 def method_class(name: str) -> "type[Method]":
-    module = import_module(f"salsa_dr.methods.{name.replace('-', '_')}")
-    found: type[Method] = getattr(module, METHODS[name][0])
+    entry = METHODS[name]
+    found: type[Method] = getattr(import_module(f"{__package__}.{entry.module}"), entry.class_name)
     return found
 
 
@@ -60,7 +97,7 @@ def load(path: "PathLike", data: "PathLike | None" = None) -> Any:
     from salsa_dr.storage.stores import store_kind
 
     if store_kind(path) == "index":
-        from salsa_dr.methods.similarity_index import SimilarityIndex
+        from salsa_dr.methods.search.similarity_index import SimilarityIndex
 
         return SimilarityIndex.load(path, data)
     store = MapStore(path, data)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from support import clusters, families
 
 import salsa_dr as sd
-from salsa_dr.analysis.conditions import Condition
+from salsa_dr.analysis.questions.conditions import Condition
 
 
 def test_a_comparison_is_of_the_summed_responsibilities(blobs):
@@ -123,7 +123,7 @@ def test_each_diverse_row_is_the_farthest_from_those_before(blobs, monkeypatch):
         )
     assert (1499 - sd.select(gtm, X[::-1], diverse=12).index).tolist() == found.index.tolist()
     assert len(sd.select(gtm, np.repeat(X[:4], 9, axis=0), diverse=12)) == 4
-    monkeypatch.setattr("salsa_dr.analysis.select.POOL", 100)
+    monkeypatch.setattr("salsa_dr.analysis.questions.select.POOL", 100)
     assert set(labels[sd.select(gtm, X, diverse=5).index]) == set(range(5))
 
 

@@ -46,7 +46,9 @@ def test_scores_equal_scikit_learns_and_scipys(n_rows, n_components, share, metr
 def test_rows_in_many_pieces_score_the_same(monkeypatch):
     X, labels = clusters(1300)
     whole = sd.score(X[:, :2], X, label=labels)
-    monkeypatch.setattr("salsa_dr.solvers.spaces._MOST_PIECE_ROWS", 324)  # the last has four rows
+    monkeypatch.setattr(
+        "salsa_dr.solvers.assessing.spaces._MOST_PIECE_ROWS", 324
+    )  # the last has four rows
     pd.testing.assert_frame_equal(sd.score(X[:, :2], X, label=labels), whole, atol=1e-6)
 
 

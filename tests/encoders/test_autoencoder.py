@@ -15,7 +15,7 @@ from support import clusters, families, real_data
 import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
-from salsa_dr.solvers import batches
+from salsa_dr.solvers.encoders import batches
 from salsa_dr.storage.rows import MemorySource
 
 
@@ -158,7 +158,7 @@ def test_an_interrupted_training_resumes_to_the_same_bits(tmp_path):
 def test_without_torch_maps_load_and_place_and_fit_says_what_to_install(tmp_path, monkeypatch):
     X = clusters(60)[0]
     (fitted := sd.Autoencoder(max_iter=2).fit(X)).save(tmp_path / "map.zarr")
-    for name in ("torch", "salsa_dr.solvers.backprop"):
+    for name in ("torch", "salsa_dr.solvers.encoders.backprop"):
         monkeypatch.setitem(sys.modules, name, None)
     assert squared_error(sd.load(tmp_path / "map.zarr"), X) == squared_error(fitted, X)
     with pytest.raises(sd.InputError, match=r"pip install '\.\[autoencoder\]'"):

@@ -162,7 +162,7 @@ def test_a_molecules_vector_depends_on_its_structure_alone(molecules):
 
 
 def test_dask_gives_the_vectors_of_threads(molecules, fitted, dask_client, tmp_path, monkeypatch):
-    monkeypatch.setattr("salsa_dr.methods.skipgram._HELD_MOLECULES", 0)
+    monkeypatch.setattr("salsa_dr.methods.encoders.skipgram._HELD_MOLECULES", 0)
     dataset = sd.ingest(made_up_smiles(400), tmp_path / "data.zarr")
     sentences = grid_language(3000)
     (tmp_path / "text.txt").write_text("\n".join(map(" ".join, sentences)))

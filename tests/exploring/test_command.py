@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from support import clusters
 
 import salsa_dr as sd
-from salsa_dr.analysis import placed
+from salsa_dr.analysis.maps import placed
 from salsa_dr.storage import maps
 
 

@@ -12,7 +12,7 @@ from matplotlib.path import Path
 from rdkit import Chem
 
 import salsa_dr as sd
-from salsa_dr.analysis import explore
+from salsa_dr.analysis.pictures import explore
 from salsa_dr.ingestion.depiction import depict
 
 RNG = np.random.default_rng(0)

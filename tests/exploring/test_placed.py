@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from matplotlib.path import Path
 
 import salsa_dr as sd
-from salsa_dr.analysis.measured import as_numbers, holds_numbers
-from salsa_dr.analysis.placed import open_placed
-from salsa_dr.analysis.regions import open_region
+from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
+from salsa_dr.analysis.maps.placed import open_placed
+from salsa_dr.analysis.maps.regions import open_region
 
 XY = np.random.default_rng(0).normal(size=(300, 2))
 

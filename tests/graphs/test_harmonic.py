@@ -12,7 +12,7 @@ from sklearn.semi_supervised import LabelPropagation
 from support import families
 
 import salsa_dr as sd
-from salsa_dr.solvers import sparse_systems
+from salsa_dr.solvers.embeddings import sparse_systems
 
 PATH = np.eye(5, k=1)
 

@@ -15,9 +15,9 @@ from sklearn.manifold import LocallyLinearEmbedding, SpectralEmbedding
 from support import families, real_data
 
 import salsa_dr as sd
-from salsa_dr.solvers import sparse_systems
-from salsa_dr.solvers.laplacian import listed
-from salsa_dr.solvers.local_fits import local_weights, neighborhoods
+from salsa_dr.solvers.embeddings import sparse_systems
+from salsa_dr.solvers.embeddings.laplacian import listed
+from salsa_dr.solvers.embeddings.local_fits import local_weights, neighborhoods
 from salsa_dr.storage.packing import pack_if_binary
 
 ROLL = make_swiss_roll(900, random_state=0)[0]

@@ -16,9 +16,9 @@ from support import clusters, families, real_data
 
 import salsa_dr as sd
 from salsa_dr import progress
-from salsa_dr.solvers import tsne_fit
 from salsa_dr.solvers.crew import Crew
-from salsa_dr.solvers.probabilities import among_neighbors, probabilities
+from salsa_dr.solvers.embeddings import tsne_fit
+from salsa_dr.solvers.embeddings.probabilities import among_neighbors, probabilities
 
 
 def apart(points, metric="sqeuclidean"):

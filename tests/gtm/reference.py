@@ -8,9 +8,9 @@ from scipy.special import logsumexp, softmax
 from support import real_data
 
 from salsa_dr.execution.executor import Executor
-from salsa_dr.solvers.grid import Grid
-from salsa_dr.solvers.gtm_steps import Problem
 from salsa_dr.solvers.table import Table, frame_for, measure
+from salsa_dr.solvers.topographic.grid import Grid
+from salsa_dr.solvers.topographic.gtm_steps import Problem
 from salsa_dr.storage.rows import MemorySource
 
 

@@ -15,10 +15,10 @@ from support import clusters, families
 import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.solvers.cooling import Cooling, Transitions
-from salsa_dr.solvers.gtm_annealing import Spectrum, random_sheet
-from salsa_dr.solvers.gtm_em import Settler, Settling
-from salsa_dr.solvers.gtm_fit import stage_sizes
-from salsa_dr.solvers.sheet import plane
+from salsa_dr.solvers.topographic.gtm_annealing import Spectrum, random_sheet
+from salsa_dr.solvers.topographic.gtm_em import Settler, Settling
+from salsa_dr.solvers.topographic.gtm_fit import stage_sizes
+from salsa_dr.solvers.topographic.sheet import plane
 from salsa_dr.storage.checkpoints import Checkpoint
 
 

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from support import clusters, families
 
 import salsa_dr as sd
-from salsa_dr.solvers.gtm_fit import memory_needed
+from salsa_dr.solvers.topographic.gtm_fit import memory_needed
 from salsa_dr.storage.rows import Bits
 
 

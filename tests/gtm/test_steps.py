@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from support import clusters, families
 
-from salsa_dr.solvers.gtm_annealing import Spectrum, random_sheet
-from salsa_dr.solvers.sheet import Sheet
+from salsa_dr.solvers.topographic.gtm_annealing import Spectrum, random_sheet
+from salsa_dr.solvers.topographic.sheet import Sheet
 from salsa_dr.storage.rows import Bits
 
 

@@ -50,8 +50,8 @@ def centred(K):
 @pytest.mark.parametrize("kernel", OPTIONS)
 def test_kernel_pca_equals_a_dense_solution(kernel, form, tiled, monkeypatch):
     if tiled:
-        monkeypatch.setattr("salsa_dr.methods.kernel_pca._MOST_IN_FLOAT64", 0)
-        monkeypatch.setattr("salsa_dr.methods.kernel_pca._GUIDES", 100)
+        monkeypatch.setattr("salsa_dr.methods.linear.kernel_pca._MOST_IN_FLOAT64", 0)
+        monkeypatch.setattr("salsa_dr.methods.linear.kernel_pca._GUIDES", 100)
     X = rows_for(kernel, form, 600)[0]
     X, new = np.vstack([X[:550], X[:30]]), X[550:]
     given = sparse.csr_array if form == "sparse" else np.asarray
@@ -87,7 +87,7 @@ def test_landmarks_come_close_and_are_the_default_for_many_rows(form, monkeypatc
     X = rows_for("rbf", form, 1500)[0]
     exact = sd.KernelPCA().fit(X)
     monkeypatch.setattr(sd.KernelPCA, "most_exact", 1000)
-    monkeypatch.setattr("salsa_dr.methods.kernelized.LANDMARKS", 300)
+    monkeypatch.setattr("salsa_dr.methods.linear.kernelized.LANDMARKS", 300)
     model = sd.KernelPCA().fit(X)
     assert 290 < model.n_landmarks_ <= 300
     assert "300 landmarks" in caplog.text

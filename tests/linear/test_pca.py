@@ -9,7 +9,7 @@ from sklearn import decomposition
 from support import clusters, families
 
 import salsa_dr as sd
-from salsa_dr.kernels.scatter import block_scatter
+from salsa_dr.kernels.linear.scatter import block_scatter
 from salsa_dr.storage.packing import pack_if_binary
 
 
@@ -65,7 +65,7 @@ def test_float32_rows_in_any_unit_and_far_from_the_origin(unit, origin):
 
 @pytest.mark.parametrize("X", [graded(500, 30), graded(150, 600), counts(900, 600)])
 def test_a_fraction_of_the_variance(X, monkeypatch):
-    monkeypatch.setattr("salsa_dr.methods.pca._FEW", 100)
+    monkeypatch.setattr("salsa_dr.methods.linear.pca._FEW", 100)
     dense = X.toarray() if sparse.issparse(X) else X
     model = sd.PCA(0.8).fit(X)
     assert model.n_components_ == decomposition.PCA(0.8).fit(dense).n_components_

@@ -15,7 +15,7 @@ from sklearn.manifold import smacof
 from support import clusters, families, real_data
 
 import salsa_dr as sd
-from salsa_dr.methods import comparing
+from salsa_dr.methods.frame import comparing
 
 PLANAR = np.random.default_rng(0).normal(size=(20, 2))
 

@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import salsa_dr as sd
-from salsa_dr.kernels.metrics import NAMES, Metric
+from salsa_dr.kernels.comparing.metrics import NAMES, Metric
 from salsa_dr.solvers.eigen import top_eigenpairs
-from salsa_dr.solvers.pairs import Reference, RowPairs, _plan, distinct_rows
-from salsa_dr.solvers.stress import loaded_stress
+from salsa_dr.solvers.scaling.pairs import Reference, RowPairs, _plan, distinct_rows
+from salsa_dr.solvers.scaling.stress import loaded_stress
 from salsa_dr.storage.packing import pack_if_binary
 
 SCIPY = {"tanimoto": "jaccard", "manhattan": "cityblock"}

@@ -60,7 +60,7 @@ def test_landmarks_follow_the_textbook_formula():
 
 
 def test_large_input_takes_landmarks_and_says_so(monkeypatch, caplog):
-    monkeypatch.setattr("salsa_dr.methods.isomap.MOST_EXACT", 1200)
+    monkeypatch.setattr("salsa_dr.methods.graphs.isomap.MOST_EXACT", 1200)
     assert len(sd.Isomap().fit(ROLL[:1300]).landmarks_) == 1024
     assert "1,024 landmarks" in caplog.text
 

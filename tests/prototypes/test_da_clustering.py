@@ -14,7 +14,7 @@ from support import clusters, families, real_data
 from threadpoolctl import threadpool_limits
 
 import salsa_dr as sd
-from salsa_dr.kernels.regrouping import merge, regroup
+from salsa_dr.kernels.prototypes.regrouping import merge, regroup
 
 
 def test_results_follow_from_the_centres():

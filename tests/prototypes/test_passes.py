@@ -13,11 +13,11 @@ import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion.inputs import open_rows
-from salsa_dr.kernels.centres import Centres
-from salsa_dr.kernels.polyline import Polyline
+from salsa_dr.kernels.prototypes.centres import Centres
+from salsa_dr.kernels.prototypes.polyline import Polyline
 from salsa_dr.kernels.tiles import Frame
-from salsa_dr.solvers.lattice import Lattice
-from salsa_dr.solvers.stages import Stages, space_of
+from salsa_dr.solvers.prototypes.lattice import Lattice
+from salsa_dr.solvers.prototypes.stages import Stages, space_of
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import to_dense
 

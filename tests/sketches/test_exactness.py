@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from support import clusters, families, real_data
 
 import salsa_dr as sd
-from salsa_dr.solvers import full_rows, gemini, groupings, sketch_trees
+from salsa_dr.solvers.search import full_rows, gemini, groupings, sketch_trees
 
 STRUCTURES = ("scan", "kdtree", "rtree", "grid", "vptree")
 SKETCHES = {

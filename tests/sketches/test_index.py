@@ -19,7 +19,7 @@ from support import made_up_smiles
 
 import salsa_dr as sd
 from salsa_dr.cli.main import cli
-from salsa_dr.solvers import full_rows
+from salsa_dr.solvers.search import full_rows
 from salsa_dr.storage import chunks, dataset_writer
 
 

@@ -11,7 +11,7 @@ from sklearn.random_projection import johnson_lindenstrauss_min_dim
 from support import clusters, families
 
 import salsa_dr as sd
-from salsa_dr.methods import fastmap, local_pca
+from salsa_dr.methods.sketches import fastmap, local_pca
 
 
 @pytest.mark.parametrize("distribution", ["gaussian", "sparse"])

@@ -11,7 +11,7 @@ from commands.launching import salsa
 from support import clusters, made_up_smiles
 
 import salsa_dr as sd
-from salsa_dr.methods import files
+from salsa_dr.methods.frame import files
 from salsa_dr.storage import maps
 
 X, CODES = clusters(300)

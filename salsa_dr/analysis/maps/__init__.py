@@ -1,0 +1,1 @@
+"""Coordinates with their ids and columns, whichever method or tool made them."""

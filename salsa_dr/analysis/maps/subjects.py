@@ -1,0 +1,210 @@
+"""What an analysis needs of rows on a map: their features, their GTM, and their values."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
+from salsa_dr.analysis.maps.placed import Placed
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor, Result
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.ingestion.inputs import open_rows
+from salsa_dr.kernels.moments import LARGEST_VALUE
+from salsa_dr.methods.frame import parameters
+from salsa_dr.methods.frame.placing import Pending, Placer
+from salsa_dr.solvers.topographic.gtm_model import GTMModel
+from salsa_dr.solvers.topographic.gtm_surveys import Observed
+from salsa_dr.storage import maps
+from salsa_dr.storage.cells import blank_missing
+from salsa_dr.storage.chunks import CHUNK_ROWS
+from salsa_dr.storage.kinds import COMPUTED
+from salsa_dr.storage.records import Column, HeldColumn, StoredColumn, by_chunk
+from salsa_dr.storage.rows import Block, MemorySource, RowSource
+from salsa_dr.storage.subsets import Derived, subset
+
+
+def driving(work: Callable[[Executor], Result], data: Any = None) -> Result:
+    """Run `work` once, as the current engine's driver."""
+    with current_executor(data) as executor:
+        return executor.lead(lambda: work(executor))
+
+
+def open_model(source: Any) -> Any:
+    """Return a fitted estimator, given itself or the path of its store."""
+    from sklearn.utils.validation import check_is_fitted
+
+    from salsa_dr.methods.registry import load
+
+    model = load(source) if isinstance(source, str | os.PathLike) else source
+    if not hasattr(model := model.model if isinstance(model, Placed) else model, "open_like"):
+        raise InputError("This needs a map that salsa-dr fitted: an estimator, or a store's path.")
+    check_is_fitted(model)
+    return model
+
+
+def is_gtm(model: Any) -> bool:
+    return isinstance(getattr(model, "_model", None), GTMModel)
+
+
+def gtm_of(model: Any, what: str) -> GTMModel:
+    """Return the model behind a GTM, which `what` cannot do without."""
+    if not is_gtm(model):
+        found = "another tool's" if model is None else f"made by {type(model).__name__}"
+        raise InputError(f"{what} needs a GTM's nodes, and this map is {found}. Fit gtm.")
+    fitted: GTMModel = model._model
+    return fitted
+
+
+def _only_here(path: Any) -> bool:
+    """Tell a store that was made from a plain file, and that other machines cannot see."""
+    return isinstance(path, str) and path.startswith(f"{tempfile.gettempdir()}/salsa-dr-")
+
+
+def shareable(rows: RowSource) -> RowSource:
+    """Return rows in a form that every worker can read."""
+    here = _only_here(getattr(rows, "path", None))
+    return MemorySource(rows.read_all(), rows.features) if here else rows
+
+
+def has_features(placed: Placed) -> bool:
+    """Tell whether the rows' features are known, or follow from the few SMILES that a map holds."""
+    if getattr(placed.model, "takes_matrix", False):
+        return False
+    kind = getattr(placed.model, "features_", None) or {}
+    held = bool(placed.smiles) and not placed.lost and kind.get("fingerprint") in COMPUTED
+    return placed.data is not None or held
+
+
+def features_of(placed: Placed, what: str) -> RowSource:
+    """Return the features of the rows on a map, which `what` cannot do without."""
+    if placed.rows is not None:
+        return shareable(placed.rows)
+    if has_features(placed) and placed.data is None:
+        placed.rows = placed.model.open_like(list(placed.smiles or ()))
+        return shareable(placed.rows)
+    if placed.data is None:
+        remedy = "Give them too: data= in Python, and on the command line as --help shows."
+        raise InputError(f"{what} needs the rows that were mapped. {placed.lost or remedy}")
+    rows = placed.model.open_like(placed.data) if placed.model else open_rows(placed.data)
+    return subset(shareable(rows), placed.data_rows)
+
+
+def coordinates_of(placed: Placed) -> RowSource:
+    """Return the rows' coordinates as a source, which the workers read or compute themselves."""
+    read, shape = getattr(placed.coordinates, "read", None), placed.coordinates.shape
+    if isinstance(read, Pending):
+        return Derived(shareable(read.source), partial(_embedding, read.placer), shape[1])
+    if read is None or maps.is_small(shape):
+        return MemorySource(np.asarray(placed.coordinates, np.float64))
+    return _Stored(shape, read)
+
+
+def _embedding(placer: Placer, block: Block, first_row: int) -> np.ndarray:
+    return placer(block, first_row)["embedding"].astype(np.float64)
+
+
+class _Stored(RowSource):
+    form, chunk_rows = "dense", maps.PIECE_ROWS
+
+    def __init__(self, shape: tuple[int, int], read: Callable[[int, int], np.ndarray]) -> None:
+        self.shape, self.row_bytes, self._read = shape, 8 * shape[1], read
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self._read(start, stop).astype(np.float64)
+
+
+def own_metric(*models: Any) -> Any:
+    """Return the metric that the maps were fitted with, if they agree on one; else "auto"."""
+    named = {
+        "precomputed" if one.takes_matrix else getattr(one, "metric", "auto")
+        for one in models
+        if one is not None
+    } - {"auto"}
+    return named.pop() if len(named) == 1 else "auto"
+
+
+def require_whole(name: str, value: Any, least: int = 1) -> None:
+    parameters.whole("", least).check(name, value)
+
+
+@dataclass(frozen=True)
+class Values:
+    """Reads a column as numbers, or as named classes. It goes to the workers."""
+
+    name: str
+    column: Column
+    numeric: bool
+
+    @classmethod
+    def of(cls, placed: Placed, given: Any, kind: str = "auto") -> "Values":
+        """`given` is a column's name, or a value for each row."""
+        if isinstance(given, str):
+            name, column = given, placed.column(given)
+        else:
+            name = str(getattr(given, "name", None) or "value")
+            column = given if isinstance(given, Column) else _held(given)
+        if len(column) != len(placed):
+            raise InputError(f"There are {len(column):,} values for {len(placed):,} rows.")
+        if isinstance(column, StoredColumn) and _only_here(column.text.path):
+            column = HeldColumn(column.arrow(0, len(column)))
+        numeric = column.type != "text" or (kind != "class" and _mostly_numbers(column))
+        if kind == "property" and not numeric:
+            raise InputError(f"{name!r} holds text, not numbers. Take it as classes.")
+        return cls(name, column, numeric)
+
+    def __call__(self, start: int, stop: int) -> Observed:
+        return self.observe(self.column.arrow(start, stop))
+
+    def known_rows(self, executor: Executor) -> np.ndarray | None:
+        """Return the numbers of the rows that have a value; None if all have."""
+        starts = range(0, len(self.column), maps.PIECE_ROWS)
+        known = np.concatenate(list(self._spread(executor)(self._known, starts)))
+        return None if known.all() else np.flatnonzero(known)
+
+    def _known(self, start: int) -> np.ndarray:
+        return ~np.isnan(self(start, start + maps.PIECE_ROWS).values)
+
+    def at(self, executor: Executor, rows: np.ndarray) -> Observed:
+        """Return the values of some rows, whose numbers are sorted."""
+        parts = self._spread(executor)(self._cells, by_chunk(rows, CHUNK_ROWS))
+        return self.observe(pa.concat_arrays(list(parts)))
+
+    def _cells(self, group: tuple[int, int, np.ndarray]) -> pa.Array:
+        return self.column.arrow(*group[:2]).take(group[2])
+
+    def _spread(self, executor: Executor) -> Any:
+        return executor.map if isinstance(self.column, StoredColumn) else map
+
+    def observe(self, cells: pa.Array) -> Observed:
+        if not self.numeric:
+            words = blank_missing(cells).dictionary_encode()
+            return Observed(as_numbers(words.indices)[0], words.dictionary.to_pylist())
+        values, relations = as_numbers(cells)
+        if (np.abs(values) > LARGEST_VALUE).any():
+            raise InputError(f"{self.name!r} holds a value beyond {LARGEST_VALUE:g}. Rescale it.")
+        return Observed(values, None, int(np.count_nonzero(relations)))
+
+
+def _held(values: Any) -> HeldColumn:
+    if np.ndim(values) != 1:
+        raise InputError("Give the name of a column, or one value for each row.")
+    try:
+        cells = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, TypeError):
+        cells = pa.array([None if v is None or v != v else str(v) for v in values])
+    return HeldColumn(cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells)
+
+
+def _mostly_numbers(column: Column) -> bool:
+    """Judge a column of text by the first of its chunks in which anything is filled in."""
+    for start in range(0, len(column), CHUNK_ROWS):
+        if len(filled := blank_missing(column.arrow(start, start + CHUNK_ROWS)).drop_null()):
+            return holds_numbers(filled)
+    return False

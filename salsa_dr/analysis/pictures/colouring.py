@@ -1,0 +1,159 @@
+"""A column of the data as colours: a scale for numbers, a palette for classes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.colors import to_hex, to_rgb
+
+from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
+
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart. Then three
+# of Paul Tol's colours and a brown, and paler copies of all twelve.
+_STRONG = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #f0e442 #000000".split()  # noqa: SIM905
+_STRONG += ["#332288", "#882255", "#999933", "#8c510a"]
+PALETTE = (*_STRONG, *(to_hex(0.55 + 0.45 * np.array(to_rgb(one))) for one in _STRONG))
+OTHER, MISSING = "#6e6e6e", "#d4d4d4"
+MOST_CODES = 12  # whole numbers with no more distinct values than this are classes
+_CLASS_NAME = re.compile(r"(class|cluster|label|category)(_?id)?$", re.IGNORECASE)
+
+Limits = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """How a column's cells become colours. Without `classes`, they are numbers on a scale."""
+
+    name: str
+    classes: tuple[str, ...] = ()
+    log: bool = False
+    limits: Limits = (None, None)
+
+    @classmethod
+    def of(
+        cls, name: str, parts: Iterable[pa.Array], log: bool = False, limits: Any = None
+    ) -> "Colouring":
+        """Judge a column by some `parts` of it. A log scale or limits ask for numbers."""
+        limits, scaled = _checked(limits, log), log or limits is not None
+        cells = [filled for part in parts if len(filled := _filled(part))]
+        n_numbers = sum(len(part) for part in cells if holds_numbers(part[:1000]))
+        numeric = 2 * n_numbers >= sum(map(len, cells))
+        if scaled and not numeric:
+            raise InputError(
+                f"{name!r} holds classes such as {cells[0][0].as_py()!r}, and a log scale or "
+                "limits need numbers. Leave those out, or colour by another column."
+            )
+        if not numeric:
+            return cls(name, _commonest(cells))
+        if not scaled and _CLASS_NAME.search(name) and all(map(_is_whole, cells)):
+            return cls(name, tuple(sorted(_commonest(cells), key=float)))
+        return cls(name, () if scaled else _codes(cells), log, limits)
+
+    @property
+    def colours(self) -> tuple[str, ...]:
+        """One for each class, and a last one for all others."""
+        return (*PALETTE[: len(self.classes)], OTHER)
+
+    def encode(self, cells: pa.Array) -> tuple[np.ndarray, Counter[str]]:
+        """Return each cell's class number or place on the scale, NaN if it has none.
+
+        Also counts the cells that were "censored", or that the scale leaves "unusable".
+        """
+        if self.classes:
+            words = blank_missing(spelt(cells))
+            codes = pc.index_in(words, pa.array(self.classes)).fill_null(len(self.classes))
+            return np.where(words.is_valid(), codes, np.nan), Counter()
+        values, relations = as_numbers(cells)
+        if self.log:
+            values = np.log10(values, out=np.full(len(values), np.nan), where=values > 0)
+        known = ~np.isnan(values)
+        unusable = len(_filled(cells)) - int(known.sum())
+        return values, Counter(censored=np.count_nonzero(relations[known]), unusable=unusable)
+
+    def span(self, values: np.ndarray) -> tuple[float, float]:
+        """Return the scale's ends: the limits, or else such that a few outliers do not set them."""
+        tail = 0.01 if len(values) > 200 else 0.0
+        low, high = np.quantile(values, [tail, 1 - tail]) if len(values) else (0.0, 1.0)
+        if low == high and len(values):
+            low, high = values.min(), values.max()
+        given = [np.log10(end) if self.log and end else end for end in self.limits]
+        low, high = (
+            own if end is None else end for own, end in zip((low, high), given, strict=True)
+        )
+        if low < high:
+            return low, high
+        return (high - 1, high) if given[1] is not None else (low, low + 1)
+
+
+def remarks(colouring: Colouring, notes: Counter[str]) -> str:
+    """Say what became of the cells that `encode` counted."""
+    said = []
+    if notes["censored"]:
+        said.append(f"Censored values (>, <) count at their bound: {notes['censored']:,}.")
+    if notes["unusable"]:
+        wanted = "numbers above 0" if colouring.log else "numbers"
+        said.append(f"Cells that are not {wanted} count as missing: {notes['unusable']:,}.")
+    return " ".join(said)
+
+
+def spelt(cells: pa.Array) -> pa.Array:
+    """Return cells as the text that names their class."""
+    if is_numeric(cells.type) and not pa.types.is_integer(cells.type):
+        cells = pa.array(as_numbers(cells)[0] + 0.0, from_pandas=True)
+    return as_text(cells)
+
+
+def _filled(cells: pa.Array) -> pa.Array:
+    if pa.types.is_floating(cells.type):
+        return cells.filter(pc.invert(pc.is_nan(cells)))
+    return (cells if is_numeric(cells.type) else blank_missing(cells)).drop_null()
+
+
+def _commonest(parts: list[pa.Array]) -> tuple[str, ...]:
+    counts: Counter[str] = Counter()
+    for part in parts:
+        words, numbers = pc.value_counts(spelt(part)).flatten()
+        top = np.argsort(-numbers.to_numpy(), kind="stable")[:256]
+        counts.update(
+            dict(zip(words.take(top).to_pylist(), numbers.take(top).to_pylist(), strict=True))
+        )
+    return tuple(sorted(word for word, _ in counts.most_common(len(PALETTE))))
+
+
+def _is_whole(cells: pa.Array) -> bool:
+    return is_numeric(cells.type) and not (as_numbers(cells)[0] % 1).any()
+
+
+def _codes(parts: list[pa.Array]) -> tuple[str, ...]:
+    """Return the values as classes if they are a few whole numbers, and else nothing."""
+    found: set[float] = set()
+    for part in parts:
+        if not is_numeric(part.type) or len(distinct := pc.unique(part)) > MOST_CODES:
+            return ()
+        found |= set(distinct.to_pylist())
+    whole = len(found) <= MOST_CODES and all(abs(one) < 1e6 and one == int(one) for one in found)
+    return tuple(str(int(one)) for one in sorted(found)) if whole else ()
+
+
+def _checked(limits: Any, log: bool) -> Limits:
+    if limits is None:
+        return None, None
+    try:
+        low, high = (None if end is None else float(end) for end in limits)
+    except (TypeError, ValueError):
+        raise InputError(f"The limits are a low and a high number, not {limits!r}.") from None
+    ends = [end for end in (low, high) if end is not None]
+    if not np.isfinite(ends).all() or (len(ends) == 2 and ends[0] >= ends[1]):
+        raise InputError(f"The limits must be finite and rise, unlike {low} and {high}.")
+    if log and min(ends, default=1) <= 0:
+        raise InputError(
+            "The limits of a log scale must be above 0. Give them in the data's units."
+        )
+    return low, high

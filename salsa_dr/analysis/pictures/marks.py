@@ -1,0 +1,121 @@
+"""Drawing spots with Matplotlib: pies for classes, mean colours for numbers, and their keys."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.path import Path
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+from salsa_dr.analysis.pictures.colouring import MISSING, Colouring
+from salsa_dr.analysis.pictures.figures import literal
+from salsa_dr.analysis.pictures.spots import Sizes, Spots
+
+SCALE = "viridis"
+_MOST_VECTORS = 3000
+
+
+@dataclass(frozen=True)
+class Painter:
+    """Draws the spots of all coloured layers on one scale. `span` is its ends, for numbers."""
+
+    ax: Any
+    colouring: Colouring
+    sizes: Sizes
+    span: tuple[float, float]
+    unit: float  # points in one unit of the map
+
+    def draw(self, spots: Spots, outlined: bool, **style: Any) -> None:
+        """Larger spots go underneath, and rows without a value under those."""
+        known = known_rows(spots, self.colouring)
+        if (gaps := known < spots.counts).any():
+            areas = self.sizes.areas(spots.counts[gaps])
+            self._scatter(spots.positions[gaps], areas, color=MISSING, label="missing", **style)
+        order = np.random.default_rng(0).permutation(np.flatnonzero(known))
+        order = order[np.argsort(-known[order], kind="stable")]
+        positions, areas = spots.positions[order], self.sizes.areas(known[order])
+        if outlined:
+            self._scatter(positions, (np.sqrt(areas) + 1.2) ** 2, color="black", **style)
+        tallies, style["label"] = spots.tallies[order], "coloured"
+        if not self.colouring.classes:
+            means = self._in_units(tallies[:, 1] / tallies[:, 0])
+            self._scatter(positions, areas, c=means, cmap=SCALE, norm=self._norm(), **style)
+            return
+        spot, kind = np.nonzero(tallies)
+        ends = (tallies.cumsum(axis=1) / known[order, None])[spot, kind]
+        starts = ends - tallies[spot, kind] / known[order][spot]
+        style["color"] = to_rgba_array(self.colouring.colours)[kind]
+        if positions.shape[1] == 2:
+            drawn = self._scatter(positions[spot], areas[spot], **style)
+            drawn.set_paths([*map(_wedge, starts.round(6), ends.round(6))])
+            return
+        # In depth, a stack's classes stand side by side, each as large as its share.
+        angles, shares = np.pi * (starts + ends), ends - starts
+        reach = np.sqrt(areas[spot]) / self.unit * (1 - shares)
+        aside = np.column_stack([np.sin(angles), np.cos(angles), np.cos(angles)]) * 0.6
+        self._scatter(positions[spot] + aside * reach[:, None], areas[spot] * shares, **style)
+
+    def _scatter(self, positions: np.ndarray, areas: np.ndarray, **style: Any) -> Any:
+        return scatter(self.ax, positions, s=areas, **style)
+
+    def _in_units(self, values: Any) -> Any:
+        return 10.0 ** np.asarray(values) if self.colouring.log else values
+
+    def _norm(self) -> Normalize:
+        return (LogNorm if self.colouring.log else Normalize)(*self._in_units(self.span))
+
+    def scale(self, means: np.ndarray, stacked: bool) -> tuple[Any, dict[str, Any]]:
+        """Return the colour scale, and the options of its bar."""
+        below, above = (means < self.span[0]).any(), (means > self.span[1]).any()
+        mean = "geometric mean" if self.colouring.log else "mean"
+        name = literal(self.colouring.name[:60])
+        options = {
+            "label": name + ("\n" if len(name) > 12 else " ") + f"({mean})" if stacked else name,
+            "extend": ("neither", "min", "max", "both")[below + 2 * int(above)],
+        }
+        if self.colouring.log and (decades := self.span[1] - self.span[0]) < 2.5:
+            ticks = LogLocator(subs=(1, 2, 5) if decades > 0.7 else "all")
+            options |= {"ticks": ticks, "format": StrMethodFormatter("{x:g}")}
+        return ScalarMappable(self._norm(), colormaps[SCALE]), options
+
+
+def beside(ax: Any) -> float:
+    """Return where keys begin, in widths of the axes."""
+    return 1.13 if ax.name == "3d" else 1.03
+
+
+def colour_bar(ax: Any, scale: Any, reach: tuple[float, float], **options: Any) -> None:
+    """Stand a bar right beside the axes. `reach` is its foot and its height, in heights of them."""
+    room = ax.inset_axes([beside(ax), reach[0], 0.035, reach[1]])
+    ax.figure.colorbar(scale, cax=room, **options).ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def scatter(ax: Any, positions: np.ndarray, **style: Any) -> Any:
+    style = {"linewidths": 0, "rasterized": len(positions) > _MOST_VECTORS} | style
+    return ax.scatter(*positions.T, **style, **({"depthshade": False} if ax.name == "3d" else {}))
+
+
+def known_rows(spots: Spots, colouring: Colouring) -> np.ndarray:
+    """Return how many of each spot's rows have a value."""
+    return spots.tallies.sum(axis=1) if colouring.classes else spots.tallies[:, 0]
+
+
+def key(label: str, colour: Any, diameter: float = 6.5, **style: Any) -> Line2D:
+    """Return an entry for a legend, which would leave out a label that began with _."""
+    style = {"marker": "o", "markeredgewidth": 0} | style
+    text = literal(label if len(label) <= 32 else f"{label[:31]}…")
+    return Line2D([], [], ls="", color=colour, markersize=diameter, label=f" {text}", **style)
+
+
+@lru_cache(4096)
+def _wedge(start: float, end: float) -> Path:
+    """Return a slice of a marker of diameter 1, clockwise from the top, given shares of a turn."""
+    whole = end - start > 1 - 1e-6
+    angles = 2 * np.pi * np.linspace(start, end, 2 + int(36 * (end - start)))
+    rim = np.column_stack([np.sin(angles), np.cos(angles)]) / 2
+    return Path(rim if whole else np.vstack([[0, 0], rim, [0, 0]]), closed=True)

@@ -1,0 +1,1 @@
+"""What a map answers: landscapes, comparisons and selections."""

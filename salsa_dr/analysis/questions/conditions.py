@@ -1,0 +1,130 @@
+"""Conditions on columns, such as ``pIC50 >= 7 and series in A, B``. They are parsed, never run."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.analysis.maps.measured import as_numbers
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import NUMBER, as_text, blank_missing, is_numeric
+
+_QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""
+_TEST = re.compile(
+    rf"\s*(?P<column>{_QUOTED}|.+?)\s*"
+    r"(?P<sign>==|!=|<=|>=|<|>|=|(?<=\s)(?:not in|in|contains)(?=\s)"
+    r"|(?<=\s)is (?:not )?missing\s*$)"
+    r"\s*(?P<value>.*?)\s*",
+    re.IGNORECASE | re.DOTALL,
+)
+_ORDERS = ("<", "<=", ">", ">=")
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Split at a pattern, except between quotes."""
+    found = re.finditer(rf"{_QUOTED}|({separator})", text, re.IGNORECASE)
+    edges = [0, *(edge for match in found if match[1] for edge in match.span()), len(text)]
+    return [text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if re.fullmatch(_QUOTED, text := text.strip()) else text
+
+
+def _number(text: str) -> float | None:
+    return float(text) if NUMBER.fullmatch(text) and "," not in text else None
+
+
+@dataclass(frozen=True)
+class Test:
+    """One comparison. A missing value passes only "is missing"."""
+
+    column: str
+    sign: str
+    values: tuple[str, ...]
+
+    @classmethod
+    def of(cls, text: str) -> "Test":
+        match = _TEST.fullmatch(text)
+        sign = match["sign"].lower().strip() if match else ""
+        if (
+            not match
+            or bool(match["value"]) == sign.endswith("missing")
+            or (not sign[0].isalpha() and match["value"][0] in "<>=")
+        ):
+            raise InputError(
+                f"Cannot read the condition {text.strip()!r}. Write COLUMN, then one of "
+                "== != < <= > >= in, not in, contains, and a value; or COLUMN is missing. Join "
+                "them with and, or."
+            )
+        listed = (
+            _split(match["value"].strip("()[]"), ",") if sign.endswith("in") else [match["value"]]
+        )
+        test = cls(_unquoted(match["column"]), sign, tuple(map(_unquoted, listed)))
+        if sign in _ORDERS and _number(test.values[0]) is None:
+            raise InputError(f"In {text.strip()!r}, {sign} needs a number, such as 6.5 or 1e-6.")
+        return test
+
+    def __call__(self, cells: pa.Array) -> np.ndarray:
+        numeric, sign = is_numeric(cells.type), self.sign
+        filled = (
+            ~np.isnan(as_numbers(cells)[0])
+            if numeric
+            else np.asarray(blank_missing(cells).is_valid())
+        )
+        if sign.endswith("missing"):
+            return filled if "not" in sign else ~filled
+        if sign == "contains":
+            return np.asarray(pc.match_substring(as_text(cells), self.values[0]))
+        if sign in _ORDERS:
+            return self._ordered(*as_numbers(cells))
+        numbers = [*map(_number, self.values)]
+        if numeric and None in numbers:
+            raise InputError(
+                f"{self.column!r} holds numbers, not {self.values[numbers.index(None)]!r}."
+            )
+        if pa.types.is_integer(cells.type) and all(
+            re.fullmatch(r"-?\d{1,18}", v) for v in self.values
+        ):
+            equal = np.isin(np.asarray(cells.fill_null(0)), [*map(int, self.values)])
+        elif numeric:
+            equal = np.isin(as_numbers(cells)[0], numbers)  # type: ignore[arg-type]
+        else:
+            equal = np.asarray(pc.is_in(cells, pa.array(self.values)))
+        return np.asarray(filled & ~equal if sign in ("!=", "not in") else filled & equal)
+
+    def _ordered(self, values: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """A censored value passes only if it surely does: >10 is above 5, not below 50."""
+        side, limit = 1 if ">" in self.sign else -1, float(self.values[0])
+        level = (values == limit) & (("=" in self.sign) | (relations == side))
+        return np.asarray((relations != -side) & ((side * values > side * limit) | level))
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Alternatives, each of which is tests that must all hold."""
+
+    alternatives: tuple[tuple[Test, ...], ...]
+
+    @classmethod
+    def of(cls, text: str) -> "Condition":
+        if not isinstance(text, str):
+            raise InputError(
+                f"A condition is text, such as 'pIC50 > 7', not {type(text).__name__}."
+            )
+        return cls(
+            tuple(tuple(map(Test.of, _split(one, r"\sand\s"))) for one in _split(text, r"\sor\s"))
+        )
+
+    @property
+    def columns(self) -> set[str]:
+        return {test.column for tests in self.alternatives for test in tests}
+
+    def __call__(self, columns: dict[str, pa.Array]) -> np.ndarray:
+        each = [
+            np.all([test(columns[test.column]) for test in tests], axis=0)
+            for tests in self.alternatives
+        ]
+        return np.asarray(np.any(each, axis=0))

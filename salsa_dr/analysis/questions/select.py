@@ -1,0 +1,344 @@
+"""Choosing rows on a map: by place, by column, by likeness, for variety, or for misfit."""
+
+import logging
+import os
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.analysis.maps.frames import Selection
+from salsa_dr.analysis.maps.placed import ArrayColumn, Placed, open_placed
+from salsa_dr.analysis.maps.regions import open_region
+from salsa_dr.analysis.maps.subjects import (
+    coordinates_of,
+    driving,
+    features_of,
+    gtm_of,
+    has_features,
+    is_gtm,
+    open_model,
+    own_metric,
+    require_whole,
+)
+from salsa_dr.analysis.questions.compare import compare_placed, open_library
+from salsa_dr.analysis.questions.conditions import Condition, Test
+from salsa_dr.analysis.questions.nodes import checked_nodes
+from salsa_dr.analysis.questions.selection_files import require_writable, write_selection
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.ingestion.inputs import open_rows
+from salsa_dr.kernels.comparing.metrics import Portable
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.comparing import METRIC, function_of, metric_name
+from salsa_dr.methods.frame.placing import Placer
+from salsa_dr.solvers.assessing.picking import Judge, Picked, farthest_first, most_stressed, pick
+from salsa_dr.solvers.assessing.spaces import read_spread
+from salsa_dr.solvers.neighborhoods.points import Points
+from salsa_dr.solvers.neighborhoods.searching import Searcher
+from salsa_dr.storage import paths
+from salsa_dr.storage.kinds import COMPUTED
+from salsa_dr.storage.readers.names import smiles_atoms
+from salsa_dr.storage.rows import Block, RowSource, stack
+from salsa_dr.storage.samples import Sample
+from salsa_dr.storage.subsets import subset
+
+log = logging.getLogger(__name__)
+
+NEAREST = 50
+POOL = 200_000  # the most rows that a diverse subset is picked from, unless it is large itself
+
+
+def select(
+    model: Any,
+    data: Any = None,
+    *,
+    region: Any = None,
+    nodes: Any = None,
+    where: str | list[str] | None = None,
+    uncovered_by: Any = None,
+    near: Any = None,
+    within: float | None = None,
+    nearest: int | None = None,
+    diverse: int | None = None,
+    worst: int | None = None,
+    metric: Any = "auto",
+    annotate: Any = None,
+    on: str | None = None,
+    out: Any = None,
+    overwrite: bool = False,
+) -> Any:
+    """Return the rows that meet all the criteria, with their ids, SMILES, coordinates and columns.
+
+    The criteria apply in the order below, each to what the earlier ones left.
+
+    Parameters
+    ----------
+    model : a fitted estimator, the path of a map or of placed rows, or another tool's coordinates
+    data : optional
+        Rows to place and choose from. By default, the map's own.
+    region : path, or a polygon's corners
+        What the viewer's lasso saved, or (x, y) pairs.
+    where : str or list of str
+        Conditions on columns, such as "pIC50 >= 7 and series in A, B".
+    nodes : int or list of int
+        The most likely node of a GTM, or the node or cluster that another method predicts.
+    uncovered_by
+        Another library. Only rows where it has none are kept, as `compare` counts them.
+    near : SMILES, id, file or rows, or a list of SMILES and ids
+        Keep the rows `within` a distance of any of these, or the `nearest` so many (50 by default).
+        Distances are in the data's `metric`, or on the map if the features are unknown.
+    diverse : int
+        Keep so many rows, each as far as can be from those before it.
+    worst : int
+        Keep the rows that the map explains worst: by a GTM's likelihood, else by stress.
+    metric : str or function
+        "auto" is the map's own; else Tanimoto for fingerprints, and Euclidean for numbers.
+    annotate, on : optional
+        A table to join to the rows, and its column of ids.
+    out : path, optional
+        Write a .csv, .tsv, .parquet or .smi, and return the number of rows. Or write a .zarr, with
+        the very features, and return that dataset. Each is valid input to `fit`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by the rows' numbers. In order of rank, with the value that ranks them, if any does.
+    """
+    criteria = Criteria(
+        region, where, nodes, uncovered_by, near, within, nearest, diverse, worst, metric
+    )
+
+    def work(executor: Executor) -> Any:
+        if out is not None:
+            require_writable(out, overwrite, model, data)
+        chosen = criteria.apply(executor, open_placed(model, data, annotate=annotate, on=on))
+        return (
+            chosen.to_frame(executor)
+            if out is None
+            else write_selection(executor, chosen, out, overwrite)
+        )
+
+    return driving(work, data)
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """`select`'s criteria, checked before any row is read."""
+
+    region: Any = None
+    where: Any = None
+    nodes: Any = None
+    uncovered_by: Any = None
+    near: Any = None
+    within: float | None = None
+    nearest: int | None = None
+    diverse: int | None = None
+    worst: int | None = None
+    metric: Any = "auto"
+
+    def __post_init__(self) -> None:
+        for name in ("nearest", "diverse", "worst"):
+            if (count := getattr(self, name)) is not None:
+                require_whole(name, count)
+        declare.number("", "of at least 0", lambda d: d >= 0, True).check("within", self.within)
+        METRIC.check("metric", self.metric)
+        if self.near is None and (self.nearest or self.within is not None):
+            raise InputError(
+                "within and nearest say how near to a query. Give that too, with near."
+            )
+        self._conditions()
+
+    def _conditions(self) -> list[Condition]:
+        texts = self.where if isinstance(self.where, list | tuple) else [self.where]
+        return [Condition.of(text) for text in texts if text is not None]
+
+    def apply(self, executor: Executor, placed: Placed) -> Selection:
+        chosen, region = (
+            Selection(placed),
+            None if self.region is None else open_region(self.region),
+        )
+        if region:
+            region.require_on(placed)
+        if (conditions := self._conditions()) or region:
+            chosen = Selection(placed, _scan(placed, region, conditions))
+        if self.nodes is not None:
+            chosen = _narrowed(executor, chosen, *_at_nodes(placed, self.nodes), "node")
+        if self.uncovered_by is not None:
+            chosen = _narrowed(executor, chosen, *_uncovered(executor, placed, self.uncovered_by))
+        if self.near is not None:
+            source, metric, function = self._space(placed)
+            searcher = Searcher(_queries(placed, source, self.near), metric, function)
+            judge = partial(_distance, searcher, np.inf if self.within is None else self.within)
+            limit = self.nearest or (NEAREST if self.within is None else len(placed))
+            chosen = _narrowed(executor, chosen, source, judge, "distance", limit)
+        if self.diverse and len(chosen):
+            chosen = _diverse(executor, chosen.sorted(), self.diverse, *self._space(placed))
+        if self.worst and len(chosen):
+            chosen = self._worst(executor, chosen.sorted(), self.worst)
+        return chosen
+
+    def _space(self, placed: Placed) -> tuple[RowSource, str, Portable | None]:
+        """Return the rows' features and their metric; failing those, their coordinates."""
+        if not (has_features(placed) or placed.lost):
+            log.warning("The rows' features are not known, so distances are taken on the map.")
+            return coordinates_of(placed), "euclidean", None
+        source = features_of(placed, "Measuring distances")
+        metric = own_metric(placed.model) if self.metric == "auto" else self.metric
+        return source, metric_name(metric, source), function_of(metric)
+
+    def _worst(self, executor: Executor, chosen: Selection, count: int) -> Selection:
+        placed = chosen.placed
+        if is_gtm(placed.model):
+            source = features_of(placed, "Finding the worst rows")
+            judge = partial(_output, placed.model._placer(source.form, ("log_likelihood",)))
+            return _narrowed(executor, chosen, source, judge, "log_likelihood", count)
+        if isinstance(placed.columns.get("stress"), ArrayColumn):  # the method's own
+            values = np.asarray(placed.columns["stress"])[chosen.numbers]
+            best = Picked(np.arange(len(values)), -values, count).trimmed()
+            return chosen.taking(best.rows, "stress", -best.values)
+        if not (has_features(placed) or placed.lost):
+            raise InputError("Finding the worst rows needs their features. Give the data too.")
+        source, metric, function = self._space(placed)
+        best = most_stressed(
+            executor, source, coordinates_of(placed), chosen.rows, metric, function, count
+        )
+        return chosen.taking(best.rows, "stress", -best.values)
+
+
+def _scan(placed: Placed, region: Any, conditions: list[Condition]) -> np.ndarray:
+    names = sorted(set().union(*(condition.columns for condition in conditions)))
+    work = partial(_passing, region, conditions)
+    return np.concatenate(list(placed.map(work, names, "Selecting", region is not None)))
+
+
+def _passing(
+    region: Any,
+    conditions: list[Condition],
+    first_row: int,
+    points: Any,
+    columns: dict[str, pa.Array],
+) -> np.ndarray:
+    masks = [condition(columns) for condition in conditions]
+    masks += [region.contains(points)] if region else []
+    return first_row + np.flatnonzero(np.all(masks, axis=0))
+
+
+def _narrowed(
+    executor: Executor,
+    chosen: Selection,
+    source: RowSource,
+    judge: Judge,
+    name: str | None = None,
+    limit: int | None = None,
+) -> Selection:
+    """Keep the rows to which `judge` gives a value; with a `limit`, those with the least."""
+    if not len(chosen := chosen.sorted()):
+        return chosen.taking(np.empty(0, np.int64), name, np.empty(0))
+    picked = pick(executor, subset(source, chosen.rows), judge, limit)
+    return chosen.taking(
+        picked.rows, name, picked.values.astype(int) if name == "node" else picked.values
+    )
+
+
+def _output(placer: Placer, block: Block, first_row: int) -> np.ndarray:
+    (values,) = placer(block, first_row).values()
+    return values
+
+
+def _among(label: Judge, wanted: np.ndarray, block: Block, first_row: int) -> np.ndarray:
+    labels = label(block, first_row)
+    return np.where(np.isin(labels, wanted), labels, np.nan)
+
+
+def _at_nodes(placed: Placed, nodes: Any) -> tuple[RowSource, Judge]:
+    model = placed.model
+    output = next(
+        (one for one in ("node", "cluster") if one in getattr(model, "details", ())), None
+    )
+    if output is None:
+        raise InputError(f"A map made by {placed.name} has no nodes or clusters. Give a region.")
+    centres = (getattr(model, name, None) for name in ("node_centers_", "cluster_centers_"))
+    wanted = checked_nodes(nodes, next((len(one) for one in centres if one is not None), 2**31))
+    source = features_of(placed, "Selecting by node")
+    return source, partial(_among, partial(_output, model._placer(source.form, (output,))), wanted)
+
+
+def _uncovered(executor: Executor, placed: Placed, other: Any) -> tuple[RowSource, Judge]:
+    found = compare_placed(executor, placed, open_library(open_model(placed), other), 0.5)
+    bare = np.flatnonzero(~found.covered[1])
+    if found.cells:
+        return coordinates_of(placed), partial(_among, found.cells, bare)
+    source = features_of(placed, "Comparing")
+    nodes = partial(_output, gtm_of(placed.model, "").placer(source.form, ("node",)))
+    return source, partial(_among, nodes, bare)
+
+
+def _distance(searcher: Searcher, within: float, block: Block, first_row: int) -> np.ndarray:
+    distances = searcher.nearest(block, 1, first_row)[0][:, 0]
+    return np.where(distances <= within * (1 + 1e-12), distances, np.nan)
+
+
+def _queries(placed: Placed, source: RowSource, near: Any) -> Block:
+    """Return the queries' features. Text is a SMILES, a file, or else the id of a row."""
+    given = list(near) if isinstance(near, list | tuple) else [near]
+    named = given and all(isinstance(one, str | os.PathLike) for one in given)
+    if not (named or isinstance(near, int | np.integer)):
+        one_row = np.ndim(near) == 1 and np.asarray(near).dtype.kind in "biuf"
+        return _like(source, np.atleast_2d(near) if one_row else near)
+    molecules = (source.features or {}).get("fingerprint") in COMPUTED
+    blocks, ids = [], []
+    for one in map(str, given):
+        if molecules and smiles_atoms(one):
+            blocks.append(_like(source, [one]))
+        elif "." in one and paths.exists(one):
+            blocks.append(_like(source, one))
+        else:
+            ids.append(one)
+    if ids:
+        known = [one for one in ids if placed.ids.type == "text" or one.isdigit()]
+        rows = (
+            _scan(placed, None, [Condition(((Test("id", "in", tuple(known)),),))])
+            if known
+            else np.empty(0, int)
+        )
+        if absent := set(ids) - {*map(str, placed.take(rows, ["id"])["id"].to_pylist())}:
+            what = "valid SMILES, a file" if molecules else "a file"
+            raise InputError(
+                f"The query {min(absent)!r} is not {what} or the id of a row on the map."
+            )
+        blocks.append(subset(source, rows).read_all())
+    return stack(blocks)
+
+
+def _like(source: RowSource, queries: Any) -> Block:
+    rows = open_rows(queries, like=source.features)
+    if rows.shape[1] != source.shape[1]:
+        raise InputError(
+            f"A query has {rows.shape[1]:,} features, and the rows have {source.shape[1]:,}."
+        )
+    return rows.read_all()
+
+
+def _diverse(
+    executor: Executor, chosen: Selection, count: int, source: RowSource, metric: str, function: Any
+) -> Selection:
+    size = min(len(chosen), max(POOL, 4 * count))
+    width = (
+        source.shape[1] * (1.5 if source.form == "bits" else 30) if source.form != "sparse" else 0
+    )
+    what = f"Picking {count:,} diverse rows among {size:,}"
+    require_memory(
+        int(size * (width + 8 * source.row_bytes)), what, "Ask for fewer, or narrow the rows."
+    )
+    pool = Sample(candidates := subset(source, chosen.rows), size, 0).rows(0, size)
+    if size < len(chosen):
+        log.info(f"The diverse rows are picked from a sample of {size:,} of the {len(chosen):,}.")
+    points = Points.of(read_spread(executor, subset(candidates, pool)), metric, function)
+    if len(points) < count:
+        log.warning(f"Only {len(points):,} of the rows differ, so those are all that are picked.")
+    picked = farthest_first(points, count)
+    return chosen.taking(pool[picked.rows], "gap", picked.values)

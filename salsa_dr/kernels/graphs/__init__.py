@@ -1,0 +1,1 @@
+"""Arithmetic along a graph's edges."""

@@ -1,0 +1,1 @@
+"""Scatter matrices and projections."""

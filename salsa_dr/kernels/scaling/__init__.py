@@ -1,0 +1,1 @@
+"""Stress, and checks of dissimilarities."""

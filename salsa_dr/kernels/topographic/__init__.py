@@ -1,0 +1,1 @@
+"""GTM's responsibilities, and what follows from them."""

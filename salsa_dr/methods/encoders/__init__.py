@@ -1,0 +1,1 @@
+"""Learned encoders, on optional libraries."""

@@ -1,0 +1,271 @@
+"""Linear, deep and sparse autoencoders."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.kernels.linear.layers import Layers
+from salsa_dr.kernels.prototypes.centres import require_placed
+from salsa_dr.kernels.tiles import DenseTile, Frame
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.methods.frame.extras import require_extra
+from salsa_dr.solvers.encoders.batches import ROUND_BYTES, Batches
+from salsa_dr.solvers.encoders.network import Design
+from salsa_dr.solvers.prototypes.stages import measure_rows, space_of
+from salsa_dr.solvers.prototypes.voronoi import Space
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
+from salsa_dr.storage.values import storable
+
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 1_000, 20_000  # by default; and one epoch at least
+_BATCH_ROWS = 128, 1024
+_PRETRAINING = 4  # each layer gets one epoch for this many of the whole network's
+
+
+@storable
+@dataclass(frozen=True)
+class Network:
+    """Trained weights, in the space of the centred, scaled rows."""
+
+    space: Space
+    design: Design
+    weights: np.ndarray
+    errors: np.ndarray
+    n_epochs: int
+
+    def half(self, frame: Frame | None = None) -> Layers:
+        """Return the encoder of the rows of `frame`, or without one the decoder."""
+        design = self.design
+        some = slice(design.depth, None) if frame is None else slice(design.depth)
+        matrices, biases, activations = design.layers(design.cut(self.weights))
+        return Layers.of(matrices[some], biases[some], activations[some], frame)
+
+
+def _is_sizes(value: Any) -> bool:
+    return value is not None and _SIZES.accepts(value)
+
+
+_SIZES = declare.sizes("The encoder's hidden layers, such as 128,64; none is linear.", 1, 100_000)
+
+
+class Autoencoder(Invertible):
+    """A network that learns to give rows back through a narrow code, which is their coordinates.
+
+    It lowers the mean squared error of the centred, scaled rows with Adam, on shuffled mini-batches
+    that are streamed from the input. Training needs torch (the extra `autoencoder`) and runs on one
+    machine. The weights are kept as arrays, so placing rows and loading a map need no torch, and
+    run on every engine.
+
+    Parameters
+    ----------
+    n_components : int
+        The code's width. A sparse code may be wider than the rows.
+    hidden_layer_sizes : int or tuple of int
+        The encoder's layers before the code; the decoder mirrors them. With `()` the network is
+        linear, and learns PCA's subspace.
+    activation : {"relu", "elu", "tanh"}
+        Of the hidden layers.
+    tied : bool
+        The decoder's matrices are the transposes of the encoder's.
+    pretrain : bool
+        First train each layer in turn to give back its own input.
+    sparsity : float, optional
+        Make the code's units sigmoids, and pull each one's mean towards this by a Kullback-Leibler
+        penalty.
+    sparsity_weight : float
+        Of the units' mean penalty, beside an error that is 1 for a network that has learnt nothing.
+    max_iter : int, optional
+        Epochs. By default 30, or what makes 1,000 steps at least and 20,000 at most; one at least.
+    batch_size : int, optional
+        By default 128, and up to 1,024 for millions of rows.
+    learning_rate : float
+        Adam's highest. It rises for a tenth of the training, then falls to zero.
+    standardize : bool
+        Scale each column to unit variance.
+    random_state : int, generator or None
+        Draws the first weights and the order of the rows.
+    checkpoint : path or URL, optional
+        A folder for the fit's state. The same fit resumes from it.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+    coefs_, intercepts_ : list of arrays
+        Each layer's (inputs, outputs) matrix and its biases, for rows `(x - mean_) / scale_`.
+    mean_, scale_ : (D,)
+    loss_curve_ : array
+        The share of the variance that was missed, in each stretch of the training.
+    n_iter_ : int
+        The epochs.
+
+    Notes
+    -----
+    `transform_details` adds each row's squared reconstruction "error".
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).normal(size=(200, 5)) * [4, 3, 1, 1, 1]
+    >>> Autoencoder(hidden_layer_sizes=(), max_iter=50).fit_transform(rows).shape
+    (200, 2)
+    """
+
+    name = "autoencoder"
+    details = ("error",)
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": declare.whole("The code's width.", 1, 100_000),
+        "hidden_layer_sizes": replace(
+            _SIZES,
+            expected="whole numbers from 1 to 100,000, one for each layer, or () for none",
+            accepts=_is_sizes,
+            parse=lambda text: () if text.lower() in ("", "0", "none") else _SIZES.parse(text),  # type: ignore[misc]
+        ),
+        "activation": declare.choice("Of the hidden layers.", "relu", "elu", "tanh"),
+        "tied": declare.flag("Let the decoder share the encoder's weights."),
+        "pretrain": declare.flag("First train one layer after another."),
+        "sparsity": declare.number(
+            "The mean activity of a sparse code's units.",
+            "between 0 and 1",
+            lambda share: 0 < share < 1,
+            optional=True,
+        ),
+        "sparsity_weight": declare.number("Of that penalty.", "of at least 0", lambda w: w >= 0),
+        "max_iter": declare.optional(declare.whole("Epochs.  [default: by the rows]", 1)),
+        "batch_size": declare.optional(declare.whole("Rows in a step.  [default: by the rows]", 1)),
+        "learning_rate": declare.number(
+            "Adam's highest.", "above 0, up to 1", lambda r: 0 < r <= 1
+        ),
+        "standardize": declare.flag("Scale each column to unit variance."),
+        "random_state": declare.seed("The seed of the first weights and of shuffling."),
+    }
+    _model: Network
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        hidden_layer_sizes: int | tuple[int, ...] = (128, 64),
+        activation: str = "relu",
+        tied: bool = False,
+        pretrain: bool = False,
+        sparsity: float | None = None,
+        sparsity_weight: float = 10.0,
+        max_iter: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 0.005,
+        standardize: bool = False,
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.tied = tied
+        self.pretrain = pretrain
+        self.sparsity = sparsity
+        self.sparsity_weight = sparsity_weight
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.standardize = standardize
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        require_extra("torch", "autoencoder", "Training an autoencoder")
+
+    def _schedule(self, n_rows: int) -> tuple[int, int]:
+        """Return the rows in a batch, and the epochs."""
+        size = min(n_rows, self.batch_size or int(np.clip(n_rows // 4000, *_BATCH_ROWS)))
+        steps = -(-n_rows // size)
+        usual = np.clip(_EPOCHS, -(-_FEWEST_STEPS // steps), max(1, _MOST_STEPS // steps))
+        return int(size), int(self.max_iter or usual)
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Network:
+        from salsa_dr.solvers.encoders.backprop import Trainer
+
+        widths = (source.shape[1], *np.ravel(self.hidden_layer_sizes), self.n_components)
+        sparse = self.sparsity, self.sparsity_weight
+        design = Design(tuple(map(int, widths)), self.activation, bool(self.tied), *sparse)
+        size, n_epochs = self._schedule(len(source))
+        needed = 64 * (sum(design.sizes) + size * sum(design.widths))
+        needed += min(2 * ROUND_BYTES, len(source) * source.row_bytes)
+        what = f"A network of {sum(design.sizes):,} weights, on batches of {size:,} rows,"
+        require_memory(needed, what, "Use smaller layers or a smaller batch_size.")
+        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        moments = checkpoint.remember("moments", partial(measure_rows, source, executor))
+        space, weights = space_of(moments, self.standardize), design.start(seed)
+
+        def train(weights: np.ndarray, layers: range, n_epochs: int) -> Any:
+            batches = Batches(source, executor, size, n_epochs, seed + len(layers) * layers.stop)
+            trainer = Trainer(design, space, self.learning_rate, batches, checkpoint)
+            return trainer.train(weights, layers)
+
+        for n in range(design.depth if self.pretrain and design.depth > 1 else 0):
+            weights = train(weights, range(n, n + 1), -(-n_epochs // _PRETRAINING)).state[0]
+        trained = train(weights, range(design.depth), n_epochs)
+        errors = np.array(trained.errors) * source.shape[1] / space.spread
+        return Network(space, design, trained.state[0].copy(), errors, n_epochs)
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        model, frame = self._model, self._model.space.frame(form)
+        decoder = model.half() if "error" in outputs else None
+        return partial(_encode, model, frame, model.half(frame), decoder, outputs)
+
+    def _restorer(self) -> Restorer:
+        return partial(_decode, self._model.space, self._model.half())
+
+    def _results(self) -> dict[str, Any]:
+        model = self._model
+        matrices, biases, _ = model.design.layers(model.design.cut(model.weights))
+        return {
+            "coefs_": [matrix.T for matrix in matrices],
+            "intercepts_": list(biases),
+            "mean_": model.space.mean,
+            "scale_": 1 / model.space.scale,
+            "loss_curve_": model.errors,
+            "n_iter_": model.n_epochs,
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        model = self._model
+        return {
+            "layers": list(model.design.widths),
+            "n_iter": model.n_epochs,
+            "variance_missed": float(model.errors[-1]),
+        }
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return minus the rows' mean squared distance from their reconstructions."""
+        return -self._mean(X, "error")
+
+
+def _encode(
+    model: Network,
+    frame: Frame,
+    encoder: Layers,
+    decoder: Layers | None,
+    outputs: tuple[str, ...],
+    block: Block,
+    first_row: int,
+) -> placing.Results:
+    found, space = [], model.space
+    for rows, tile in frame.tiles(block, max(model.design.widths[decoder is None :])):
+        require_placed(tile.squared_norms(frame), block, first_row, rows.start)
+        results = {"embedding": encoder(tile).astype(np.float32)}
+        if decoder is not None:
+            gaps = to_dense(block[rows]) - _decode(space, decoder, results["embedding"])
+            results["error"] = np.square(gaps * (space.scale * space.unit)).sum(axis=1)
+        found.append({name: results[name] for name in outputs})
+    return placing.join(found)
+
+
+def _decode(space: Space, decoder: Layers, codes: np.ndarray) -> np.ndarray:
+    return space.in_data_units(decoder(DenseTile(np.ascontiguousarray(codes, np.float32))))

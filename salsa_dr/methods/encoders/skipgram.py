@@ -1,0 +1,408 @@
+"""Vectors for words or molecules, from their contexts."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.record import RunRecord
+from salsa_dr.ingestion import objects
+from salsa_dr.ingestion.sentences import TOKENIZERS, Bags, Listed, Molecules, Sentences, TextFiles
+from salsa_dr.ingestion.sources import as_paths
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.base import Method
+from salsa_dr.methods.frame.extras import require_extra
+from salsa_dr.methods.frame.opening import open_for_fit
+from salsa_dr.solvers.encoders.word2vec import WordVectors, train
+from salsa_dr.storage import listing
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.maps import Origin
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.readers.files import open_bytes, suffix_of
+from salsa_dr.storage.readers.names import smiles_atoms
+from salsa_dr.storage.records import HeldColumn
+from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.values import storable
+
+_TEXT_SUFFIXES = ("", ".txt", ".text", ".md")
+_HELD_MOLECULES = 2_000_000  # the sentences of no more are kept, so that RDKit makes them once
+_SNIFFED = 50
+
+
+@storable
+@dataclass(frozen=True)
+class Vocabulary:
+    """Word vectors, and for molecules the kind of their substructures."""
+
+    words: WordVectors
+    substructures: dict[str, Any] | None
+
+
+class SkipGram(Method):
+    """Word2vec (Mikolov et al.): skip-gram or CBOW with negative sampling, on gensim.
+
+    Tokens that occur in like contexts get like vectors. A sentence is a list of tokens, a string,
+    a line of a text file, or a molecule, whose tokens are its Morgan substructures (Mol2vec, Jaeger
+    et al.). `transform` pools each sentence's vectors into one. Training needs gensim (the extra
+    `skipgram`) and runs on one machine; nothing else does.
+
+    Parameters
+    ----------
+    n_components : int
+        The vectors' length.
+    architecture : {"skipgram", "cbow"}
+    window : int
+        The most tokens on each side that count as context.
+    negative : int
+        Noise words for each true one.
+    min_count : int
+        Rarer tokens get no vector, and are passed over.
+    subsample : float
+        Tokens that make up more than this share of all are thinned out; 0 keeps all.
+    max_iter : int
+        Epochs.
+    learning_rate : float
+        The first; it falls steadily.
+    sentences : {"auto", "text", "molecules"}
+        What strings and files hold. By default they are text, unless they are spelt like SMILES or
+        the file's ending is not .txt, .text, .md or absent.
+    tokenizer : {"words", "spaces"}
+        How text is cut: into lower-case words without punctuation, or at white space only.
+    radius : int
+        Of a molecule's largest substructures.
+    pooling : {"mean", "sum"}
+    random_state : int, generator or None
+        On 50,000 tokens or more gensim's threads race, so only one worker repeats a fit exactly.
+    checkpoint : path or URL, optional
+        A folder for the fit's state. The same fit resumes from it.
+
+    Attributes
+    ----------
+    words_ : list of str, commonest first
+    vectors_ : (n_words, n_components)
+    counts_ : (n_words,)
+    embedding_ : array
+        What the map holds: a vector for each molecule, or for text each word's, with it as the id.
+
+    Notes
+    -----
+    `transform_details` adds the share of each sentence's tokens that are "unknown". A sentence
+    with no known token has the zero vector.
+
+    Examples
+    --------
+    >>> lines = ["the cat sat down", "the dog sat up"] * 20
+    >>> SkipGram(8).fit(lines).transform(["a cat sat"]).shape
+    (1, 8)
+    """
+
+    name = "skipgram"
+    details = ("unknown",)
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": declare.whole("The vectors' length.", 1, 10_000),
+        "architecture": declare.choice("What is predicted from what.", "skipgram", "cbow"),
+        "window": declare.whole("The most tokens of context on each side.", 1, 250),
+        "negative": declare.whole("Noise words for each true one.", 1, 1000),
+        "min_count": declare.whole("Rarer tokens get no vector.", 1),
+        "subsample": declare.number(
+            "Thin out tokens commoner than this.", "from 0 to below 1", lambda s: 0 <= s < 1
+        ),
+        "max_iter": declare.whole("Epochs.", 1),
+        "learning_rate": declare.number("The first.", "above 0, up to 1", lambda r: 0 < r <= 1),
+        "sentences": declare.choice("What the input holds.", "auto", "text", "molecules"),
+        "tokenizer": declare.choice("Lower-case words, or what lies between spaces.", *TOKENIZERS),
+        "radius": declare.whole("Of a molecule's largest substructures.", 0, 6),
+        "pooling": declare.choice("How a sentence's vectors become one.", "mean", "sum"),
+        "random_state": declare.seed("The seed of the first vectors and of sampling."),
+    }
+    _model: Vocabulary
+
+    def __init__(
+        self,
+        n_components: int = 100,
+        *,
+        architecture: str = "skipgram",
+        window: int = 5,
+        negative: int = 5,
+        min_count: int = 5,
+        subsample: float = 1e-3,
+        max_iter: int = 5,
+        learning_rate: float = 0.025,
+        sentences: str = "auto",
+        tokenizer: str = "words",
+        radius: int = 1,
+        pooling: str = "mean",
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.architecture = architecture
+        self.window = window
+        self.negative = negative
+        self.min_count = min_count
+        self.subsample = subsample
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.sentences = sentences
+        self.tokenizer = tokenizer
+        self.radius = radius
+        self.pooling = pooling
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        require_extra("gensim", "skipgram", "Training word vectors")
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn vectors from token sequences, strings, text files, or any input of molecules."""
+        self.check_parameters()
+        X = _listed(X)
+        text = _open_text(X, self.sentences, self.tokenizer)
+        return self._fit(X if text is None else text)
+
+    def fit_transform(self, X: Any, y: None = None, **matrices: Any) -> np.ndarray:
+        """Learn the vectors, and return one for each sentence or molecule."""
+        self.fit(X := _listed(X))
+        return np.array(self.embedding_) if self._model.substructures else self.transform(X)
+
+    def _reads(self) -> tuple[str, str]:
+        """Return what strings and files hold, and how text is cut: as it was fitted, if it was."""
+        if not hasattr(self, "_model"):
+            return self.sentences, self.tokenizer
+        return "molecules" if self._model.substructures else "text", self._settings["tokenizer"]
+
+    def open_files(self, files: list[Any], options: dict[str, Any]) -> RowSource | None:
+        text = _open_text(files, *self._reads(), options.get("encoding"))
+        if text is not None and (unused := [name for name in options if name != "encoding"]):
+            raise InputError(
+                f"--{unused[0].replace('_', '-')} has nothing to act on in text. Leave it out, or "
+                "for molecules add --sentences molecules."
+            )
+        return text
+
+    def open_like(self, X: Any) -> RowSource:
+        """Return sentences or molecules as their counts of the vocabulary's words."""
+        model, X = self._model, _listed(X)
+        if (sentences := _open_text(X, *self._reads())) is None:
+            if model.substructures is None:
+                raise InputError(
+                    "These vectors were learnt from text. Give sentences, not a table."
+                )
+            if isinstance(X, list) and as_paths(X) is None and isinstance(X[0], str):
+                sentences = Molecules(_held(X), model.substructures)
+            else:
+                sentences = _open_molecules(*open_for_fit(X, False), model.substructures)
+        if not len(sentences):
+            raise InputError("X has no sentences. Give at least one.")
+        return Bags(sentences, model.words.columns)
+
+    def fit_rows(
+        self,
+        source: RowSource,
+        origin: Origin,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        **given: Any,
+    ) -> dict[str, Any]:
+        """Train on the sentences, then give the map its rows: the molecules, or else the words."""
+        record, kind, sentences = RunRecord(executor, f"fit {self.name}"), None, source
+        if not isinstance(source, Sentences):
+            structures = (source.features or {}).get("structures") or "parent"
+            kind = {"fingerprint": "substructures", "radius": int(self.radius)}
+            kind["structures"] = structures
+            sentences = molecules = _open_molecules(source, origin, kind)
+            if len(source) <= _HELD_MOLECULES:
+                sentences = Listed(list(_counted(molecules.every(executor), len(source))))
+        solve = partial(self._solve, sentences, executor, checkpoint, kind)
+        words = checkpoint.remember("model", solve).words
+        if kind is None:
+            sentences = Listed([(word,) for word in words.columns])
+            origin = Origin(labels=tuple(words.columns))
+        rows = Bags(sentences, words.columns)
+        state = super().fit_rows(rows, origin, executor, checkpoint)
+        run = record.finish(state["_settings"], state["run_"]["input"])
+        return state | {"run_": run, "n_features_in_": len(words.counts)}
+
+    def write(self, *where: Any, **how: Any) -> dict[str, Any]:
+        features = {"kind": "tokens", "n_features": self.n_features_in_}
+        return super().write(*where, **how) | {"features": features}
+
+    def _solve(
+        self, source: Any, executor: Executor, checkpoint: Checkpoint, kind: Any = None
+    ) -> Any:
+        settings = {
+            "vector_size": self.n_components,
+            "sg": int(self.architecture == "skipgram"),
+            "window": self.window,
+            "negative": self.negative,
+            "min_count": self.min_count,
+            "sample": self.subsample,
+            "epochs": self.max_iter,
+            "alpha": self.learning_rate,
+            "seed": checkpoint.remember("seed", partial(declare.draw_seed, self.random_state)),
+        }
+        return Vocabulary(
+            train(source.stream(executor), settings, executor.threads, checkpoint), kind
+        )
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        vectors = np.pad(self._model.words.vectors, ((0, 1), (0, 0)))  # unknown words add nothing
+        return partial(_pool, vectors, self._settings["pooling"] == "mean", outputs)
+
+    def _results(self) -> dict[str, Any]:
+        words = self._model.words
+        found = {"words_": list(words.columns), "vectors_": words.vectors, "counts_": words.counts}
+        return found | {"features_": None}  # new molecules need no particular fingerprint
+
+    def _headlines(self) -> dict[str, Any]:
+        words = self._model.words
+        learnt = "molecules" if self._model.substructures else "text"
+        return {"learnt_from": learnt, "n_tokens": words.n_tokens, "n_words": len(words.counts)}
+
+    def most_similar(
+        self, positive: Any, negative: Any = (), n_words: int = 10
+    ) -> list[tuple[str, float]]:
+        """Return the nearest words and their cosines, leaving out those that were given.
+
+        `positive` and `negative` are words or lists of words, whose unit vectors are added and
+        subtracted.
+        """
+        check_is_fitted(self)
+        declare.whole("", 1).check("n_words", n_words)
+        plus, minus = self._rows_of(positive), self._rows_of(negative)
+        if not plus + minus:
+            raise InputError("There is no word to start from. Give at least one.")
+        vectors = self.vectors_
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-30)
+        signs = np.repeat([1, -1], [len(plus), len(minus)])
+        query = (signs / lengths[plus + minus]) @ vectors[plus + minus]
+        query /= max(float(np.linalg.norm(query)), 1e-30)
+        cosines = vectors @ query.astype(np.float32) / lengths
+        order = np.argsort(-cosines, kind="stable")
+        nearest = order[~np.isin(order, plus + minus)][:n_words]
+        return [(self.words_[row], float(cosines[row])) for row in nearest]
+
+    def analogy(self, a: Any, b: Any, c: Any, n_words: int = 10) -> list[tuple[str, float]]:
+        """Return the best words for "`a` is to `b` as `c` is to ...", and their cosines."""
+        return self.most_similar([b, c], [a], n_words)
+
+    def _rows_of(self, words: Any) -> list[int]:
+        columns, rows = self._model.words.columns, []
+        for word in map(str, [words] if np.isscalar(words) else words):
+            if (row := columns.get(word, columns.get(word.lower()))) is None:
+                close = ", ".join(map(repr, get_close_matches(word, self.words_[:50_000])))
+                raise InputError(
+                    f"{word!r} has no vector: it occurred under min_count times, if at all. "
+                    + (f"Try {close}." if close else "words_ lists those that have.")
+                )
+            rows.append(row)
+        return rows
+
+    words_: list[str]
+    vectors_: np.ndarray
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = tags.input_tags.sparse = False
+        tags.input_tags.string = tags.non_deterministic = True
+        return tags
+
+
+def _pool(
+    vectors: np.ndarray, mean: bool, outputs: tuple[str, ...], counts: Any, first_row: int
+) -> placing.Results:
+    tokens, unknown = counts.sum(axis=1), counts[:, [-1]].toarray()[:, 0]
+    pooled = counts @ vectors / (np.maximum(tokens - unknown, 1)[:, None] if mean else 1)
+    results = {"embedding": pooled, "unknown": unknown / np.maximum(tokens, 1)}
+    return {name: results[name] for name in outputs}
+
+
+def _counted(items: Iterable[Any], total: int) -> Iterator[Any]:
+    with progress.task("Listing substructures", total) as task:
+        for number, item in enumerate(items, 1):
+            if number % 512 == 0 or number == total:
+                task.advance(number - task.done)
+            yield item
+
+
+def _listed(X: Any) -> Any:
+    """Return sentences in any container as a list. Paths, tables and datasets stay as they are."""
+    whole = isinstance(X, str | os.PathLike | RowSource) or objects.column_names(X)
+    if whole or isinstance(X, list):
+        return X
+    if (
+        sparse.issparse(X)
+        or not isinstance(X, Iterable)
+        or getattr(X, "dtype", None) in (float, "f4")
+    ):
+        raise InputError(
+            "SkipGram reads sentences or molecules, not rows of numbers. Give lists of tokens, "
+            "strings, a text file or SMILES."
+        )
+    return X.to_pylist() if hasattr(X, "to_pylist") else list(X)
+
+
+def _open_text(X: Any, holds: str, tokenizer: str, encoding: str | None = None) -> Sentences | None:
+    """Return the sentences of `X`, or None if it holds molecules."""
+    if isinstance(X, Sentences):
+        return X
+    is_list = isinstance(X, list)
+    first = X[0] if is_list and X else None
+    # A sentence may end as a file's name does, so a list names files only if the first exists.
+    named = isinstance(first, os.PathLike) or (
+        isinstance(first, str) and (os.path.isfile(first) or "://" in first.partition(" ")[0])
+    )
+    if is_list and not named:
+        if not X or (isinstance(first, Iterable) and not isinstance(first, str)):
+            return Listed(X, tokenizer)
+        molecules = holds == "molecules" or (holds == "auto" and _are_molecules(X[:_SNIFFED]))
+        return None if molecules else Listed(X, tokenizer)
+    if holds == "molecules" or isinstance(X, RowSource) or (given := as_paths(X)) is None:
+        return None
+    files = [file for path in given for file in listing.expand(path)]
+    if any(map(listing.is_zarr, files)):
+        return None
+    if holds == "auto":
+        if any(suffix_of(file) not in _TEXT_SUFFIXES for file in files):
+            return None
+        with open_bytes(files[0]) as file:
+            if _are_molecules(file.read(1 << 16).decode(errors="replace").splitlines()[:_SNIFFED]):
+                return None
+    return TextFiles(files, tokenizer, encoding)
+
+
+def _are_molecules(items: list[Any]) -> bool:
+    """Tell whether most are RDKit's molecules, or SMILES with at most an id beside them."""
+    if items and type(items[0]).__module__.startswith("rdkit"):
+        return True
+    fields = [item.split() for item in items if isinstance(item, str) and item.strip()]
+    spelt = [len(some) < 3 and max(map(smiles_atoms, some)) > 1 for some in fields]
+    return 2 * sum(spelt) > len(spelt)
+
+
+def _open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> Molecules:
+    described = origin.held is not None or origin.records
+    if not described or (smiles := origin.annotations().smiles) is None:
+        raise InputError(
+            "SkipGram needs sentences or structures, and this input holds no SMILES. Give "
+            "molecules, or for text add --sentences text (sentences='text' in Python)."
+        )
+    if origin.owned and source.in_memory:  # the dataset is in a folder that workers cannot see
+        smiles = _held(smiles)
+    return Molecules(smiles, kind)
+
+
+def _held(smiles: Iterable[Any]) -> HeldColumn:
+    return HeldColumn(pa.array([str(one).strip() for one in smiles], pa.string()), text=True)

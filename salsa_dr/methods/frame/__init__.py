@@ -1,0 +1,1 @@
+"""What every estimator is built on: inputs, parameters, placing rows and saving."""

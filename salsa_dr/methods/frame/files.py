@@ -1,0 +1,242 @@
+"""From input files to an output file, resuming after a kill: what `fit` and `transform` run.
+
+Both must be called as an executor's driver.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr import __version__
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.record import RunRecord
+from salsa_dr.ingestion.ingest import ingest, input_identity
+from salsa_dr.ingestion.matrices import open_matrix
+from salsa_dr.ingestion.sources import inputs_of, only_rows
+from salsa_dr.methods.frame import placing, saving, targets
+from salsa_dr.methods.frame.base import Method
+from salsa_dr.methods.frame.opening import origin_of, setting_aside
+from salsa_dr.storage import listing, maps, paths, stores
+from salsa_dr.storage.checkpoints import checkpointing
+from salsa_dr.storage.dataset import Dataset, open_dataset
+from salsa_dr.storage.endings import TABLES, ending_of
+from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore
+from salsa_dr.storage.matrices import Matrix
+from salsa_dr.storage.matrix_files import DAMDS_SUFFIX
+from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.records import Column
+from salsa_dr.storage.staging import staged
+from salsa_dr.storage.table_files import TableFile
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Input files with `ingest`'s options. `report` is given the summary of any that are read.
+
+    `matrices` are the files of what a method's `fit` takes beside X, such as weights. `y` is
+    the column of the labels, or the file or columns of a second view. `usual_ids` is the column
+    to take ids from if the input has it, and the options name no other.
+    """
+
+    files: list[Any]
+    options: dict[str, Any]
+    report: Callable[[dict[str, Any]], None] = lambda summary: None
+    matrices: dict[str, str] = field(default_factory=dict)
+    byte_order: str | None = None
+    y: str | None = None
+    usual_ids: str | None = None
+
+    def matrix(self) -> Matrix:
+        """Return the input as a precomputed matrix."""
+        if len(self.files) > 1:
+            raise InputError("A precomputed matrix is one file. Give weights with --weights.")
+        return open_matrix(self.files[0], byte_order=self.byte_order, **self.options)
+
+    def beside(self) -> dict[str, Matrix]:
+        """Open the `matrices`, whose text is written as the input's is."""
+        shared = {
+            k: v for k, v in self.options.items() if k in ("delimiter", "decimal", "encoding")
+        }
+        shared["byte_order"] = self.byte_order
+        return {name: open_matrix(path, **shared) for name, path in self.matrices.items()}
+
+    def open(self, at: str, like: dict[str, Any] | None = None) -> tuple[Dataset, bool]:
+        """Return the input as a dataset, and whether it had to be made, at `at`."""
+        if str(self.files[0]).lower().endswith(DAMDS_SUFFIX):
+            raise InputError(
+                f"{self.files[0]} holds no features. If it is a damds matrix, fit mds with "
+                "--metric precomputed."
+            )
+        stored = only_rows(inputs_of(self.files, Options(**self.options)))
+        if isinstance(stored, Dataset):
+            if self.options:
+                flag = next(iter(self.options)).replace("_", "-")
+                raise InputError(
+                    f"{stored.path} already holds features, so --{flag} has nothing to act on. "
+                    "Leave it out, or give the original file."
+                )
+            return stored, False
+        if stores.store_kind(at) is None:
+            self._ingest(at, like)
+        dataset = open_dataset(at)
+        self.report(dataset.summary)
+        return dataset, True
+
+    def _ingest(self, at: str, like: dict[str, Any] | None) -> None:
+        if self.usual_ids and not self.usual_ids.isdigit() and "id_column" not in self.options:
+            try:
+                ingest(self.files, at, like=like, id_column=self.usual_ids, **self.options)
+            except InputError as error:
+                if "--id-column" not in str(error):
+                    raise
+            else:
+                return
+        ingest(self.files, at, like=like, **self.options)
+
+    def require_apart(self, output: str) -> None:
+        files: list[Any] = [
+            *self.files,
+            *self.matrices.values(),
+            *filter(targets.is_file, [self.y]),
+        ]
+        saving.require_apart(output, *(file for given in files for file in listing.expand(given)))
+
+
+def fit_to_store(
+    estimator: Method, reading: Reading, output: str, overwrite: bool, executor: Executor
+) -> None:
+    """Fit `estimator` and save its map. Input that is not yet a dataset is kept inside the map."""
+    reading.require_apart(output)
+    if not estimator.takes_matrix:
+        aside = targets.named(estimator.target, reading.y)
+        reading = replace(reading, options=setting_aside(aside, reading.files, reading.options))
+    identity = input_identity(reading.files, **reading.options)
+    with staged(output, identity, overwrite, maps.MAP) as stage:
+        source, made = _open(estimator, reading, f"{stage.path}/{maps.INSIDE}")
+        origin, given = origin_of(source, made), reading.beside()
+        given |= targets.open_target(estimator.target, reading.y, source, origin, executor)
+        work = estimator.identity(source, executor, **given)
+        with checkpointing(stage.scratch, lambda: work, keep=True) as checkpoint:
+            if checkpoint.recall("begun", False) is False:  # other parameters may have left these
+                for name in ("zarr.json", "model", "embedding", *estimator.kept):
+                    paths.remove(f"{stage.path}/{name}")
+                checkpoint.note("begun", True)
+                checkpoint.save()
+            record = RunRecord(executor, f"fit {estimator.name}")
+            estimator._adopt(estimator.fit_rows(source, origin, executor, checkpoint, **given))
+            about = estimator.write(executor, stage.path, output, checkpoint)
+        about["run"] = record.finish(
+            about["parameters"], about["run"]["input"] | identity["inputs"]
+        )
+        if made:
+            about["run"]["input"]["path"] = None
+        stores.mark_complete(stage.path, maps.MAP, about)
+
+
+def _open(estimator: Method, reading: Reading, at: str, like: Any = None) -> tuple[Any, bool]:
+    if (own := estimator.open_files(reading.files, reading.options)) is not None:
+        return own, False
+    return (reading.matrix(), False) if estimator.takes_matrix else reading.open(at, like)
+
+
+def _placer_for(
+    estimator: Method, source: Any, outputs: tuple[str, ...]
+) -> tuple[Any, placing.Placer]:
+    """Return the rows and their placer. The matrix that was fitted gets the fitted results."""
+    rows, fitted = estimator.open_like(source), estimator._fitted()
+    same = source.identity == (estimator.run_["input"] or {}).get("identity")
+    if fitted and same and estimator.takes_matrix and len(fitted["embedding"]) == len(rows):
+        return rows, partial(placing.look_up, {n: fitted[n].astype(np.float32) for n in outputs})
+    return rows, estimator._placer(rows.form, outputs)
+
+
+def transform_to_file(
+    estimator: Method,
+    map_path: str,
+    reading: Reading,
+    output: str,
+    details: bool,
+    overwrite: bool,
+    executor: Executor,
+) -> int:
+    """Place rows on a map and write them, a piece at a time. Return how many there were."""
+    suffix = ending_of(output, *TABLES, ".zarr")
+    reading = replace(reading, usual_ids=estimator._origin.id_column)
+    kind = maps.PLACEMENT if suffix == ".zarr" else "file"
+    reading.require_apart(output)
+    saving.require_apart(output, map_path)
+    rejections = f"{output}.rejected.csv"
+    fresh = kind == "file" and not overwrite and not paths.exists(f"{output}.partial")
+    if fresh and paths.exists(rejections) and not paths.exists(output):
+        raise InputError(f"{rejections} exists. Add --overwrite to replace it.")
+    record, store, like = RunRecord(executor, "transform"), MapStore(map_path), estimator.features_
+    unasked = estimator.kept if kind == maps.PLACEMENT else ()
+    outputs = ("embedding", *(estimator.details if details else unasked))
+    rows = input_identity(reading.files, like=like, **reading.options)
+    identity = [__version__, rows, listing.stamp(f"{store.path}/model"), outputs]
+
+    with (
+        staged(output, identity, overwrite, kind) as stage,
+        checkpointing(stage.scratch, lambda: identity, keep=True) as checkpoint,
+    ):
+        home = stage.path if kind == maps.PLACEMENT else stage.scratch
+        source, made = _open(estimator, reading, f"{home}/{maps.INSIDE}", like)
+        ids, (features, placer) = source.ids, _placer_for(estimator, source, outputs)
+        if kind == maps.PLACEMENT:
+            pending = placing.Pending(placer, features)
+            embedding = LazyEmbedding((len(source), estimator._n_features_out), pending)
+            members = ("ids",) if made else ("ids", "smiles", "columns")
+            place = stage.path, paths.absolute(output)
+            about = estimator.write(executor, *place, checkpoint, model_only=True)
+            about |= saving.write_rows(
+                executor, *place, embedding, origin_of(source, made), checkpoint, members
+            )
+            settings = {"map": store.path, "details": details}
+            about["run"] = record.finish(settings, rows["inputs"] | {"identity": source.identity})
+            stores.mark_complete(stage.path, kind, about | {"details": outputs[1:]})
+        else:
+            table = TableFile(f"{stage.scratch}/parts", suffix)
+            sink = _TableSink(table, ids, {name: estimator._names_of(name) for name in outputs[1:]})
+            placing.scatter(executor, placer, features, sink, checkpoint)
+            table.join(-(-len(source) // PIECE_ROWS), stage.path)
+            paths.remove(rejections)
+            if made:
+                write_rejections(source, rejections)
+    return len(source)
+
+
+@dataclass(frozen=True)
+class _TableSink:
+    table: TableFile
+    ids: Column
+    names: dict[str, np.ndarray | None]  # as `Method._names_of` gives them
+
+    def __call__(self, first_row: int, results: placing.Results) -> None:
+        embedding = results["embedding"]
+        columns = {"id": self.ids.arrow(first_row, first_row + len(embedding))}
+        columns |= zip(maps.axis_names(embedding.shape[1]), embedding.T, strict=True)
+        for detail, names in self.names.items():
+            if (values := results[detail]).ndim == 1:
+                columns[detail] = values if names is None else names[values]
+            else:
+                each = range(1, values.shape[1] + 1) if names is None else names
+                columns |= zip((f"{detail}_{one}" for one in each), values.T, strict=True)
+        self.table.write_part(first_row // PIECE_ROWS, pa.table(columns))
+
+
+def write_rejections(source: Dataset, path: str) -> None:
+    """Save the records that gave no row beside a table, which has no place for them."""
+    if source.summary["rejected"]:
+        frame = source.rejections
+        text = {name: pa.string() for name in frame if name != "position"}
+        table = pa.table({name: pa.array(frame[name].tolist(), text.get(name)) for name in frame})
+        paths.write_bytes(path, TableFile("", ".csv").encode(table, header=True))
+        log.info("The rejected records are listed in %s.", path)

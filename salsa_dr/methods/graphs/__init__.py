@@ -1,0 +1,1 @@
+"""Neighbours, geodesics, and the methods that map a neighbour graph."""

@@ -1,0 +1,100 @@
+"""From input files to a file of neighbours or geodesics, resuming after a kill.
+
+Both must be called as an executor's driver.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from salsa_dr.execution.executor import Executor
+from salsa_dr.ingestion.ingest import input_identity
+from salsa_dr.methods.frame.files import Reading, write_rejections
+from salsa_dr.methods.graphs.geodesics import write_geodesics
+from salsa_dr.methods.graphs.neighbors import Neighborhood
+from salsa_dr.solvers.neighborhoods.geodesics import bundles
+from salsa_dr.solvers.neighborhoods.searching import ranges
+from salsa_dr.storage import stores
+from salsa_dr.storage.checkpoints import checkpointing
+from salsa_dr.storage.endings import TABLES, ending_of
+from salsa_dr.storage.matrices import MATRIX
+from salsa_dr.storage.staging import staged
+from salsa_dr.storage.table_files import TableFile
+
+_PART_ROWS = 1 << 19
+
+
+def neighbors_to_file(
+    near: Neighborhood,
+    reading: Reading,
+    queries: str | None,
+    output: str,
+    overwrite: bool,
+    executor: Executor,
+) -> tuple[int, int]:
+    """Write a table with a line for each neighbour. Return how many, and of how many rows."""
+    asking = None
+    if queries is not None:  # the reading options are for whichever of the two is a plain file
+        asking = replace(reading, files=[queries])
+        if _is_store(queries):
+            asking = replace(asking, options={})
+        elif _is_store(reading.files[0]):
+            reading = replace(reading, options={})
+        asking.require_apart(output)
+    reading.require_apart(output)
+    identity = [one and input_identity(one.files, **one.options) for one in (reading, asking)]
+    with staged(output, identity, overwrite, "file") as stage:
+        source = _open(near, reading, f"{stage.scratch}/rows.zarr", None, f"{output}.rejected.csv")
+        asked: Any = asking and _open(
+            near, asking, f"{stage.scratch}/queries.zarr", source, f"{output}.rejected-queries.csv"
+        )
+        given = near.open(source), asked and near.open(asked, source)
+        with checkpointing(stage.scratch, lambda: near.identity(executor, *given), True) as saved:
+            found = near.search(*given, executor, saved)[0]
+        theirs, ours = (one.ids.arrow(0, len(one)) for one in (source, asked or source))
+        owners, ranks = found.owners, ranges(1, found.counts)
+        table = TableFile(f"{stage.scratch}/parts", ending_of(output, *TABLES))
+        parts = list(bundles(len(owners), _PART_ROWS)) or [slice(0, 0)]
+        for number, part in enumerate(parts):
+            columns = {
+                "id": ours.take(owners[part]),
+                "rank": ranks[part],
+                "neighbor": theirs.take(found.indices[part]),
+                "distance": found.distances[part],
+            }
+            table.write_part(number, pa.table(columns))
+        table.join(len(parts), stage.path)
+    return len(owners), len(found)
+
+
+def geodesics_to_file(
+    near: Neighborhood,
+    reading: Reading,
+    sources: list[range] | None,
+    output: str,
+    overwrite: bool,
+    executor: Executor,
+) -> tuple[int, int]:
+    """Write the Zarr array of geodesic distances, and return its shape."""
+    reading.require_apart(output)
+    with staged(
+        output, input_identity(reading.files, **reading.options), overwrite, MATRIX
+    ) as stage:
+        rejected = f"{output.rstrip('/')}.rejected.csv"
+        source = near.open(_open(near, reading, f"{stage.scratch}/rows.zarr", None, rejected))
+        identity = near.identity(executor, source)
+        return write_geodesics(near, source, sources, stage, executor, identity)
+
+
+def _is_store(path: Any) -> bool:
+    return stores.store_kind(path) is not None
+
+
+def _open(near: Neighborhood, reading: Reading, at: str, like: Any, rejected: str) -> Any:
+    if near.metric == "precomputed":
+        return reading.matrix()
+    dataset, made = reading.open(at, like and like.features)
+    if made:
+        write_rejections(dataset, rejected)
+    return dataset

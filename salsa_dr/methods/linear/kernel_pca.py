@@ -1,0 +1,165 @@
+"""Kernel principal component analysis."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.linear.kernelized import Chosen, Kernelized, kernel_parameters
+from salsa_dr.solvers.linear import kernel_components as solver
+from salsa_dr.solvers.linear.kernel_components import Components
+from salsa_dr.solvers.linear.kernel_features import Landmarks, feature_map
+from salsa_dr.solvers.neighborhoods.points import Points
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Form, MemorySource, RowSource
+
+_MOST_IN_FLOAT64 = 2_000  # distinct rows
+_MOST_TO_FINEST = 8_000  # distinct rows, whose passes cost little
+_TOLERANCE = 1e-3  # on residuals; the coordinates come from one more product, and are better
+_GUIDES = 512  # landmarks, whose answer the exact search starts from
+
+
+class KernelPCA(Kernelized):
+    """Principal components in a kernel's feature space (Schölkopf, Smola and Müller).
+
+    The coordinates are the top eigenvectors of the centred kernel matrix, times the roots of their
+    eigenvalues. The matrix is not held: a block eigensolver multiplies by it a tile at a time.
+    Beyond 50,000 rows, the components of all the rows are found within the span of landmarks.
+
+    Parameters
+    ----------
+    n_components : int
+    kernel : {"auto", "linear", "poly", "rbf", "sigmoid", "tanimoto", "intersection", "precomputed"}
+        "auto" is Tanimoto for fingerprints, else the Gaussian, "rbf". With "precomputed", `fit`
+        takes a square matrix, and `transform` each new row's kernel with the fitted rows.
+    gamma, degree, coef0
+        As in `exp(-gamma |x - y|^2)`, `(gamma x.y + coef0)^degree` and `tanh(gamma x.y + coef0)`.
+        By default gamma is one over the total variance for "rbf", else over the mean of `|x|^2`.
+    n_landmarks : int or "all", optional
+    random_state : int, generator or None
+    checkpoint : path, optional
+        A folder from which an interrupted fit resumes.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+        An axis whose eigenvalue is not positive is zero.
+    eigenvalues_ : (n_components,)
+        The algebraically largest.
+    kernel_, gamma_ : what was used
+    n_landmarks_ : the distinct rows that new ones are compared with
+
+    Examples
+    --------
+    >>> corners = np.array([[0, 0], [3, 0], [0, 4], [3, 4]])
+    >>> KernelPCA(kernel="linear").fit(corners).eigenvalues_.round(6).tolist()
+    [16.0, 9.0]
+    """
+
+    name, most_exact = "kernel-pca", 50_000
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": declare.whole("The map's dimensions.", 1, 1000),
+        **kernel_parameters(most_exact),
+    }
+    _model: Components
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        kernel: str = "auto",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        n_landmarks: int | str | None = None,
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Components:
+        count = self._landmark_count(len(source), np.inf if self.takes_matrix else None)
+        what = f"{self.n_components:,} components of {count:,} rows"
+        require_memory(500 * self.n_components * count, what, "Ask for fewer.")
+        chosen = self._choose(source, executor, count, seed := self._seed(checkpoint))
+        if count == len(source):
+            found = self._exactly(chosen, source, executor, checkpoint, seed)
+        else:
+            settings = checkpoint, self.n_components, _TOLERANCE
+            found = self._spanned(chosen.landmarks.quick(), source, executor, *settings)
+        if not found.eigenvalues[0]:
+            raise InputError(
+                "The centred kernel has no positive eigenvalue. Give another kernel or gamma; for "
+                "a matrix of distances, use ClassicalMDS with metric='precomputed'."
+            )
+        return found
+
+    def _exactly(
+        self,
+        chosen: Chosen,
+        source: RowSource,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        seed: int,
+    ) -> Components:
+        landmarks, points, count = chosen.landmarks, chosen.points, self.n_components
+        if points is None:
+            with solver.products_of_matrix(source, executor, checkpoint) as times:
+                found = solver.exact_components(times, landmarks, np.ones(len(source)), count, 1e-8)
+            return replace(found, fitted=None)  # placing gives equal rows equal coordinates
+        if len(points) <= _MOST_IN_FLOAT64:
+            times = partial(np.matmul, landmarks.square(source, executor))
+            found = solver.exact_components(times, landmarks, points.masses, count, 1e-9)
+        else:
+            landmarks = landmarks.quick()
+            start, tol = self._guess(landmarks, points, source, executor, seed)
+            with solver.products_of_pairs(landmarks, points.masses, executor, checkpoint) as times:
+                found = solver.exact_components(times, landmarks, points.masses, count, tol, start)
+        return replace(found, fitted=found.fitted[points.places])  # type: ignore[index]
+
+    def _guess(
+        self, landmarks: Landmarks, points: Points, source: RowSource, executor: Executor, seed: int
+    ) -> tuple[np.ndarray | None, float]:
+        """Return rough coordinates, which save most passes over all pairs, and a tolerance."""
+        few = replace(landmarks.reference, rows=points.rows[points.sample(_GUIDES, seed)])
+        guides, count = replace(landmarks, reference=few), max(solver.WIDTH, 2 * self.n_components)
+        try:
+            rough = self._spanned(guides, source, executor, None, count, 0.03)
+        except InputError:  # so few rows may all look alike
+            return None, solver.FINEST
+        guess = placing.gather(executor, rough.expansion.place, MemorySource(points.rows))
+        tol = _TOLERANCE if len(points) > _MOST_TO_FINEST else solver.FINEST
+        tol = solver.for_each(tol, rough.eigenvalues[: self.n_components])
+        return guess["embedding"][:, rough.eigenvalues > 0], tol
+
+    def _spanned(
+        self, landmarks: Landmarks, source: RowSource, executor: Executor, *settings: Any
+    ) -> Components:
+        features = feature_map(landmarks, square := self._square(landmarks, source, executor))
+        return solver.spanned_components(features, square, source, executor, *settings)
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        return self._model.expansion.place
+
+    def _fitted(self) -> placing.Results | None:
+        return None if self._model.fitted is None else {"embedding": self._model.fitted}
+
+    def _results(self) -> dict[str, Any]:
+        return super()._results() | {"eigenvalues_": self._model.eigenvalues}
+
+    def _headlines(self) -> dict[str, Any]:
+        return super()._headlines() | {"eigenvalues": self.eigenvalues_.tolist()}

@@ -1,0 +1,207 @@
+"""Principal component analysis."""
+
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.kernels.linear.projecting import Projection
+from salsa_dr.kernels.linear.scatter import Scatter
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.abilities import Incremental, Invertible, Restorer
+from salsa_dr.solvers.linear import principal
+from salsa_dr.solvers.linear.principal import Principal
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.values import storable
+
+_MOST_KEPT_COLUMNS = 1024  # for which `fit` keeps the scatter, in case `partial_fit` follows
+_FEW = 2048  # rows or columns, up to which a fraction of the variance is cut from all components
+_SPARE = 32  # components that `partial_fit` carries along, where it has no scatter
+
+
+def _is_size(value: Any) -> bool:
+    fraction = declare.number("", "", lambda share: 0 < share < 1, optional=True)
+    return declare.whole("", 1).accepts(value) or fraction.accepts(value)
+
+
+@storable
+@dataclass(frozen=True)
+class PCAModel:
+    """The components, and what `partial_fit` goes on from: the scatter, or more components."""
+
+    components: Principal
+    memory: Scatter | Principal | None
+
+
+class PCA(Invertible, Incremental):
+    """Principal component analysis: the orthogonal axes along which the rows vary most.
+
+    Tall data takes one pass, which gives the covariance matrix; for fingerprints its sums are
+    whole numbers. Wide or sparse data is never made dense: a block eigensolver multiplies by the
+    covariance, one pass for each product. Either way the result equals a dense SVD's.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A number of axes; a fraction of the variance to explain; or None for all.
+    whiten : bool
+        Give each coordinate a variance of 1.
+    standardize : bool
+        Scale each column to a variance of 1 first, for columns in different units.
+    checkpoint : path, optional
+        A folder from which an interrupted fit resumes.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+    components_ : (n_components, n_features)
+        Unit vectors, each with its largest entry positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : (n_components,)
+    mean_, scale_ : (n_features,)
+        The components are those of `(X - mean_) / scale_`.
+    noise_variance_ : float
+        The mean variance along the axes that are left out.
+    n_components_, n_samples_ : int
+
+    Examples
+    --------
+    >>> corners = np.array([[0, 0], [3, 0], [0, 4], [3, 4]])
+    >>> PCA().fit(corners).explained_variance_ratio_.round(6).tolist()
+    [0.64, 0.36]
+    """
+
+    name = "pca"
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": declare.Parameter(
+            "The map's dimensions; a fraction of the variance to explain; or 'all'.",
+            "a whole number of at least 1, a fraction between 0 and 1, or None (all)",
+            _is_size,
+            lambda text: (
+                None if text.lower() == "all" else (int if text.isdigit() else float)(text)
+            ),
+        ),
+        "whiten": declare.flag("Give each coordinate a variance of 1."),
+        "standardize": declare.flag("Scale each column to a variance of 1 first."),
+    }
+    _model: PCAModel
+
+    def __init__(
+        self,
+        n_components: int | float | None = 2,
+        *,
+        whiten: bool = False,
+        standardize: bool = False,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.standardize = standardize
+        self.checkpoint = checkpoint
+
+    def _wanted(self, n_rows: int, n_features: int) -> int | float:
+        most, given = min(n_rows, n_features), self.n_components
+        if isinstance(given, Integral) and int(given) > most:
+            raise InputError(
+                f"n_components is {given:,}, but X has {n_rows:,} sample(s) and {n_features:,} "
+                f"feature(s). Ask for at most {most:,}."
+            )
+        return most if given is None else int(given) if given >= 1 else float(given)
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> PCAModel:
+        if len(source) < 2:
+            raise InputError(f"X has {len(source)} sample(s), and a map needs at least 2 rows.")
+        wanted, most = self._wanted(*source.shape), min(source.shape)
+        count = wanted if isinstance(wanted, int) else 32 if most > _FEW else most
+        while not principal.suits_one_pass(source, count):
+            solve = partial(principal.principal_components, source, executor, count)
+            found = checkpoint.remember(f"{count}", partial(solve, self.standardize, checkpoint))
+            if count in (wanted, most) or found.variances.sum() > wanted * found.total:
+                return PCAModel(_varying(found).first(wanted), None)
+            count = most if 32 * count > most else 4 * count  # until the fraction is reached
+        scatter = principal.scatter_of(source, executor, remedy="Give a smaller n_components.")
+        kept = scatter if source.shape[1] <= _MOST_KEPT_COLUMNS else None
+        return PCAModel(_varying(self._of_scatter(scatter, wanted)), kept)
+
+    def _of_scatter(self, scatter: Scatter, wanted: int | float) -> Principal:
+        count = wanted if isinstance(wanted, int) else min(scatter.count, len(scatter.matrix))
+        return principal.of_scatter(scatter, count, self.standardize).first(wanted)
+
+    def _update(self, model: PCAModel | None, source: RowSource, executor: Executor) -> PCAModel:
+        memory: Any = model and (model.memory or model.components)
+        n_rows, width = len(source) + (memory.count if memory else 0), source.shape[1]
+        wanted = self._wanted(n_rows, width)
+        if not isinstance(memory, Principal) and (memory or width <= principal.MOST_COLUMNS):
+            scatter = principal.scatter_of(source, executor)
+            scatter = memory + scatter if memory else scatter
+            return PCAModel(self._of_scatter(scatter, wanted), scatter)
+        if not isinstance(self.n_components, Integral):
+            raise InputError(
+                f"With {width:,} columns, partial_fit keeps only the leading components. Give "
+                "their number as n_components."
+            )
+        count = min(int(wanted) + _SPARE, n_rows, width)
+        found = principal.principal_components(
+            source, executor, count, self.standardize, earlier=memory
+        )
+        return PCAModel(found.first(wanted), found)
+
+    def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return what multiplies each coordinate, and what undoes that."""
+        found = self._model.components
+        if not self._settings["whiten"]:
+            return np.ones_like(found.variances), np.ones_like(found.variances)
+        spreads = np.sqrt(found.variances * found.count / max(1, found.count - 1))
+        # Rounding blurs a variance in proportion to those of the columns that its axis is made of.
+        sizes = np.sqrt(found.moments.scatter / found.count) * found.scale @ np.abs(found.axes)
+        real = spreads > np.maximum(1e-7 * sizes, 1e-12 * spreads[0])
+        return real / np.where(real, spreads, 1), spreads
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        found = self._model.components
+        axes = found.axes * found.scale[:, None] * self._spreads()[0]
+        return Projection(found.mean, axes, form).place
+
+    def _restorer(self) -> Restorer:
+        found = self._model.components
+        return partial(_restore, found.mean, (found.axes * self._spreads()[1]).T / found.scale)
+
+    def _results(self) -> dict[str, Any]:
+        found = self._model.components
+        unbiased = found.count / max(1, found.count - 1)
+        left_out = min(found.count, len(found.mean)) - len(found.variances)
+        rest = max(0.0, found.total - found.variances.sum())
+        return {
+            "components_": found.axes.T.copy(),
+            "explained_variance_": found.variances * unbiased,
+            "explained_variance_ratio_": found.variances / (found.total or 1),
+            "singular_values_": np.sqrt(found.variances * found.count),
+            "mean_": found.mean,
+            "scale_": 1 / found.scale,
+            "noise_variance_": rest * unbiased / left_out if left_out > 0 else 0.0,
+            "n_samples_": found.count,
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        ratios = self.explained_variance_ratio_
+        return {
+            "n_components": len(ratios),
+            "explained_variance_ratio": ratios.tolist(),
+            "explained_in_all": float(ratios.sum()),
+        }
+
+
+def _varying(found: Principal) -> Principal:
+    if not found.total:
+        raise InputError(f"All {found.count:,} rows are equal. A map needs rows that differ.")
+    return found
+
+
+def _restore(mean: np.ndarray, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return np.asarray(points @ rows + mean)

@@ -1,0 +1,244 @@
+"""Clustering by deterministic annealing."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.kernels.prototypes.centres import Centres, Visit
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.base import Method
+from salsa_dr.solvers.prototypes.lloyd import Clusters
+from salsa_dr.solvers.prototypes.splitting import Annealed, Annealer
+from salsa_dr.solvers.prototypes.stages import Stages, space_of
+from salsa_dr.solvers.prototypes.voronoi import Space, Voronoi
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.values import storable
+
+MOST_CLUSTERS = 5_000
+_ROWS_PER_CLUSTER = 120  # in the sample that is annealed, spare clusters included
+_HISTORY = [
+    ("stage", "U6"),
+    ("temperature", float),
+    ("free_energy", float),
+    ("clusters", int),
+    ("passes", int),
+    ("rows", int),
+]
+
+
+@storable
+@dataclass(frozen=True)
+class Clustering:
+    """An annealed run in its space, and the (L, D) axes that rows are drawn along."""
+
+    space: Space
+    run: Annealed
+    axes: np.ndarray
+
+
+class DAClustering(ClusterMixin, Method):
+    """K-means clustering by deterministic annealing (Rose).
+
+    At temperature T a row belongs to each cluster in proportion to
+    `mass * exp(-|x - centre|^2 / T)`. All rows start in one cluster, and a cluster splits when T
+    falls below twice the largest variance of its rows. More clusters than are wanted are let split;
+    then T falls to zero, and they are merged. Large data anneals on a sample and is polished on
+    every row. Beside the rows, memory is of the order of K x (K + D).
+
+    Parameters
+    ----------
+    n_clusters : int
+    n_components : int
+        The coordinates that `transform` gives: projections on the directions in which the centres
+        differ most. They play no part in the clustering.
+    cooling_rate : float, optional
+        The temperature after a split, over the critical one. By default 0.7; higher is slower.
+    n_trials : int
+        At the end, clusters are added in some places and merged in others, until this many such
+        trials (and fewer than `n_clusters`) have failed to lower the distortion.
+    standardize : bool
+        Scale each column to unit variance. Distances and temperatures are then in those units.
+    max_iter : int
+        The most passes at each stage of polishing.
+    tol : float
+        Polishing stops when a pass lowers the distortion by less than this share of it.
+    random_state : int, generator or None
+        Draws the samples and the trials.
+    checkpoint : path or URL, optional
+        A folder for the fit's state. The same fit resumes from it, on any engine.
+
+    Attributes
+    ----------
+    labels_ : (n_rows,)
+    cluster_centers_ : (K, D), in the data's units, the largest cluster's first
+    cluster_sizes_ : (K,)
+    inertia_ : float
+        The distortion: the sum of the rows' squared distances to their centres.
+    embedding_ : (n_rows, n_components)
+    components_ : (n_components, D)
+    critical_temperatures_ : array
+        Of each split in turn. The first is twice the data's largest variance.
+    history_ : structured array
+        For each step: "stage", "temperature", "free_energy" per row, "clusters", "passes", "rows".
+    n_iter_ : int
+        All passes that moved the centres.
+    converged_ : bool
+
+    Notes
+    -----
+    `transform_details` adds each row's "cluster" and its "distance" from that centre.
+
+    Examples
+    --------
+    >>> rows = np.array([[0.0], [1.0], [2.0], [10.0], [11.0]])
+    >>> DAClustering(n_clusters=2).fit_predict(rows).tolist()
+    [0, 0, 0, 1, 1]
+    """
+
+    name = "da-clustering"
+    details = ("cluster", "distance")
+    kept = ("cluster",)
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_clusters": declare.whole("The clusters to find.", 1, MOST_CLUSTERS),
+        "n_components": declare.whole("The map's dimensions.", 1, 100),
+        "cooling_rate": replace(declare.COOLING_RATE, help="Higher is slower.  [default: 0.7]"),
+        "n_trials": declare.whole("Failed trials of other clusters before it stops.", 0),
+        "standardize": declare.flag("Scale each column to unit variance."),
+        "max_iter": declare.whole("The most passes at each stage of polishing.", 1),
+        "tol": declare.number("The least gain worth a pass.", "of at least 0", lambda t: t >= 0),
+        "random_state": declare.seed("The seed of samples and trials."),
+    }
+    _model: Clustering
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_components: int = 2,
+        cooling_rate: float | None = None,
+        n_trials: int = 6,
+        standardize: bool = False,
+        max_iter: int = 300,
+        tol: float = 1e-5,
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.cooling_rate = cooling_rate
+        self.n_trials = n_trials
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Clustering:
+        if len(source) < self.n_clusters:
+            raise InputError(
+                f"X has {len(source)} sample(s), fewer than n_clusters={self.n_clusters}. Lower it."
+            )
+        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        what = f"Merging into {self.n_clusters:,} clusters"
+        require_memory(60 * self.n_clusters**2, what, "Lower n_clusters.")
+        stages = Stages(source, executor, checkpoint, self.n_clusters * 3 // 2, seed)
+        space = space_of(stages.moments, self.standardize)
+        with progress.task("Annealing", unit="passes") as task:
+            limits = self.cooling_rate, self.n_trials, self.tol, self.max_iter
+            annealer = Annealer(self.n_clusters, *limits, seed, checkpoint, task)
+
+            def start(voronoi: Voronoi) -> Clustering:
+                variances, axes = voronoi.table.principal_axes(self.n_components)
+                run = annealer.anneal(voronoi, variances[0], axes[:, 0])
+                return polish(Clustering(space, run, (axes * np.sqrt(variances)).T), voronoi)
+
+            def polish(model: Clustering, voronoi: Voronoi) -> Clustering:
+                model = replace(model, run=annealer.polish(model.run, voronoi))
+                return _finished(model, voronoi) if voronoi.n_rows == len(source) else model
+
+            model = stages.run(space, start, polish, _ROWS_PER_CLUSTER)
+        if (found := len(model.run.clusters.mass)) < self.n_clusters:
+            message = (
+                f"Only {found} distinct clusters were found, as rows repeat. Lower n_clusters."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        elif not model.run.converged:
+            message = f"Polishing had not converged after {self.max_iter} passes. Raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return model
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        model, frame = self._model, self._model.space.frame(form)
+        describe = partial(_describe, Centres.linear(model.axes, 0.0, frame), model.space.unit)
+        return partial(Centres.of(model.run.clusters.centres, frame).place, describe, outputs)
+
+    def _results(self) -> dict[str, Any]:
+        space, run = self._model.space, self._model.run
+        history = np.array(list(run.history), _HISTORY)
+        for name in ("temperature", "free_energy"):
+            history[name] *= space.unit**2
+        return {
+            "cluster_centers_": space.in_data_units(run.clusters.centres),
+            "cluster_sizes_": run.clusters.mass.astype(np.int64),
+            "inertia_": float(run.clusters.cost * run.clusters.mass.sum() * space.unit**2),
+            "components_": self._model.axes.copy(),
+            "critical_temperatures_": np.array(run.splits) * space.unit**2,
+            "history_": history,
+            "n_iter_": int(history["passes"].sum()),
+            "converged_": run.converged,
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        names = ("inertia", "n_iter", "converged")
+        found = {"n_clusters": len(self._model.run.clusters.mass)}
+        return found | {name: getattr(self, f"{name}_") for name in names}
+
+    def _holds_rows(self) -> bool:
+        return bool((self._model.run.clusters.mass == 1).any())  # such a centre is its row
+
+    @property
+    def labels_(self) -> np.ndarray:
+        """Each fitted row's cluster."""
+        return self._detail("cluster").astype(np.int64)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's nearest centre, as an index into `cluster_centers_`."""
+        return self._place(X, "cluster")["cluster"].astype(np.int64)
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return minus the rows' mean squared distance to their centres."""
+        return -self._mean(X, "square")
+
+
+def _finished(model: Clustering, voronoi: Voronoi) -> Clustering:
+    """Count the rows of the final centres, put those in order of size, and choose the axes."""
+    clusters = model.run.clusters
+    cells = voronoi.cells(clusters.centres, clusters.cost)
+    order = np.argsort(-cells.mass, kind="stable")[: np.count_nonzero(cells.mass)]
+    clusters = Clusters(clusters.centres[order], cells.mass[order], max(cells.cost, 0.0))
+    # Where the centres span too few directions, the rows' principal axes give the rest.
+    between = clusters.centres * np.sqrt(clusters.mass / voronoi.n_rows)[:, None]
+    _, lengths, found = np.linalg.svd(np.vstack([between, 1e-3 * model.axes]), full_matrices=False)
+    found = found[lengths > 1e-9 * lengths[0]][: len(model.axes)]
+    axes = np.zeros_like(model.axes)
+    axes[: len(found)] = found * np.sign([[one[np.abs(one).argmax()]] for one in found])
+    run = replace(model.run, clusters=clusters)
+    return Clustering(replace(model.space, cost=clusters.cost), run, axes)
+
+
+def _describe(axes: Centres, unit: float, visit: Visit) -> placing.Results:
+    squares, embedding = visit.costs * unit**2, axes.scores(visit.tile).astype(np.float64) * unit
+    distances = {"square": squares, "distance": np.sqrt(squares)}
+    return {"embedding": embedding, "cluster": visit.best, **distances}

@@ -1,0 +1,184 @@
+"""Principal curves."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.kernels.prototypes.centres import Visit
+from salsa_dr.kernels.prototypes.polyline import Polyline
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.solvers.prototypes.curve_fit import Curve, CurveFitter, arc_lengths, points_at
+from salsa_dr.solvers.prototypes.stages import Stages, space_of
+from salsa_dr.solvers.prototypes.voronoi import Space
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.values import storable
+
+
+@storable
+@dataclass(frozen=True)
+class CurveModel:
+    """A curve in its space."""
+
+    space: Space
+    curve: Curve
+
+    @property
+    def ticks(self) -> np.ndarray:
+        """The arc length at each vertex, in the data's units."""
+        return arc_lengths(self.curve.vertices) * self.space.unit
+
+    def restore(self, positions: np.ndarray) -> np.ndarray:
+        return self.space.in_data_units(points_at(self.curve.vertices, self.ticks, positions[:, 0]))
+
+
+class PrincipalCurve(Invertible):
+    """A smooth open curve through the middle of the rows (Hastie and Stuetzle).
+
+    Each point of the curve is the mean of the rows that project on it. A pass projects the rows
+    on the curve, and fits a penalised spline to them as a function of arc length. The fit starts
+    from the first principal axis and from paths through clusters, and a bent curve is kept only
+    where it clearly describes the rows better. Large data is fitted on a sample and polished on
+    every row. Beside the rows, memory is of the order of `n_segments` x D.
+
+    Parameters
+    ----------
+    df : float, optional
+        The spline's degrees of freedom; 2 is a straight line. By default the Bayesian information
+        criterion chooses, up to a third of `n_segments`.
+    n_segments : int
+        The straight pieces that make up the curve.
+    standardize : bool
+        Scale each column to unit variance. Lengths are then in standard deviations.
+    max_iter : int
+        The most passes from each start, and at each stage of polishing.
+    tol : float
+        Passes stop when the mean squared distance falls by less than this share of it.
+    random_state : int, generator or None
+        Draws the samples.
+    checkpoint : path or URL, optional
+        A folder for the fit's state. The same fit resumes from it, on any engine.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, 1)
+        The arc length from the curve's start to each row's projection. Past its ends the curve goes
+        straight on, so a row may lie below 0 or above `length_`.
+    curve_ : (n_segments + 1, D)
+        The vertices, in the data's units.
+    length_, df_ : float
+    mean_squared_distance_ : float
+        Of the rows from the curve, in the last pass.
+    n_iter_ : int
+    converged_ : bool
+
+    Notes
+    -----
+    `transform_details` adds each row's "distance" from the curve.
+
+    Examples
+    --------
+    >>> angles = np.linspace(0, 3, 300)
+    >>> arc = np.column_stack([np.cos(angles), np.sin(angles)])
+    >>> round(PrincipalCurve().fit(arc).length_, 1)
+    3.0
+    """
+
+    name = "principal-curve"
+    details = ("distance",)
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "df": declare.number(
+            "Degrees of freedom; 2 is a straight line.  [default: by the rows]",
+            "of at least 2",
+            lambda df: df >= 2,
+            optional=True,
+        ),
+        "n_segments": declare.whole("The straight pieces of the curve.", 2, 1000),
+        "standardize": declare.flag("Scale each column to unit variance."),
+        "max_iter": declare.whole("The most passes at each stage.", 1),
+        "tol": declare.number("The least gain worth a pass.", "of at least 0", lambda t: t >= 0),
+        "random_state": declare.seed("The seed of samples."),
+    }
+    _model: CurveModel
+
+    def __init__(
+        self,
+        *,
+        df: float | None = None,
+        n_segments: int = 95,
+        standardize: bool = False,
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.df = df
+        self.n_segments = n_segments
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.df and self.df > self.n_segments:
+            raise InputError(f"df={self.df} is above n_segments={self.n_segments}. Raise that too.")
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> CurveModel:
+        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        stages = Stages(source, executor, checkpoint, self.n_segments + 1, seed)
+        space = space_of(stages.moments, self.standardize)
+        with progress.task("Smoothing", unit="passes") as task:
+            limits = self.n_segments, self.df, self.max_iter, self.tol
+            fitter = CurveFitter(*limits, seed, checkpoint, task)
+            curve = stages.run(space, fitter.start, fitter.polish)
+        if not curve.converged:
+            message = f"The curve had not settled after {self.max_iter} passes. Raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return CurveModel(replace(space, cost=curve.cost), curve)
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        model = self._model
+        line = Polyline.of(model.curve.vertices, model.space.frame(form))
+        describe = partial(_describe, line, model.ticks, model.space.unit)
+        return partial(line.vertices.place, describe, outputs)
+
+    def _restorer(self) -> Restorer:
+        return self._model.restore
+
+    def _results(self) -> dict[str, Any]:
+        space, curve = self._model.space, self._model.curve
+        return {
+            "curve_": space.in_data_units(curve.vertices),
+            "length_": float(self._model.ticks[-1]),
+            "df_": curve.df,
+            "mean_squared_distance_": curve.cost * space.unit**2,
+            "n_iter_": curve.passes,
+            "converged_": curve.converged,
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        names = ("length", "df", "mean_squared_distance", "n_iter", "converged")
+        return {name: declare.as_json(getattr(self, f"{name}_")) for name in names}
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return minus the rows' mean squared distance from the curve."""
+        return -self._mean(X, "square")
+
+
+def _describe(line: Polyline, ticks: np.ndarray, unit: float, visit: Visit) -> placing.Results:
+    best, shares, scores = line.project(visit.products)
+    squares = np.maximum(visit.squares - 2 * scores, 0) * unit**2
+    lengths = ticks[best] + shares * (ticks[best + 1] - ticks[best])
+    return {"embedding": lengths[:, None], "square": squares, "distance": np.sqrt(squares)}

@@ -1,0 +1,320 @@
+"""Self-organising maps."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.exceptions import ConvergenceWarning
+
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.kernels.prototypes.centres import Centres, Visit
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.abilities import Incremental, Invertible, Restorer
+from salsa_dr.solvers.prototypes.lattice import Lattice
+from salsa_dr.solvers.prototypes.som_fit import Organised, Organiser, default_side
+from salsa_dr.solvers.prototypes.stages import Stages, space_of
+from salsa_dr.solvers.prototypes.voronoi import Space
+from salsa_dr.solvers.table import gather_sample
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.values import storable
+
+MOST_NODES = 100_000
+_SCORED_ROWS = 10_000
+_STREAM_ROWS = 10_000  # `partial_fit` sizes its default lattice for at least this many
+_HISTORY = [
+    ("stage", "U6"),
+    ("temperature", float),
+    ("sigma", float),
+    ("free_energy", float),
+    ("rows", int),
+]
+
+
+@storable
+@dataclass(frozen=True)
+class SOMModel:
+    """A trained lattice in its space, and its quantisation and topographic errors."""
+
+    lattice: Lattice
+    space: Space
+    state: Organised
+    errors: tuple[float, float] = (0.0, 0.0)
+
+    def squared_sides(self) -> np.ndarray:
+        """Return the squared distance from each centre to each of its neighbours'."""
+        centres = self.state.centres
+        gaps = (centres[others] - centres for others in self.lattice.neighbours.T)
+        return np.column_stack([np.einsum("kd,kd->k", gap, gap) for gap in gaps])
+
+    def placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        centres = Centres.of(self.state.centres, self.space.frame(form))
+        sides = self.squared_sides() if "embedding" in outputs else np.zeros(0)
+        describe = _Describer(centres, self.lattice, sides, self.space, outputs)
+        return partial(centres.place, describe, outputs)
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        """Return the nearest node's centre, moved towards its neighbours' as the point is."""
+        lattice, centres = self.lattice, self.state.centres
+        best = KDTree(lattice.nodes).query(points)[1]
+        rows, offsets = centres[best], points - lattice.nodes[best]
+        for others in lattice.neighbours[best].T:
+            shares = (offsets * (lattice.nodes[others] - lattice.nodes[best])).sum(axis=1)
+            rows += lattice.overlap * shares.clip(0, 1)[:, None] * (centres[others] - centres[best])
+        return self.space.in_data_units(rows)
+
+
+class SOM(Invertible, Incremental):
+    """A self-organising map (Kohonen), trained in batches or by deterministic annealing.
+
+    Each node of a lattice has a centre in the data's space. A pass gives each row to its nearest
+    centre, and moves every centre to the mean of all rows, weighted by a Gaussian of the distance
+    on the lattice between the two nodes. That neighbourhood narrows from pass to pass. The annealed
+    form is soft topographic vector quantisation (Graepel, Burger and Obermayer). Large data trains
+    on a sample and is polished on every row. Beside the rows, memory is of the order of K x D.
+
+    Parameters
+    ----------
+    n_components : {1, 2, 3}
+    grid_size : int or tuple of int, optional
+        Nodes along each axis. By default about `5 sqrt(n_rows)` in all, and at most 1,600.
+    topology : {"rectangular", "hexagonal"}
+    sigma : float
+        The neighbourhood's final standard deviation, in node spacings. Wider gives a smoother map:
+        less topographic error, and more quantisation error.
+    cooling : {None, "adaptive", "exponential", "linear"}
+        None is batch training.
+    cooling_rate : float, optional
+        Between 0 and 1; higher is slower. By default 0.7 for adaptive cooling, else 0.95.
+    n_steps : int
+        The passes in which the neighbourhood narrows from 0.3 of the lattice to `sigma`.
+    standardize : bool
+        Scale each column to unit variance; with `partial_fit`, by the first batch.
+    max_iter : int
+        The most passes at the final width, at each stage of polishing.
+    tol : float
+        Those passes stop when the rows' mean cost changes by less than this share of it.
+    random_state : int, generator or None
+        Draws the samples.
+    checkpoint : path or URL, optional
+        A folder for the fit's state. The same fit resumes from it, on any engine.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, L)
+        Each row lies in its node's cell, moved towards the neighbours that it resembles.
+    latent_nodes_ : (K, L), one unit apart
+    node_centers_ : (K, D), in the data's units
+    hits_ : (K,)
+        The rows that each node was given in the last pass.
+    u_matrix_ : array of shape `grid_size_`
+        The mean distance from each node's centre to its neighbours'.
+    quantization_error_, topographic_error_ : float
+        Of up to 10,000 of the rows of the last `fit` or `partial_fit`.
+    history_ : structured array
+        For each pass: "stage", "temperature", "sigma", "free_energy" per row, and "rows".
+    n_iter_ : int
+    converged_ : bool
+    grid_size_ : tuple of int
+
+    Notes
+    -----
+    `transform_details` adds each row's "node" and its "distance" from that node's centre.
+
+    Examples
+    --------
+    >>> rows = np.random.default_rng(0).random((500, 2))
+    >>> SOM(grid_size=(8, 6), topology="hexagonal").fit(rows).u_matrix_.shape
+    (8, 6)
+    """
+
+    name = "som"
+    details = ("node", "distance")
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": declare.whole("The map's dimensions.", 1, 3),
+        "grid_size": declare.sizes("Nodes along each axis.  [default: by the rows]", 2, 1000),
+        "topology": declare.choice("The lattice.", "rectangular", "hexagonal"),
+        "sigma": declare.number(
+            "The neighbourhood's final width; wider is smoother.",
+            "from 0.01 to 1,000",
+            lambda sigma: 0.01 <= sigma <= 1000,
+        ),
+        "cooling": declare.choice(
+            "Anneal on this schedule.  [default: none]", None, "adaptive", "exponential", "linear"
+        ),
+        "cooling_rate": declare.COOLING_RATE,
+        "n_steps": declare.whole("The passes in which the neighbourhood narrows.", 1),
+        "standardize": declare.flag("Scale each column to unit variance."),
+        "max_iter": declare.whole("The most passes at the final width.", 1),
+        "tol": declare.number("The least change worth a pass.", "of at least 0", lambda t: t >= 0),
+        "random_state": declare.seed("The seed of samples."),
+    }
+    _model: SOMModel
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        grid_size: int | tuple[int, ...] | None = None,
+        topology: str = "rectangular",
+        sigma: float = 0.35,
+        cooling: str | None = None,
+        cooling_rate: float | None = None,
+        n_steps: int = 30,
+        standardize: bool = False,
+        max_iter: int = 100,
+        tol: float = 2e-3,
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.grid_size = grid_size
+        self.topology = topology
+        self.sigma = sigma
+        self.cooling = cooling
+        self.cooling_rate = cooling_rate
+        self.n_steps = n_steps
+        self.standardize = standardize
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.topology == "hexagonal" and self.n_components != 2:
+            raise InputError("A hexagonal lattice has two axes. Set n_components to 2.")
+        if (count := self._lattice(1).n_nodes) > MOST_NODES:
+            raise InputError(
+                f"grid_size gives {count:,} in all, and the limit is {MOST_NODES:,}. Lower it."
+            )
+
+    def _lattice(self, n_rows: int) -> Lattice:
+        default = default_side(n_rows, self.n_components)
+        shape = declare.per_axis("grid_size", self.grid_size, self.n_components, default)
+        return Lattice(shape, self.topology == "hexagonal")
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> SOMModel:
+        return self._train(self._lattice(len(source)), None, source, executor, checkpoint)
+
+    def _update(self, model: SOMModel | None, source: RowSource, executor: Executor) -> SOMModel:
+        lattice = model.lattice if model else self._lattice(max(len(source), _STREAM_ROWS))
+        return self._train(lattice, model, source, executor, Checkpoint())
+
+    def _train(
+        self,
+        lattice: Lattice,
+        earlier: SOMModel | None,
+        source: RowSource,
+        executor: Executor,
+        checkpoint: Checkpoint,
+    ) -> SOMModel:
+        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        stages = Stages(source, executor, checkpoint, lattice.n_nodes, seed)
+        space = earlier.space if earlier else space_of(stages.moments, self.standardize)
+        with progress.task("Organising", unit="passes") as task:
+            schedule = self.sigma, self.cooling, self.cooling_rate, self.n_steps
+            running = self.max_iter, self.tol, checkpoint, task, earlier.state if earlier else None
+            organiser = Organiser(lattice, space, *schedule, *running)
+            state = stages.run(space, organiser.start, organiser.polish).summary()
+        if not state.converged:
+            message = f"SOM had not converged after {self.max_iter} passes. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        spread = state.cost + state.mass @ np.square(state.centres).sum(axis=1) / state.mass.sum()
+        model = SOMModel(lattice, replace(space, spread=float(spread), cost=state.cost), state)
+        scored = gather_sample(executor, source, _SCORED_ROWS, seed + 1)
+        found = placing.gather(executor, model.placer(source.form, ("distance", "torn")), scored)
+        return replace(model, errors=(float(found["distance"].mean()), float(found["torn"].mean())))
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        return self._model.placer(form, outputs)
+
+    def _restorer(self) -> Restorer:
+        return self._model.restore
+
+    def _results(self) -> dict[str, Any]:
+        model = self._model
+        lattice, space, state = model.lattice, model.space, model.state
+        history = np.array(list(state.history), _HISTORY)
+        for name in ("temperature", "free_energy"):
+            history[name] *= space.unit**2
+        n_sides = (lattice.neighbours != np.arange(lattice.n_nodes)[:, None]).sum(axis=1)
+        heights = np.sqrt(model.squared_sides()).sum(axis=1) * space.unit / n_sides
+        return {
+            "latent_nodes_": lattice.nodes.copy(),
+            "node_centers_": space.in_data_units(state.centres),
+            "hits_": state.mass.round().astype(np.int64),
+            "u_matrix_": heights.reshape(lattice.shape),
+            "quantization_error_": model.errors[0],
+            "topographic_error_": model.errors[1],
+            "history_": history,
+            "n_iter_": len(history),
+            "converged_": state.converged,
+            "grid_size_": lattice.shape,
+            "topology_": "hexagonal" if lattice.hexagonal else "rectangular",
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        names = ("grid_size", "quantization_error", "topographic_error", "n_iter", "converged")
+        return {name: declare.as_json(getattr(self, f"{name}_")) for name in names}
+
+    def _holds_rows(self) -> bool:
+        return self._model.state.exposes_rows
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's nearest node, as an index into `latent_nodes_`."""
+        return self._place(X, "node")["node"].astype(np.int64)
+
+    def quantization_error(self, X: Any) -> float:
+        """Return the rows' mean distance from their nearest centres."""
+        return self._mean(X, "distance")
+
+    def topographic_error(self, X: Any) -> float:
+        """Return the share of rows whose two nearest nodes do not touch, even at a corner."""
+        return self._mean(X, "torn")
+
+    def score(self, X: Any, y: None = None) -> float:
+        """Return minus the quantisation error."""
+        return -self.quantization_error(X)
+
+
+@dataclass(frozen=True)
+class _Describer:
+    centres: Centres
+    lattice: Lattice
+    squared_sides: np.ndarray
+    space: Space
+    outputs: tuple[str, ...]
+
+    def __call__(self, visit: Visit) -> placing.Results:
+        results = {"node": visit.best, "distance": np.sqrt(visit.costs) * self.space.unit}
+        if "embedding" in self.outputs:
+            results["embedding"] = self._positions(visit)
+        if "torn" in self.outputs:
+            second, _ = self.centres.runner_up(visit.products, visit.best)
+            results["torn"] = ~self.lattice.touch(visit.best, second)
+        return results
+
+    def _positions(self, visit: Visit) -> np.ndarray:
+        """Move each row towards each neighbour, as far as it lies along the side between them."""
+        lattice, best = self.lattice, visit.best
+        others, sides = lattice.neighbours[best], self.squared_sides[best]
+        scores = np.take_along_axis(visit.products, others, 1) + self.centres.constants[others]
+        shares = (sides / 2 + scores - visit.top[:, None]) / (
+            sides + 1e-3 * self.space.cost + 1e-12
+        )
+        steps = lattice.nodes[others.T] - lattice.nodes[best]
+        offsets = sum(
+            share[:, None] * step for share, step in zip(shares.T.clip(0), steps, strict=True)
+        )
+        offsets *= lattice.overlap
+        reach = (offsets * steps).sum(axis=2).max(axis=0)  # a half is the cell's edge
+        positions = lattice.nodes[best] + offsets / np.maximum(1, reach / 0.499)[:, None]
+        return np.asarray(positions, np.float32)

@@ -1,0 +1,1 @@
+"""Exact similarity search, through sketches."""

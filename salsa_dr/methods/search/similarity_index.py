@@ -1,0 +1,479 @@
+"""Exact similarity search."""
+
+import math
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.record import RunRecord
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.ingestion import things
+from salsa_dr.ingestion.inputs import open_rows
+from salsa_dr.ingestion.objects import as_smiles
+from salsa_dr.ingestion.sources import as_paths
+from salsa_dr.kernels.comparing.measures import Measure, in_form
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import saving
+from salsa_dr.methods.frame.comparing import metric_name
+from salsa_dr.methods.frame.opening import open_for_fit
+from salsa_dr.methods.registry import METHODS
+from salsa_dr.methods.search import index_stores
+from salsa_dr.methods.search.bounds import SKETCHES, Bound, sketch_name
+from salsa_dr.methods.search.index_plan import check_rows, plan
+from salsa_dr.methods.sketches.pivoting import METRIC, measure_named
+from salsa_dr.solvers.neighborhoods.searching import Found
+from salsa_dr.solvers.search import gemini
+from salsa_dr.solvers.search.answers import Ask, Pruning, require_room
+from salsa_dr.solvers.search.full_rows import FullRows
+from salsa_dr.solvers.search.sketch_trees import STRUCTURES, build_tree
+from salsa_dr.solvers.search.vantage_tree import VantageTree, require_true_metric
+from salsa_dr.solvers.search.windows import Standardised, Windows, standardised
+from salsa_dr.storage import paths, stores
+from salsa_dr.storage.maps import Origin
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.records import HeldRecords, Records
+from salsa_dr.storage.rows import Block, MemorySource, RowSource, to_dense
+from salsa_dr.storage.staging import staged
+from salsa_dr.storage.values import storable
+
+_QUERIES_AT_ONCE, _QUERY_VALUES = 16_384, 1 << 24
+
+
+@storable
+@dataclass(frozen=True)
+class IndexModel:
+    """What a fit has built. `parts` are the clusters that have a tree, if the sketch has any."""
+
+    metric: str
+    structure: str
+    window: int | None
+    normalize: bool
+    bound: Bound | None = None
+    parts: np.ndarray | None = None
+    tree: Any = None
+
+
+def _is_sketch(value: Any) -> bool:
+    named = isinstance(value, str) and sketch_name(value) in ("auto", *METHODS)
+    return named or value is None or hasattr(value, "get_params")
+
+
+class SimilarityIndex(BaseEstimator):
+    """Exact range and nearest-neighbour search, by filter and refine (GEMINI).
+
+    A structure finds the rows whose sketches are near a query's, and only those are compared in
+    full. No sketch's distance exceeds the true one, so the answers are those of brute force.
+    Fingerprints need no sketch: their counts of bits bound the Tanimoto distance.
+
+    Parameters
+    ----------
+    n_neighbors, radius
+        The defaults of `kneighbors` and `radius_neighbors`.
+    metric : str or callable
+        As for `MDS`. With a function, `X` may be a list of any objects, such as strings.
+    sketch : "auto", None, a name or an estimator
+        `PCA`, `DFT`, `DCT`, `Haar`, `PAA`, `FastMap` or `LocalPCA`, for Euclidean distances; a copy
+        is fitted. "auto" tries principal components on a sample, and uses none if they do not pay.
+    n_components : int, optional
+        The sketch's width. By default "auto" chooses it, and a named sketch has 16.
+    structure : "auto", "scan", "kdtree", "rtree", "grid" or "vptree"
+        How the sketches are searched, or without a sketch the rows. "vptree" serves any metric
+        with the triangle inequality, and "scan" any at all.
+    window : int, optional
+        Index every stretch of this length in `X`, which is one long series or has one in each row.
+        Queries are patterns, and answers are the places where their matches start.
+    normalize : bool
+        Give each row, window and query a mean of 0 and a variance of 1, to match shapes.
+
+    Attributes
+    ----------
+    metric_, structure_ : str
+    sketch_ : the fitted sketch, or None
+    n_samples_fit_ : int, the rows or windows
+    pruning_ : what the last queries cost. `pruned` is the share of rows never compared in full.
+
+    Examples
+    --------
+    >>> index = SimilarityIndex().fit([[0, 0], [3, 4], [6, 8]])
+    >>> distances, indices = index.kneighbors([[3, 0]], 2)
+    >>> distances.tolist(), indices.tolist()
+    ([[3.0, 4.0]], [[0, 1]])
+    """
+
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_neighbors": declare.whole("The nearest rows to find.", 1),
+        "radius": declare.Parameter(
+            "Find all rows within this distance.",
+            "a number of at least 0",
+            lambda radius: isinstance(radius, Real) and float(radius) >= 0,
+            float,
+        ),
+        "metric": METRIC,
+        "sketch": declare.Parameter(
+            "What stands for a row in the filter.",
+            f"one of auto, {', '.join(SKETCHES)}, None or an estimator",
+            _is_sketch,
+            str,
+        ),
+        "n_components": declare.optional(declare.whole("The sketch's width.", 1)),
+        "structure": declare.choice("How the sketches are searched.", "auto", *STRUCTURES),
+        "window": declare.optional(declare.whole("The length of the patterns to find.", 1)),
+        "normalize": declare.flag("Match shapes, whatever their level and scale."),
+    }
+    _model: IndexModel
+    _source: RowSource
+    _origin: Origin
+    _rows: FullRows
+    _settings: dict[str, Any]
+    features_: dict[str, Any] | None
+    run_: dict[str, Any]
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        radius: float = 1.0,
+        metric: Any = "auto",
+        sketch: Any = "auto",
+        n_components: int | None = None,
+        structure: str = "auto",
+        window: int | None = None,
+        normalize: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.metric = metric
+        self.sketch = sketch
+        self.n_components = n_components
+        self.structure = structure
+        self.window = window
+        self.normalize = normalize
+
+    def check_parameters(self) -> None:
+        """Refuse parameter values that no data could make right."""
+        for name, parameter in self.parameters.items():
+            parameter.check(name, getattr(self, name))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index the rows of `X`, which is anything that the other estimators take.
+
+        An array is not copied, so it must not change afterwards. A dataset stays in its store.
+        """
+        self.check_parameters()
+
+        def run() -> dict[str, Any]:
+            if self.window is None and callable(self.metric) and things.are_things(X):
+                return self.fit_rows(things.open_things(X), Origin(), executor)
+            return self.fit_rows(*open_for_fit(_as_table(X) if self.window else X, False), executor)
+
+        with current_executor(X) as executor:
+            return self._adopt(executor.lead(run))
+
+    def fit_rows(self, source: RowSource, origin: Origin, executor: Executor) -> dict[str, Any]:
+        """Build the index, as the driver, and return the fitted state."""
+        record = RunRecord(executor, "build index")
+        rows = _searched(source, self.window, self.normalize)
+        name = (
+            "euclidean"
+            if self.metric == "auto" and rows is not source
+            else metric_name(self.metric, source)
+        )
+        measure = measure_named(name, self.metric)
+        sketch = sketch_name(self.sketch) if isinstance(self.sketch, str) else self.sketch
+        chosen = plan(sketch, self.n_components, self.structure, rows, measure, executor)
+        window = self.window and int(self.window)
+        model = IndexModel(name, chosen.structure, window, bool(self.normalize), chosen.bound)
+        if chosen.bound is None:
+            check_rows(rows, measure, executor)
+        if chosen.bound is not None:
+            model = _with_sketches(model, chosen.bound, rows, executor)
+        elif chosen.structure == "vptree":
+            model = replace(model, tree=_vantage_tree(rows, measure, executor))
+        settings = {key: declare.as_json(getattr(self, key)) for key in self.parameters}
+        settings["sketch"] = sketch if isinstance(sketch, str | None) else sketch.name
+        about = {"path": origin.dataset, "identity": origin.identity, "shape": list(source.shape)}
+        return {
+            "_model": model,
+            "_source": source,
+            "_origin": origin,
+            "_settings": settings,
+            "features_": source.features,
+            "run_": record.finish(settings, about),
+        }
+
+    def _adopt(self, state: dict[str, Any]) -> Self:
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(state)
+        model = self._model
+        rows = _searched(self._source, model.window, model.normalize)
+        self._rows = FullRows(rows, Measure(model.metric))
+        self.metric_, self.structure_, self.pruning_ = model.metric, model.structure, Pruning()
+        self.n_samples_fit_, self.n_features_in_ = rows.shape
+        if (names := (self.features_ or {}).get("columns")) and not model.window:
+            self.feature_names_in_ = np.array(names, object)
+        return self
+
+    @property
+    def sketch_(self) -> Any:
+        check_is_fitted(self)
+        if not (sketch := self._model.bound and self._model.bound.estimator()):
+            return None
+        rows = self._rows.source
+        with current_executor() as executor:
+            record = RunRecord(executor, f"fit {sketch.name}")
+            sketch._adopt(sketch._state(rows, Origin(), sketch._width(rows), record))
+        return sketch
+
+    def annotations(self) -> Records:
+        """Return the indexed rows' ids, SMILES and other columns: `.ids[indices]`, for one."""
+        check_is_fitted(self)
+        origin = self._origin
+        if origin.records and origin.held is None:
+            return Records(origin.records)
+        return (
+            HeldRecords(len(self._source), None, None, {}) if origin.held is None else origin.held
+        )
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return the distances and indices, (n_queries, n_neighbors), of the nearest rows.
+
+        `X` is rows like the indexed ones, or one row, SMILES or pattern. Without it, the queries
+        are the indexed rows, and none is its own neighbour. Rows at one distance are ordered by
+        their content.
+        """
+        count = self.n_neighbors if n_neighbors is None else n_neighbors
+        self.parameters["n_neighbors"].check("n_neighbors", count)
+        distances, indices = self.search(X, Ask(count=int(count))).table()
+        return (distances, indices) if return_distance else indices
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = True,
+    ) -> Any:
+        """Return the distances and indices of the rows within `radius`, an array for each query.
+
+        They are always sorted, nearest first. A row at the radius is included, and so is one that
+        rounding alone puts beyond it (by a share of 1e-13).
+        """
+        radius = self.radius if radius is None else radius
+        self.parameters["radius"].check("radius", radius)
+        found = self.search(X, Ask(radius=float(radius)))
+        distances, indices = (
+            np.fromiter(np.split(values, found.starts[1:-1]), object, len(found))
+            for values in (found.distances, found.indices)
+        )
+        return (distances, indices) if return_distance else indices
+
+    def locate(self, indices: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the series that each match lies in, and where in it the match starts."""
+        check_is_fitted(self)
+        if self._model.window is None:
+            raise InputError("This index has no window, so its answers are whole rows.")
+        n_rows, length = self._source.shape
+        return np.divmod(indices, n_rows if length == 1 else length)  # type: ignore[no-any-return]
+
+    def search(self, X: Any, ask: Ask) -> Found:
+        """Answer queries, and set `pruning_`."""
+        check_is_fitted(self)
+
+        def run() -> gemini.Answers:
+            queries = self._rows.source if X is None else self.open_queries(X)
+            self._rows.measure = measure_named(self._model.metric, self.metric)
+            rows = self._rows_like(queries)
+            if ask.count > (n_rows := len(rows) - (X is None)):
+                raise InputError(
+                    f"{ask.count:,} neighbours are asked for, but there are only {n_rows:,} rows "
+                    "to choose from. Ask for fewer."
+                )
+            require_room(ask.count * len(queries))
+            found, cost = gemini.all_of(self._in_turn(rows, queries, X is None, ask, executor))
+            if isinstance(rows.source, Windows):
+                found = replace(found, indices=rows.source.starts(found.indices))
+            return found, cost
+
+        with current_executor(X) as executor:
+            found, self.pruning_ = executor.lead(run)
+        return found
+
+    def open_queries(self, X: Any) -> RowSource:
+        """Return `X` as rows like the indexed ones, or refuse."""
+        if things.holds_things(self._source):
+            return things.open_things(X)
+        if self._model.window:
+            queries = open_rows(_as_table(X))
+            if queries.shape[1] == 1 < self._model.window:
+                queries = MemorySource(_series(queries))
+        else:
+            molecule = isinstance(X, str) and as_paths([X]) is None
+            alone = molecule or type(X).__module__.startswith("rdkit")
+            X = [X] if alone else X
+            if (smiles := as_smiles(X)) is None:
+                X = _as_table(X)
+            elif "structures" not in (self.features_ or {}) and as_paths(X) is None:
+                raise InputError(
+                    f"The query {smiles[0]} is a structure, but the indexed rows were not made "
+                    "from structures. Give rows like them."
+                )
+            queries = open_rows(X, like=self.features_)
+            if queries.shape[1] != self.n_features_in_:
+                raise InputError(
+                    f"X has {queries.shape[1]} features, but SimilarityIndex is expecting "
+                    f"{self.n_features_in_} features as input. Give the columns it was fitted on."
+                )
+        if not len(queries):
+            raise InputError("X has no rows. Give at least one.")
+        return queries
+
+    def _rows_like(self, queries: RowSource) -> FullRows:
+        """Return the indexed rows; or for patterns of another length, the windows of that."""
+        if queries.shape[1] == self.n_features_in_:
+            return self._rows
+        windows = _searched(self._source, queries.shape[1], self._model.normalize)
+        return FullRows(windows, self._rows.measure)
+
+    def _answer(
+        self, rows: FullRows, queries: Block, ask: Ask, executor: Executor
+    ) -> gemini.Answers:
+        model, queries = self._model, in_form(rows.source.form, queries)
+        if model.tree is None or rows is not self._rows:
+            return gemini.by_scan(rows, executor, queries, ask)
+        if model.bound is None:
+            return gemini.by_tree(model.tree, rows, executor, queries, ask)
+        sketch = partial(model.bound.of_queries, model.parts)
+        return gemini.by_sketches(model.tree, sketch, rows, executor, queries, ask)
+
+    def _in_turn(
+        self, rows: FullRows, queries: RowSource, own: bool, ask: Ask, executor: Executor
+    ) -> Iterator[gemini.Answers]:
+        """Answer a block of queries at a time. The index's `own` rows do not find themselves."""
+        step = max(1, min(_QUERIES_AT_ONCE, _QUERY_VALUES // queries.shape[1]))
+        asked = replace(ask, count=ask.count and ask.count + own)
+        with progress.task("Searching", len(queries), "queries") as task:
+            for start in range(0, len(queries), step):
+                block = queries.read(start, min(start + step, len(queries)))
+                rows.measure.check(block, start)
+                block = standardised(block) if self._model.normalize and not own else block
+                found, cost = self._answer(rows, block, asked, executor)
+                if own:
+                    found = found.where(found.indices != found.owners + start)
+                yield found.first(ask.count) if own and ask.count else found, cost
+                task.advance(block.shape[0])
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the index to a Zarr store, which `salsa_dr.load` opens.
+
+        An index of a dataset refers to it by a relative path. Other rows are kept in the store.
+        """
+        check_is_fitted(self)
+
+        def run() -> None:
+            if not self._origin.owned:
+                saving.require_apart(paths.absolute(path), self._origin.dataset)
+            with staged(path, uuid.uuid4().hex, overwrite, index_stores.INDEX) as stage:
+                self.write(executor, stage.path, path)
+
+        with current_executor() as executor:
+            executor.lead(run)
+
+    def write(self, executor: Executor, path: str, output: PathLike) -> None:
+        """Write a whole store at `path`, bound for `output`."""
+        model, bound = self._model, self._model.bound
+        results: dict[str, Any] = {
+            "metric": model.metric,
+            "structure": model.structure,
+            "sketch": bound and bound.method,
+        }
+        if bound and bound.method:
+            results["sketch_width"] = len(bound.origin)  # type: ignore[arg-type]
+        if model.window:
+            results["windows"] = self.n_samples_fit_
+        about = index_stores.write(executor, path, output, model, self._source, self._origin)
+        about |= {"parameters": self._settings, "results": results, "run": self.run_}
+        stores.mark_complete(path, index_stores.INDEX, about)
+
+    @classmethod
+    def load(cls, path: PathLike, data: PathLike | None = None) -> Self:
+        """Open a saved index. `data` says where its dataset is now, if that has moved."""
+        about, model, source, origin = index_stores.read(path, data)
+        state = {
+            "_model": model,
+            "_source": source,
+            "_origin": origin,
+            "_settings": about["parameters"],
+        }
+        state |= {"features_": about["features"], "run_": about["run"]}
+        settings = about["parameters"] | ({"metric": "auto"} if model.metric == "function" else {})
+        return cls(**settings)._adopt(state)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _as_table(X: Any) -> Any:
+    """Let one row or series be a vector."""
+    vector = getattr(X, "ndim", 0) == 1 or (
+        isinstance(X, list | tuple) and X and isinstance(X[0], Real)
+    )
+    return np.asarray(X)[None] if vector else X
+
+
+def _series(source: RowSource) -> np.ndarray:
+    """Return a source's series as rows. A single column is one series."""
+    require_memory(16 * math.prod(source.shape), "The series", "Index it in parts.")
+    Measure("euclidean").check(block := source.read_all(), 0)
+    series = to_dense(block).T if source.shape[1] == 1 else to_dense(block)
+    return np.ascontiguousarray(series, np.float64)
+
+
+def _searched(source: RowSource, window: int | None, normalize: bool) -> RowSource:
+    """Return the rows that are compared with queries."""
+    if window is None:
+        if normalize and things.holds_things(source):
+            raise InputError("normalize is for rows of numbers. Leave it out.")
+        return Standardised(source) if normalize else source
+    if (series := _series(source)).shape[1] < window:
+        raise InputError(
+            f"A pattern of {window:,} values does not fit in series of {series.shape[1]:,}. Give "
+            "one long series, as a vector or a single column, or one in each row."
+        )
+    return Windows(series, window, normalize)
+
+
+def _with_sketches(
+    model: IndexModel, bound: Bound, rows: RowSource, executor: Executor
+) -> IndexModel:
+    what = f"The sketches of {len(rows):,} rows"
+    require_memory(len(rows) * (12 * len(bound.origin) + 150), what, "Give a smaller n_components.")  # type: ignore[arg-type]
+    sketches, clusters = bound.of_rows(executor, rows)
+    parts = np.zeros(1, np.int64) if clusters is None else np.unique(clusters)
+    members = [
+        np.arange(len(rows)) if clusters is None else np.flatnonzero(clusters == n) for n in parts
+    ]
+    return replace(model, parts=parts, tree=build_tree(model.structure, sketches, members))
+
+
+def _vantage_tree(rows: RowSource, measure: Measure, executor: Executor) -> VantageTree:
+    what = f"A vantage-point tree of {len(rows):,} whole rows"
+    require_memory(
+        len(rows) * (2 * rows.row_bytes + 120), what, "Use structure='scan', or a sketch."
+    )
+    require_true_metric(held := FullRows(rows, measure).hold(executor), measure)
+    return VantageTree.of(held, measure, np.arange(len(rows)))

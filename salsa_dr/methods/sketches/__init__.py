@@ -1,0 +1,1 @@
+"""Short summaries of rows, most of which bound their distances."""

@@ -1,0 +1,58 @@
+"""Fourier coefficients of series."""
+
+import numpy as np
+from scipy import fft
+
+from salsa_dr.methods.sketches.series import Spectrum
+
+
+class DFT(Spectrum):
+    """Some Fourier coefficients of each series (Agrawal, Faloutsos and Swami 1993).
+
+    They are real numbers, in the order: the constant, then the real and the imaginary part at each
+    frequency. A frequency also stands for its mirror image, so it is weighted by the root of 2. The
+    transform is then orthonormal, and distances between sketches never exceed the true ones.
+
+    Parameters
+    ----------
+    n_components : int
+        The real numbers kept, at most the series' length.
+    keep : "first" or "energy"
+        The lowest frequencies, or the coefficients with the largest mean square, largest first.
+    checkpoint : path, optional
+        A folder in which a cut fit leaves what it had finished.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+    coefficients_ : (n_components,), the places of those kept in the order above
+    energy_ratio_ : (n_components,), their shares of the energy; None with `keep="first"`
+    components_ : (n_components, length), their waves
+
+    Examples
+    --------
+    >>> DFT(3).fit_transform([[3, 2, 1, 2]]).round(3).tolist()
+    [[4.0, 1.414, 0.0]]
+    """
+
+    name = "dft"
+
+    @staticmethod
+    def _forward(series: np.ndarray) -> np.ndarray:
+        parts = fft.rfft(series, norm="ortho").view(np.float64)
+        parts[:, 1] = parts[:, 0]  # the constant has no imaginary part
+        return np.asarray(parts[:, 1 : series.shape[1] + 1] * _weights(series.shape[1]))
+
+    @staticmethod
+    def _backward(coefficients: np.ndarray) -> np.ndarray:
+        length = coefficients.shape[1]
+        parts = np.zeros((len(coefficients), length + 2 - length % 2))
+        parts[:, 1 : length + 1] = coefficients / _weights(length)
+        parts[:, 0], parts[:, 1] = parts[:, 1], 0
+        return np.asarray(fft.irfft(parts.view(np.complex128), length, norm="ortho"))
+
+
+def _weights(length: int) -> np.ndarray:
+    weights = np.full(length, np.sqrt(2))
+    weights[[0, length % 2 - 1]] = 1  # the constant and any alternating wave mirror themselves
+    return weights

@@ -1,0 +1,168 @@
+"""Coordinates from distances to a small sample."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.kernels.comparing.measures import Measure
+from salsa_dr.kernels.linear.projecting import Projection
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.sketches.pivoting import PARAMETERS, Pivoting, Pivots, Pool, all_equal
+from salsa_dr.solvers.linear.principal import signed
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Block, Form, RowSource
+from salsa_dr.storage.values import storable
+
+FEWEST_PIVOTS = 16
+_POOL_ROWS = 1000  # at least, to find pivots that differ
+
+
+@storable
+@dataclass(frozen=True)
+class MetricMapModel:
+    """Coordinates are `(squared distances from the pivots - mean) @ axes`."""
+
+    metric: str
+    pivots: Pivots
+    eigenvalues: np.ndarray
+    mean: np.ndarray
+    axes: np.ndarray
+
+
+class MetricMap(Pivoting):
+    """MetricMap (Wang et al. 1999): an embedding in a pseudo-Euclidean space.
+
+    The inner products of a few random pivots follow from their distances. Their eigenvectors of
+    largest magnitude are the axes; along one whose eigenvalue is negative, squared differences
+    count against a distance. So it can hold distances that no Euclidean space can. Placing a row
+    takes one distance for each pivot. An estimate may exceed the true distance.
+
+    Parameters
+    ----------
+    n_components, metric, random_state, checkpoint
+        As for `FastMap`.
+    n_pivots : int, optional
+        More than `n_components`. By default twice that, and at least 16.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+    eigenvalues_ : (n_components,)
+    signature_ : (n_components,), their signs; 0 for an axis that the pivots do not span
+    pivots_ : the numbers of the pivots' rows
+    metric_ : str
+
+    Examples
+    --------
+    >>> fitted = MetricMap().fit([[0, 0], [3, 0], [0, 4], [3, 4]])
+    >>> fitted.distances(fitted.embedding_[:1], fitted.embedding_).round(6).tolist()
+    [[0.0, 3.0, 4.0, 5.0]]
+    """
+
+    name = "metricmap"
+    parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS | {
+        "n_pivots": declare.optional(
+            declare.whole(
+                f"The rows that all are measured against.  [default: twice the dimensions, and "
+                f"at least {FEWEST_PIVOTS}]",
+                2,
+                4000,
+            )
+        )
+    }
+    _model: MetricMapModel
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        metric: Any = "auto",
+        n_pivots: int | None = None,
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.metric = metric
+        self.n_pivots = n_pivots
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.n_pivots is not None and self.n_pivots <= self.n_components:
+            raise InputError(
+                f"{self.n_pivots} pivots span at most {self.n_pivots - 1} dimensions. Give more "
+                f"than n_components, which is {self.n_components}."
+            )
+
+    def _solve(
+        self, source: RowSource, executor: Executor, checkpoint: Checkpoint
+    ) -> MetricMapModel:
+        count = self.n_components
+        wanted = self.n_pivots or max(2 * count, FEWEST_PIVOTS)
+        pool = self._pool(source, executor, max(_POOL_ROWS, 2 * wanted))
+        chosen, squares = _distinct(pool, wanted)
+        mean = squares.mean(axis=0)
+        values, vectors = np.linalg.eigh((mean + mean[:, None] - mean.mean() - squares) / 2)
+        kept = np.argsort(-np.abs(values), kind="stable")[:count]
+        kept = kept[np.abs(values[kept]) > 1e-12 * np.abs(values).max()]
+        values, vectors = values[kept], signed(vectors[:, kept])
+        axes = (vectors.mean(axis=0) - vectors) * np.sign(values) / (2 * np.sqrt(np.abs(values)))
+        missing = 0, count - len(kept)
+        values, axes = np.pad(values, missing), np.pad(axes, ((0, 0), missing))
+        return MetricMapModel(pool.measure.name, pool.pivots(chosen), values, mean, axes)
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        model = self._model
+        projection = Projection(model.mean, model.axes, "dense")
+        return partial(_place, model.pivots, self._measure(), projection)
+
+    def distances(self, A: Any, B: Any = None) -> np.ndarray:
+        """Return the estimated distances between two sets of coordinates, or within one.
+
+        Where the negative axes outweigh the others, the estimate is 0.
+        """
+        from scipy.spatial.distance import cdist
+
+        check_is_fitted(self)
+        A, B = np.asarray(A), np.asarray(A if B is None else B)
+        if any(one.shape[1:] != self.signature_.shape for one in (A, B)):
+            raise InputError(f"Give rows of {len(self.signature_)} coordinates, as transform does.")
+        sides = self.signature_ > 0, self.signature_ < 0
+        plus, minus = (cdist(A * side, B * side, "sqeuclidean") for side in sides)
+        return np.asarray(np.sqrt(np.maximum(plus - minus, 0)))
+
+    def _results(self) -> dict[str, Any]:
+        values = self._model.eigenvalues
+        return super()._results() | {"eigenvalues_": values, "signature_": np.sign(values)}
+
+    def _headlines(self) -> dict[str, Any]:
+        return super()._headlines() | {"eigenvalues": self._model.eigenvalues.tolist()}
+
+
+def _distinct(pool: Pool, wanted: int) -> tuple[list[int], np.ndarray]:
+    """Return random rows that all differ, and their squared distances."""
+    first, *others = np.random.default_rng(pool.numbers).permutation(len(pool)).tolist()
+    chosen, squares = [first], np.zeros((wanted, wanted))
+    for row in others:
+        if (count := len(chosen)) == wanted:
+            break
+        if (new := pool.squares(row, np.array(chosen))).all():
+            squares[count, :count] = squares[:count, count] = new
+            chosen.append(row)
+    if (count := len(chosen)) == 1:
+        raise all_equal(pool)
+    return chosen, squares[:count, :count]
+
+
+def _place(
+    pivots: Pivots, measure: Measure, projection: Projection, block: Block, first_row: int
+) -> placing.Results:
+    return projection.place(pivots.distances(measure, block, first_row).T ** 2, first_row)

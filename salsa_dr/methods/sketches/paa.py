@@ -1,0 +1,119 @@
+"""Piecewise approximation of series."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.kernels.linear.segments import LINES, MEANS, VARIANCES, summarise
+from salsa_dr.kernels.tiles import frozen
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.methods.sketches.series import by_tiles, require_length
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.values import storable
+
+_KINDS = {"means": MEANS, "variances": VARIANCES, "lines": LINES}
+
+
+@storable
+@dataclass(frozen=True)
+class Segments:
+    edges: np.ndarray
+    kind: int
+
+    def sketch(self, series: np.ndarray) -> np.ndarray:
+        return np.asarray(summarise(frozen(series), frozen(self.edges), self.kind))
+
+    def restore(self, points: np.ndarray) -> np.ndarray:
+        lengths = np.diff(self.edges)
+        levels = points if self.kind == MEANS else points[:, ::2]
+        series = np.repeat(levels / np.sqrt(lengths), lengths, axis=1)
+        if self.kind == LINES:
+            ramps = np.arange(self.edges[-1]) - np.repeat(
+                self.edges[1:] - (lengths + 1) / 2, lengths
+            )
+            norms = np.sqrt(np.add.reduceat(ramps**2, self.edges[:-1]))
+            series += (
+                np.repeat(points[:, 1::2] / np.where(norms, norms, 1), lengths, axis=1) * ramps
+            )
+        return series
+
+
+class PAA(Invertible):
+    """Piecewise aggregate approximation (Keogh et al. 2001; Yi and Faloutsos 2000).
+
+    Each series is cut into segments whose lengths differ by at most 1. A segment's numbers are
+    weighted by its length, so distances between sketches never exceed the true ones.
+
+    Parameters
+    ----------
+    n_components : int
+        The numbers kept of each series: one for each segment, or two.
+    segments : "means", "variances" or "lines"
+        A segment of length L gives `sqrt(L) * mean`. With "variances", `sqrt(L * variance)`
+        follows it; with "lines", the least-squares slope times `sqrt(L * (L**2 - 1) / 12)`.
+        `inverse_transform` draws the means or the lines.
+    checkpoint : path, optional
+        As for `DFT`.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+    edges_ : (n_segments + 1,), where the segments start and end
+
+    Examples
+    --------
+    >>> paa = PAA(2).fit([[1, 3, 5, 9]])
+    >>> paa.inverse_transform(paa.embedding_).round(6).tolist()
+    [[2.0, 2.0, 7.0, 7.0]]
+    """
+
+    name = "paa"
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": declare.whole("The numbers kept of each series.", 1),
+        "segments": declare.choice(
+            "A mean for each segment; or two numbers: its mean and variance, or a straight line.",
+            *_KINDS,
+        ),
+    }
+    _model: Segments
+
+    def __init__(
+        self, n_components: int = 2, *, segments: str = "means", checkpoint: PathLike | None = None
+    ) -> None:
+        self.n_components = n_components
+        self.segments = segments
+        self.checkpoint = checkpoint
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.segments != "means" and self.n_components % 2:
+            raise InputError(
+                f"With {self.segments}, each segment gives two numbers, so n_components must be "
+                f"even, not {self.n_components}."
+            )
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Segments:
+        length, each = source.shape[1], 1 if self.segments == "means" else 2
+        require_length(self.n_components, each * length, length)
+        count = self.n_components // each
+        return Segments(np.arange(count + 1) * length // count, _KINDS[self.segments])
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        return partial(by_tiles, self._model.sketch)
+
+    def _restorer(self) -> Restorer:
+        return self._model.restore
+
+    def _results(self) -> dict[str, Any]:
+        return {"edges_": self._model.edges}
+
+    def _headlines(self) -> dict[str, Any]:
+        return {"segments": len(self._model.edges) - 1}

@@ -1,0 +1,167 @@
+"""Gaussian and sparse random projection."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.kernels.linear.projecting import Projection
+from salsa_dr.kernels.moments import require_finite
+from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Bits, Block, Form, RowSource, to_dense
+from salsa_dr.storage.values import storable
+
+_MOST_DENSIFIED = 1 << 22  # values of a thin matrix
+
+
+@storable
+@dataclass(frozen=True)
+class RandomAxes:
+    """(n_features, n_components), dense or sparse."""
+
+    axes: Any
+
+
+def _count_or_auto(help: str) -> declare.Parameter:
+    count = declare.whole(help, 1)
+    return replace(
+        count,
+        expected=f"{count.expected}, or 'auto'",
+        accepts=lambda value: count.accepts(value) or (isinstance(value, str) and value == "auto"),
+        parse=lambda text: "auto" if text.lower() == "auto" else int(text),
+    )
+
+
+class RandomProjection(Invertible):
+    """Multiplication by a random matrix, which keeps squared distances on average.
+
+    It does not look at the data. Some distances grow, so it gives no bound for exact search.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        "auto" takes the Johnson-Lindenstrauss bound for `eps` and the number of rows.
+    eps : float
+        The share by which a squared distance may change.
+    distribution : "gaussian" or "sparse"
+        Normal entries, or random signs in a share `density` of the places (Achlioptas 2003).
+    density : float
+        The bound holds for any rows down to 1/3. Thinner matrices (Li, Hastie and Church 2006)
+        suit only rows whose weight is spread over many columns.
+    random_state : int, generator or None
+    checkpoint : path, optional
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+    components_ : (n_components, n_features), an array or a sparse matrix
+    n_components_ : int
+
+    Examples
+    --------
+    >>> RandomProjection("auto", eps=0.5).fit(np.eye(100, 500)).n_components_
+    222
+    """
+
+    name = "random-projection"
+    parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": _count_or_auto("The dimensions kept, or auto for as many as --eps needs."),
+        "eps": declare.number(
+            "The share by which a squared distance may change, under --n-components auto.",
+            "between 0 and 1",
+            lambda eps: 0 < eps < 1,
+        ),
+        "distribution": declare.choice("Of the matrix's entries.", "gaussian", "sparse"),
+        "density": declare.number(
+            "The share of a sparse matrix's entries that are not zero.",
+            "above 0 and at most 1",
+            lambda density: 0 < density <= 1,
+        ),
+        "random_state": declare.seed("The seed of the matrix."),
+    }
+    _model: RandomAxes
+
+    def __init__(
+        self,
+        n_components: int | str = 2,
+        *,
+        eps: float = 0.1,
+        distribution: str = "gaussian",
+        density: float = 1 / 3,
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.eps = eps
+        self.distribution = distribution
+        self.density = density
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def _count(self, n_rows: int, width: int) -> int:
+        if self.n_components != "auto":
+            return int(self.n_components)
+        count = math.ceil(4 * math.log(max(n_rows, 2)) / (self.eps**2 / 2 - self.eps**3 / 3))
+        if count > width:
+            raise InputError(
+                f"For {n_rows:,} rows, eps={self.eps:g} needs {count:,} dimensions, but X has only "
+                f"{width:,}. Give a larger eps, or a number as n_components."
+            )
+        return count
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> RandomAxes:
+        width, count = shape = source.shape[1], self._count(*source.shape)
+        gaussian = self.distribution == "gaussian"
+        require_memory(
+            int(width * count * (24 if gaussian else 64 * self.density)),
+            f"A matrix of {width:,} by {count:,}",
+            "Give distribution='sparse' with a low density, or a smaller n_components.",
+        )
+        rng = np.random.default_rng(declare.draw_seed(self.random_state))
+        if gaussian:
+            return RandomAxes(rng.standard_normal(shape) / math.sqrt(count))
+        each = max(1, round(self.density * width))  # the same in each axis, so that none is empty
+        rows = np.concatenate([rng.choice(width, each, replace=False) for _ in range(count)])
+        values = rng.choice([-1.0, 1.0], len(rows)) * math.sqrt(width / len(rows))
+        return RandomAxes(
+            sparse.csc_array((values, rows, np.arange(count + 1) * each), shape).tocsr()
+        )
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        axes = self._model.axes
+        size = axes.shape[0] * axes.shape[1]
+        if sparse.issparse(axes) and size > max(_MOST_DENSIFIED, 8 * axes.nnz):
+            return partial(_times_sparse, axes)
+        return Projection(np.zeros(axes.shape[0]), to_dense(axes), form).place
+
+    def _restorer(self) -> Restorer:
+        """The shortest row that has these coordinates."""
+        axes = self._model.axes
+        inverse = np.linalg.pinv(to_dense(axes.T @ axes), 1e-12, hermitian=True)
+        return partial(_restore, inverse, axes)
+
+    def _results(self) -> dict[str, Any]:
+        return {"components_": self._model.axes.T}
+
+    def _headlines(self) -> dict[str, Any]:
+        return {"n_components": self._model.axes.shape[1]}
+
+
+def _times_sparse(axes: Any, block: Block, first_row: int) -> placing.Results:
+    require_finite(block, first_row)
+    rows = sparse.csr_array(block.toarray()) if isinstance(block, Bits) else block
+    return {"embedding": to_dense(rows @ axes)}
+
+
+def _restore(inverse: np.ndarray, axes: Any, points: np.ndarray) -> np.ndarray:
+    return np.asarray(points @ inverse @ axes.T)

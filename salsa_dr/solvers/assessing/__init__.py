@@ -1,0 +1,1 @@
+"""Passes that judge a map, or choose rows from it."""

@@ -1,0 +1,1 @@
+"""Layouts of a neighbour graph: by eigenvectors, or by descent."""

@@ -1,0 +1,1 @@
+"""Principal, discriminant and canonical axes."""

@@ -1,0 +1,1 @@
+"""Distinct rows, their neighbours, and paths through them."""

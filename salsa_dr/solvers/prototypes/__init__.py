@@ -1,0 +1,1 @@
+"""Fitting centres: free, on a lattice, or along a curve."""

@@ -1,0 +1,1 @@
+"""Multidimensional scaling, over tiles of pairs."""

@@ -1,0 +1,111 @@
+"""Classical scaling: the top eigenpairs of the double-centred squared dissimilarities."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from salsa_dr import progress
+from salsa_dr.execution.executor import Executor, Loaded
+from salsa_dr.kernels import products
+from salsa_dr.kernels.comparing.metrics import padded
+from salsa_dr.kernels.tiles import as_table, empty_table
+from salsa_dr.solvers.eigen import top_eigenpairs
+from salsa_dr.solvers.linear.principal import remembered
+from salsa_dr.solvers.scaling.pairs import Tile
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.values import storable
+
+MOST_IN_FLOAT64 = 3000  # points
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Eigenvalues, and (n_points, L) coordinates that are zero where theirs is not positive."""
+
+    eigenvalues: np.ndarray
+    points: np.ndarray
+
+
+@storable
+@dataclass(frozen=True)
+class Triangulation:
+    """Gower's formula: coordinates are `(squares - mean) @ axes`.
+
+    The squares are those of a row's dissimilarities from the points that were scaled.
+    """
+
+    mean: np.ndarray
+    axes: np.ndarray
+
+    def place(self, batches: Iterable[tuple[slice, np.ndarray]], n_rows: int) -> np.ndarray:
+        """Return the coordinates of rows, given ranges of them with their dissimilarities."""
+        count, table = self.axes.shape[1], as_table(self.axes, np.float64)
+        points = empty_table(n_rows, count, np.float64)
+        for rows, values in batches:
+            squares = np.square(values[:, : len(self.axes)], dtype=np.float64)
+            products.dense_product(squares, table, count, points[rows])
+        return np.asarray(points[:, :count] - self.mean @ self.axes)
+
+
+def scale_tiles(
+    executor: Executor,
+    checkpoint: Checkpoint,
+    tiles: Loaded,
+    masses: np.ndarray,
+    unit: float,
+    count: int,
+    dtype: type,
+    tol: float,
+) -> tuple[Scaling, Triangulation]:
+    """Scale the points whose dissimilarities are `unit` times the tiles. Passes are remembered."""
+    with progress.task("Eigenvectors", unit="passes") as task:
+        times = remembered(partial(squares_times, executor, tiles, dtype), checkpoint, task)
+        scaling = classical_scaling(times, masses, count, tol)
+        mean = times(masses[:, None] / masses.sum())[:, 0]
+    values, points = scaling.eigenvalues, scaling.points * unit
+    axes = -0.5 * masses[:, None] * points / np.where(values > 0, values, 1)
+    return Scaling(values * unit**2, points), Triangulation(mean, axes)
+
+
+def classical_scaling(
+    squares_times: Callable[[np.ndarray], np.ndarray], masses: np.ndarray, count: int, tol: float
+) -> Scaling:
+    """Scale points that stand for `masses` rows each, given products with their squared matrix."""
+    roots = np.sqrt(masses)[:, None]
+
+    def multiply(vectors: np.ndarray) -> np.ndarray:
+        vectors = vectors * roots
+        product = squares_times(vectors - np.outer(masses / masses.sum(), vectors.sum(axis=0)))
+        return np.asarray((product - masses @ product / masses.sum()) * (-0.5 * roots))
+
+    values, vectors = top_eigenpairs(multiply, len(masses), count, tol)
+    values = np.where(np.abs(values) > min(1e-7, tol / 100) * np.abs(values).max(), values, 0)
+    vectors -= roots * (roots.T @ vectors) / masses.sum()
+    points, missing = vectors / roots * np.sqrt(np.maximum(values, 0)), count - len(values)
+    return Scaling(np.pad(values, (0, missing)), np.pad(points, ((0, 0), (0, missing))))
+
+
+def squares_times(
+    executor: Executor, tiles: Loaded, dtype: type, vectors: np.ndarray, absent: float = 0.0
+) -> np.ndarray:
+    """Return the squared dissimilarities times `vectors`. Pairs of no weight count as `absent`."""
+    table: np.ndarray = np.zeros((padded(len(vectors)), vectors.shape[1]), dtype)
+    table[: len(vectors)] = vectors
+    product = executor.map_reduce(partial(_piece_product, table, absent), tiles)[: len(vectors)]
+    return np.asarray(product - absent**2 * vectors)  # the diagonal has no weight either
+
+
+def _piece_product(table: np.ndarray, absent: float, tiles: Iterable[Tile], _: int) -> np.ndarray:
+    product = np.zeros(table.shape)
+    for values, weights, first_row, column in tiles:
+        values = values if weights is None or not absent else np.where(weights > 0, values, absent)
+        strip = slice(column, column + values.shape[1])
+        for start in range(0, len(values), 512):  # so that the squares stay in cache
+            squares = np.square(values[start : start + 512], dtype=table.dtype)
+            row = first_row + start
+            product[row : row + len(squares)] += squares @ table[strip]
+            above = squares[: max(0, column - row)]
+            product[strip] += above.T @ table[row : row + len(above)]
+    return product

@@ -1,0 +1,1 @@
+"""The similarity index: its structures, and filter and refine."""

@@ -1,0 +1,1 @@
+"""GTM: its sheet, EM and annealing."""

@@ -1,0 +1,152 @@
+"""Deterministic annealing of a GTM, and plain EM, on rows that the workers hold."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from salsa_dr.solvers.cooling import Cooling, Transitions
+from salsa_dr.solvers.topographic.gtm_em import Settler, Settling
+from salsa_dr.solvers.topographic.gtm_steps import LEAST_VARIANCE, Problem
+from salsa_dr.solvers.topographic.sheet import Sheet, plane
+from salsa_dr.storage.values import storable
+
+log = logging.getLogger(__name__)
+
+_OPENING = 0.3  # of the data's spread: a sheet that starts collapsed folds as it grows
+_HOT_ALPHA = 1.0  # a stiffer sheet unfolds more smoothly, so the prior is at least this above T = 1
+# Times `tol`, above T = 1. Adaptive cooling stops at few temperatures, and lingers at each.
+_FIXED_TOL, _ADAPTIVE_TOL = 2.0, 0.4
+_POWER_ITERATIONS = 2
+_COLLAPSE_PASSES = 20
+
+
+@storable
+@dataclass(frozen=True)
+class Run:
+    """A sheet and how it was reached.
+
+    Each entry of `history` is (stage, temperature, free energy, noise variance, passes, rows).
+    """
+
+    sheet: Sheet
+    temperature: float = 1.0
+    history: tuple[tuple[str, float, float, float, int, int], ...] = ()
+    passes: int = 0
+    converged: bool = False
+    directions: np.ndarray | None = None  # along which each node is least stable
+    done: bool = False
+
+    def then(self, stage: str, settled: Settling, problem: Problem, more_passes: int = 0) -> "Run":
+        """Return this run, continued by EM at its temperature."""
+        sheet, passes = settled.sheet, settled.passes + more_passes
+        entry = stage, self.temperature, settled.free_energy, sheet.variance, passes
+        history = (*self.history, (*entry, problem.table.n_rows))
+        return Run(sheet, self.temperature, history, self.passes + passes, settled.converged)
+
+
+@storable
+@dataclass(frozen=True)
+class Spectrum:
+    """The rows' mean, their columns' mean variance, and the covariance's top L + 1 eigenpairs."""
+
+    mean: np.ndarray
+    variance: float
+    values: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Spectrum":
+        table = problem.table
+        variance = max(table.spread / table.n_features, LEAST_VARIANCE)
+        return cls(table.mean, variance, *table.principal_axes(len(problem.grid.shape) + 1))
+
+    @property
+    def critical_temperature(self) -> float:
+        """Above this, every centre rests at the mean."""
+        return float(self.values[0] / self.variance)
+
+    @property
+    def spans(self) -> np.ndarray:
+        """One standard deviation along each of the first L axes, (L, D)."""
+        return np.asarray(np.sqrt(self.values[:-1, None]) * self.axes[:, :-1].T)
+
+    @property
+    def start_temperature(self) -> float:
+        """Just below where the map's last axis opens; for a near line, where its first does."""
+        first, last = self.values[[0, -2]] / self.variance
+        both = min(0.98 * first, 0.9 * last)
+        return float(both if both > 1 else max(0.9 * first, 1.0))
+
+
+def random_sheet(problem: Problem, spectrum: Spectrum, seed: int) -> Sheet:
+    """Draw the Gaussians' weights at random, scaled so that the centres spread as the rows do."""
+    grid, rng = problem.grid, np.random.default_rng(seed)
+    weights = rng.standard_normal((grid.n_functions, problem.table.n_features))
+    present = grid.gram(np.ones(grid.n_nodes)).diagonal() > 0.5  # the rest is padding
+    weights *= (present / np.sqrt(grid.stiffness))[:, None]
+    centres = grid.expand(weights)
+    scale = np.sqrt(spectrum.variance / centres.var(axis=0).mean())
+    bias = spectrum.mean - scale * centres.mean(axis=0)
+    return Sheet(np.vstack([scale * weights, bias]), spectrum.variance)
+
+
+def plain_em(problem: Problem, spectrum: Spectrum, settler: Settler, start: Sheet | None) -> Run:
+    """Run EM at T = 1, from `start` or else from the principal plane."""
+    if start is None:
+        cells = 3 * spectrum.values[:-1] * (2 / (np.array(problem.grid.shape) - 1)) ** 2
+        variance = max(spectrum.values[-1], cells.max() / 2, LEAST_VARIANCE)
+        start = plane(problem.grid, spectrum.mean, spectrum.spans, float(variance))
+    return Run(start).then("em", settler.settle(problem, start, 1.0), problem)
+
+
+def anneal(
+    problem: Problem, spectrum: Spectrum, settler: Settler, cooling: Cooling, start: Sheet | None
+) -> Run:
+    """Follow the free energy's minimum from `cooling.start` down to T = 1.
+
+    A given `start` first melts above the first critical temperature. What is left of it is then
+    opened along that transition's unstable directions, so the result hardly depends on it.
+    """
+    hot_problem = replace(problem, alpha=max(problem.alpha, _HOT_ALPHA))
+    looseness = _ADAPTIVE_TOL if cooling.needs_transitions else _FIXED_TOL
+    hot_settler = replace(settler, tol=looseness * settler.tol)
+    run = Run(plane(problem.grid, spectrum.mean, _OPENING * spectrum.spans, spectrum.variance))
+    if start is not None:
+        melter = replace(hot_settler, max_iter=min(settler.max_iter, _COLLAPSE_PASSES))
+        hottest = 1.5 * spectrum.critical_temperature
+        melted = melter.settle(hot_problem, start, hottest, "melt")
+        weights = melted.sheet.weights + run.sheet.weights
+        weights[-1] -= spectrum.mean
+        run = Run(start, hottest).then("anneal", melted, problem)
+        run = replace(run, sheet=Sheet(weights, spectrum.variance))
+    if cooling.start <= 1:
+        log.info("The data has no leading direction, so no transition lies above T = 1.")
+
+    def cool(run: Run) -> Run:
+        if run.temperature <= 1:
+            settled = settler.settle(problem, run.sheet, 1.0)
+            return replace(run.then("anneal", settled, problem), done=True)
+        settled = hot_settler.settle(hot_problem, run.sheet, run.temperature)
+        if not cooling.needs_transitions:
+            following = cooling.after(run.temperature)
+            return replace(run.then("anneal", settled, problem), temperature=following)
+        directions = (
+            _first_directions(problem, spectrum) if run.directions is None else run.directions
+        )
+        for _ in range(_POWER_ITERATIONS):
+            nodes, directions = problem.hessian_step(settled.sheet, run.temperature, directions)
+        used = nodes.mass > 1
+        following = cooling.after(
+            run.temperature, Transitions(nodes.temperatures[used], nodes.mass[used])
+        )
+        run = run.then("anneal", settled, problem, _POWER_ITERATIONS)
+        return replace(run, temperature=following, directions=directions)
+
+    return settler.checkpoint.iterate("cooling", replace(run, temperature=cooling.start), cool)
+
+
+def _first_directions(problem: Problem, spectrum: Spectrum) -> np.ndarray:
+    """Start the power iterations across the sheet, which is where it can buckle."""
+    across = spectrum.axes[:, -1] + 0.1 * spectrum.axes[:, :-1].sum(axis=1)
+    return np.tile(across / np.linalg.norm(across), (problem.grid.n_nodes, 1))

@@ -1,0 +1,177 @@
+"""Passes that share rows and their values among a fitted GTM's nodes."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor, Loaded
+from salsa_dr.kernels.topographic.gtm_nodes import Tally, tally
+from salsa_dr.kernels.topographic.gtm_rows import Placer
+from salsa_dr.solvers.topographic.gtm_model import GTMModel
+from salsa_dr.storage.rows import Block, stack
+
+MOST_CLASSES = 256
+FEW_NUMBERS = 12  # whole numbers are classes if there are no more than these
+PRIOR_ROWS = 0.5  # of the overall mean, added to each node for predicting
+_MOST_LEFT_OUT = 4000
+_TEMPERATURES = 9
+
+
+class Observed(NamedTuple):
+    """Some rows' values, NaN where missing. With `names`, they are indices into those."""
+
+    values: np.ndarray
+    names: list[str] | None = None
+    censored: int = 0
+
+
+Reader: TypeAlias = Callable[[int, int], Observed]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The rows without a value, and those with one: by class, or else all in `measured`."""
+
+    missing: Tally
+    classes: dict[Any, Tally]
+    measured: Tally | None = None
+    censored: int = 0
+    kind: str = "auto"
+
+    def __add__(self, other: "Survey") -> "Survey":
+        both = replace(self, missing=self.missing + other.missing)
+        both = replace(both, censored=self.censored + other.censored)
+        if self.measured is None and other.measured is None:
+            shared = {
+                k: one + other.classes[k] for k, one in self.classes.items() if k in other.classes
+            }
+            classes = self.classes | other.classes | shared
+            if _are_classes(len(classes), self.kind):
+                return replace(both, classes=classes)
+        return replace(both, classes={}, measured=self.known + other.known)
+
+    @cached_property
+    def known(self) -> Tally:
+        """All the rows that have a value. A class that is a number counts as that number."""
+        if self.measured is not None:
+            return self.measured
+        each = [
+            one if isinstance(key, str) else replace(one, mean=key)
+            for key, one in sorted(self.classes.items())
+        ]
+        return reduce(operator.add, each, Tally(0, np.zeros_like(self.missing.mass)))
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        """Each node's mass of each class in order, or its mass times its mean: (K, columns)."""
+        if self.measured is not None:
+            return (self.measured.mass * self.measured.mean)[:, None]
+        return np.column_stack([self.classes[key].mass for key in sorted(self.classes)])
+
+    @property
+    def overall(self) -> np.ndarray:
+        """The classes' shares among all the rows, or their mean value."""
+        return np.asarray(self.sums.sum(axis=0) / self.known.mass.sum())
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """How far each node's sums lie above what `overall` would give."""
+        return np.asarray(self.sums - self.known.mass[:, None] * self.overall)
+
+
+def _are_classes(count: int, kind: str) -> bool:
+    if kind == "class" and count > MOST_CLASSES:
+        raise InputError(
+            f"The values name over {MOST_CLASSES} classes, which is the limit. Group them, or "
+            "if they are measurements, ask for a property landscape."
+        )
+    return kind == "class" or count <= FEW_NUMBERS
+
+
+def _survey(placer: Placer, read: Reader | None, kind: str, block: Block, first_row: int) -> Survey:
+    n_rows, count = block.shape[0], partial(tally, placer, block, first_row)
+    if read is None:
+        return Survey(count(np.ones(n_rows, bool)), {})
+    values, names, censored = read(first_row, first_row + n_rows)
+    known, kind = ~np.isnan(values), "class" if names is not None else kind
+    survey = Survey(count(~known), {}, None, censored, kind)
+    if kind == "class" or (
+        kind == "auto" and not censored and (values == np.rint(values))[known].all()
+    ):
+        distinct = np.unique(values[known]).tolist()
+        if _are_classes(len(distinct), kind):
+            classes = {names[int(v)] if names else v: count(values == v) for v in distinct}
+            return replace(survey, classes=classes)
+    return replace(survey, measured=count(known, values))
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    """Loaded rows with their values. `kind` is "class", "property" or "auto"."""
+
+    executor: Executor
+    rows: Loaded
+    model: GTMModel
+    read: Reader | None
+    kind: str
+
+    def at(self, temperature: float) -> Survey:
+        """Make one pass."""
+        placer = self.model.placer(self.rows.source.form, ("embedding",), temperature)
+        work = partial(_survey, placer, self.read, self.kind)
+        with progress.task("Sharing rows among the nodes", len(self.rows.source)) as task:
+            survey: Survey = self.executor.map_reduce(work, self.rows, task.advance)
+        return survey
+
+    def best(self) -> tuple[float, Survey]:
+        """Return the temperature at which rows are best predicted from the others, and its survey.
+
+        The candidates halve from where the posteriors span the data's widest direction.
+        """
+        model, best = self.model, self.at(1.0)
+        if self.read is None or best.known.n_rows < 2:
+            return 1.0, best
+        step = -(-best.known.n_rows // _MOST_LEFT_OUT)
+        picked = self.executor.map_reduce(partial(_some_known, self.read, step), self.rows)
+        block, values = stack([one for one, _ in picked]), [v for _, some in picked for v in some]
+        if best.measured is None:
+            numbers = {key: n for n, key in enumerate(sorted(best.classes))}
+            truth = np.eye(len(numbers))[[numbers[value] for value in values]]
+        else:
+            truth = np.array(values)[:, None]
+
+        hottest = model.critical_temperature / model.sheet.variance
+        ladder = [t for n in range(_TEMPERATURES) if (t := hottest / 2**n) > 1.4]
+        chosen, least = 1.0, self._left_out_error(1.0, best, block, truth)
+        for temperature in reversed(ladder):
+            survey = self.at(temperature := float(f"{temperature:.2g}"))
+            if (error := self._left_out_error(temperature, survey, block, truth)) < least:
+                chosen, least, best = temperature, error, survey
+        return chosen, best
+
+    def _left_out_error(
+        self, temperature: float, survey: Survey, block: Block, truth: np.ndarray
+    ) -> float:
+        """Return the squared error of predicting each row with its own share taken out."""
+        placer = self.model.placer(self.rows.source.form, ("responsibilities",), temperature)
+        mass, step = survey.known.mass + PRIOR_ROWS, max(1, 2**19 // self.model.grid.n_nodes)
+        deviations, truth, error = survey.deviations, truth - survey.overall, 0.0
+        for start in range(0, len(truth), step):
+            own = truth[start : start + step]
+            shares = placer(block[start : start + step], 0)["responsibilities"]
+            weights = shares / (mass - shares)
+            predicted = weights @ deviations - own * np.einsum("nk,nk->n", weights, shares)[:, None]
+            error += float(np.square(predicted - own).sum())
+        return error
+
+
+def _some_known(read: Reader, step: int, block: Block, first_row: int) -> list[tuple[Block, list]]:
+    values, names, _ = read(first_row, first_row + block.shape[0])
+    rows = np.flatnonzero(~np.isnan(values))[::step]
+    return [(block[rows], [names[int(v)] if names else v for v in values[rows].tolist()])]

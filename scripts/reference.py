@@ -39,9 +39,13 @@ def summary(name: str) -> str:
 
 
 def options(command: click.Command) -> dict[str, str]:
-    context = click.Context(command)
-    records = (one.get_help_record(context) for one in command.params)
-    return {f"`{record[0]}`": record[1] for record in records if record}
+    found = {}
+    for one in command.params:
+        if isinstance(one, click.Option) and not one.hidden:
+            value = one.metavar or "|".join(getattr(one.type, "choices", ()))
+            flags = f"{', '.join([*one.opts, *one.secondary_opts])} {value}".strip()
+            found[f"`{flags}`"] = one.help or ""
+    return found
 
 
 def print_commands() -> None:
@@ -57,7 +61,8 @@ def print_commands() -> None:
     title = "## Commands\n\nThese options mean the same in every command that has them."
     table(title, ("Option", "Meaning"), list(shared.items()))
     for name, command in commands.items():
-        usage = " ".join(command.collect_usage_pieces(click.Context(command)))
+        arguments = (one for one in command.params if isinstance(one, click.Argument))
+        usage = " ".join(one.human_readable_name for one in arguments) or "METHOD INPUT..."
         title = f"### {name}\n\n`salsa-dr {name} {usage}`. {command.get_short_help_str(200)}"
         rows = [row for row in listed[name].items() if row not in shared.items()]
         if rows:

@@ -146,7 +146,7 @@ def test_from_a_matrix_file_to_a_table_and_a_picture(tmp_path, monkeypatch):
     np.testing.assert_allclose(
         placed.row_stress_, expected.transform_details(MATRIX[12:14, :12])["stress"], 1e-6
     )
-    salsa("plot", "map.zarr", "--color", "stress", "-o", "map.svg")
+    salsa("plot", "map.zarr", "--color", "stress", "--show", "both", "-o", "map.svg")
     assert all(text in (tmp_path / "map.svg").read_text() for text in ("town 11", "Shepard"))
 
 

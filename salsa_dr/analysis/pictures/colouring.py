@@ -75,7 +75,7 @@ class Colouring:
             values = np.log10(values, out=np.full(len(values), np.nan), where=values > 0)
         known = ~np.isnan(values)
         unusable = len(_filled(cells)) - int(known.sum())
-        return values, Counter(censored=np.count_nonzero(relations[known]), unusable=unusable)
+        return values, Counter(censored=int(np.count_nonzero(relations[known])), unusable=unusable)
 
     def span(self, values: np.ndarray) -> tuple[float, float]:
         """Return the scale's ends: the limits, or else such that a few outliers do not set them."""

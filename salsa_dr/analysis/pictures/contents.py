@@ -189,7 +189,7 @@ def _scan(
 ) -> tuple[str, np.ndarray]:
     """Return the density along each axis and each pair of them, and the `rows`' coordinates."""
     every = range(len(view.axes) * dense)
-    planes = [*combinations(every, 2)] or [(n,) for n in every]
+    planes: list[tuple[int, ...]] = [*combinations(every, 2 if len(every) > 1 else 1)]
     counts, coordinates = dict.fromkeys(planes, np.int64(0)), []
     for parts, some in layer.map(partial(_scan_piece, view, planes, rows)):
         counts = {plane: counts[plane] + part for plane, part in zip(planes, parts, strict=True)}

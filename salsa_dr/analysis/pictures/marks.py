@@ -74,7 +74,7 @@ class Painter:
         below, above = (means < self.span[0]).any(), (means > self.span[1]).any()
         mean = "geometric mean" if self.colouring.log else "mean"
         name = literal(self.colouring.name[:60])
-        options = {
+        options: dict[str, Any] = {
             "label": name + ("\n" if len(name) > 12 else " ") + f"({mean})" if stacked else name,
             "extend": ("neither", "min", "max", "both")[below + 2 * int(above)],
         }
@@ -107,7 +107,7 @@ def known_rows(spots: Spots, colouring: Colouring) -> np.ndarray:
 
 def key(label: str, colour: Any, diameter: float = 6.5, **style: Any) -> Line2D:
     """Return an entry for a legend, which would leave out a label that began with _."""
-    style = {"marker": "o", "markeredgewidth": 0} | style
+    style = {"marker": "o", "markeredgewidth": 0, **style}
     text = literal(label if len(label) <= 32 else f"{label[:31]}…")
     return Line2D([], [], ls="", color=colour, markersize=diameter, label=f" {text}", **style)
 

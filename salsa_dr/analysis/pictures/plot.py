@@ -203,9 +203,8 @@ class _Picture:
                 self._draw_plain(ax, number, layer.spots, sizes, keys)
         if self.colouring is not None:
             self._draw_coloured(ax, self.colouring, sizes, unit, keys)
-        lined = (
-            n_axes == 1 and len(self.layers) == 1 and (not base.coloured or self.colouring.classes)
-        )  # type: ignore[union-attr]
+        in_classes = self.colouring is not None and self.colouring.classes
+        lined = n_axes == 1 and len(self.layers) == 1 and (not base.coloured or in_classes)
         for count in () if lined else sizes.examples():
             diameter = float(np.sqrt(sizes.areas(count)))
             keys.add("rows in a spot", marks.key(f"{count:,}", "#999999", diameter))
@@ -264,7 +263,11 @@ class _Picture:
             colour, marker = OVERLAY_COLOURS[number - 1], _MARKERS[number - 1]
             look = {"facecolors": "none", "edgecolors": colour, "linewidths": 0.9, "zorder": 3}
             marks.scatter(ax, positions, marker=marker, label=layer.name, **style, **look)
-            hollow = {"marker": marker, "markeredgewidth": 1, "markerfacecolor": "none"}
+            hollow: dict[str, Any] = {
+                "marker": marker,
+                "markeredgewidth": 1,
+                "markerfacecolor": "none",
+            }
             keys.add(
                 "overlay", marks.key(f"{layer.name[:20]} ({layer.n_rows:,})", colour, **hollow)
             )
@@ -290,7 +293,10 @@ class _Picture:
             spots, style = self._on_line(ax, number, spots)
             painter.draw(spots, outlined := bool(number) and 0 in layers, **style)
             if number:
-                ring = {"markeredgewidth": float(outlined), "markeredgecolor": "black"}
+                ring: dict[str, Any] = {
+                    "markeredgewidth": float(outlined),
+                    "markeredgecolor": "black",
+                }
                 layer = self.layers[number]
                 keys.add(
                     "overlay", marks.key(f"{layer.name[:20]} ({layer.n_rows:,})", "#999999", **ring)
@@ -345,7 +351,8 @@ class _Keys:
         self.groups.setdefault(heading, []).append(entry)
 
     def draw(self, ax: Any) -> None:
-        handles, headings = [], []
+        handles: list[Any] = []
+        headings = []
         for heading, entries in self.groups.items():
             headings.append(len(handles))
             handles += [marks.key(heading, "none"), *entries]

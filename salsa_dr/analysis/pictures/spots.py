@@ -74,7 +74,8 @@ def _added(sums: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _partners(positions: np.ndarray, reach: float) -> np.ndarray:
     """Group the spots that only the edge of a box has parted."""
-    leaders, led = np.arange(len(positions)), set()
+    leaders = np.arange(len(positions))
+    led: set[int] = set()
     for first, second in sorted(KDTree(positions).query_pairs(reach)):
         if not {first, second} & led:
             leaders[second] = first

@@ -32,7 +32,8 @@ class Polyline:
         The share of the segment is from 0 to 1, but the first and the last go on without end.
         """
         vertices, count = self.vertices, len(self.squares)
-        constants, scores = vertices.constants, zero_table(*products.shape, products.dtype)
+        constants, (n_rows, width) = vertices.constants, products.shape
+        scores = zero_table(n_rows, width, products.dtype)
         _score_segments(products, constants, self.squares.astype(products.dtype), scores)
         masked = np.where(np.arange(len(constants)) < count, 0, -np.inf).astype(constants.dtype)
         best, _ = replace(vertices, constants=masked, count=count).best(scores)

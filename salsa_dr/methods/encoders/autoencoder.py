@@ -31,7 +31,7 @@ _PRETRAINING = 4  # each layer gets one epoch for this many of the whole network
 
 @storable
 @dataclass(frozen=True)
-class Network:
+class AutoencoderModel:
     """Trained weights, in the space of the centred, scaled rows."""
 
     space: Space
@@ -144,7 +144,7 @@ class Autoencoder(Invertible):
         "standardize": declare.flag("Scale each column to unit variance."),
         "random_state": declare.seed("The seed of the first weights and of shuffling."),
     }
-    _model: Network
+    _model: AutoencoderModel
 
     def __init__(
         self,
@@ -188,7 +188,9 @@ class Autoencoder(Invertible):
         usual = np.clip(_EPOCHS, -(-_FEWEST_STEPS // steps), max(1, _MOST_STEPS // steps))
         return int(size), int(self.max_iter or usual)
 
-    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Network:
+    def _solve(
+        self, source: RowSource, executor: Executor, checkpoint: Checkpoint
+    ) -> AutoencoderModel:
         from salsa_dr.solvers.encoders.backprop import Trainer
 
         widths = (source.shape[1], *np.ravel(self.hidden_layer_sizes), self.n_components)
@@ -212,7 +214,7 @@ class Autoencoder(Invertible):
             weights = train(weights, range(n, n + 1), -(-n_epochs // _PRETRAINING)).state[0]
         trained = train(weights, range(design.depth), n_epochs)
         errors = np.array(trained.errors) * source.shape[1] / space.spread
-        return Network(space, design, trained.state[0].copy(), errors, n_epochs)
+        return AutoencoderModel(space, design, trained.state[0].copy(), errors, n_epochs)
 
     def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
@@ -248,7 +250,7 @@ class Autoencoder(Invertible):
 
 
 def _encode(
-    model: Network,
+    model: AutoencoderModel,
     frame: Frame,
     encoder: Layers,
     decoder: Layers | None,

@@ -221,8 +221,10 @@ class SOM(Invertible, Incremental):
         space = earlier.space if earlier else space_of(stages.moments, self.standardize)
         with progress.task("Organising", unit="passes") as task:
             schedule = self.sigma, self.cooling, self.cooling_rate, self.n_steps
-            running = self.max_iter, self.tol, checkpoint, task, earlier.state if earlier else None
-            organiser = Organiser(lattice, space, *schedule, *running)
+            before = earlier.state if earlier else None
+            organiser = Organiser(
+                lattice, space, *schedule, self.max_iter, self.tol, checkpoint, task, before
+            )
             state = stages.run(space, organiser.start, organiser.polish).summary()
         if not state.converged:
             message = f"SOM had not converged after {self.max_iter} passes. Raise max_iter or tol."

@@ -286,7 +286,7 @@ class SimilarityIndex(BaseEstimator):
         if self._model.window is None:
             raise InputError("This index has no window, so its answers are whole rows.")
         n_rows, length = self._source.shape
-        return np.divmod(indices, n_rows if length == 1 else length)  # type: ignore[no-any-return]
+        return np.divmod(indices, n_rows if length == 1 else length)
 
     def search(self, X: Any, ask: Ask) -> Found:
         """Answer queries, and set `pruning_`."""

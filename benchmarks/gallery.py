@@ -39,7 +39,7 @@ def main():
         )
         shown = "trustworthiness", "distance_correlation", "neighbor_accuracy"
         ax.set_xlabel(
-            "trust {:.2f}   distances {:.2f}   digit {:.2f}".format(*scores[[*shown]]), fontsize=9
+            "trust {:.2f}, distances {:.2f}, digit {:.2f}".format(*scores[[*shown]]), fontsize=8
         )
         ax.set(xticks=[], yticks=[])
     for ax in panels.flat[len(names) :]:

@@ -80,7 +80,7 @@ def main() -> None:
         "A parameter such as `grid_size` is the option `--grid-size` of `salsa-dr fit`."
     )
     table(title, ("`salsa-dr fit`", "Python"), rows)
-    others = sorted(set(sd.__all__) - set(estimators), key=str.lower)
+    others = sorted(set(sd.__all__) - set(estimators), key=lambda name: (name.lower(), name))
     table("## Functions and classes", ("Name", "Does"), [(call(n), summary(n)) for n in others])
     print_commands()
 

@@ -1,6 +1,7 @@
 """Sources made from others: some of the rows, or something computed from each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ def subset(source: RowSource, rows: np.ndarray | None) -> RowSource:
     if rows is None or len(rows) == len(source):
         return source
     if isinstance(source, Derived):
-        return Derived(subset(source.source, rows), source.function, source.shape[1])
+        return replace(source, views=[(subset(one, rows), f) for one, f in source.views])
     return Subset(source, rows)
 
 
@@ -41,21 +42,28 @@ class Subset(RowSource):
         return Subset(self.source, self.rows[start:stop])
 
 
+@dataclass(eq=False)
 class Derived(RowSource):
-    """Dense rows of `width` columns, which `function(block, first_row)` computes on reading."""
+    """Dense rows of `width` columns, computed as they are read.
 
-    form = "dense"
+    Each view is a source of the same rows and a `function(block, first_row)`; their results stand
+    side by side. Give the source's `chunk_rows` if so many results are cheap to hold.
+    """
 
-    def __init__(self, source: RowSource, function: Callable[..., np.ndarray], width: int) -> None:
-        self.source, self.function, self.shape = source, function, (len(source), width)
-        self.row_bytes, self.chunk_rows, self.in_memory = (
-            8 * width,
-            source.chunk_rows,
-            source.in_memory,
-        )
+    views: Sequence[tuple[RowSource, Callable[[Block, int], np.ndarray]]]
+    width: int
+    chunk_rows: int = 1
+    first_row: int = 0
+
+    def __post_init__(self) -> None:
+        self.form, self.row_bytes = "dense", 8 * self.width
+        self.shape = (len(self.views[0][0]), self.width)
+        self.in_memory = any(source.in_memory for source, _ in self.views)
 
     def read(self, start: int, stop: int) -> Block:
-        return self.function(self.source.read(start, stop), start)
+        parts = [f(source.read(start, stop), self.first_row + start) for source, f in self.views]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def part(self, start: int, stop: int) -> RowSource:
-        return Derived(self.source.part(start, stop), self.function, self.shape[1])
+        views = [(source.part(start, stop), function) for source, function in self.views]
+        return replace(self, views=views, first_row=self.first_row + start)

@@ -143,7 +143,9 @@ def test_a_forked_process_does_not_wait_for_its_parents_threads():
 
 
 def blas_threads():
-    return {one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"}
+    """Return the limits of NumPy's and SciPy's BLAS. Another test may have loaded faiss's too."""
+    ours = [one for one in threadpool_info() if "faiss" not in one["filepath"]]
+    return {one["num_threads"] for one in ours if one["user_api"] == "blas"}
 
 
 def test_a_limit_that_holds_for_one_thread_is_set_in_each(monkeypatch):

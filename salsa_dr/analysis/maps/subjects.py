@@ -100,7 +100,8 @@ def coordinates_of(placed: Placed) -> RowSource:
     """Return the rows' coordinates as a source, which the workers read or compute themselves."""
     read, shape = getattr(placed.coordinates, "read", None), placed.coordinates.shape
     if isinstance(read, Pending):
-        return Derived(shareable(read.source), partial(_embedding, read.placer), shape[1])
+        source = shareable(read.source)
+        return Derived([(source, partial(_embedding, read.placer))], shape[1], source.chunk_rows)
     if read is None or maps.is_small(shape):
         return MemorySource(np.asarray(placed.coordinates, np.float64))
     return _Stored(shape, read)

@@ -22,8 +22,8 @@ def plot_cooling(model: Any, ax: Any = None) -> Any:
     stressed = hasattr(model, "stress_") and hasattr(model, "history_")
     if not stressed:
         for attribute in ("history_", "noise_variance_"):
-            _require(model, attribute, "cooling curve")
-    (_draw_stresses if stressed else _draw_free_energies)(model, ax := _axes(ax))
+            require_result(model, attribute, "cooling curve")
+    (_draw_stresses if stressed else _draw_free_energies)(model, ax := axes_or_new(ax))
     ax.set_title(f"Cooling: {model.n_iter_:,} passes")
     ax.legend(frameon=False)
     return ax
@@ -35,8 +35,8 @@ def plot_shepard(model: Any, ax: Any = None) -> Any:
     The pairs are those among up to 200 of the fitted rows. The line is where a perfect map would
     put them: the diagonal, or a non-metric fit's rising curve.
     """
-    _require(model, "shepard_", "Shepard diagram")
-    ax, (given, found) = _axes(ax), model.shepard_.T
+    require_result(model, "shepard_", "Shepard diagram")
+    ax, (given, found) = axes_or_new(ax), model.shepard_.T
     few = len(given) < 2000
     style = {"s": 14 if few else 3, "alpha": 0.6 if few else 0.2, "rasterized": not few}
     ax.scatter(given, found, color="#225ea8", linewidths=0, **style)
@@ -56,8 +56,8 @@ def plot_residual_variance(fitted: Any, ax: Any = None) -> Any:
 
     The curve stops falling at the intrinsic dimension, so fit more components than you expect.
     """
-    _require(fitted, "residual_variance_", "residual variance")
-    ax, values = _axes(ax), fitted.residual_variance_
+    require_result(fitted, "residual_variance_", "residual variance")
+    ax, values = axes_or_new(ax), fitted.residual_variance_
     ax.plot(np.arange(1, len(values) + 1), values, "o-", color="#225ea8", clip_on=False)
     ax.set(xlabel="dimensions", ylabel="residual variance, $1 - r^2$", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -65,12 +65,12 @@ def plot_residual_variance(fitted: Any, ax: Any = None) -> Any:
     return ax
 
 
-def _require(model: Any, attribute: str, picture: str) -> None:
+def require_result(model: Any, attribute: str, picture: str) -> None:
     if not hasattr(model, attribute):
         raise InputError(f"This {type(model).__name__} has no {picture}. Draw its map instead.")
 
 
-def _axes(ax: Any) -> Any:
+def axes_or_new(ax: Any) -> Any:
     if ax is not None:
         return ax
     from matplotlib import pyplot

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 
-from salsa_dr.analysis.pictures.diagnostics import _axes, _require
+from salsa_dr.analysis.pictures.diagnostics import axes_or_new, require_result
 from salsa_dr.errors import InputError
 
 
@@ -14,11 +14,11 @@ def plot_u_matrix(fitted: Any, ax: Any = None) -> Any:
 
     The axes are in the map's coordinates, so rows can be drawn on top.
     """
-    _require(fitted, "u_matrix_", "U-matrix")
+    require_result(fitted, "u_matrix_", "U-matrix")
     nodes, heights, label = fitted.latent_nodes_, fitted.u_matrix_.ravel(), "distance to neighbours"
     if nodes.shape[1] > 2:
         raise InputError("A U-matrix is drawn for one or two axes. Slice u_matrix_ to draw three.")
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     ax.set_title(f"U-matrix: {' x '.join(map(str, fitted.grid_size_))} nodes")
     if nodes.shape[1] == 1:
         ax.bar(nodes[:, 0], heights, width=1, color="#225ea8")

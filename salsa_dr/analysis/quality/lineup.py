@@ -224,7 +224,7 @@ def _square(executor: Executor, data: Any, models: list[Any]) -> np.ndarray:
 def _standardised(executor: Executor, source: RowSource) -> RowSource:
     with executor.load(source, keep=False) as rows:
         scale = frame_for(measure(executor, rows), source.form, True).scale
-    return Derived(source, partial(_scaled, scale), source.shape[1])
+    return Derived([(source, partial(_scaled, scale))], source.shape[1], source.chunk_rows)
 
 
 def _scaled(scale: np.ndarray, block: Block, first_row: int) -> np.ndarray:

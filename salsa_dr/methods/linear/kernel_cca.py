@@ -23,10 +23,11 @@ from salsa_dr.methods.linear.kernelized import (
     ridge_for,
 )
 from salsa_dr.solvers.linear.discriminants import canonical_axes
-from salsa_dr.solvers.linear.kernel_features import Expansion, Mapped
+from salsa_dr.solvers.linear.kernel_features import Expansion
 from salsa_dr.solvers.linear.principal import scatter_of
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.subsets import Derived
 from salsa_dr.storage.values import storable
 
 
@@ -133,7 +134,7 @@ class KernelCCA(Kernelized):
         except InputError as error:
             raise InputError(f"In the second view: {error}") from None
         split = len(ours.offset)
-        both = Mapped([(source, ours.in_bulk), (y, theirs.in_bulk)], split + len(theirs.offset))
+        both = Derived([(source, ours.in_bulk), (y, theirs.in_bulk)], split + len(theirs.offset))
         scatter = scatter_of(both, executor, remedy=FEWER_LANDMARKS)
         ridges = [
             ridge_for(self.alpha, features, len(source), part.sum())

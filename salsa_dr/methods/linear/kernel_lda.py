@@ -16,11 +16,12 @@ from salsa_dr.methods.linear.kernelized import (
     ridge_for,
 )
 from salsa_dr.solvers.linear.discriminants import Discriminants, discriminants
-from salsa_dr.solvers.linear.kernel_features import Expansion, Mapped
+from salsa_dr.solvers.linear.kernel_features import Expansion
 from salsa_dr.solvers.linear.principal import scatter_of
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.subsets import Derived
 from salsa_dr.storage.values import storable
 
 
@@ -99,7 +100,7 @@ class KernelLDA(Classifying, Kernelized):
         count, seed = self._landmark_count(len(source)), self._seed(checkpoint)
         landmarks = self._choose(source, executor, count, seed).landmarks
         features = self._features(landmarks, source, executor)
-        mapped = Mapped([(source, features.in_bulk)], len(features.offset))
+        mapped = Derived([(source, features.in_bulk)], len(features.offset))
         scatter = scatter_of(mapped, executor, y, FEWER_LANDMARKS)
         between = scatter.counts @ np.square(scatter.means - scatter.mean).sum(axis=1)
         ridge = ridge_for(self.alpha, features, scatter.count, scatter.matrix.trace() + between)

@@ -14,11 +14,12 @@ from salsa_dr.kernels.comparing.metrics import padded
 from salsa_dr.kernels.comparing.similarities import Kernel, add_both_ways
 from salsa_dr.kernels.moments import require_finite
 from salsa_dr.solvers.eigen import top_eigenpairs, top_eigenpairs_with_images
-from salsa_dr.solvers.linear.kernel_features import Expansion, Landmarks, Mapped, require_symmetric
+from salsa_dr.solvers.linear.kernel_features import Expansion, Landmarks, require_symmetric
 from salsa_dr.solvers.linear.principal import remembered
 from salsa_dr.solvers.scaling.pairs import RowPairs, Tile
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.subsets import Derived
 from salsa_dr.storage.values import storable
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -159,7 +160,7 @@ def spanned_components(
     own, start = top_eigenpairs(partial(np.matmul, square), len(square), width, 1e-5, width=width)
     start = features.weights.T @ start[:, own > features.landmarks.tolerance * own[0]]
     landmarks, size = features.landmarks, len(source) * len(features.landmarks)
-    values = Mapped([(source, landmarks.values)], len(landmarks))
+    values = Derived([(source, landmarks.values)], len(landmarks))
     means = np.empty(len(landmarks))
 
     def product(vectors: np.ndarray) -> np.ndarray:

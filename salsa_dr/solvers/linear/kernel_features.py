@@ -3,7 +3,7 @@
 When every row is a landmark, nothing is lost.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -161,27 +161,3 @@ def feature_map(landmarks: Landmarks, square: np.ndarray) -> Expansion:
         weights = vectors[:, kept] / np.sqrt(values[kept])
     weights -= weights.mean(axis=0)
     return Expansion(landmarks, weights, means @ weights)
-
-
-class Mapped(RowSource):
-    """Sources of the same rows side by side, each through its function, computed where read."""
-
-    form = "dense"
-
-    def __init__(
-        self,
-        views: Sequence[tuple[RowSource, Callable[[Block, int], np.ndarray]]],
-        width: int,
-        first_row: int = 0,
-    ) -> None:
-        self.views, self.first_row = views, first_row
-        self.shape, self.row_bytes = (len(views[0][0]), width), 8 * width
-        self.in_memory = any(source.in_memory for source, _ in views)
-
-    def read(self, start: int, stop: int) -> np.ndarray:
-        parts = [f(source.read(start, stop), self.first_row + start) for source, f in self.views]
-        return parts[0] if len(parts) == 1 else np.hstack(parts)
-
-    def part(self, start: int, stop: int) -> RowSource:
-        views = [(source.part(start, stop), function) for source, function in self.views]
-        return Mapped(views, self.shape[1], self.first_row + start)

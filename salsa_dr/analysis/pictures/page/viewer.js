@@ -123,7 +123,7 @@ class Viewer {
 
   // An axis that is picked twice trades places with the one that it replaces.
   pickAxes(place) {
-    const picked = this.pickers.map(({ value }, n) => (n !== place && value === this.pickers[place].value ? (this.state.shown[place] ?? "") : value));
+    const picked = this.pickers.map(({ value }, n) => (n !== place && value && value === this.pickers[place].value ? (this.state.shown[place] ?? "") : value));
     this.state.shown = picked.filter((value) => value !== "").map(Number);
     this.state.region = [];
     if (this.heading === "in the region") this.choose([], "");

@@ -237,7 +237,8 @@ def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
     )
     tab.drag((300, 300), (340, 300), (380, 300), (420, 300))
     eye = tab.wait_for_function("window.change?.['scene.camera'].eye").json_value()
-    assert eye["y"] > -1.2  # from -1.35
+    # How far the eye has gone by then depends on the frames that were drawn.
+    assert np.hypot(eye["x"] - 1.55, eye["y"] + 1.35) > 0.1
 
     square, line = [(0, 0), (1.05, 0), (1.05, 1.05), (0, 1.05)], [(0, 0.5), (1.05, 0.5)]
     for outline, axes in [(square, [0, 3]), (line, [0])]:

@@ -69,6 +69,8 @@ class MPIExecutor(Executor):
 
     def __init__(self, comm: Any = None, threads: int | None = None, memory: int | None = None):
         if MPI.COMM_WORLD.size < (tasks := resources.launcher_tasks()):
+            if resources.launcher_rank():
+                time.sleep(5)  # the first exit ends all tasks, and task 0 has to say why
             raise InputError(
                 f"The launcher started {tasks} tasks, but MPI sees a world of "
                 f"{MPI.COMM_WORLD.size}, so each would do the whole job. Use the mpiexec of the "

@@ -151,9 +151,11 @@ def test_a_command_typed_in_an_interactive_step_runs_once(slurm):
 
 def test_srun_with_the_wrong_interface_stops(slurm, configure):
     config = configure(**MPI | {"launcher": "srun --mpi=none"})
-    _, _, said = slurm.submit(config, "--wait", "--", *INGEST, status=2)
+    _, _, said = slurm.submit(config, "--wait", "--", *INGEST, status=None)
     assert not Path(INGEST[-1]).exists()
-    assert "ended with status 2" in said
+    assert "Exited with exit code 2" in said
+    # srun gives the highest status, and may have terminated a task that was still on its way out.
+    assert re.search(r"ended with status (2|143)\.", said)
 
 
 @pytest.mark.parametrize(

@@ -251,8 +251,9 @@ def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
         assert len(set(chosen) ^ set(np.flatnonzero(inside))) <= 2  # a pixel's width
 
 
-def test_it_shows_inline(visit, library_page):
-    tab = visit(explore.Page(f"<!doctype html>{library_page._repr_html_()}"), settle=False)
+def test_it_shows_inline_in_a_page_of_another_encoding(visit, library_page):
+    host = f'<!doctype html><meta charset="windows-1252">{library_page._repr_html_()}'
+    tab = visit(explore.Page(host), settle=False)
     inner = Tab(tab.wait_for_selector("iframe").content_frame())
     inner.settle()
     inner.search("m5")

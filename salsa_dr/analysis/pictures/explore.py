@@ -34,6 +34,8 @@ class Page:
 
     def _repr_html_(self) -> str:
         page = self.html.replace("&", "&amp;").replace('"', "&quot;")
+        # The scripts run only if their digests hold, whatever encoding the host page is read in.
+        page = page.encode("ascii", "xmlcharrefreplace").decode()
         return (
             f'<iframe title="Map" sandbox="allow-scripts allow-downloads" srcdoc="{page}" '
             f'style="width:100%;height:{self.height}px;border:0"></iframe>'

@@ -15,11 +15,12 @@ from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame.comparing import SHEPARD_POINTS, Comparing
 from salsa_dr.methods.graphs import neighbors
 from salsa_dr.methods.graphs.neighbors import N_NEIGHBORS, Neighborhood, as_given, graph_in
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.neighborhoods.geodesics import Network
 from salsa_dr.solvers.neighborhoods.graphs import given_links
 from salsa_dr.solvers.neighborhoods.isomap import Chart, Surveyor, residual_variances, unfold
 from salsa_dr.solvers.neighborhoods.points import Points
-from salsa_dr.solvers.neighborhoods.searching import Found, Searcher
+from salsa_dr.solvers.neighborhoods.searching import Searcher
 from salsa_dr.solvers.scaling.matrix_checks import check_matrix
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix
@@ -164,7 +165,7 @@ class Isomap(Comparing):
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> IsomapModel:
         from scipy.spatial.distance import pdist, squareform
 
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         metric, given = self._metric_name(source), graph_in(source) is not None
         graph, points = self._neighborhood().graph(source, executor, checkpoint, self._points)
         if given:

@@ -13,8 +13,8 @@ from salsa_dr.ingestion.ingest import input_identity
 from salsa_dr.methods.frame.files import Reading, write_rejections
 from salsa_dr.methods.graphs.geodesics import write_geodesics
 from salsa_dr.methods.graphs.neighbors import Neighborhood
+from salsa_dr.solvers.neighborhoods.found import ranges
 from salsa_dr.solvers.neighborhoods.geodesics import bundles
-from salsa_dr.solvers.neighborhoods.searching import ranges
 from salsa_dr.storage import stores
 from salsa_dr.storage.checkpoints import checkpointing
 from salsa_dr.storage.endings import TABLES, ending_of

@@ -19,8 +19,8 @@ from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame.base import content_of
 from salsa_dr.methods.frame.comparing import METRIC, function_of, metric_name
 from salsa_dr.solvers.neighborhoods import graphs, neighbors
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.neighborhoods.points import Points, gather_points
-from salsa_dr.solvers.neighborhoods.searching import Found
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import MemorySource, RowSource

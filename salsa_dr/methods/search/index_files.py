@@ -16,7 +16,7 @@ from salsa_dr.methods.frame.files import Reading
 from salsa_dr.methods.frame.opening import origin_of
 from salsa_dr.methods.search.index_stores import INDEX
 from salsa_dr.methods.search.similarity_index import SimilarityIndex
-from salsa_dr.solvers.neighborhoods.searching import ranges
+from salsa_dr.solvers.neighborhoods.found import ranges
 from salsa_dr.solvers.search.answers import Ask
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.maps import INSIDE

@@ -32,7 +32,7 @@ from salsa_dr.methods.search import index_stores
 from salsa_dr.methods.search.bounds import SKETCHES, Bound, sketch_name
 from salsa_dr.methods.search.index_plan import check_rows, plan
 from salsa_dr.methods.sketches.pivoting import METRIC, measure_named
-from salsa_dr.solvers.neighborhoods.searching import Found
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.search import gemini
 from salsa_dr.solvers.search.answers import Ask, Pruning, require_room
 from salsa_dr.solvers.search.full_rows import FullRows

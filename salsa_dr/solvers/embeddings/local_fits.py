@@ -10,7 +10,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.solvers.embeddings.laplacian import listed
 from salsa_dr.solvers.embeddings.spectrum import lowest_eigenpairs
-from salsa_dr.solvers.neighborhoods.searching import Found
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.rounds import Tasks
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.packing import pack_if_binary

@@ -18,8 +18,8 @@ from salsa_dr.kernels.comparing.measures import Measure
 from salsa_dr.kernels.comparing.metrics import FORMULAS, Metric
 from salsa_dr.kernels.moments import require_finite
 from salsa_dr.kernels.search import float_search
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.neighborhoods.points import Points
-from salsa_dr.solvers.neighborhoods.searching import Found
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource
 from salsa_dr.storage.samples import Sample

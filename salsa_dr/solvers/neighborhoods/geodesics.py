@@ -16,7 +16,7 @@ from salsa_dr.kernels.comparing.metrics import power_of_two
 from salsa_dr.kernels.graphs import paths
 from salsa_dr.kernels.lanes import aligned
 from salsa_dr.kernels.tiles import frozen
-from salsa_dr.solvers.neighborhoods.searching import Found
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.rounds import Tasks
 from salsa_dr.storage import stores
 from salsa_dr.storage.checkpoints import Checkpoint

@@ -8,9 +8,9 @@ from scipy.sparse.csgraph import connected_components
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.solvers.neighborhoods.found import Found, starts_of
 from salsa_dr.solvers.neighborhoods.neighbors import Search, nearest_points, within_points
 from salsa_dr.solvers.neighborhoods.points import Points
-from salsa_dr.solvers.neighborhoods.searching import Found, starts_of
 from salsa_dr.storage.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)

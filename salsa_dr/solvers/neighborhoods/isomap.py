@@ -18,8 +18,8 @@ from salsa_dr.execution.blocks import Pieces
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels.graphs.paths import through_links
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.neighborhoods.geodesics import Network, bundles, write_rows
-from salsa_dr.solvers.neighborhoods.searching import Found
 from salsa_dr.solvers.scaling.classical import MOST_IN_FLOAT64, Triangulation, scale_tiles
 from salsa_dr.solvers.scaling.pairs import Tile
 from salsa_dr.storage.checkpoints import Checkpoint

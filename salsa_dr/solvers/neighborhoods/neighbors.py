@@ -15,8 +15,9 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.solvers.neighborhoods.approximate import approximate_search
+from salsa_dr.solvers.neighborhoods.found import Found, ranges, starts_of
 from salsa_dr.solvers.neighborhoods.points import Points
-from salsa_dr.solvers.neighborhoods.searching import Found, Searcher, ranges, starts_of
+from salsa_dr.solvers.neighborhoods.searching import Searcher
 from salsa_dr.solvers.rounds import Tasks
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import Block, RowSource

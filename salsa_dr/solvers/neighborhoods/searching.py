@@ -7,10 +7,8 @@ rows, and tiles of the metric for the rest.
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,102 +24,16 @@ from salsa_dr.kernels.search.float_search import coordinates
 from salsa_dr.kernels.search.hits import Hits, scan_tile
 from salsa_dr.kernels.search.sparse_search import scan_sparse
 from salsa_dr.kernels.tiles import frozen
+from salsa_dr.solvers.neighborhoods.found import Found, starts_of
 from salsa_dr.solvers.scaling.pairs import Reference
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, Block, to_dense
-from salsa_dr.storage.values import storable
 
 _TREE_NORMS = {**dict.fromkeys(float_search.METRICS, 2), "manhattan": 1, "chebyshev": np.inf}
 _MOST_TREE_COLUMNS = 6
 _MOST_DENSIFIED_COLUMNS, _MOST_DENSIFIED_VALUES = 1024, 1 << 27
 _FIRST_ROOM = 32  # for each query's hits within a radius, before they have been counted
 _BIT_QUERIES, _FLOAT_QUERY_VALUES = 1024, 1 << 16  # that stay in cache together
-
-
-@storable
-@dataclass(frozen=True)
-class Found:
-    """Lists of neighbours, end to end: query q has those from `starts[q]` to `starts[q + 1]`."""
-
-    starts: np.ndarray
-    indices: np.ndarray
-    distances: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.starts) - 1
-
-    @property
-    def counts(self) -> np.ndarray:
-        return np.diff(self.starts)
-
-    @property
-    def owners(self) -> np.ndarray:
-        """The query of each entry."""
-        return np.repeat(np.arange(len(self)), self.counts)
-
-    @classmethod
-    def of(cls, count: int, owners: np.ndarray, indices: np.ndarray, distances: Any) -> "Found":
-        """Sort loose entries into the lists of `count` queries."""
-        order = np.lexsort((indices, distances, owners))
-        return cls(
-            starts_of(np.bincount(owners, minlength=count)), indices[order], distances[order]
-        )
-
-    @classmethod
-    def of_table(cls, distances: np.ndarray, indices: np.ndarray) -> "Found":
-        return cls(
-            np.arange(len(indices) + 1) * indices.shape[1], indices.ravel(), distances.ravel()
-        )
-
-    @classmethod
-    def joined(cls, parts: Sequence["Found"]) -> "Found":
-        columns = zip(*((one.counts, one.indices, one.distances) for one in parts), strict=True)
-        counts, indices, distances = map(np.concatenate, columns)
-        return cls(starts_of(counts), indices, distances)
-
-    def table(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and indices of lists that are equally long."""
-        return self.distances.reshape(len(self), -1), self.indices.reshape(len(self), -1)
-
-    def lists(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and indices as arrays of arrays."""
-        spans = [slice(*ends) for ends in pairwise(self.starts.tolist())]
-        distances, indices = (
-            np.fromiter((values[span] for span in spans), object, len(spans))
-            for values in (self.distances, self.indices)
-        )
-        return distances, indices
-
-    def take(self, queries: np.ndarray) -> "Found":
-        entries = ranges(self.starts[queries], counts := self.counts[queries])
-        return Found(starts_of(counts), self.indices[entries], self.distances[entries])
-
-    def between(self, queries: slice) -> "Found":
-        starts = self.starts[queries.start : queries.stop + 1]
-        entries = slice(starts[0], starts[-1])
-        return Found(starts - starts[0], self.indices[entries], self.distances[entries])
-
-    def replacing(self, queries: np.ndarray, lists: "Found") -> "Found":
-        places = np.arange(len(self))
-        places[queries] = len(self) + np.arange(len(queries))
-        return Found.joined([self, lists]).take(places)
-
-    def where(self, kept: np.ndarray) -> "Found":
-        return Found(starts_of(kept)[self.starts], self.indices[kept], self.distances[kept])
-
-    def first(self, count: int) -> "Found":
-        """Cut each list off after `count` entries."""
-        return self.where(ranges(0, self.counts) < count)
-
-
-def starts_of(counts: np.ndarray) -> np.ndarray:
-    return np.append(0, np.cumsum(counts))
-
-
-def ranges(firsts: Any, counts: np.ndarray) -> np.ndarray:
-    """Return `range(first, first + count)` for each pair, end to end."""
-    starts = starts_of(counts)
-    return np.asarray(np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1]))
 
 
 class Searcher:

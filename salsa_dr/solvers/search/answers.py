@@ -8,7 +8,7 @@ import numpy as np
 
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels.comparing.measures import is_objects
-from salsa_dr.solvers.neighborhoods.searching import Found
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.scaling.pairs import distinct_rows
 from salsa_dr.storage.rows import Block
 

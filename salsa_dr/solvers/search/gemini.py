@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from salsa_dr.execution.executor import Executor
-from salsa_dr.solvers.neighborhoods.searching import Found
+from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.search.answers import Ask, Pairs, Pruning, joined, require_room, settled
 from salsa_dr.solvers.search.full_rows import FullRows, on_threads
 from salsa_dr.solvers.search.shards import MANY_QUERIES

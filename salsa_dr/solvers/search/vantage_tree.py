@@ -10,7 +10,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.kernels.comparing.measures import Measure
 from salsa_dr.kernels.search import vantage
 from salsa_dr.kernels.tiles import frozen
-from salsa_dr.solvers.neighborhoods.searching import ranges
+from salsa_dr.solvers.neighborhoods.found import ranges
 from salsa_dr.storage.rows import Block
 from salsa_dr.storage.values import storable
 

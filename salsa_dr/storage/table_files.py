@@ -6,7 +6,10 @@ import pyarrow as pa
 from pyarrow import compute, csv, parquet
 
 from salsa_dr.storage import paths
+from salsa_dr.storage.cells import as_text, is_text
 from salsa_dr.storage.csv_text import escape_formulas
+
+_SPECIAL = '[",\t\r\n]'
 
 
 @dataclass(frozen=True)
@@ -25,18 +28,10 @@ class TableFile:
             with pa.ipc.new_stream(sink, table.schema) as writer:
                 writer.write_table(table)
             return bytes(sink.getvalue())
-        columns = [column.combine_chunks() for column in table.columns]
-        texts = [n for n, column in enumerate(columns) if pa.types.is_string(column.type)]
-        for n in texts:
-            columns[n] = escape_formulas(columns[n])
-        special = (compute.match_substring_regex(columns[n], '[",\t\r\n]') for n in texts)
-        options = csv.WriteOptions(
-            include_header=False,
-            delimiter=(delimiter := "\t" if self.suffix.startswith(".tsv") else ","),
-            quoting_style="needed" if any(compute.any(s).as_py() for s in special) else "none",
-        )
-        sink.write((delimiter.join(table.column_names) + "\n").encode() * header)
-        csv.write_csv(pa.table(columns, names=table.column_names), sink, options)
+        delimiter = "\t" if self.suffix.startswith(".tsv") else ","
+        if header:
+            _write_lines([pa.array([name]) for name in table.column_names], delimiter, sink)
+        _write_lines([column.combine_chunks() for column in table.columns], delimiter, sink)
         text = sink.getvalue()  # gzip members may follow one another
         return bytes(pa.compress(text, "gzip") if self.suffix.endswith(".gz") else text)
 
@@ -55,3 +50,14 @@ class TableFile:
                 writer.write_table(first)
                 for table in tables:
                     writer.write_table(table)
+
+
+def _write_lines(columns: list[pa.Array], delimiter: str, sink: pa.NativeFile) -> None:
+    """Write the columns' rows. Text is quoted only if some cell needs it."""
+    columns = [escape_formulas(as_text(one)) if is_text(one.type) else one for one in columns]
+    texts = (one for one in columns if is_text(one.type))
+    special = any(compute.any(compute.match_substring_regex(t, _SPECIAL)).as_py() for t in texts)
+    options = csv.WriteOptions(
+        include_header=False, delimiter=delimiter, quoting_style="needed" if special else "none"
+    )
+    csv.write_csv(pa.table(columns, names=[""] * len(columns)), sink, options)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import MISSING, NUMBER
+from salsa_dr.storage.csv_text import restore_formulas
 from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.layout import Sample
 from salsa_dr.storage.readers.options import Options
@@ -68,7 +69,7 @@ def find_heading(rows: list[Row], options: Options, molecules: bool = False) -> 
         top = ["", *top]  # R leaves out the heading of its row names
     while len(top) > width and not top[-1]:
         top = top[:-1]
-    top += [""] * (width - len(top))
+    top = restore_formulas(pa.array(top, pa.string())).to_pylist() + [""] * (width - len(top))
     names = [name or ("index" if n == 0 else f"column {n + 1}") for n, name in enumerate(top)]
     used = [name if top[n] or n in filled else None for n, name in enumerate(_distinct(names))]
     skipped = sum(any(row) for row in rows[:start])

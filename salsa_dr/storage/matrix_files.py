@@ -22,11 +22,13 @@ from salsa_dr.storage.matrix_text import Labelled, read_text, read_workbook
 from salsa_dr.storage.readers.arrays import npy_header
 from salsa_dr.storage.readers.files import open_bytes, suffix_of
 from salsa_dr.storage.readers.formats import PARQUET, WORKBOOKS, read_file, reading
+from salsa_dr.storage.readers.names import key
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.rows import MemorySource, stack, to_dense
 
 DAMDS_SUFFIX = ".bin"
 _ARRAYS = (".npz", ".mat", ".h5", ".hdf5", ".hdf", ".zarr")
+_TOTALS = ("total", "totals", "grandtotal", "sum", "all", "mean", "average")
 
 
 def read_matrix(path: str, options: Options, byte_order: str | None) -> Matrix:
@@ -115,7 +117,9 @@ def frame_matrix(frame: Any) -> Matrix:
 
 def labelled_matrix(table: Labelled) -> Matrix:
     """Return a matrix in memory. Columns that are the rows in another order are put in theirs."""
-    values, rows, columns = table.values, table.rows, table.columns
+    values, rows = _without_totals(table.values, table.rows)
+    values, columns = _without_totals(values.T, table.columns)
+    values = values.T
     if rows and columns and rows != columns and sorted(rows) == sorted(columns):
         values, columns = values[:, positions(rows, columns)], rows
     matrix = array_matrix(values)
@@ -123,6 +127,21 @@ def labelled_matrix(table: Labelled) -> Matrix:
     matrix.labels = tuple(labels) if labels else None
     matrix.features = numbers_kind(values.shape[1], columns)
     return matrix
+
+
+def _without_totals(
+    values: np.ndarray, labels: list[str] | None
+) -> tuple[np.ndarray, list[str] | None]:
+    """Leave out last rows that are called totals or means, and are those of the rows above."""
+    if not labels or len(labels) < 3 or key(labels[-1]) not in _TOTALS:
+        return values, labels
+    above, kept = _without_totals(values[:-1], labels[:-1])
+    given = ~np.isnan(values[-1])
+    cells = np.ma.masked_invalid(above[:, given])
+    for totals in (cells.sum(axis=0), cells.mean(axis=0)):
+        if np.ma.allclose(totals, values[-1, given], rtol=0.02):  # they may have been rounded
+            return above, kept
+    return values, labels
 
 
 def positions(wanted: list[str], found: list[str]) -> list[int]:

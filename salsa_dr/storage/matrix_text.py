@@ -9,6 +9,7 @@ import numpy as np
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import MISSING, NUMBER
 from salsa_dr.storage.readers.files import text_blocks
+from salsa_dr.storage.readers.names import only
 from salsa_dr.storage.readers.numbers import has_decimal_commas
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.readers.text import given_delimiter
@@ -47,10 +48,9 @@ def read_workbook(path: str, options: Options) -> Labelled:
     from salsa_dr.storage.readers.excel import read_sheets
 
     every = read_sheets(path, options)
-    sheets = [rows for rows in every.values() if sum(map(any, rows)) > 1]
-    if len(sheets) != 1:
-        raise InputError(f"name the matrix's sheet with --sheet: {', '.join(every)}.")
-    return _from_cells(sheets[0][options.skip_rows or 0 :], options)
+    tables = [name for name, rows in every.items() if len(rows) > 1 and len(rows[0]) > 1]
+    name = only(tables, "the matrix's sheet", "--sheet") or next(iter(every))
+    return _from_cells(every[name][options.skip_rows or 0 :], options)
 
 
 def _is_comment(line: str) -> bool:
@@ -92,6 +92,8 @@ def _from_cells(cells: list[Row], options: Options) -> Labelled:
         header = header[1:] if named and len(header) != widest - 1 and has_corner else header
     else:
         named |= widest == len(body) + 1 and _hollow(body, 1)
+    if named:  # a row of units has neither a label nor values
+        body = [row for row in body if row[0] or not _MISSING.issuperset(row)]
     labels = [row[0] for row in body] if named else None
     return _numbers([row[named:] for row in body], labels, header, options)
 

@@ -15,6 +15,7 @@ NAMES = ["Ayr", "Bath Spa", "C", "NA", "Ely"]
 MATRIX = squareform([1.5, 2, 3.25, 4, 1, 2, 3.5, 1.75, 2.5, 1.25])
 FRAME = pd.DataFrame(MATRIX, NAMES, NAMES)
 NUMBERED = pd.DataFrame(MATRIX, *[[434, 445, 465, 472, 490]] * 2)
+TOTALLED = pd.concat([FRAME, FRAME.sum().to_frame("Total").T]).assign(Total=lambda f: f.sum(axis=1))
 LOWER = np.tri(5, dtype=bool)
 
 
@@ -37,6 +38,12 @@ TEXTS = {
     "continental": ("\ufeff" + FRAME.to_csv(sep=";", decimal=",", lineterminator="\r\n"), NAMES),
     "titled": ("Miles,,,,,\n,,,,,\n" + FRAME.to_csv() + ",,,,,\n", NAMES),
     "margin": ("".join(f",{line},\n" for line in FRAME.to_csv().splitlines()), NAMES),
+    "totals row": (TOTALLED.iloc[:, :-1].to_csv(), NAMES),
+    "totals column": (TOTALLED.iloc[:-1].to_csv(), NAMES),
+    "totals": (TOTALLED.to_csv(), NAMES),
+    "totals, no corner": (TOTALLED.mask(TOTALLED > 40).to_csv(), NAMES),
+    "sums and means": (pd.concat([FRAME, FRAME.agg(["sum", "mean"]).round(2)]).to_csv(), NAMES),
+    "units": (FRAME.to_csv().replace("\n", "\n,-,-,-,-,-\n", 1), NAMES),
     "columns shuffled": (FRAME.iloc[:, ::-1].to_csv(), NAMES),
     "lower": (FRAME.where(LOWER).to_csv(), NAMES),
     "upper": (FRAME.where(~LOWER).to_csv(na_rep="NA"), NAMES),
@@ -85,6 +92,18 @@ WRITERS = {
 def test_other_formats(name, tmp_path):
     WRITERS[name](tmp_path / name)
     np.testing.assert_array_equal(fit(tmp_path / name).embedding_, fit(MATRIX).embedding_)
+
+
+def test_an_item_may_be_called_total():
+    cereals = FRAME.rename(index={"Ely": "Total"}, columns={"Ely": "Total"})
+    assert [sd.open_matrix(one).shape for one in (cereals, cereals[:3])] == [(5, 5), (3, 5)]
+
+
+def test_a_sheet_of_notes_is_not_the_matrix(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "m.xlsx") as book:
+        pd.Series(["Miles", "by road"]).to_excel(book, sheet_name="Read me", index=False)
+        FRAME.to_excel(book, sheet_name="Miles")
+    np.testing.assert_array_equal(sd.open_matrix(path).read_all(), MATRIX)
 
 
 def test_objects_in_python():

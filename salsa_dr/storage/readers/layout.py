@@ -245,8 +245,8 @@ def _choose_features(
     for name in sample.text:
         if name != id_column and name not in labels and (cell := _decorated_number(sample, name)):
             raise InputError(
-                f"column {name!r} holds {cell!r}, which is not a plain number. Remove the units "
-                "and digit grouping, or set the column aside with --label-columns."
+                f"column {name!r} holds {cell!r}, which is not a plain number. Write it like "
+                "-1234.5, without units or grouping, or set the column aside with --label-columns."
             )
     if not features or (len(features) == 1 and sample.text and not sample.named):
         if options.like:

@@ -9,8 +9,7 @@ from rdkit.Chem import MACCSkeys
 import salsa_dr as sd
 from salsa_dr.ingestion import supervisor
 
-RANDOM = np.random.default_rng(0)
-KEYS = RANDOM.integers(0, 2, (3, 881), np.uint8)
+KEYS = np.random.default_rng(0).integers(0, 2, (3, 881), np.uint8)
 
 
 def cactvs(bits):
@@ -45,7 +44,7 @@ def test_pubchem_keys_are_aligned_and_need_no_rdkit(ingest, monkeypatch):
 
 @pytest.mark.parametrize("n_bits", [8, 166, 1021])
 def test_fps_bits_are_in_the_order_that_rdkit_writes(ingest, n_bits):
-    bits = RANDOM.integers(0, 2, (4, n_bits), np.uint8)
+    bits = np.random.default_rng(1).integers(0, 2, (4, n_bits), np.uint8)
     vectors = [DataStructs.CreateFromBitString("".join(map(str, row))) for row in bits]
     lines = [f"{DataStructs.BitVectToFPSText(v)}\tid {n}\n" for n, v in enumerate(vectors)]
     text = f"#FPS1\n#num_bits={n_bits}\n#type=Test/1\n" + "".join(lines)
@@ -54,6 +53,13 @@ def test_fps_bits_are_in_the_order_that_rdkit_writes(ingest, n_bits):
     assert (data.ids[3], data.features["type"], data.summary["rejected"]) == ("id 3", "Test/1", 1)
     with pytest.raises(sd.InputError, match="truncated"):
         ingest(text[:-7], "cut.fps")
+
+
+def test_pubchem_keys_in_an_fps_file_are_those_of_an_sdf(ingest):
+    sdf = ingest(record("C", keys=cactvs(KEYS[0])), "a.sdf", fingerprint="pubchem")
+    digits = np.packbits(KEYS[0], bitorder="little").tobytes().hex()
+    text = f"#FPS1\n#num_bits=881\n#type=CACTVS-E_SCREEN/1.0 extended=2\n{digits}\t1\n"
+    np.testing.assert_array_equal(ingest(text, "a.fps", like=sdf.features), sdf)
 
 
 def test_bit_strings_keep_their_length_unless_they_are_to_be_maccs_keys(ingest):
@@ -78,6 +84,12 @@ def test_sdf_gives_structures_titles_and_tags(ingest):
     assert data.rejections[["id", "reason"]].values.tolist() == [
         ["broken", "not a valid mol block"]
     ]
+
+
+def test_an_sdf_field_without_a_name_is_passed_over(ingest):
+    text = record("C", a=1, b=2, c=">3", d=4).replace("<b>", "DT12").replace("<d>", "DT13")
+    columns = ingest(text * 2, "a.sdf").columns
+    assert {name: [*cells] for name, cells in columns.items()} == {"a": [1, 1], "c": [">3"] * 2}
 
 
 def test_sdf_tags_can_be_the_features_or_the_structure(ingest):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import text_bytes
-from salsa_dr.storage.kinds import Kind, bits_kind
+from salsa_dr.storage.kinds import PUBCHEM_BITS, Kind, bits_kind
 from salsa_dr.storage.readers.ahead import ahead
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.encoded import from_hex
@@ -16,6 +16,7 @@ from salsa_dr.storage.readers.lines import split_lines
 from salsa_dr.storage.readers.options import Options
 
 _HEADER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*")
+_PUBCHEM_TYPE = "CACTVS-E_SCREEN/1.0 extended=2"  # from `sdf2fps --pubchem`, in PubChem's order
 
 
 def read(path: str, options: Options) -> Iterator[Batch]:
@@ -35,9 +36,7 @@ def _cells(path: str, options: Options) -> Iterator[tuple[Kind, list[pa.Array]]]
                 continue
             about = dict(re.findall(r"#(\w+) *= *(.*\S)", header))
             n_bits = int(about.get("num_bits", 0)) or 4 * len(block.split(maxsplit=1)[0])
-            kind = bits_kind("bits", n_bits)
-            if "type" in about:
-                kind = bits_kind("fps", n_bits, type=about["type"])
+            kind = _kind(about.get("type"), n_bits)
             delimiter = "\t" if "\t" in block else " "
         _, ids, _ = cells = split_lines(block, delimiter, 3)
         if not len(ids):
@@ -45,3 +44,9 @@ def _cells(path: str, options: Options) -> Iterator[tuple[Kind, list[pa.Array]]]
         if not block.endswith("\n") and not ids[-1].as_py():
             raise InputError("the file is truncated: its last line stops before the id.")
         yield kind, cells
+
+
+def _kind(type: str | None, n_bits: int) -> Kind:
+    if (type, n_bits) == (_PUBCHEM_TYPE, PUBCHEM_BITS):
+        return bits_kind("pubchem", n_bits)
+    return bits_kind("fps", n_bits, type=type) if type else bits_kind("bits", n_bits)

@@ -73,7 +73,10 @@ def _whole_records(path: str, options: Options) -> Iterator[memoryview]:
     if suffix_of(path) == ".mol" and b"\nM  END" in rest:
         yield memoryview(rest + b"$$$$\n")
     elif rest.strip(b"\x1a \t\n"):
-        raise InputError("the file is truncated: its last record has no closing '$$$$'.")
+        raise InputError(
+            "the file is truncated: its last record has no closing '$$$$'. Download it again, or "
+            "add that line if the record is whole."
+        )
 
 
 def _split(text: memoryview) -> tuple[int, Callable[[], pa.Array], dict[str, pa.Array]]:
@@ -111,9 +114,12 @@ def _split(text: memoryview) -> tuple[int, Callable[[], pa.Array], dict[str, pa.
         found = [re.search("<(.+)>", header) for header in headers.dictionary.to_pylist()]
         names = {name: n for n, name in enumerate(dict.fromkeys(m[1] for m in found if m))}
         codes = np.array([names[m[1]] if m else -1 for m in found])[headers.indices.to_numpy()]
+        # After a blank line, one without a name starts a field that has only a number.
+        fields = (codes >= 0) | (initials[tags - 1] == ord("\n"))
+        stops = np.append(tags[fields], ends[-1])[1:][codes[fields] >= 0]
         tags, records, codes = (one[codes >= 0] for one in (tags, records, codes))
     if len(tags):
-        stops = np.minimum(np.append(tags[1:], ends[-1]), ends[records])
+        stops = np.minimum(stops, ends[records])
         # One more, empty, value stands for the tags that a record lacks.
         values = between(np.append(tags + 1, ends[-1]), np.append(stops, ends[-1]))
         values = pc.ascii_trim_whitespace(values)

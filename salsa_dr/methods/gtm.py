@@ -3,7 +3,6 @@
 import math
 import warnings
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -223,7 +222,7 @@ class GTM(Method):
             self.standardize,
             self.max_iter,
             self.tol,
-            checkpoint.remember("seed", partial(declare.draw_seed, self.random_state)),
+            self._seed(checkpoint),
         )
         model = GTMFit(source, settings, executor, checkpoint).run()
         if not model.converged:

@@ -201,7 +201,7 @@ class Autoencoder(Invertible):
         needed += min(2 * ROUND_BYTES, len(source) * source.row_bytes)
         what = f"A network of {sum(design.sizes):,} weights, on batches of {size:,} rows,"
         require_memory(needed, what, "Use smaller layers or a smaller batch_size.")
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         moments = checkpoint.remember("moments", partial(measure_rows, source, executor))
         space, weights = space_of(moments, self.standardize), design.start(seed)
 

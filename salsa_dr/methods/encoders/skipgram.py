@@ -251,7 +251,7 @@ class SkipGram(Method):
             "sample": self.subsample,
             "epochs": self.max_iter,
             "alpha": self.learning_rate,
-            "seed": checkpoint.remember("seed", partial(declare.draw_seed, self.random_state)),
+            "seed": self._seed(checkpoint),
         }
         return Vocabulary(
             train(source.stream(executor), settings, executor.threads, checkpoint), kind

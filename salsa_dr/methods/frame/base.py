@@ -21,7 +21,7 @@ from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import aligned_to, open_matrix
 from salsa_dr.methods.frame import placing, saving, targets
 from salsa_dr.methods.frame.opening import open_for_fit
-from salsa_dr.methods.frame.parameters import Parameter, as_json
+from salsa_dr.methods.frame.parameters import Parameter, as_json, draw_seed
 from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
@@ -48,6 +48,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     target: ClassVar[targets.Target | None] = None  # what `fit` needs as y
 
     n_components: Any
+    random_state: Any
     checkpoint: PathLike | None = None
 
     @abstractmethod
@@ -145,6 +146,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             details = {name: results[name] for name in self.kept}
         rows = {"_embedding": embedding, "_details": details, "_stamp": _stamp(source)}
         return fitted._state(source, origin, shape[1], record) | rows
+
+    def _seed(self, checkpoint: Checkpoint) -> int:
+        """Return the seed of this fit, which a resumed fit keeps even without a `random_state`."""
+        return checkpoint.remember("seed", partial(draw_seed, self.random_state))
 
     def _with(self, model: Any) -> Self:
         """Return a copy that has `model`, so that a fit which fails changes nothing."""
@@ -382,7 +387,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             "_settings": settings,
             "_stamp": store.about.get("stamp"),
             **cls._stored_rows(store),
-            "_n_features_out": store.about.get("n_components") or settings["n_components"],
+            "_n_features_out": store.about["n_components"],
             "n_features_in_": store.about["n_features"],
             "features_": store.about["features"],
             "run_": store.about["run"],

@@ -126,7 +126,6 @@ class Comparing(Method):
     n_landmarks: int | str | None
     symmetrize: bool
     proximity: str
-    random_state: Any
 
     def check_parameters(self) -> None:
         super().check_parameters()

@@ -88,7 +88,7 @@ class Neighborly(Comparing):
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
     ) -> NeighborModel:
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         metric, count = self._metric_name(source), self._exact_rows(len(source))
         self._require_size(count)
         landmarks, rows = None, source

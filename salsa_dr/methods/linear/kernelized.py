@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +20,6 @@ from salsa_dr.solvers.linear.kernel_features import Expansion, Landmarks, featur
 from salsa_dr.solvers.neighborhoods.points import Points
 from salsa_dr.solvers.scaling.pairs import Reference
 from salsa_dr.solvers.table import gather_sample
-from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix, RowsMatrix
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.samples import Sample
@@ -94,7 +92,6 @@ class Kernelized(Method):
     degree: int
     coef0: float
     n_landmarks: int | str | None
-    random_state: Any
 
     @property
     def takes_matrix(self) -> bool:
@@ -117,9 +114,6 @@ class Kernelized(Method):
             "or 'all'."
         )
         return LANDMARKS
-
-    def _seed(self, checkpoint: Checkpoint) -> int:
-        return checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
 
     def _choose(
         self,

@@ -150,7 +150,7 @@ class DAClustering(ClusterMixin, Method):
             raise InputError(
                 f"X has {len(source)} sample(s), fewer than n_clusters={self.n_clusters}. Lower it."
             )
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         what = f"Merging into {self.n_clusters:,} clusters"
         require_memory(60 * self.n_clusters**2, what, "Lower n_clusters.")
         stages = Stages(source, executor, checkpoint, self.n_clusters * 3 // 2, seed)

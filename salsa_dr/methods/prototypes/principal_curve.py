@@ -136,7 +136,7 @@ class PrincipalCurve(Invertible):
             raise InputError(f"df={self.df} is above n_segments={self.n_segments}. Raise that too.")
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> CurveModel:
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         stages = Stages(source, executor, checkpoint, self.n_segments + 1, seed)
         space = space_of(stages.moments, self.standardize)
         with progress.task("Smoothing", unit="passes") as task:

@@ -216,7 +216,7 @@ class SOM(Invertible, Incremental):
         executor: Executor,
         checkpoint: Checkpoint,
     ) -> SOMModel:
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         stages = Stages(source, executor, checkpoint, lattice.n_nodes, seed)
         space = earlier.space if earlier else space_of(stages.moments, self.standardize)
         with progress.task("Organising", unit="passes") as task:

@@ -99,7 +99,7 @@ class ClassicalMDS(Comparing):
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
     ) -> ClassicalModel:
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         euclidean, n_rows = self._metric_name(source) == "euclidean", len(source)
         count = n_rows if euclidean and self.n_landmarks is None else self._exact_rows(n_rows)
         if euclidean:

@@ -191,7 +191,7 @@ class MDS(Comparing):
         checkpoint: Checkpoint,
         weights: Matrix | None = None,
     ) -> MDSModel:
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         count = self._exact_rows(len(source), weights is not None)
         if self.loss == "nonmetric":
             nonmetric.require_room(count)

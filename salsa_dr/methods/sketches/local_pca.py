@@ -140,7 +140,7 @@ class LocalPCA(Method):
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Subspaces:
         self._check_shape(source, executor)
-        seed = checkpoint.remember("seed", partial(declare.draw_seed, self.random_state))
+        seed = self._seed(checkpoint)
         size = max(_FEW_ROWS, min(_SAMPLE_ROWS, _SAMPLE_BYTES // source.row_bytes))
         seconds = 1e-10 * source.row_bytes * self.n_clusters  # of a row in a pass
         with executor.load(source, seconds * len(source) if source.in_memory else np.inf) as rows:

@@ -86,7 +86,6 @@ class Pivoting(Method):
     """A method that needs only distances from pivots. Its model has `metric` and `pivots`."""
 
     metric: Any
-    random_state: Any
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the map to the rows of `X`; or with a function as `metric`, to a list of objects."""

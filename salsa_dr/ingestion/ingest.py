@@ -1,6 +1,7 @@
 """`ingest`: any input to a dataset, with every record accounted for."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, fields, replace
 from typing import Any
 
@@ -93,6 +94,8 @@ def ingest(
             stores.mark_complete(stage.path, "dataset", about | {"summary": summary, "run": run})
         return locations.absolute(out)
 
+    if isinstance(paths, Iterator):  # such as `Path.glob` gives, or one of RDKit's suppliers
+        paths = list(paths)
     with current_executor(paths) as executor:
         return open_dataset(executor.lead(write))
 

@@ -66,7 +66,7 @@ def _frame_rows(frame: Any, options: Options) -> RowSource:
         raise InputError(f"The frame cannot be used: {error}") from None
     if not layout.features:
         name = layout.fingerprint or layout.smiles or ""
-        needed = _select(frame, [name])
+        needed = objects.select(frame, [name])
         table = objects.as_table(needed.compute() if lazy else needed)
         chosen: Any = {"fingerprint_column" if layout.fingerprint else "smiles_column": name}
         return _gather([TableInput(table)], Options(like=options.like, **chosen), every_row=True)
@@ -75,13 +75,11 @@ def _frame_rows(frame: Any, options: Options) -> RowSource:
         warnings.warn(f"These columns are not used as features: {some_of(aside)}.", stacklevel=4)
     for note in layout.notes:
         warnings.warn(note, stacklevel=4)
-    rows = objects.as_rows(frame if layout.features == names else _select(frame, layout.features))
+    rows = objects.as_rows(
+        frame if layout.features == names else objects.select(frame, layout.features)
+    )
     rows.features = (rows.features or {}) | layout.kind
     return rows
-
-
-def _select(frame: Any, names: list[str]) -> Any:
-    return frame.select(names) if hasattr(frame, "column_names") else frame[names]
 
 
 def _gather(inputs: list[Input], options: Options, every_row: bool) -> RowSource:

@@ -12,12 +12,21 @@ from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import NUMBER
 from salsa_dr.storage.kinds import numbers_kind
 from salsa_dr.storage.packing import pack_if_binary
+from salsa_dr.storage.readers.encoded import from_bit_strings
 from salsa_dr.storage.rows import Bits, MemorySource, RowSource
 from salsa_dr.storage.zarr_source import ZarrSource
 
 
 def _library(data: Any) -> str:
     return type(data).__module__.partition(".")[0]
+
+
+def _is_molecule(item: Any) -> bool:
+    return hasattr(item, "GetAtoms")
+
+
+def _is_bit_vector(item: Any) -> bool:
+    return hasattr(item, "ToBitString")
 
 
 def is_dask(data: Any) -> bool:
@@ -55,6 +64,10 @@ def column_names(data: Any) -> list[str] | None:
     if len(set(names)) < len(names):
         raise InputError("Two columns of the frame have the same name. Rename one.")
     return names
+
+
+def select(frame: Any, names: list[str]) -> Any:
+    return frame.select(names) if isinstance(frame, pa.Table | pa.RecordBatch) else frame[names]
 
 
 def as_table(data: Any) -> pa.Table | None:
@@ -104,7 +117,7 @@ def as_smiles(data: Any) -> pa.Array | None:
     if not isinstance(data, list | tuple):
         return None
     first = next((item for item in data if _spell(item)), None)
-    if _library(first) != "rdkit" and (not isinstance(first, str) or NUMBER.fullmatch(first)):
+    if not _is_molecule(first) and (not isinstance(first, str) or NUMBER.fullmatch(first)):
         return None
     return pa.array([_spell(item) for item in data], pa.string())
 
@@ -112,7 +125,9 @@ def as_smiles(data: Any) -> pa.Array | None:
 def _spell(item: Any) -> str:
     if isinstance(item, str):
         return item.strip()
-    if _library(item) == "rdkit":
+    if _is_bit_vector(item):
+        return str(item.ToBitString())
+    if _is_molecule(item):
         from rdkit import Chem
 
         return str(Chem.MolToSmiles(item))
@@ -131,11 +146,30 @@ def as_rows(data: Any) -> RowSource:
         rows = DaskSource(data)
     elif _library(data) == "zarr":
         rows = ZarrSource(data)
+    elif _are_bit_vectors(data):
+        rows = MemorySource(_packed(data))
     else:
         rows = MemorySource(data if isinstance(data, Bits) else pack_if_binary(_checked(data)))
     known = {"binary": rows.form == "bits"} if isinstance(rows, MemorySource) else {}
     rows.features = numbers_kind(rows.shape[1]) | known
     return rows
+
+
+def _are_bit_vectors(data: Any) -> bool:
+    vector = isinstance(data, list | tuple) or (_library(data) == "pandas" and data.ndim == 1)
+    return vector and _is_bit_vector(next(iter(data), None))
+
+
+def _packed(vectors: Any) -> Bits:
+    """Return RDKit's bit vectors as rows. NumPy would ask for each bit on its own."""
+    n_bits = len(next(iter(vectors)))
+    bits, faulty = from_bit_strings(pa.array(map(_spell, vectors), pa.string()), n_bits)
+    if faulty:
+        raise InputError(
+            f"Item {min(faulty):,} (from 0) is not a vector of {n_bits:,} bits, as the first is. "
+            "Remove it, or make all fingerprints in one way."
+        )
+    return bits
 
 
 def _checked(data: Any) -> Any:

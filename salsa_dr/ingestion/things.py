@@ -26,9 +26,8 @@ def are_things(X: Any) -> bool:
 
 
 def holds_things(source: RowSource) -> bool:
-    return isinstance(source, MemorySource) and getattr(source.block, "dtype", None) == np.dtype(
-        "O"
-    )
+    block = source.block if isinstance(source, MemorySource) else None
+    return isinstance(block, np.ndarray) and block.dtype == object
 
 
 def open_things(X: Any) -> RowSource:

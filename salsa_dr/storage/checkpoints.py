@@ -22,9 +22,8 @@ from salsa_dr.storage.values import pack, unpack
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 2.0
-_QUICK_SAVE_SECONDS = (
-    0.1  # after a slower one the wait grows in proportion: saving takes 5% at most
-)
+# After a slower save the wait grows in proportion, so that saving takes 5% of the time at most.
+_QUICK_SAVE_SECONDS = 0.1
 _FILE = "checkpoint.npz"
 
 

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import salsa_dr as sd
 from salsa_dr.ingestion import supervisor
+from salsa_dr.ingestion.inputs import open_rows
 
 NCI = Path(RDConfig.RDDataDir, "NCI", "first_5K.smi").read_text().splitlines()[::8]
 AWKWARD = """CS(C)=O C[S+](C)[O-] CC(=O)O[Na] C[N+](C)(C)CC(=O)[O-] [NH3+]CC(=O)[O-] CN(=O)=O
@@ -46,6 +47,24 @@ def test_parents_equal_those_of_rdkits_standardiser():
     expected = sd.Fingerprints(structures="as-is").transform(parents)
     differing = (sd.Fingerprints().transform(SMILES) != expected).any(axis=1)
     assert np.array(SMILES)[differing].tolist() == []
+
+
+def test_rdkits_bit_vectors_are_rows(tmp_path):
+    vectors = [Chem.RDKFingerprint(Chem.MolFromSmiles(one), fpSize=100) for one in SMILES[:5]]
+    for given in (vectors, pd.Series(vectors), pd.DataFrame({"fp": vectors})):
+        np.testing.assert_array_equal(open_rows(given).read_all().toarray(), np.array(vectors))
+    frame = pd.DataFrame({"smiles": SMILES[:5], "fp": vectors})
+    assert sd.ingest(frame, tmp_path / "a.zarr").shape == (5, 2048)
+    with pytest.raises(sd.InputError, match=r"Item 5 .* 100 bits"):
+        open_rows([*vectors, None])
+
+
+def test_ingest_takes_iterators(tmp_path):
+    with Chem.SDWriter(path := str(tmp_path / "a.sdf")) as writer:
+        for one in ("CCO", "CCN"):
+            writer.write(Chem.MolFromSmiles(one))
+    for given in (tmp_path.glob("*.sdf"), Chem.SDMolSupplier(path)):
+        assert list(sd.ingest(given, tmp_path / "a.zarr", overwrite=True).smiles) == ["CCO", "CCN"]
 
 
 def test_maccs_key_166_is_the_last_column():

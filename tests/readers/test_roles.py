@@ -120,3 +120,10 @@ def test_other_holders_of_rows(ingest):
     assert ingest(dask.dataframe.from_pandas(smiles, npartitions=2)).identity == first.identity
     assert list(ingest([first, first]).ids) == ["x", "y"] * 2
     np.testing.assert_array_equal(ingest(pl.from_pandas(FRAME).lazy()), X)
+
+
+def test_a_column_is_named_by_its_number_and_a_wrong_encoding_by_its_name(ingest):
+    data = ingest("CCC,CCO,a\nCCCl,CCN,b\n", "a.csv", smiles_column=2, id_column=3)
+    assert (list(data.smiles), list(data.ids)) == (["CCO", "CCN"], ["a", "b"])
+    with pytest.raises(InputError, match="no encoding 'windows'"):
+        ingest("CCO\n", "a.smi", encoding="windows")

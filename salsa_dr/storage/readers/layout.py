@@ -277,9 +277,8 @@ def _decorated_number(sample: Sample, name: str) -> str | None:
     if not sample.mostly(name, _DECORATED):
         return None
     cell = next(filter(_DECORATED.fullmatch, sample.cells(name)))
-    return (
-        None if re.fullmatch(r"\d+|\d+\.\d+\.\d{4}", cell) else cell
-    )  # codes and dates are labels
+    code_or_date = re.fullmatch(r"\d+|\d+\.\d+\.\d{4}", cell)
+    return None if code_or_date else cell
 
 
 def _apparent_roles(sample: Sample, numeric: list[str]) -> dict[str, str]:
@@ -305,10 +304,8 @@ def _apparent_roles(sample: Sample, numeric: list[str]) -> dict[str, str]:
 
     ends = (numeric[0], numeric[-1]) if len(numeric) > 1 else ()
     roles = {name: found for name in ends if (found := role(name))}
-    if [*roles.values()] == [
-        "label",
-        "label",
-    ]:  # an image's corner is like the pixel beside it
+    if [*roles.values()] == ["label", "label"]:
+        # An image's corner is like the pixel beside it.
         for end, beside in ((numeric[-1], numeric[-2]), (numeric[0], numeric[1])):
             pairs = list(zip(sample.cells(end), sample.cells(beside), strict=False))
             if 4 * sum(a == b for a, b in pairs) > 3 * len(pairs):

@@ -1,5 +1,6 @@
 """The choices that a user can make about how input is read."""
 
+import codecs
 from dataclasses import dataclass, field, replace
 
 from salsa_dr.errors import InputError
@@ -37,6 +38,15 @@ class Options:
             if (names := getattr(self, name)) is not None:
                 names = names.split(",") if isinstance(names, str) else names
                 object.__setattr__(self, name, tuple(str(one).strip() for one in names))
+        for name in ("smiles_column", "id_column", "fingerprint_column", "sheet"):
+            if isinstance(number := getattr(self, name), int):
+                object.__setattr__(self, name, str(number))
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"There is no encoding {self.encoding!r}. Give one such as cp1252 or utf-16."
+            ) from None
         if self.fingerprint is not None:
             object.__setattr__(self, "fingerprint", self.fingerprint.lower())
         if self.decimal not in (None, ".", ","):

@@ -79,6 +79,7 @@ def test_pbs_is_asked_for_what_the_configuration_and_options_say(configure):
         "-l walltime=26:00:00",
         "-A 'my lab'",
         "-W depend=afterok:7.head",
+        "-S /bin/bash",
     }
 
 

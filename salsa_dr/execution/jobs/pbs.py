@@ -38,6 +38,7 @@ class PBS(System):
             ("-W", "depend=afterok:" + ":".join(request.after) if request.after else None),
             ("-r", "y" if request.resumable else "n"),
             ("-j", "oe"),
+            ("-S", "/bin/bash"),  # Some builds of PBS would feed the script to the login shell.
         ]
         lines = [[option, value] for option, value in options if value]
         lines += self._directives(_MANAGED)

@@ -2,6 +2,7 @@
 
 import json
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import polars
@@ -105,7 +106,16 @@ def test_a_second_view_from_columns_or_from_a_file_of_the_same_rows():
         sd.KernelCCA().fit(X, X[1:])
 
 
-@pytest.mark.parametrize("frame", [PLAIN, PLAIN.set_index("name"), polars.from_pandas(PLAIN)])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        PLAIN,
+        PLAIN.set_index("name"),
+        polars.from_pandas(PLAIN),
+        dask.dataframe.from_pandas(PLAIN, npartitions=3),
+        dask.dataframe.from_pandas(PLAIN.set_index("name"), npartitions=3, sort=False),
+    ],
+)
 def test_a_frames_ids_and_columns_go_with_its_map(frame):
     (model := sd.PCA().fit(frame)).save("map.zarr")
     sd.load("map.zarr").save("copy.zarr")
@@ -118,6 +128,13 @@ def test_a_frames_ids_and_columns_go_with_its_map(frame):
     model.save("bare.zarr", model_only=True)
     with pytest.raises(sd.StoreError, match="no columns"):
         sd.load("bare.zarr").annotations()
+
+
+def test_the_index_of_a_dask_frame_gives_ids_unless_it_only_counts():
+    numbers = PLAIN.set_index("name")[[*"abc"]]
+    named = dask.dataframe.from_pandas(numbers, npartitions=3, sort=False)
+    assert sd.PCA().fit(named).row_labels() == PLAIN["name"].tolist()
+    assert sd.PCA().fit(named.reset_index(drop=True)).row_labels() is None  # 0 to 99, three times
 
 
 def test_a_sample_of_molecules_keeps_its_fingerprint_and_records():

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from salsa_dr.errors import InputError
+from salsa_dr.execution.resources import require_memory
 from salsa_dr.ingestion import objects
 from salsa_dr.ingestion.ingest import ingest
 from salsa_dr.ingestion.inputs import open_rows
@@ -71,19 +72,36 @@ def _select(frame: Any, names: list[str]) -> Any:
     return frame.select(names) if hasattr(frame, "column_names") else frame[names]
 
 
+def _fetched(frame: Any, head: Any, names: list[str], n_rows: int) -> Any:
+    """Return a table of some columns of a Dask frame, and of its index unless that only counts."""
+    counts = head.index.names == [None] and head.index.dtype.kind == "i"
+    if counts and not names:
+        return None
+    names = names or [*head.columns[:1]]
+    require_memory(
+        2 * n_rows * int(head[names].memory_usage(deep=True).sum()) // len(head),
+        f"The ids and other columns of {n_rows:,} rows",
+        "Store the frame with salsa_dr.ingest, and fit the dataset.",
+    )
+    whole = frame[names].compute()
+    return objects.as_table(whole.reset_index(drop=True) if counts else whole)
+
+
 def _open_object(X: Any, aside: Sequence[str]) -> tuple[RowSource, Origin]:
     """Open an array, a frame or SMILES. What is not a feature is held, to describe the rows."""
     names = objects.column_names(X) or []
     rest = [name for name in names if name not in aside]
     source = open_rows(X if rest == names else _select(X, rest))
     features = set((source.features or {}).get("columns") or ())
-    if objects.is_dask(X):  # its other columns stay where they are, unless they are asked for
-        if rest == names:
-            return source, Origin()
-        X = _select(X, names := [name for name in names if name not in rest]).compute()
-        X = X.reset_index(drop=True)
     others = [name for name in names if name not in features]
-    table = objects.as_table(_select(X, others or names[:1]) if names else X)
+    if not objects.is_dask(X):
+        head = X.head(layout.SAMPLE_ROWS) if hasattr(X, "head") else X
+        table = objects.as_table(_select(X, others or names[:1]) if names else X)
+    elif names and len(source):
+        head = next(objects.partitions(X)).head(layout.SAMPLE_ROWS)
+        table = _fetched(X, head, others, len(source))
+    else:
+        table = None
     if table is None:
         return source, Origin()
     columns = {name: table[name] for name in table.column_names if name not in features}
@@ -92,8 +110,7 @@ def _open_object(X: Any, aside: Sequence[str]) -> tuple[RowSource, Origin]:
     id_column = smiles = None
     with suppress(InputError):  # where it is unclear which holds the ids, all are plain columns
         smiles = layout.named_smiles(layout.Sample(table, typed=True), Options())
-        head = objects.as_table(X.head(layout.SAMPLE_ROWS) if hasattr(X, "head") else X)
-        found = layout.choose_layout(layout.Sample(head, typed=True), Options())
+        found = layout.choose_layout(layout.Sample(objects.as_table(head), typed=True), Options())
         id_column, smiles = found.id, found.smiles
     roles = (
         HeldColumn(columns.pop(name), text=True) if name in columns and name not in aside else None

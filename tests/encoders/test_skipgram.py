@@ -80,6 +80,11 @@ def test_any_token_will_do_and_a_long_sentence_is_learnt_to_its_end():
     assert np.linalg.norm(words.transform([[7]])) > 0.5  # it starts below 0.36
 
 
+def test_a_first_sentence_that_starts_with_an_address_is_no_file():
+    words = sd.SkipGram(4).fit(["file:///notes is worth a look"] * 9)
+    assert "worth" in words.words_
+
+
 def test_saving_pickling_and_mapping_the_vectors(fitted, tmp_path, monkeypatch):
     fitted.save(tmp_path / "words.zarr")
     for name in ("gensim", "gensim.models"):
@@ -162,7 +167,7 @@ def test_a_molecules_vector_depends_on_its_structure_alone(molecules):
 
 
 def test_dask_gives_the_vectors_of_threads(molecules, fitted, dask_client, tmp_path, monkeypatch):
-    monkeypatch.setattr("salsa_dr.methods.encoders.skipgram._HELD_MOLECULES", 0)
+    monkeypatch.setattr("salsa_dr.methods.encoders.corpus._HELD_MOLECULES", 0)
     dataset = sd.ingest(made_up_smiles(400), tmp_path / "data.zarr")
     sentences = grid_language(3000)
     (tmp_path / "text.txt").write_text("\n".join(map(" ".join, sentences)))

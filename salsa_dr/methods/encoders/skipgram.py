@@ -1,43 +1,28 @@
 """Vectors for words or molecules, from their contexts."""
 
-import os
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pyarrow as pa
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
-from salsa_dr.ingestion import objects
-from salsa_dr.ingestion.sentences import TOKENIZERS, Bags, Listed, Molecules, Sentences, TextFiles
-from salsa_dr.ingestion.sources import as_paths
+from salsa_dr.ingestion.sentences import TOKENIZERS, Bags, Listed, Sentences
+from salsa_dr.methods.encoders import corpus
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.base import Method
 from salsa_dr.methods.frame.extras import require_extra
-from salsa_dr.methods.frame.opening import open_for_fit
 from salsa_dr.solvers.encoders.word2vec import WordVectors, train
-from salsa_dr.storage import listing
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.readers.files import open_bytes, suffix_of
-from salsa_dr.storage.readers.names import smiles_atoms
-from salsa_dr.storage.records import HeldColumn
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.values import storable
-
-_TEXT_SUFFIXES = ("", ".txt", ".text", ".md")
-_HELD_MOLECULES = 2_000_000  # the sentences of no more are kept, so that RDKit makes them once
-_SNIFFED = 50
 
 
 @storable
@@ -168,13 +153,13 @@ class SkipGram(Method):
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn vectors from token sequences, strings, text files, or any input of molecules."""
         self.check_parameters()
-        X = _listed(X)
-        text = _open_text(X, self.sentences, self.tokenizer)
+        X = corpus.listed(X)
+        text = corpus.open_text(X, self.sentences, self.tokenizer)
         return self._fit(X if text is None else text)
 
     def fit_transform(self, X: Any, y: None = None, **matrices: Any) -> np.ndarray:
         """Learn the vectors, and return one for each sentence or molecule."""
-        self.fit(X := _listed(X))
+        self.fit(X := corpus.listed(X))
         return np.array(self.embedding_) if self._model.substructures else self.transform(X)
 
     def _reads(self) -> tuple[str, str]:
@@ -184,7 +169,7 @@ class SkipGram(Method):
         return "molecules" if self._model.substructures else "text", self._settings["tokenizer"]
 
     def open_files(self, files: list[Any], options: dict[str, Any]) -> RowSource | None:
-        text = _open_text(files, *self._reads(), options.get("encoding"))
+        text = corpus.open_text(files, *self._reads(), options.get("encoding"))
         if text is not None and (unused := [name for name in options if name != "encoding"]):
             raise InputError(
                 f"--{unused[0].replace('_', '-')} has nothing to act on in text. Leave it out, or "
@@ -194,16 +179,13 @@ class SkipGram(Method):
 
     def open_like(self, X: Any) -> RowSource:
         """Return sentences or molecules as their counts of the vocabulary's words."""
-        model, X = self._model, _listed(X)
-        if (sentences := _open_text(X, *self._reads())) is None:
+        model, X = self._model, corpus.listed(X)
+        if (sentences := corpus.open_text(X, *self._reads())) is None:
             if model.substructures is None:
                 raise InputError(
                     "These vectors were learnt from text. Give sentences, not a table."
                 )
-            if isinstance(X, list) and as_paths(X) is None and isinstance(X[0], str):
-                sentences = Molecules(_held(X), model.substructures)
-            else:
-                sentences = _open_molecules(*open_for_fit(X, False), model.substructures)
+            sentences = corpus.molecules_of(X, model.substructures)
         if not len(sentences):
             raise InputError("X has no sentences. Give at least one.")
         return Bags(sentences, model.words.columns)
@@ -222,9 +204,7 @@ class SkipGram(Method):
             structures = (source.features or {}).get("structures") or "parent"
             kind = {"fingerprint": "substructures", "radius": int(self.radius)}
             kind["structures"] = structures
-            sentences = molecules = _open_molecules(source, origin, kind)
-            if len(source) <= _HELD_MOLECULES:
-                sentences = Listed(list(_counted(molecules.every(executor), len(source))))
+            sentences = corpus.for_training(corpus.open_molecules(source, origin, kind), executor)
         solve = partial(self._solve, sentences, executor, checkpoint, kind)
         words = checkpoint.remember("model", solve).words
         if kind is None:
@@ -327,82 +307,3 @@ def _pool(
     pooled = counts @ vectors / (np.maximum(tokens - unknown, 1)[:, None] if mean else 1)
     results = {"embedding": pooled, "unknown": unknown / np.maximum(tokens, 1)}
     return {name: results[name] for name in outputs}
-
-
-def _counted(items: Iterable[Any], total: int) -> Iterator[Any]:
-    with progress.task("Listing substructures", total) as task:
-        for number, item in enumerate(items, 1):
-            if number % 512 == 0 or number == total:
-                task.advance(number - task.done)
-            yield item
-
-
-def _listed(X: Any) -> Any:
-    """Return sentences in any container as a list. Paths, tables and datasets stay as they are."""
-    whole = isinstance(X, str | os.PathLike | RowSource) or objects.column_names(X)
-    if whole or isinstance(X, list):
-        return X
-    if (
-        sparse.issparse(X)
-        or not isinstance(X, Iterable)
-        or getattr(X, "dtype", None) in (float, "f4")
-    ):
-        raise InputError(
-            "SkipGram reads sentences or molecules, not rows of numbers. Give lists of tokens, "
-            "strings, a text file or SMILES."
-        )
-    return X.to_pylist() if hasattr(X, "to_pylist") else list(X)
-
-
-def _open_text(X: Any, holds: str, tokenizer: str, encoding: str | None = None) -> Sentences | None:
-    """Return the sentences of `X`, or None if it holds molecules."""
-    if isinstance(X, Sentences):
-        return X
-    is_list = isinstance(X, list)
-    first = X[0] if is_list and X else None
-    # A sentence may end as a file's name does, so a list names files only if the first exists.
-    named = isinstance(first, os.PathLike) or (
-        isinstance(first, str) and (os.path.isfile(first) or "://" in first.partition(" ")[0])
-    )
-    if is_list and not named:
-        if not X or (isinstance(first, Iterable) and not isinstance(first, str)):
-            return Listed(X, tokenizer)
-        molecules = holds == "molecules" or (holds == "auto" and _are_molecules(X[:_SNIFFED]))
-        return None if molecules else Listed(X, tokenizer)
-    if holds == "molecules" or isinstance(X, RowSource) or (given := as_paths(X)) is None:
-        return None
-    files = [file for path in given for file in listing.expand(path)]
-    if any(map(listing.is_zarr, files)):
-        return None
-    if holds == "auto":
-        if any(suffix_of(file) not in _TEXT_SUFFIXES for file in files):
-            return None
-        with open_bytes(files[0]) as file:
-            if _are_molecules(file.read(1 << 16).decode(errors="replace").splitlines()[:_SNIFFED]):
-                return None
-    return TextFiles(files, tokenizer, encoding)
-
-
-def _are_molecules(items: list[Any]) -> bool:
-    """Tell whether most are RDKit's molecules, or SMILES with at most an id beside them."""
-    if items and type(items[0]).__module__.startswith("rdkit"):
-        return True
-    fields = [item.split() for item in items if isinstance(item, str) and item.strip()]
-    spelt = [len(some) < 3 and max(map(smiles_atoms, some)) > 1 for some in fields]
-    return 2 * sum(spelt) > len(spelt)
-
-
-def _open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> Molecules:
-    described = origin.held is not None or origin.records
-    if not described or (smiles := origin.annotations().smiles) is None:
-        raise InputError(
-            "SkipGram needs sentences or structures, and this input holds no SMILES. Give "
-            "molecules, or for text add --sentences text (sentences='text' in Python)."
-        )
-    if origin.owned and source.in_memory:  # the dataset is in a folder that workers cannot see
-        smiles = _held(smiles)
-    return Molecules(smiles, kind)
-
-
-def _held(smiles: Iterable[Any]) -> HeldColumn:
-    return HeldColumn(pa.array([str(one).strip() for one in smiles], pa.string()), text=True)

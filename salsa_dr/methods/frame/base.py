@@ -20,6 +20,7 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import aligned_to, open_matrix
 from salsa_dr.methods.frame import placing, saving, targets
+from salsa_dr.methods.frame.hashing import content_of, stamp_of
 from salsa_dr.methods.frame.opening import open_for_fit
 from salsa_dr.methods.frame.parameters import Parameter, as_json, draw_seed
 from salsa_dr.storage import maps, paths, stores
@@ -27,7 +28,7 @@ from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Records
-from salsa_dr.storage.rows import Block, Form, RowSource, arrays_of, to_dense
+from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.staging import staged
 
 _NO_ROWS = "This model was saved without its rows, or saw them only in batches."
@@ -144,7 +145,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         else:
             embedding = results["embedding"].astype(np.float64, copy=fitted._fitted() is not None)
             details = {name: results[name] for name in self.kept}
-        rows = {"_embedding": embedding, "_details": details, "_stamp": _stamp(source)}
+        rows = {"_embedding": embedding, "_details": details, "_stamp": stamp_of(source)}
         return fitted._state(source, origin, shape[1], record) | rows
 
     def _seed(self, checkpoint: Checkpoint) -> int:
@@ -242,7 +243,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         source = self.open_like(X)
         if (identity := getattr(source, "identity", None)) and self._origin.identity:
             return bool(identity == self._origin.identity)
-        return self._stamp == _stamp(source)
+        return self._stamp == stamp_of(source)
 
     def fit_transform(self, X: Any, y: Any = None, **matrices: Any) -> np.ndarray:
         """Fit the map, and return the rows' coordinates."""
@@ -401,35 +402,3 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         tags.input_tags.pairwise = self.takes_matrix
         tags.target_tags.required = self.target is not None
         return tags
-
-
-def _stamp(source: RowSource) -> str:
-    """Return a hash of the shape and of evenly spaced rows, or of the first where reading costs."""
-    n_rows, width = source.shape
-    count = min(n_rows, 128, max(4, 2**17 // width))
-    rows = np.linspace(0, n_rows - 1, count).astype(int).tolist()
-    spans = [(row, row + 1) for row in rows] if source.in_memory else [(0, count)]
-    values = np.concatenate([to_dense(source.read(*span)) for span in spans])
-    values = values if values.dtype == object else values.astype(np.float64)
-    return f"{n_rows} x {width}: {hashlib.sha256(_bytes_of(values)).hexdigest()}"
-
-
-def _bytes_of(array: np.ndarray) -> Any:
-    objects = array.dtype == object
-    return repr(array.tolist()).encode() if objects else np.ascontiguousarray(array).data
-
-
-def content_of(source: Any, executor: Executor) -> Any:
-    """Return JSON that changes with the rows: their store's hash, or else one pass's."""
-    if (identity := getattr(source, "identity", None)) is not None:
-        return identity
-    with executor.load(source, keep=False) as rows:
-        return executor.map_reduce(_hash_block, rows)
-
-
-def _hash_block(block: Block, first_row: int) -> int:
-    digest = hashlib.sha256(f"{first_row}".encode())
-    for array in arrays_of(block):
-        digest.update(array.dtype.str.encode())
-        digest.update(_bytes_of(array))
-    return int.from_bytes(digest.digest()[:16], "little")

@@ -16,8 +16,8 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import aligned_to, open_matrix
 from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame.base import content_of
 from salsa_dr.methods.frame.comparing import METRIC, function_of, metric_name
+from salsa_dr.methods.frame.hashing import content_of
 from salsa_dr.solvers.neighborhoods import graphs, neighbors
 from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.neighborhoods.points import Points, gather_points

@@ -78,13 +78,6 @@ def plan(
     return Plan(tree, replace(Bound.of(None, source, executor), stretch=stretch))
 
 
-def check_rows(source: RowSource, measure: Measure, executor: Executor) -> None:
-    """Refuse rows that the metric cannot compare. One pass, unless they are bits."""
-    if source.form != "bits":
-        with executor.load(source, 0 if source.in_memory else np.inf, keep=False) as rows:
-            executor.map_reduce(measure.check, rows)
-
-
 def _best_width(sample: RowSource, n_rows: int, executor: Executor) -> tuple[int, float]:
     """Try principal components on a sample. Return the best number, and a row's cost with it.
 

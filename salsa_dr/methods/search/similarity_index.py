@@ -1,10 +1,8 @@
 """Exact similarity search."""
 
-import math
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -16,52 +14,32 @@ from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
-from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.selection import current_executor
-from salsa_dr.ingestion import things
-from salsa_dr.ingestion.inputs import open_rows
-from salsa_dr.ingestion.objects import as_smiles
-from salsa_dr.ingestion.sources import as_paths
 from salsa_dr.kernels.comparing.measures import Measure, in_form
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import saving
 from salsa_dr.methods.frame.comparing import metric_name
-from salsa_dr.methods.frame.opening import open_for_fit
 from salsa_dr.methods.registry import METHODS
 from salsa_dr.methods.search import index_stores
-from salsa_dr.methods.search.bounds import SKETCHES, Bound, sketch_name
-from salsa_dr.methods.search.index_plan import check_rows, plan
+from salsa_dr.methods.search.bounds import SKETCHES, sketch_name
+from salsa_dr.methods.search.index_inputs import open_indexed, open_queries, searched
+from salsa_dr.methods.search.index_model import IndexModel
+from salsa_dr.methods.search.index_plan import plan
 from salsa_dr.methods.sketches.pivoting import METRIC, measure_named
 from salsa_dr.solvers.neighborhoods.found import Found
 from salsa_dr.solvers.search import gemini
 from salsa_dr.solvers.search.answers import Ask, Pruning, require_room
 from salsa_dr.solvers.search.full_rows import FullRows
-from salsa_dr.solvers.search.sketch_trees import STRUCTURES, build_tree
-from salsa_dr.solvers.search.vantage_tree import VantageTree, require_true_metric
-from salsa_dr.solvers.search.windows import Standardised, Windows, standardised
+from salsa_dr.solvers.search.sketch_trees import STRUCTURES
+from salsa_dr.solvers.search.windows import Windows, standardised
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import HeldRecords, Records
-from salsa_dr.storage.rows import Block, MemorySource, RowSource, to_dense
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.staging import staged
-from salsa_dr.storage.values import storable
 
 _QUERIES_AT_ONCE, _QUERY_VALUES = 16_384, 1 << 24
-
-
-@storable
-@dataclass(frozen=True)
-class IndexModel:
-    """What a fit has built. `parts` are the clusters that have a tree, if the sketch has any."""
-
-    metric: str
-    structure: str
-    window: int | None
-    normalize: bool
-    bound: Bound | None = None
-    parts: np.ndarray | None = None
-    tree: Any = None
 
 
 def _is_sketch(value: Any) -> bool:
@@ -173,9 +151,7 @@ class SimilarityIndex(BaseEstimator):
         self.check_parameters()
 
         def run() -> dict[str, Any]:
-            if self.window is None and callable(self.metric) and things.are_things(X):
-                return self.fit_rows(things.open_things(X), Origin(), executor)
-            return self.fit_rows(*open_for_fit(_as_table(X) if self.window else X, False), executor)
+            return self.fit_rows(*open_indexed(X, self.window, callable(self.metric)), executor)
 
         with current_executor(X) as executor:
             return self._adopt(executor.lead(run))
@@ -183,7 +159,7 @@ class SimilarityIndex(BaseEstimator):
     def fit_rows(self, source: RowSource, origin: Origin, executor: Executor) -> dict[str, Any]:
         """Build the index, as the driver, and return the fitted state."""
         record = RunRecord(executor, "build index")
-        rows = _searched(source, self.window, self.normalize)
+        rows = searched(source, self.window, self.normalize)
         name = (
             "euclidean"
             if self.metric == "auto" and rows is not source
@@ -194,12 +170,7 @@ class SimilarityIndex(BaseEstimator):
         chosen = plan(sketch, self.n_components, self.structure, rows, measure, executor)
         window = self.window and int(self.window)
         model = IndexModel(name, chosen.structure, window, bool(self.normalize), chosen.bound)
-        if chosen.bound is None:
-            check_rows(rows, measure, executor)
-        if chosen.bound is not None:
-            model = _with_sketches(model, chosen.bound, rows, executor)
-        elif chosen.structure == "vptree":
-            model = replace(model, tree=_vantage_tree(rows, measure, executor))
+        model = model.built(rows, measure, executor)
         settings = {key: declare.as_json(getattr(self, key)) for key in self.parameters}
         settings["sketch"] = sketch if isinstance(sketch, str | None) else sketch.name
         about = {"path": origin.dataset, "identity": origin.identity, "shape": list(source.shape)}
@@ -216,7 +187,7 @@ class SimilarityIndex(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(state)
         model = self._model
-        rows = _searched(self._source, model.window, model.normalize)
+        rows = searched(self._source, model.window, model.normalize)
         self._rows = FullRows(rows, Measure(model.metric))
         self.metric_, self.structure_, self.pruning_ = model.metric, model.structure, Pruning()
         self.n_samples_fit_, self.n_features_in_ = rows.shape
@@ -293,7 +264,8 @@ class SimilarityIndex(BaseEstimator):
         check_is_fitted(self)
 
         def run() -> gemini.Answers:
-            queries = self._rows.source if X is None else self.open_queries(X)
+            like = self._source, self._model.window, self.features_
+            queries = self._rows.source if X is None else open_queries(X, *like)
             self._rows.measure = measure_named(self._model.metric, self.metric)
             rows = self._rows_like(queries)
             if ask.count > (n_rows := len(rows) - (X is None)):
@@ -311,52 +283,12 @@ class SimilarityIndex(BaseEstimator):
             found, self.pruning_ = executor.lead(run)
         return found
 
-    def open_queries(self, X: Any) -> RowSource:
-        """Return `X` as rows like the indexed ones, or refuse."""
-        if things.holds_things(self._source):
-            return things.open_things(X)
-        if self._model.window:
-            queries = open_rows(_as_table(X))
-            if queries.shape[1] == 1 < self._model.window:
-                queries = MemorySource(_series(queries))
-        else:
-            molecule = isinstance(X, str) and as_paths([X]) is None
-            alone = molecule or type(X).__module__.startswith("rdkit")
-            X = [X] if alone else X
-            if (smiles := as_smiles(X)) is None:
-                X = _as_table(X)
-            elif "structures" not in (self.features_ or {}) and as_paths(X) is None:
-                raise InputError(
-                    f"The query {smiles[0]} is a structure, but the indexed rows were not made "
-                    "from structures. Give rows like them."
-                )
-            queries = open_rows(X, like=self.features_)
-            if queries.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {queries.shape[1]} features, but SimilarityIndex is expecting "
-                    f"{self.n_features_in_} features as input. Give the columns it was fitted on."
-                )
-        if not len(queries):
-            raise InputError("X has no rows. Give at least one.")
-        return queries
-
     def _rows_like(self, queries: RowSource) -> FullRows:
         """Return the indexed rows; or for patterns of another length, the windows of that."""
         if queries.shape[1] == self.n_features_in_:
             return self._rows
-        windows = _searched(self._source, queries.shape[1], self._model.normalize)
+        windows = searched(self._source, queries.shape[1], self._model.normalize)
         return FullRows(windows, self._rows.measure)
-
-    def _answer(
-        self, rows: FullRows, queries: Block, ask: Ask, executor: Executor
-    ) -> gemini.Answers:
-        model, queries = self._model, in_form(rows.source.form, queries)
-        if model.tree is None or rows is not self._rows:
-            return gemini.by_scan(rows, executor, queries, ask)
-        if model.bound is None:
-            return gemini.by_tree(model.tree, rows, executor, queries, ask)
-        sketch = partial(model.bound.of_queries, model.parts)
-        return gemini.by_sketches(model.tree, sketch, rows, executor, queries, ask)
 
     def _in_turn(
         self, rows: FullRows, queries: RowSource, own: bool, ask: Ask, executor: Executor
@@ -364,12 +296,13 @@ class SimilarityIndex(BaseEstimator):
         """Answer a block of queries at a time. The index's `own` rows do not find themselves."""
         step = max(1, min(_QUERIES_AT_ONCE, _QUERY_VALUES // queries.shape[1]))
         asked = replace(ask, count=ask.count and ask.count + own)
+        answer = self._model.answer if rows is self._rows else gemini.by_scan
         with progress.task("Searching", len(queries), "queries") as task:
             for start in range(0, len(queries), step):
                 block = queries.read(start, min(start + step, len(queries)))
                 rows.measure.check(block, start)
                 block = standardised(block) if self._model.normalize and not own else block
-                found, cost = self._answer(rows, block, asked, executor)
+                found, cost = answer(rows, executor, in_form(rows.source.form, block), asked)
                 if own:
                     found = found.where(found.indices != found.owners + start)
                 yield found.first(ask.count) if own and ask.count else found, cost
@@ -425,55 +358,3 @@ class SimilarityIndex(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _as_table(X: Any) -> Any:
-    """Let one row or series be a vector."""
-    vector = getattr(X, "ndim", 0) == 1 or (
-        isinstance(X, list | tuple) and X and isinstance(X[0], Real)
-    )
-    return np.asarray(X)[None] if vector else X
-
-
-def _series(source: RowSource) -> np.ndarray:
-    """Return a source's series as rows. A single column is one series."""
-    require_memory(16 * math.prod(source.shape), "The series", "Index it in parts.")
-    Measure("euclidean").check(block := source.read_all(), 0)
-    series = to_dense(block).T if source.shape[1] == 1 else to_dense(block)
-    return np.ascontiguousarray(series, np.float64)
-
-
-def _searched(source: RowSource, window: int | None, normalize: bool) -> RowSource:
-    """Return the rows that are compared with queries."""
-    if window is None:
-        if normalize and things.holds_things(source):
-            raise InputError("normalize is for rows of numbers. Leave it out.")
-        return Standardised(source) if normalize else source
-    if (series := _series(source)).shape[1] < window:
-        raise InputError(
-            f"A pattern of {window:,} values does not fit in series of {series.shape[1]:,}. Give "
-            "one long series, as a vector or a single column, or one in each row."
-        )
-    return Windows(series, window, normalize)
-
-
-def _with_sketches(
-    model: IndexModel, bound: Bound, rows: RowSource, executor: Executor
-) -> IndexModel:
-    what = f"The sketches of {len(rows):,} rows"
-    require_memory(len(rows) * (12 * len(bound.origin) + 150), what, "Give a smaller n_components.")  # type: ignore[arg-type]
-    sketches, clusters = bound.of_rows(executor, rows)
-    parts = np.zeros(1, np.int64) if clusters is None else np.unique(clusters)
-    members = [
-        np.arange(len(rows)) if clusters is None else np.flatnonzero(clusters == n) for n in parts
-    ]
-    return replace(model, parts=parts, tree=build_tree(model.structure, sketches, members))
-
-
-def _vantage_tree(rows: RowSource, measure: Measure, executor: Executor) -> VantageTree:
-    what = f"A vantage-point tree of {len(rows):,} whole rows"
-    require_memory(
-        len(rows) * (2 * rows.row_bytes + 120), what, "Use structure='scan', or a sketch."
-    )
-    require_true_metric(held := FullRows(rows, measure).hold(executor), measure)
-    return VantageTree.of(held, measure, np.arange(len(rows)))

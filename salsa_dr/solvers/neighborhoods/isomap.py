@@ -72,8 +72,7 @@ def unfold(
     n_groups = min(len(strips), max(64, 1 << (len(strips) // 4).bit_length()))
     edges = np.arange(n_groups + 1) * len(strips) // n_groups
     groups = [strips[start:stop] for start, stop in pairwise(edges)]
-    cell = network.lengths.itemsize * network.bundle
-    sizes = [sum(cell * strip.stop for strip in group) for group in groups]
+    sizes = [sum(4 * network.bundle * strip.stop for strip in group) for group in groups]
     pieces = Pieces(partial(_tiles, network, scaled, groups), sizes, True)
     judged = np.sort(np.random.default_rng(seed).permutation(size)[:JUDGED_POINTS])
     dtype, tol = (np.float64, 1e-6) if size <= MOST_IN_FLOAT64 else (np.float32, 1e-5)
@@ -101,7 +100,8 @@ def _tiles(network: Network, scaled: np.ndarray, groups: Any, number: int, _: bo
 
     def tile(strip: slice) -> Tile:
         values = network.from_points(scaled[strip]).take(network.nodes[scaled[: strip.stop]], 0)
-        return Tile(values[:, : strip.stop - strip.start], None, 0, strip.start)
+        values[:, strip.stop - strip.start :] = 0
+        return Tile(values.astype(np.float32, copy=False), None, 0, strip.start)
 
     return list(map(tile, groups[number]))
 

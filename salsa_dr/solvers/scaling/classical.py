@@ -9,7 +9,9 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor, Loaded
 from salsa_dr.kernels import products
+from salsa_dr.kernels.comparing.distances import LANES
 from salsa_dr.kernels.comparing.metrics import padded
+from salsa_dr.kernels.comparing.similarities import add_both_ways
 from salsa_dr.kernels.tiles import as_table, empty_table
 from salsa_dr.solvers.eigen import top_eigenpairs
 from salsa_dr.solvers.linear.principal import remembered
@@ -18,6 +20,7 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
 MOST_IN_FLOAT64 = 3000  # points
+_CACHED_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -60,17 +63,28 @@ def scale_tiles(
     tol: float,
 ) -> tuple[Scaling, Triangulation]:
     """Scale the points whose dissimilarities are `unit` times the tiles. Passes are remembered."""
+    shares, means = masses / masses.sum(), []
     with progress.task("Eigenvectors", unit="passes") as task:
         times = remembered(partial(squares_times, executor, tiles, dtype), checkpoint, task)
-        scaling = classical_scaling(times, masses, count, tol)
-        mean = times(masses[:, None] / masses.sum())[:, 0]
+
+        def with_mean(vectors: np.ndarray) -> np.ndarray:
+            product = times(np.column_stack([vectors, shares]))
+            means[:] = [product[:, -1].copy()]
+            return product[:, :-1]
+
+        width = 2 * count // LANES * LANES + LANES - 1  # the spare lane saves a pass for the mean
+        scaling = classical_scaling(with_mean, masses, count, tol, width)
     values, points = scaling.eigenvalues, scaling.points * unit
     axes = -0.5 * masses[:, None] * points / np.where(values > 0, values, 1)
-    return Scaling(values * unit**2, points), Triangulation(mean, axes)
+    return Scaling(values * unit**2, points), Triangulation(means[0], axes)
 
 
 def classical_scaling(
-    squares_times: Callable[[np.ndarray], np.ndarray], masses: np.ndarray, count: int, tol: float
+    squares_times: Callable[[np.ndarray], np.ndarray],
+    masses: np.ndarray,
+    count: int,
+    tol: float,
+    width: int | None = None,
 ) -> Scaling:
     """Scale points that stand for `masses` rows each, given products with their squared matrix."""
     roots = np.sqrt(masses)[:, None]
@@ -80,7 +94,7 @@ def classical_scaling(
         product = squares_times(vectors - np.outer(masses / masses.sum(), vectors.sum(axis=0)))
         return np.asarray((product - masses @ product / masses.sum()) * (-0.5 * roots))
 
-    values, vectors = top_eigenpairs(multiply, len(masses), count, tol)
+    values, vectors = top_eigenpairs(multiply, len(masses), count, tol, width=width)
     values = np.where(np.abs(values) > min(1e-7, tol / 100) * np.abs(values).max(), values, 0)
     vectors -= roots * (roots.T @ vectors) / masses.sum()
     points, missing = vectors / roots * np.sqrt(np.maximum(values, 0)), count - len(values)
@@ -91,21 +105,18 @@ def squares_times(
     executor: Executor, tiles: Loaded, dtype: type, vectors: np.ndarray, absent: float = 0.0
 ) -> np.ndarray:
     """Return the squared dissimilarities times `vectors`. Pairs of no weight count as `absent`."""
-    table: np.ndarray = np.zeros((padded(len(vectors)), vectors.shape[1]), dtype)
-    table[: len(vectors)] = vectors
-    product = executor.map_reduce(partial(_piece_product, table, absent), tiles)[: len(vectors)]
+    size, count = vectors.shape
+    table: np.ndarray = np.zeros((padded(size), count + -count % LANES), dtype)
+    table[:size, :count] = vectors
+    product = executor.map_reduce(partial(_piece_product, table, absent), tiles)[:size, :count]
     return np.asarray(product - absent**2 * vectors)  # the diagonal has no weight either
 
 
 def _piece_product(table: np.ndarray, absent: float, tiles: Iterable[Tile], _: int) -> np.ndarray:
-    product = np.zeros(table.shape)
+    product = np.zeros_like(table)
     for values, weights, first_row, column in tiles:
         values = values if weights is None or not absent else np.where(weights > 0, values, absent)
-        strip = slice(column, column + values.shape[1])
-        for start in range(0, len(values), 512):  # so that the squares stay in cache
-            squares = np.square(values[start : start + 512], dtype=table.dtype)
-            row = first_row + start
-            product[row : row + len(squares)] += squares @ table[strip]
-            above = squares[: max(0, column - row)]
-            product[strip] += above.T @ table[row : row + len(above)]
+        for start in range(0, len(values), step := _CACHED_VALUES // values.shape[1]):
+            squares = np.square(values[start : start + step], dtype=table.dtype)
+            add_both_ways(squares, table, first_row + start, column, product)
     return product

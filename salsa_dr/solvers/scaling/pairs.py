@@ -31,7 +31,7 @@ TILE_ROWS = 2048
 _POINTS_IN_A_PIECE = 512
 _PAIR_SECONDS = 4e-10  # of a pass over tiles that are at hand
 _CHEAP_SECONDS, _MOST_CHEAP_BYTES = 1.2e-9, 256 << 20  # tiles that are barely worth keeping
-_MEASURED_VALUES = 1 << 20
+_MEASURED_VALUES, _COMPARED_BYTES = 1 << 20, 1 << 18
 
 
 class Tile(NamedTuple):
@@ -371,9 +371,10 @@ def distinct_rows(rows: Block) -> tuple[Block, np.ndarray, np.ndarray]:
     else:  # adding zero makes -0.0 equal to 0.0
         table = rows.packed if isinstance(rows, Bits) else np.add(rows, 0.0, dtype=np.float64)
         keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    new = np.append(True, ordered[1:] != ordered[:-1])
+    order, new = np.argsort(keys, kind="stable"), np.ones(len(keys), bool)
+    for start in range(1, len(keys), step := max(16, _COMPARED_BYTES // keys.itemsize)):
+        ordered = keys[order[start - 1 : start + step]]
+        new[start : start + step] = ordered[1:] != ordered[:-1]
     places = np.empty(len(keys), np.int64)
     places[order] = np.cumsum(new) - 1
     return rows[order[new]], places, np.bincount(places).astype(np.float64)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from support import clusters, families, real_data
 
 import salsa_dr as sd
+from salsa_dr.solvers.neighborhoods.sieve import Sieve
 
 RNG = np.random.default_rng(0)
 KEYS = np.vstack([families(1100)[0], np.zeros((2, 166), np.uint8), families(1100)[0][:40]])
@@ -85,6 +86,23 @@ def test_random_numbers_of_any_scale_with_outliers(seed, width, power, decades):
     assert_nearest(sd.nearest_neighbors(X[1::2], 5, queries=X[::2]), matrix, 1e-12)
 
 
+@pytest.mark.parametrize(("width", "metric"), [(33, "euclidean"), (200, "cosine")])
+def test_rows_near_a_few_axes_are_sieved_on_those_and_lose_no_neighbour(width, metric):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4200, 4)) @ rng.normal(size=(4, width))
+    X += 0.01 * rng.normal(size=X.shape)
+    X[:300] = X[0] + 1e-4 * rng.normal(size=(300, width))  # closer together than rounding sees
+    X[300:320] += 1e6 * rng.normal(size=(20, width))  # far outside the ball, and off the axes
+    assert Sieve.of(X).depth <= 16
+    assert Sieve.of(rng.normal(size=X.shape)).depth == width
+    queries = X[200:400] + 1e-4 * rng.normal(size=(200, width))
+    matrix = brute_force(queries, X, metric)
+    assert_nearest(sd.nearest_neighbors(X, 12, metric, queries), matrix)
+    radius = np.quantile(matrix, 0.1)
+    counts = [len(one) for one in sd.radius_neighbors(X, radius, metric, queries)[1]]
+    assert counts == (matrix <= radius).sum(axis=1).tolist()
+
+
 @pytest.mark.parametrize(
     ("X", "metric"),
     [
@@ -102,7 +120,7 @@ def test_ties_do_not_depend_on_row_order_or_on_how_many_are_asked_for(X, metric)
         given = cdist(rows, rows, "cityblock") if metric == "precomputed" else rows
         return rows[sd.nearest_neighbors(given, k, metric)[1]]
 
-    order, expected = RNG.permutation(len(X)), listed(X, 10)
+    order, expected = np.random.default_rng(1).permutation(len(X)), listed(X, 10)
     np.testing.assert_array_equal(listed(X[order], 10), expected[order])
     np.testing.assert_array_equal(listed(X, 50)[:, :10], expected)
 
@@ -177,7 +195,7 @@ def test_what_cannot_be_searched_is_refused(arguments, message):
 
 def test_results_beyond_memory_are_refused_before_the_search(monkeypatch):
     monkeypatch.setattr("salsa_dr.execution.resources.memory_size", lambda: 100 << 20)
-    X = RNG.normal(size=(5000, 2))
+    X = np.random.default_rng(1).normal(size=(5000, 2))
     with pytest.raises(sd.InputError, match="smaller radius"):
         sd.radius_neighbors(X, 10)
     with pytest.raises(sd.InputError, match="Ask for fewer"):

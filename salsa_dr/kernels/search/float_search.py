@@ -29,6 +29,7 @@ from salsa_dr.kernels.tiles import frozen
 from salsa_dr.storage.rows import Block, to_dense
 
 Array = np.ndarray
+Terms = tuple[float, float, bool]
 
 BALL = 16_000  # its radius: any squared distance within it fits 31 bits
 METRICS = ("euclidean", "sqeuclidean", "cosine")
@@ -72,9 +73,10 @@ def _square(ours: Array, query: int, theirs: Array, row: int) -> float:
 
 
 @step
-def _floor(limit: float, root: bool, scale: float, depth: int, norm: int) -> int:
+def _floor(limit: float, terms: Terms, norm: int) -> int:
     """Return the least `q . r - |r|^2 / 2`, in whole numbers, that a hit can have."""
-    reach = (limit if root else math.sqrt(limit)) * scale + math.sqrt(depth) + 1
+    scale, slack, root = terms
+    reach = (limit if root else math.sqrt(limit)) * scale + slack
     return int((norm - min(reach, 2.5 * BALL) ** 2) / 2) - 2
 
 
@@ -83,26 +85,26 @@ def scan_floats(
     rows: Array,
     tables: Array,
     offsets: Array,
-    scale: float,
-    root: bool,
+    terms: Terms,
     queries: Array,
     pairs: Array,
     norms: Array,
     first_query: int,
     hits: Hits,
 ) -> None:
-    """Search `rows` for `queries`, by distance if `root`, and else by its square.
+    """Search `rows` for `queries`.
 
     Parameters
     ----------
     tables : (groups, depth / 2, LANES), the rounded rows with two columns in each int32
     offsets : minus half of their squared norms
-    scale : what distances were multiplied by in rounding
+    terms : what rounding multiplied distances by, the most that it added, and whether to search by
+        distance or by its square
     pairs, norms : the rounded queries, a multiple of TOGETHER, and their squared norms
     """
     depth, floors = pairs.shape[1], np.full(len(pairs), 2**31 - 1, np.int32)
     for q in range(len(queries)):
-        floors[q] = _floor(hits.limits[first_query + q], root, scale, 2 * depth, norms[q])
+        floors[q] = _floor(hits.limits[first_query + q], terms, norms[q])
     for group in range(len(tables)):
         table = group * depth * LANES
         for band in range(0, len(pairs), TOGETHER):
@@ -125,7 +127,7 @@ def scan_floats(
                 q, row = band + (bit >> 4), group * LANES + (bit & 15)
                 if row < len(rows):
                     square = _square(queries, q, rows, row)
-                    distance, query = math.sqrt(square) if root else square, first_query + q
+                    distance, query = math.sqrt(square) if terms[2] else square, first_query + q
                     if distance <= item(hits.limits, query):
                         offer(hits, query, distance, row)
-                        floors[q] = _floor(hits.limits[query], root, scale, 2 * depth, norms[q])
+                        floors[q] = _floor(hits.limits[query], terms, norms[q])

@@ -25,6 +25,7 @@ from salsa_dr.kernels.search.hits import Hits, scan_tile
 from salsa_dr.kernels.search.sparse_search import scan_sparse
 from salsa_dr.kernels.tiles import frozen
 from salsa_dr.solvers.neighborhoods.found import Found, starts_of
+from salsa_dr.solvers.neighborhoods.sieve import Sieve
 from salsa_dr.solvers.scaling.pairs import Reference
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, Block, to_dense
@@ -190,11 +191,7 @@ class _BitScan(_Scan):
 class _FloatScan(_Scan):
     def __init__(self, rows: Block, metric: str, function: Portable | None) -> None:
         self.metric, self.rows = metric, coordinates(rows, metric)
-        few = self.rows[:: -(-len(self.rows) // 512)].astype(np.float64)
-        self.centre = np.median(few, axis=0)
-        radii = np.sort(np.linalg.norm(few - self.centre, axis=1))
-        radius = min(1.5 * radii[-1], 4 * radii[len(radii) * 9 // 10])  # whatever outliers do
-        self.scale = float_search.BALL / radius if radius > 1e-290 else 1.0
+        self.sieve = Sieve.of(self.rows)
         pairs, norms = self._rounded(self.rows, LANES)
         self.tables = aligned((len(pairs) // LANES, pairs.shape[1], LANES), np.int32)
         self.tables[:] = pairs.reshape(len(self.tables), LANES, -1).transpose(0, 2, 1)
@@ -205,19 +202,18 @@ class _FloatScan(_Scan):
         return float(1e-5 + 1.2e-11 * len(searcher) * (searcher.rows.shape[1] + 8))
 
     def _rounded(self, rows: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray]:
-        count, depth = rows.shape
-        whole = np.zeros((count + -count % multiple, depth + depth % 2), np.int16)
-        norms = np.zeros(len(whole), np.int32)
-        float_search.round_rows(rows, self.centre, self.scale, whole, norms)
+        whole, norms = self.sieve.round(rows, multiple)
         return whole.view(np.int32), norms
 
     def scan(self, block: Block, first_row: int, hits: Hits) -> None:
-        table = self.rows, self.tables, self.offsets, self.scale, self.metric == "euclidean"
+        terms = self.sieve.scale, self.sieve.slack, self.metric == "euclidean"
         step = min(max(_FLOAT_QUERY_VALUES // self.rows.shape[1] // 4 * 4, 32), 512)
         for start in range(0, block.shape[0], step):
             queries = coordinates(block[start : start + step], self.metric)
             rounded = self._rounded(queries, float_search.TOGETHER)
-            float_search.scan_floats(*table, queries, *rounded, start, hits)
+            float_search.scan_floats(
+                self.rows, self.tables, self.offsets, terms, queries, *rounded, start, hits
+            )
 
 
 class _SparseScan(_Scan):

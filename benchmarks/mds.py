@@ -5,15 +5,11 @@
 Peers run once. Our times are the best of three, after a small fit has compiled the kernels.
 """
 
-import json
-import resource
-import subprocess
-import sys
 import tempfile
-import warnings
 
 import numpy as np
-from common import MPIEXEC, Report, best_of, maccs, reference_split, timed, usps
+from common import best_of, maccs, reference_split, timed, usps
+from jobs import in_a_process, main, on_engine, option, peak_gib
 from scipy.spatial.distance import pdist, squareform
 
 import salsa_dr as sd
@@ -122,21 +118,14 @@ def nonmetric(report):
         report.figure("  Kruskal stress over scikit-learn's", found / theirs, at_most=1, note=note)
 
 
-def in_a_process(*arguments, launcher=()):
-    """Run one of the `JOBS` by itself, so that its memory and its engine are its own."""
-    line = [*launcher, sys.executable, __file__, "--job", *map(str, arguments)]
-    return json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
-
-
 def exact_job():
     keys = maccs("aid485314")
     seconds, model = timed(sd.MDS(metric="tanimoto", n_landmarks="all").fit, keys)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return seconds, peak, sampled_stress(model.embedding_, np.packbits(keys, axis=1))
+    return seconds, peak_gib(), sampled_stress(model.embedding_, np.packbits(keys, axis=1))
 
 
 def exact(report):
-    seconds, peak, found = in_a_process("exact")
+    seconds, peak, found = in_a_process(exact_job)
     report.figure(
         "Exact Tanimoto MDS, 103,413 rows", seconds, "s", at_most=300, note=f"stress {found:.5f}"
     )
@@ -155,7 +144,7 @@ def stand_in(folder, n_rows=1_584_663):
 
 def landmarks(report):
     """MOSES takes minutes to fingerprint, so it is used only if `--moses=DATA.zarr` names it."""
-    path = next((word[8:] for word in sys.argv if word.startswith("--moses=")), None)
+    path = option("moses")
     with tempfile.TemporaryDirectory() as folder:
         data = sd.open_dataset(path) if path else stand_in(folder)
         seconds, model = timed(sd.MDS().fit, data)
@@ -173,7 +162,7 @@ def landmarks(report):
 
 def engine_job(engine, workers):
     keys = maccs("aid485314")[:40_000]
-    with sd.using(engine, workers=1 if engine == "mpi" else int(workers)):
+    with sd.using(engine, workers=int(workers)):
         sd.MDS(metric="tanimoto", max_iter=2).fit(keys[:15_000])  # loads the kernels everywhere
         seconds, model = timed(sd.MDS(metric="tanimoto").fit, keys)
     return seconds, model.stress_
@@ -182,10 +171,7 @@ def engine_job(engine, workers):
 def engines(report):
     stresses = set()
     for engine in ("threads", "dask", "mpi"):
-        (one, a), (two, b) = (
-            in_a_process("engine", engine, n, launcher=[MPIEXEC, "-n", str(n)] * (engine == "mpi"))
-            for n in (1, 2)
-        )
+        (one, a), (two, b) = (on_engine(engine_job, engine, workers) for workers in (1, 2))
         stresses |= {a, b}
         note = f"{one:.1f} s and {two:.1f} s"
         report.figure(
@@ -194,19 +180,5 @@ def engines(report):
     report.figure("  different results among the six", len(stresses), "", at_most=1)
 
 
-JOBS = {"exact": exact_job, "engine": engine_job}
-PARTS = {part.__name__: part for part in (metric, classical, nonmetric, exact, landmarks, engines)}
-
 if __name__ == "__main__":
-    from salsa_dr.execution.resources import launcher_rank
-
-    warnings.simplefilter("ignore")
-    if sys.argv[1:2] == ["--job"]:
-        result = JOBS[sys.argv[2]](*sys.argv[3:])
-        if launcher_rank() == 0:
-            print(json.dumps(result))
-    else:
-        report = Report()
-        for name in [word for word in sys.argv[1:] if not word.startswith("--")] or PARTS:
-            PARTS[name](report)
-        report.finish()
+    main([metric, classical, nonmetric, exact, landmarks, engines], [exact_job, engine_job])

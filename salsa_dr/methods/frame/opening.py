@@ -68,10 +68,6 @@ def open_for_fit(X: Any, matrix: bool, aside: Sequence[str] = ()) -> tuple[RowSo
     return MemorySource(dataset.read(0, len(dataset)), dataset.features), origin
 
 
-def _select(frame: Any, names: list[str]) -> Any:
-    return frame.select(names) if hasattr(frame, "column_names") else frame[names]
-
-
 def _fetched(frame: Any, head: Any, names: list[str], n_rows: int) -> Any:
     """Return a table of some columns of a Dask frame, and of its index unless that only counts."""
     counts = head.index.names == [None] and head.index.dtype.kind == "i"
@@ -91,12 +87,12 @@ def _open_object(X: Any, aside: Sequence[str]) -> tuple[RowSource, Origin]:
     """Open an array, a frame or SMILES. What is not a feature is held, to describe the rows."""
     names = objects.column_names(X) or []
     rest = [name for name in names if name not in aside]
-    source = open_rows(X if rest == names else _select(X, rest))
+    source = open_rows(X if rest == names else objects.select(X, rest))
     features = set((source.features or {}).get("columns") or ())
     others = [name for name in names if name not in features]
     if not objects.is_dask(X):
         head = X.head(layout.SAMPLE_ROWS) if hasattr(X, "head") else X
-        table = objects.as_table(_select(X, others or names[:1]) if names else X)
+        table = objects.as_table(objects.select(X, others or names[:1]) if names else X)
     elif names and len(source):
         head = next(objects.partitions(X)).head(layout.SAMPLE_ROWS)
         table = _fetched(X, head, others, len(source))

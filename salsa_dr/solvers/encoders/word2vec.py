@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,7 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.resources import require_memory
+from salsa_dr.solvers.neighborhoods.found import ranges
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
@@ -59,8 +60,9 @@ def train(
 
     with tempfile.TemporaryDirectory(prefix="salsa-dr-") as folder:
         words, counts, n_lines = _write(sentences, path := f"{folder}/sentences")
-        n_tokens, least = counts.total(), settings["min_count"]
-        kept = {number: n for number, n in counts.items() if n >= least}
+        n_tokens, least = int(counts.sum()), settings["min_count"]
+        common = np.flatnonzero(counts >= least)
+        kept = dict(zip(_spelt(common).decode().split(), common.tolist(), strict=True))
         if len(kept) < 2 or n_tokens == n_lines:
             raise InputError(
                 f"Of {len(words):,} distinct tokens in {n_lines:,} sentences, {len(kept):,} occur "
@@ -70,7 +72,8 @@ def train(
         what = f"Vectors for {len(kept):,} words"
         require_memory(28 * len(kept) * settings["vector_size"], what, "Raise min_count.")
         model = Word2Vec(workers=threads if n_tokens >= _SHARED_TOKENS else 1, **settings)
-        model.build_vocab_from_freq(kept, corpus_count=n_lines)
+        frequencies = dict(zip(kept, counts[common].tolist(), strict=True))
+        model.build_vocab_from_freq(frequencies, corpus_count=n_lines)
         n_epochs = settings["epochs"]
         rates = settings["alpha"] * np.linspace(1, _LAST_RATE, n_epochs + 1)
 
@@ -88,22 +91,39 @@ def train(
             last = checkpoint.iterate("epochs", Epochs(model.wv.vectors, model.syn1neg), epoch)
     if not np.isfinite(last.vectors).all():
         raise InputError("The training diverged. Lower learning_rate.")
-    numbers = model.wv.index_to_key
-    spellings = np.frombuffer(json.dumps([words[int(n)] for n in numbers]).encode(), np.uint8)
-    return WordVectors(spellings, np.array([kept[n] for n in numbers]), last.vectors, n_tokens)
+    numbers = [kept[key] for key in model.wv.index_to_key]
+    spellings = np.frombuffer(json.dumps([words[n] for n in numbers]).encode(), np.uint8)
+    return WordVectors(spellings, counts[numbers], last.vectors, n_tokens)
 
 
-def _write(sentences: Iterator[list[str]], path: str) -> tuple[list[str], Counter[str], int]:
+def _write(sentences: Iterator[list[str]], path: str) -> tuple[list[str], np.ndarray, int]:
     """Write each token's number, so that any token will do. Return the words, counts and lines."""
-    numbers: dict[str, str] = defaultdict(map(str, count()).__next__)
-    counts: Counter[str] = Counter()
-    n_lines = 0
-    with open(path, "w") as file, progress.task("Reading", unit="sentences") as task:
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    counts, n_lines = np.zeros(0, np.int64), 0
+    with open(path, "wb") as file, progress.task("Reading", unit="sentences") as task:
         while some := list(islice(sentences, _SENTENCES_AT_ONCE)):
-            coded = [list(map(numbers.__getitem__, sentence)) for sentence in some]
-            counts.update(chain.from_iterable(coded))
-            lines = [one[n : n + _LONGEST] for one in coded for n in range(0, len(one), _LONGEST)]
-            file.write("".join([" ".join(line) + "\n" for line in lines]))
-            n_lines += len(lines)
+            tokens = np.fromiter(map(numbers.__getitem__, chain.from_iterable(some)), np.int32)
+            if len(counts) < len(numbers):
+                counts = np.pad(counts, (0, len(numbers)))
+            np.add.at(counts, tokens, 1)
+            lengths = np.fromiter(map(len, some), np.int64)
+            places = ranges(1, lengths)
+            ends = (places % _LONGEST == 0) | (places == np.repeat(lengths, lengths))
+            file.write(_spelt(tokens, ends))
+            n_lines += int(ends.sum())
             task.advance(len(some))
-    return list(numbers), counts, n_lines
+    return list(numbers), counts[: len(numbers)], n_lines
+
+
+def _spelt(numbers: np.ndarray, ends: Any = False) -> bytes:
+    """Spell numbers in base 64, each with a space after it, or a line's end.
+
+    Gensim parses the file in every epoch, so the shortest words train fastest.
+    """
+    n_digits = max(1, -(-int(numbers.max(initial=0)).bit_length() // 6))
+    text, kept = np.zeros((2, n_digits + 1, len(numbers)), np.uint8)
+    for digit in range(n_digits):
+        rest = numbers >> 6 * digit
+        text[digit], kept[digit] = ord("0") + (rest & 63), rest > 0
+    text[-1], kept[[0, -1]] = np.where(ends, ord("\n"), ord(" ")), 1
+    return text.T[kept.T > 0].tobytes()

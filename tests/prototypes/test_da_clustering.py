@@ -88,6 +88,14 @@ def test_distortion_matches_the_best_of_ten_k_means_runs(name):
     assert sd.DAClustering(10).fit(X).inertia_ <= 1.002 * best
 
 
+def test_trials_stop_early_only_where_they_come_back_to_the_same_clusters():
+    plain = 30 * np.eye(16).repeat(40, axis=0) + np.random.default_rng(0).normal(size=(640, 16))
+    rugged = np.random.default_rng(0).random((640, 6))
+    stages = (sd.DAClustering(16).fit(X).history_["stage"] for X in (plain, rugged))
+    few, many = ((one == "trial").sum() // 2 for one in stages)
+    assert few == 3 < many
+
+
 def test_a_sample_is_annealed_and_every_row_polishes():
     X, labels = clusters(50_000, 6)
     order = np.argsort(labels)

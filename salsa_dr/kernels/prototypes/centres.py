@@ -198,14 +198,14 @@ def stretch(centres: Centres, temperature: float, along: Centres, tiles: Tiles) 
     count, dtype = centres.count, centres.frame.dtype
     mass, pull, reach = np.zeros((3, count))
     product = zero_table(len(centres.table), count, dtype)
-    for _, tile, shares in centres.products(tiles):
+    for rows, tile, shares in centres.products(tiles):
         mass += centres.share(shares, temperature)[0]
-        pulls = shares[:, :count]
-        pulls *= along.scores(tile)
+        ((_, _, lengths),) = along.products([(rows, tile)])
+        sums = np.zeros((2, len(along.constants)), dtype)
+        _pull(shares, lengths, along.constants, count, *sums)
         tile.accumulate(shares, count, product)
-        ones = np.ones(tile.n_rows, dtype)
-        pull += ones @ pulls
-        reach += ones @ np.abs(pulls)
+        pull += sums[0, :count]
+        reach += sums[1, :count]
     return Stretch(mass, pull, reach, product[:, :count].T)
 
 
@@ -261,6 +261,21 @@ def share_scores(
         if product > 1e280:  # one logarithm serves many rows
             logs, product = logs + math.log(product), 1.0
     return scores + (logs + math.log(product)) / sharpness
+
+
+@kernel
+def _pull(
+    shares: Array, lengths: Array, constants: Array, count: int, pull: Array, reach: Array
+) -> None:
+    """Multiply `shares` by `lengths + constants`, and sum them and their sizes over the rows."""
+    lanes, stride = width(shares), shares.shape[1]
+    for row in range(len(shares)):
+        for k in range(0, count, lanes):
+            at = row * stride + k
+            one = load(shares, at) * (load(lengths, at) + load(constants, k))
+            store(shares, at, one)
+            store(pull, k, load(pull, k) + one)
+            store(reach, k, load(reach, k) + maximum(one, full(shares, 0) - one))
 
 
 @kernel

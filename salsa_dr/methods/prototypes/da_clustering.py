@@ -67,7 +67,8 @@ class DAClustering(ClusterMixin, Method):
         The temperature after a split, over the critical one. By default 0.7; higher is slower.
     n_trials : int
         At the end, clusters are added in some places and merged in others, until this many such
-        trials (and fewer than `n_clusters`) have failed to lower the distortion.
+        trials (or `n_clusters`) have failed to lower the distortion. One that comes back to the
+        same clusters counts as five.
     standardize : bool
         Scale each column to unit variance. Distances and temperatures are then in those units.
     max_iter : int
@@ -128,7 +129,7 @@ class DAClustering(ClusterMixin, Method):
         *,
         n_components: int = 2,
         cooling_rate: float | None = None,
-        n_trials: int = 6,
+        n_trials: int = 15,
         standardize: bool = False,
         max_iter: int = 300,
         tol: float = 1e-5,

@@ -21,7 +21,8 @@ _FEW = 32  # so many clusters more cost little
 _ROUGH, _FAIR = 1e-3, 1e-4  # tolerances: while warm, and for comparing trials
 _WORTH = 3e-4  # a trial that gains less of the cost has failed
 _SWAPS = 200, 20  # in the first merge and in a trial's, where clusters are few
-_TRIAL_PASSES = 5  # with the extra clusters, before the merge
+_TRIAL_PASSES = 2  # with the extra clusters, before the merge
+_RETURN = 5  # a trial that comes back to the same cost shows few optima, and counts as so many
 _POWER_ITERATIONS = 2
 _CANDIDATES = 512  # rows that a trial may put new centres on
 
@@ -134,18 +135,17 @@ class Annealer:
     def _try(self, voronoi: Voronoi, rows: Any, run: Annealed) -> Annealed:
         """Start more clusters on random rows, and merge as many. Keep the better result."""
         rng, old = np.random.default_rng([self.seed, len(run.history)]), run.clusters
-        extra = max(self.n_clusters // 4, min(_FEW, self.n_clusters))
-        frame, picked = voronoi.table.frame, rng.choice(rows.shape[0], extra, replace=False)
+        extra = max(self.n_clusters // 4, min(_FEW, 2 * self.n_clusters))
+        frame, picked = voronoi.table.frame, rng.permutation(rows.shape[0])[:extra]
         centres = np.vstack([old.centres, (to_dense(rows[picked]) - frame.mean) * frame.scale])
         trial = replace(run, clusters=Clusters(centres, np.ones(len(centres)), old.cost))
         trial = self._then("trial", voronoi, trial, _ROUGH, _TRIAL_PASSES)
         trial = replace(trial, clusters=self._merged(trial.clusters, _SWAPS[1], rng))
         trial = self._then("trial", voronoi, trial, _FAIR, goal=old.cost)
-        failures = run.failures + (trial.clusters.cost >= (1 - _WORTH) * old.cost)
-        better = trial.clusters if trial.clusters.cost < old.cost else old
-        done = failures >= min(self.n_trials, self.n_clusters - 1) or better.cost <= voronoi.floor(
-            0
-        )
+        gain = 1 - trial.clusters.cost / voronoi.floor(old.cost)
+        failures = run.failures + (_RETURN if abs(gain) < _FAIR else gain < _WORTH)
+        better = trial.clusters if gain > 0 else old
+        done = failures >= min(self.n_trials, self.n_clusters) or better.cost <= voronoi.floor(0)
         return replace(trial, clusters=better, failures=failures, done=done)
 
     def _merged(self, parts: Clusters, n_swaps: int, rng: np.random.Generator) -> Clusters:

@@ -122,6 +122,24 @@ def test_bits_are_also_rebuilt_from_the_rows_that_list_them():
     assert not np.allclose(sd.LLE(reg=0.1, neighborhood="nearest").fit_transform(X), chosen)
 
 
+@pytest.mark.parametrize("method", [sd.LLE, sd.LaplacianEigenmaps])
+def test_a_small_far_family_of_fingerprints_does_not_crowd_the_rest(method):
+    X = np.random.default_rng(0).random((420, 96)) < 0.3
+    X[:400, 64:], X[400:, :64] = False, False
+    X[400:402, :64] = X[0, :64]  # its only way out
+    X[400:402, 64:] = X[402:404, 64:]
+    given = {"n_components": 1, "metric": "tanimoto"}
+    fitted, plain = method(**given).fit(X), method(scale="linear", **given).fit_transform(X)[:, 0]
+    drawn = fitted.embedding_[:, 0]
+    assert fitted.n_connected_components_ == 1
+    before, after = (
+        np.ptp(np.quantile(axis, [0.25, 0.75])) / np.ptp(axis) for axis in (plain, drawn)
+    )
+    assert before < 0.03 < 0.1 < after
+    np.testing.assert_array_equal(drawn.argsort(), plain.argsort())
+    np.testing.assert_array_equal(fitted.transform(X), fitted.embedding_)
+
+
 @pytest.mark.usefixtures("route")
 @pytest.mark.parametrize(("size", "count"), [(40, 2), (300, 2), (300, 9)])
 def test_a_graphs_eigenmap_equals_a_dense_solve(size, count):

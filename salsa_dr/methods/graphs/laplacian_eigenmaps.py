@@ -14,9 +14,11 @@ from salsa_dr.methods.graphs.neighborly import (
     APPROXIMATE,
     NEIGHBORS,
     PARAMETERS,
+    SCALE,
     Estimate,
     Neighborly,
     NeighborModel,
+    is_asinh,
     neighbor_count,
     require_more_rows,
 )
@@ -52,7 +54,7 @@ class LaplacianEigenmaps(Neighborly):
         nodes' weights to the fitted ones, and applies Nystrom's formula.
     metric, symmetrize, proximity, random_state, checkpoint
         As for `MDS`, but a precomputed matrix must have every pair. The seed only picks landmarks.
-    n_landmarks, approximate
+    scale, n_landmarks, approximate
         As for `LLE`.
 
     Attributes
@@ -76,6 +78,7 @@ class LaplacianEigenmaps(Neighborly):
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_neighbors": NEIGHBORS,
         "approximate": APPROXIMATE,
+        "scale": SCALE,
         "affinity": declare.choice(
             "An edge's weight: falling with its length, or 1; or precomputed, if the input is a "
             "graph's matrix of weights.",
@@ -91,6 +94,7 @@ class LaplacianEigenmaps(Neighborly):
         *,
         n_neighbors: int | None = None,
         affinity: str = "heat",
+        scale: str = "auto",
         metric: Any = "auto",
         n_landmarks: int | str | None = None,
         approximate: bool = False,
@@ -102,6 +106,7 @@ class LaplacianEigenmaps(Neighborly):
         self.n_components = n_components
         self.n_neighbors = n_neighbors
         self.affinity = affinity
+        self.scale = scale
         self.metric = metric
         self.n_landmarks = n_landmarks
         self.approximate = approximate
@@ -116,7 +121,8 @@ class LaplacianEigenmaps(Neighborly):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        for name, default in {"metric": "auto", "n_neighbors": None, "n_landmarks": None}.items():
+        of_rows = {"metric": "auto", "n_neighbors": None, "n_landmarks": None, "scale": "auto"}
+        for name, default in of_rows.items():
             if self.affinity == "precomputed" and getattr(self, name) != default:
                 raise InputError(
                     f"With affinity='precomputed' the input is the graph itself. Leave out {name}."
@@ -128,7 +134,7 @@ class LaplacianEigenmaps(Neighborly):
     def _solve(self, source: Any, executor: Executor, checkpoint: Checkpoint) -> NeighborModel:
         if self.affinity != "precomputed":
             return super()._solve(source, executor, checkpoint)
-        layout = self._draw(laplacian.read_graph(as_given(source)), executor)
+        layout = self._draw(laplacian.read_graph(as_given(source)), executor, asinh=False)
         return NeighborModel(layout, None, _GRAPH, np.arange(len(source)), None)
 
     def _lay_out(
@@ -137,11 +143,12 @@ class LaplacianEigenmaps(Neighborly):
         count = neighbor_count(self.n_neighbors, len(points))
         distances, indices = self._nearest(points, count, executor, checkpoint)
         weights = laplacian.neighbor_weights(distances, self.affinity == "heat")
-        return self._draw(laplacian.both_ways(weights, indices), executor)
+        graph = laplacian.both_ways(weights, indices)
+        return self._draw(graph, executor, is_asinh(self.scale, points))
 
-    def _draw(self, graph: sparse.csr_array, executor: Executor) -> PartsLayout:
+    def _draw(self, graph: sparse.csr_array, executor: Executor, asinh: bool) -> PartsLayout:
         embed = partial(laplacian.eigenmap, self.n_components, executor.threads)
-        return side_by_side(graph, self.n_components, embed)
+        return side_by_side(graph, self.n_components, embed, asinh)
 
     def _estimate(self) -> tuple[int, Estimate]:
         layout, heat = self._model.layout, self._settings["affinity"] == "heat"

@@ -12,8 +12,10 @@ from salsa_dr.methods.graphs.neighborly import (
     APPROXIMATE,
     NEIGHBORS,
     PARAMETERS,
+    SCALE,
     Estimate,
     Neighborly,
+    is_asinh,
     neighbor_count,
     require_more_rows,
 )
@@ -52,6 +54,9 @@ class LLE(Neighborly):
     neighborhood : {"auto", "nearest", "symmetric"}
         "symmetric" also rebuilds a row from the nearest rows that list it. "auto" does so for rows
         of bits: they lie on no smooth sheet, and plain LLE draws them as a few spikes.
+    scale : {"auto", "linear", "asinh"}
+        "linear" gives the eigenvectors. "asinh" keeps the order along each, but draws its tails in,
+        so that a small, far family does not crowd the rest. "auto" does so for rows of bits.
     metric : str or callable
         As for `MDS`, but not "precomputed". It picks the neighbours; the fits are least squares in
         the features.
@@ -85,6 +90,7 @@ class LLE(Neighborly):
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_neighbors": NEIGHBORS,
         "approximate": APPROXIMATE,
+        "scale": SCALE,
         "reg": declare.number(
             f"The local fits' ridge.  [default: {REG}, or {REG_OF_BITS} for bits]",
             "of at least 1e-12",
@@ -107,6 +113,7 @@ class LLE(Neighborly):
         n_neighbors: int | None = None,
         reg: float | None = None,
         neighborhood: str = "auto",
+        scale: str = "auto",
         metric: Any = "auto",
         n_landmarks: int | str | None = None,
         approximate: bool = False,
@@ -117,6 +124,7 @@ class LLE(Neighborly):
         self.n_neighbors = n_neighbors
         self.reg = reg
         self.neighborhood = neighborhood
+        self.scale = scale
         self.metric = metric
         self.n_landmarks = n_landmarks
         self.approximate = approximate
@@ -144,7 +152,7 @@ class LLE(Neighborly):
         graph = neighborhoods(*self._nearest(points, count, executor, checkpoint), symmetric)
         weights = fit_locally(points.rows, graph, _ridge(self.reg, points.rows), executor)
         embed = partial(keep_weights, self.n_components, executor.threads)
-        return side_by_side(weights, self.n_components, embed)
+        return side_by_side(weights, self.n_components, embed, is_asinh(self.scale, points))
 
     def _estimate(self) -> tuple[int, Estimate]:
         model = self._model

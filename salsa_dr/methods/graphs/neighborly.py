@@ -22,7 +22,7 @@ from salsa_dr.solvers.neighborhoods.searching import Searcher
 from salsa_dr.solvers.scaling.matrix_checks import check_matrix
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix
-from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource
+from salsa_dr.storage.rows import Bits, Block, Form, MemorySource, RowSource
 from salsa_dr.storage.values import storable
 
 MOST_EXACT, LANDMARKS = 200_000, 50_000
@@ -38,6 +38,12 @@ PARAMETERS = comparing.PARAMETERS | {
 }
 NEIGHBORS = declare.optional(declare.whole(f"Neighbours of a row.  [default: {N_NEIGHBORS}]", 1))
 APPROXIMATE = neighbors.PARAMETERS["approximate"]
+SCALE = declare.choice(
+    "The axes as they are, or with their tails drawn in (auto: for bits).",
+    "auto",
+    "linear",
+    "asinh",
+)
 
 Estimate = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 
@@ -156,6 +162,11 @@ def require_more_rows(name: str, value: float | None, n_rows: int) -> None:
 def neighbor_count(n_neighbors: int | None, n_points: int) -> int:
     """Return how many neighbours each of some distinct rows gets."""
     return min(int(n_neighbors or N_NEIGHBORS), n_points - 1)
+
+
+def is_asinh(scale: str, points: Points) -> bool:
+    """Tell what the parameter `scale` means for these points."""
+    return scale == "asinh" or (scale == "auto" and isinstance(points.rows, Bits))
 
 
 def _place(

@@ -6,6 +6,7 @@ Taken whole, its lowest eigenvectors would only tell the parts apart, and draw e
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,7 @@ from salsa_dr.storage.values import storable
 log = logging.getLogger(__name__)
 
 _ROOM = 1.5  # a part's cell, over its own width
+_FINEST = 1e-5  # of an axis: finer detail may be the error of the eigenvector
 
 Embed = Callable[[sparse.csr_array], tuple[np.ndarray, np.ndarray]]
 
@@ -49,8 +51,9 @@ class PartsLayout:
         return sparse.csr_array((graph.data[kept], graph.indices[kept], starts), graph.shape)
 
 
-def side_by_side(graph: sparse.csr_array, count: int, embed: Embed) -> PartsLayout:
+def side_by_side(graph: sparse.csr_array, count: int, embed: Embed, asinh: bool) -> PartsLayout:
     """`embed` gives `count` eigenvalues and coordinates for a connected graph."""
+    embed = partial(_on_asinh_scale, embed) if asinh else embed
     n_parts, parts = connected_components(graph, directed=False)
     parts = np.argsort(np.argsort(-np.bincount(parts), kind="stable"))[parts]
     coordinates, eigenvalues = np.zeros((len(parts), count)), np.zeros((n_parts, count))
@@ -72,6 +75,16 @@ def side_by_side(graph: sparse.csr_array, count: int, embed: Embed) -> PartsLayo
         coordinates[order[nodes]] = own * (widths[part] / (2 * np.abs(own).max()))
     centres = _shelve(_ROOM * widths, count)
     return PartsLayout(coordinates + centres[parts], parts, centres, eigenvalues)
+
+
+def _on_asinh_scale(embed: Embed, graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Draw each axis's tails in, in units of its median deviation. Order and spread are kept."""
+    eigenvalues, axes = embed(graph)
+    gaps = axes - np.median(axes, axis=0)
+    unit = np.maximum(np.median(np.abs(gaps), axis=0), _FINEST * np.abs(gaps).max(axis=0))
+    bent = np.arcsinh(gaps / np.where(unit > 0, unit, 1))
+    bent -= bent.mean(axis=0)
+    return eigenvalues, bent * (axes.std(axis=0) / np.where(unit > 0, bent.std(axis=0), 1))
 
 
 def _shelve(widths: np.ndarray, count: int) -> np.ndarray:

@@ -147,7 +147,7 @@ class GTM(Method):
         init: str = "pca",
         standardize: bool = False,
         max_iter: int = 500,
-        tol: float = 1e-5,
+        tol: float = 3e-5,
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:

@@ -133,7 +133,9 @@ def test_large_data_anneals_on_a_sample_and_is_polished_on_every_row():
     X, labels = families(90_000, 40)
     X = X[np.argsort(labels, kind="stable")]
     gtm = sd.GTM(grid_size=12, basis_size=4).fit(X)
-    assert gtm.history_["rows"][0] == 20_000
+    annealing = gtm.history_[gtm.history_["stage"] == "anneal"]
+    assert annealing["rows"].tolist() == [5_000] * (len(annealing) - 2) + [20_000] * 2
+    assert annealing["temperature"][-3] == annealing["temperature"][-2] > 1
     assert (gtm.history_["stage"][-1], gtm.history_["rows"][-1]) == ("polish", 90_000)
     assert gtm.history_["free_energy"][-1] == pytest.approx(-gtm.score(X), abs=0.02)
 

@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 _OPENING = 0.3  # of the data's spread: a sheet that starts collapsed folds as it grows
 _HOT_ALPHA = 1.0  # a stiffer sheet unfolds more smoothly, so the prior is at least this above T = 1
 # Times `tol`, above T = 1. Adaptive cooling stops at few temperatures, and lingers at each.
-_FIXED_TOL, _ADAPTIVE_TOL = 2.0, 0.4
+_FIXED_TOL, _ADAPTIVE_TOL = 0.7, 0.15
+_HANDOVER_TOL = 2.0  # when all the rows take over from the few
 _POWER_ITERATIONS = 2
 _COLLAPSE_PASSES = 20
 
@@ -101,24 +102,32 @@ def plain_em(problem: Problem, spectrum: Spectrum, settler: Settler, start: Shee
 
 
 def anneal(
-    problem: Problem, spectrum: Spectrum, settler: Settler, cooling: Cooling, start: Sheet | None
+    problem: Problem,
+    few: Problem,
+    spectrum: Spectrum,
+    settler: Settler,
+    cooling: Cooling,
+    start: Sheet | None,
 ) -> Run:
     """Follow the free energy's minimum from `cooling.start` down to T = 1.
+
+    A hot sheet has little detail, so `few` of the rows shape it. All of them take over at the last
+    temperature above 1, while it can still move.
 
     A given `start` first melts above the first critical temperature. What is left of it is then
     opened along that transition's unstable directions, so the result hardly depends on it.
     """
-    hot_problem = replace(problem, alpha=max(problem.alpha, _HOT_ALPHA))
+    hot_few, hot_all = (replace(p, alpha=max(p.alpha, _HOT_ALPHA)) for p in (few, problem))
     looseness = _ADAPTIVE_TOL if cooling.needs_transitions else _FIXED_TOL
     hot_settler = replace(settler, tol=looseness * settler.tol)
     run = Run(plane(problem.grid, spectrum.mean, _OPENING * spectrum.spans, spectrum.variance))
     if start is not None:
         melter = replace(hot_settler, max_iter=min(settler.max_iter, _COLLAPSE_PASSES))
         hottest = 1.5 * spectrum.critical_temperature
-        melted = melter.settle(hot_problem, start, hottest, "melt")
+        melted = melter.settle(hot_few, start, hottest, "melt")
         weights = melted.sheet.weights + run.sheet.weights
         weights[-1] -= spectrum.mean
-        run = Run(start, hottest).then("anneal", melted, problem)
+        run = Run(start, hottest).then("anneal", melted, few)
         run = replace(run, sheet=Sheet(weights, spectrum.variance))
     if cooling.start <= 1:
         log.info("The data has no leading direction, so no transition lies above T = 1.")
@@ -127,20 +136,20 @@ def anneal(
         if run.temperature <= 1:
             settled = settler.settle(problem, run.sheet, 1.0)
             return replace(run.then("anneal", settled, problem), done=True)
-        settled = hot_settler.settle(hot_problem, run.sheet, run.temperature)
-        if not cooling.needs_transitions:
-            following = cooling.after(run.temperature)
-            return replace(run.then("anneal", settled, problem), temperature=following)
-        directions = (
-            _first_directions(problem, spectrum) if run.directions is None else run.directions
-        )
-        for _ in range(_POWER_ITERATIONS):
-            nodes, directions = problem.hessian_step(settled.sheet, run.temperature, directions)
-        used = nodes.mass > 1
-        following = cooling.after(
-            run.temperature, Transitions(nodes.temperatures[used], nodes.mass[used])
-        )
-        run = run.then("anneal", settled, problem, _POWER_ITERATIONS)
+        settled = hot_settler.settle(hot_few, run.sheet, run.temperature)
+        transitions, directions = None, run.directions
+        if cooling.needs_transitions:
+            directions = _first_directions(few, spectrum) if directions is None else directions
+            for _ in range(_POWER_ITERATIONS):
+                nodes, directions = few.hessian_step(settled.sheet, run.temperature, directions)
+            used = nodes.mass > 1
+            transitions = Transitions(nodes.temperatures[used], nodes.mass[used])
+        following = cooling.after(run.temperature, transitions)
+        run = run.then("anneal", settled, few, _POWER_ITERATIONS * cooling.needs_transitions)
+        if following <= 1 and few is not problem:
+            loose = replace(settler, tol=_HANDOVER_TOL * settler.tol)
+            settled = loose.settle(hot_all, run.sheet, run.temperature, "handover")
+            run = run.then("anneal", settled, problem)
         return replace(run, temperature=following, directions=directions)
 
     return settler.checkpoint.iterate("cooling", replace(run, temperature=cooling.start), cool)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -22,8 +22,9 @@ from salsa_dr.storage.samples import Sample
 
 _ROWS_PER_NODE = 20
 _FEWEST_SAMPLED = 20_000
+_FEWEST_HOT = 2_500
 _GROWTH = 8
-_DEAR_ROWS = 500_000  # a pass over more must gain more than `tol`, by the root of its rows
+_DEAR_ROWS = 4_500_000  # a pass over more must gain more than `tol`, by the root of its rows
 _LEAST_ALPHA = 1e-6  # keeps the M-step solvable where nodes are empty
 
 
@@ -50,6 +51,12 @@ def stage_sizes(n_rows: int, n_nodes: int) -> list[int]:
     while sizes[0] // _GROWTH > 3 * sample:
         sizes.insert(0, sizes[0] // _GROWTH)
     return [sample, *sizes]
+
+
+def hot_size(n_rows: int, n_nodes: int) -> int:
+    """Return how many of the annealed rows are used above T = 1."""
+    size = max(_ROWS_PER_NODE * n_nodes // 4, n_rows // 4, _FEWEST_HOT)
+    return size if 3 * size <= 2 * n_rows else n_rows
 
 
 def memory_needed(n_features: int, shape: tuple[int, ...], n_functions: int, threads: int) -> int:
@@ -94,7 +101,8 @@ class GTMFit:
             if source is self.source and moments is not None:
                 own = moments
             else:
-                own = self.checkpoint.remember("own moments", partial(measure, self.executor, rows))
+                name = f"moments of {len(source)}"
+                own = self.checkpoint.remember(name, partial(measure, self.executor, rows))
             frame = frame_for(moments or own, source.form, self.settings.standardize)
             table = Table(self.executor, rows, frame, own)
             yield Problem(table, grid, max(self.settings.alpha, _LEAST_ALPHA))
@@ -106,6 +114,7 @@ class GTMFit:
             self._problem(source, moments) as problem,
             progress.task("Annealing" if settings.cooling else "EM", unit="passes") as task,
         ):
+            moments = moments or problem.table.moments
             spectrum = remember("spectrum", partial(Spectrum.of, problem))
             settler = Settler(settings.tol, settings.max_iter, self.checkpoint, task)
             start = (
@@ -118,10 +127,14 @@ class GTMFit:
                 cooling = Cooling(
                     settings.cooling, spectrum.start_temperature, rate=settings.cooling_rate
                 )
-                run = anneal(problem, spectrum, settler, cooling, start)
+                few = gather_sample(
+                    self.executor, source, hot_size(size, settings.grid.n_nodes), settings.seed
+                )
+                with nullcontext(problem) if few is source else self._problem(few, moments) as hot:
+                    run = anneal(problem, hot, spectrum, settler, cooling, start)
                 if start is None:
                     run = _better(problem, run, em())
-        return run, spectrum, moments or problem.table.moments
+        return run, spectrum, moments
 
     def _polish(self, run: Run, size: int, moments: Moments) -> Run:
         settings, source = self.settings, self.source

@@ -7,6 +7,7 @@ their tables and `shift` into their constants, once for a whole pass.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -96,20 +97,20 @@ class Frame:
     form: Form
     dtype: Any = np.float32
 
-    @property
+    @cached_property
     def origin(self) -> np.ndarray:
         """The point that tiles measure from. For bits it is the majority, so few bits are set."""
         if self.form == "dense":
             return self.mean
         return 1.0 * (self.mean > 0.5) if self.form == "bits" else np.zeros_like(self.mean)
 
-    @property
+    @cached_property
     def factor(self) -> np.ndarray:
         if self.form == "bits":
             return self.scale * (1 - 2 * self.origin)
         return np.ones_like(self.scale)
 
-    @property
+    @cached_property
     def shift(self) -> np.ndarray:
         return (self.mean - self.origin) * self.scale
 

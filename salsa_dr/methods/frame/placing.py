@@ -24,6 +24,8 @@ _FEWER_ROWS = "Give fewer rows at a time, or write a file with salsa-dr transfor
 
 
 def join(results: list[Results]) -> Results:
+    if len(results) == 1:
+        return results[0]
     return {name: np.concatenate([one[name] for one in results]) for name in results[0]}
 
 

@@ -8,21 +8,21 @@ iteration, and no covariance is ever formed.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from salsa_dr.execution.executor import Executor, Loaded
-from salsa_dr.kernels.moments import require_finite, scatter_product
-from salsa_dr.kernels.tiles import Frame, as_table, empty_table
+from salsa_dr.kernels.linear.subspaces import PULL, add_own_products, find_nearest
+from salsa_dr.kernels.moments import require_finite
+from salsa_dr.kernels.tiles import Frame, Tile, as_table, empty_table, zero_table
 from salsa_dr.solvers.linear.principal import signed
 from salsa_dr.solvers.scaling.pairs import distinct_rows
 from salsa_dr.storage.rows import Block, Form, to_dense
 from salsa_dr.storage.values import storable
 
 SPARE_AXES = 7  # beyond those that are kept, so that these converge quickly
-_PULL = 1e-6  # the weight of the distance within a subspace: it decides where several are exact
 _TRIES = 12  # starting subspaces for each that is wanted
 
 
@@ -68,74 +68,73 @@ class Projector:
         offsets[:, -1] -= np.square(centres).sum(axis=1) / 2
         return as_table(np.hstack(list(columns)) * self.frame.factor[:, None], np.float64), offsets
 
-    def _tiles(
-        self, block: Block, first_row: int
-    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield rows, their coordinates and residual in each subspace, and their clusters."""
+    def tiles(self, block: Block, first_row: int) -> Iterator[tuple[Tile, np.ndarray, np.ndarray]]:
+        """Yield tiles, their rows' coordinates and residual in each subspace, and the nearest."""
         require_finite(block, first_row)
         table, offsets = self._table
         room = empty_table(
             min(block.shape[0], self.frame.tile_rows(offsets.size)), offsets.size, float
         )
-        for rows, tile in self.frame.tiles(block, offsets.size):
+        for _, tile in self.frame.tiles(block, offsets.size):
             tile.multiply(table, offsets.size, room)
-            every = room[: tile.n_rows, : offsets.size].reshape(-1, *offsets.shape) - offsets
-            inside = np.einsum("nck,nck->nc", every[:, :, :-1], every[:, :, :-1])
-            squares = np.maximum(
-                tile.squared_norms(self.frame)[:, None] - 2 * every[:, :, -1] - inside, 0
-            )
-            every[:, :, -1] = np.sqrt(squares)
-            yield rows, every, (squares + _PULL * inside).argmin(axis=1)
+            every = np.empty((tile.n_rows, *offsets.shape))
+            yield tile, every, find_nearest(room, offsets, tile.squared_norms(self.frame), every)
 
     def on_all(self, block: Block, first_row: int) -> np.ndarray:
         """Return (n_rows, n_clusters, count + 1): the coordinates, and then the residual."""
-        return np.concatenate([every for _, every, _ in self._tiles(block, first_row)])
+        return np.concatenate([every for _, every, _ in self.tiles(block, first_row)])
 
     def on_nearest(self, block: Block, first_row: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the same for each row's nearest subspace alone, and which that is."""
-        points = np.empty((block.shape[0], self.subspaces.count + 1))
-        clusters = np.empty(len(points), np.int64)
-        for rows, every, nearest in self._tiles(block, first_row):
-            points[rows], clusters[rows] = every[np.arange(len(every)), nearest], nearest
+        parts = [(_own(every, own), own) for _, every, own in self.tiles(block, first_row)]
+        points, clusters = map(np.concatenate, zip(*parts, strict=True))
         return points, clusters
 
+    @cached_property
+    def bases(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bases one above the other, and the offsets that give (coordinates, 1) with them."""
+        subspaces, frame = self.subspaces, self.frame
+        bases = np.pad(subspaces.bases, ((0, 0), (0, 0), (0, 1)))
+        offsets = np.einsum("cd,cdk->ck", subspaces.centres + frame.shift, bases)
+        offsets[:, -1] = -1
+        return as_table(np.vstack(list(bases * frame.factor[:, None])), np.float64), offsets
 
-@dataclass(frozen=True)
-class _Sums:
-    """For each cluster, its rows' count, and their products with (coordinates, 1)."""
 
-    counts: np.ndarray
+def _own(every: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    return np.asarray(every[np.arange(len(every)), clusters])
+
+
+class _Sums(NamedTuple):
+    """For each cluster, the products of its tiles' rows with (coordinates, 1), and their sums."""
+
     products: np.ndarray
+    totals: np.ndarray
     error: float
-
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(
-            self.counts + other.counts, self.products + other.products, self.error + other.error
-        )
 
 
 def _block_sums(projector: Projector, block: Block, first_row: int) -> _Sums:
-    points, clusters = projector.on_nearest(block, first_row)
-    subspaces, frame = projector.subspaces, projector.frame
-    inliers, (n_clusters, depth, width) = points[:, -1] <= subspaces.reach, subspaces.bases.shape
-    products = np.zeros((n_clusters, depth, width + 1))
-    for cluster in np.unique(clusters[inliers]):
-        basis, shift = subspaces.bases[cluster], frame.shift + subspaces.centres[cluster]
-        table = as_table(np.pad(basis * frame.factor[:, None], ((0, 0), (0, 1))), np.float64)
-        rows = block[np.flatnonzero(inliers & (clusters == cluster))]
-        product, sums = scatter_product(frame, table, np.append(shift @ basis, -1), rows, first_row)
-        products[cluster] = product * frame.factor[:, None] - np.outer(shift, sums)
-    squares = np.minimum(points[:, -1], subspaces.reach) ** 2
-    error = squares.sum() + _PULL * np.square(points[inliers, :-1]).sum()
-    return _Sums(np.bincount(clusters[inliers], minlength=n_clusters), products, float(error))
+    (table, offsets), reach, error = projector.bases, projector.subspaces.reach, 0.0
+    products, totals = zero_table(*table.shape, np.float64), np.zeros_like(offsets)
+    for tile, every, clusters in projector.tiles(block, first_row):
+        points = _own(every, clusters)
+        inliers = points[:, -1] <= reach
+        own = add_own_products(tile, clusters, inliers, table, offsets, products)
+        totals += (clusters == np.arange(len(offsets))[:, None]) @ own
+        error += np.square(np.minimum(points[:, -1], reach)).sum()
+        error += PULL * np.square(points[inliers, :-1]).sum()
+    return _Sums(products, totals, float(error))
 
 
 def improve(executor: Executor, rows: Loaded, tol: float, most: int, old: Subspaces) -> Subspaces:
     """Make one pass. A cluster that has lost its rows is dropped."""
-    sums = executor.map_reduce(partial(_block_sums, Projector(old, rows.source.form)), rows)
-    if not (alive := sums.counts > 0).any():
+    projector = Projector(old, rows.source.form)
+    sums, frame = executor.map_reduce(partial(_block_sums, projector), rows), projector.frame
+    counts, columns = sums.totals[:, -1], sums.totals.shape[1]
+    if not (alive := counts > 0).any():
         return replace(old, done=True)
-    means, bases = sums.products[alive] / sums.counts[alive, None, None], old.bases[alive]
+    products = sums.products[:, :columns].reshape(len(counts), -1, columns) * frame.factor[:, None]
+    products -= (old.centres + frame.shift)[:, :, None] * sums.totals[:, None]
+    means, bases = products[alive] / counts[alive, None, None], old.bases[alive]
     moves = means[:, :, -1]
     images = means[:, :, :-1] - moves[:, :, None] * (moves[:, None] @ bases)
     variances, turns = np.linalg.eigh(bases.mT @ images)
@@ -208,7 +207,7 @@ def _costs(products: np.ndarray, near: np.ndarray, norms: np.ndarray, count: int
     real = np.flatnonzero(values > 1e-12 * values[-1])[-count:]
     inside = np.square((vectors[:, real] / np.sqrt(values[real])).T @ products).sum(axis=0)
     outside = norms - 2 * with_centre + with_centre[near].mean() - inside
-    return np.asarray(np.maximum(outside, 0) + _PULL * inside)
+    return np.asarray(np.maximum(outside, 0) + PULL * inside)
 
 
 def _pick(costs: np.ndarray, count: int) -> list[int]:

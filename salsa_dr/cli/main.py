@@ -1,5 +1,7 @@
 """The entry point. Subcommands are imported when they are asked for."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -35,6 +37,10 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Searching the libraries' objects for cycles, while importing and again at exit, would take a
+    # quarter of a small job's time.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     try:
         status = cli.main(prog_name="salsa-dr", standalone_mode=False)
     except click.ClickException as error:

@@ -1,5 +1,7 @@
 """Starting a private Dask cluster on this machine, and connecting to one that runs already."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -91,6 +93,7 @@ def local_client(workers: int, threads: int = 1) -> Iterator[Client]:
 def dask_setup(worker: Worker) -> None:
     """Leave Ctrl-C to the driver, which needs its workers until it has saved. Dask calls this."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    atexit.register(gc.freeze)  # the driver waits for the exit, which then skips a long collection
 
 
 @contextmanager

@@ -95,6 +95,11 @@ def test_class_names_stay_text_and_rare_ones_are_counted(gtm):
     assert "other (160)" in legend(sd.plot(gtm, color=clustered))
 
 
+def test_long_names_that_differ_at_the_end_stay_apart():
+    names = [f"Bioorganic and Medicinal Chemistry{end}" for end in ("", " Letters")]
+    assert len(set(legend(sd.plot(np.eye(2), color=names))[1:3])) == 2
+
+
 def test_numbers_take_a_log_scale_limits_and_censored_values():
     xy, cells = [[0, 0], [0, 0], [1, 0], [0, 1], [1, 1]], [">10000", "1", "<5", "0", None]
     ax = sd.plot(np.array(xy), color=cells, log=True, limits=(10, None))

@@ -6,18 +6,17 @@ from typing import Any
 
 import click
 
-from salsa_dr.cli import tables
-from salsa_dr.cli.figures import figure_options
+from salsa_dr.cli import options, results
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath
 from salsa_dr.cli.running import computing
 
 
 @click.command("compare")
-@tables.map_argument
+@options.map_argument
 @click.argument("a", type=InputPath())
 @click.argument("b", type=InputPath(), required=False)
-@tables.outputs_option("the nodes or cells")
+@options.outputs_option("the nodes or cells")
 @click.option(
     "--min-rows",
     type=float,
@@ -26,9 +25,9 @@ from salsa_dr.cli.running import computing
     metavar="X",
     help="The rows that a library needs at a node to cover it.",
 )
-@tables.overwrite_option
-@tables.as_json_option
-@figure_options
+@options.overwrite_option
+@options.as_json_option
+@options.figure_options
 @reading_options
 @computing
 def command(
@@ -53,19 +52,19 @@ def command(
     """
     from salsa_dr.analysis.questions.compare import compare, library_names
 
-    wanted = tables.tables_among(outputs, overwrite, map_path, a, b)
+    wanted = results.tables_among(outputs, overwrite, map_path, a, b)
     with ExitStack() as stack:
-        libraries = [one and tables.rows_of([one], reading, map_path, stack) for one in (a, b)]
+        libraries = [one and options.rows_of([one], reading, map_path, stack) for one in (a, b)]
         found = compare(map_path, *libraries, min_rows=min_rows)
     found = replace(found, names=library_names(map_path, a, b))
     for path in outputs:
         if path in wanted:
-            tables.write_frame(found.to_frame(), path, overwrite)
+            results.write_frame(found.to_frame(), path, overwrite)
         else:
             from salsa_dr.analysis.pictures.node_pictures import save_landscape
 
             save_landscape(found, path, size, dpi)
     if as_json:
-        tables.echo_json(found.summary() | {"written": outputs})
+        results.echo_json(found.summary() | {"written": outputs})
     else:
         click.echo("\n".join([str(found), *(f"Wrote {path}." for path in outputs)]))

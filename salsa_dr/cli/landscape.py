@@ -5,9 +5,7 @@ from typing import Any
 
 import click
 
-from salsa_dr.cli import tables
-from salsa_dr.cli.annotating import annotate_options
-from salsa_dr.cli.figures import figure_options
+from salsa_dr.cli import options, results
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
@@ -23,7 +21,7 @@ def _temperature(ctx: click.Context, param: click.Parameter, text: str | None) -
 
 
 @click.command("landscape")
-@tables.map_argument
+@options.map_argument
 @click.argument("files", nargs=-1, type=InputPath(), metavar="[INPUT...]")
 @click.option("--column", metavar="NAME", help="The property or class.  [default: only density]")
 @click.option(
@@ -55,31 +53,26 @@ def _temperature(ctx: click.Context, param: click.Parameter, text: str | None) -
     is_flag=True,
     help="Add each node's magnification, nearest molecules and most telling features.",
 )
-@tables.outputs_option("all the nodes")
+@options.outputs_option("all the nodes")
 @click.option(
     "--show",
     type=click.Choice(["mean", "std", "probability", "classes", "density", "magnification"]),
     help="What the picture shows.  [default: by the column]",
 )
-@click.option(
-    "--limits",
-    metavar="LOW,HIGH",
-    callback=tables.numbers(lambda t: float(t) if t else None),
-    help="The ends of its colour scale.",
-)
+@options.limits_option
 @click.option(
     "--predict", type=InputPath(), metavar="FILE", help="Predict the column for these rows."
 )
 @click.option(
     "--predictions",
     metavar="FILE",
-    callback=lambda ctx, param, path: path and ending_in(*TABLES)(ctx, param, path),
+    callback=ending_in(*TABLES),
     help="The .csv or .parquet to write them to.",
 )
-@tables.overwrite_option
-@tables.as_json_option
-@figure_options
-@annotate_options
+@options.overwrite_option
+@options.as_json_option
+@options.figure_options
+@options.annotate_options
 @reading_options
 @computing
 def command(
@@ -94,7 +87,7 @@ def command(
     describe: bool,
     outputs: list[str],
     show: str | None,
-    limits: list[Any] | None,
+    limits: Any,
     predict: str | None,
     predictions: str | None,
     overwrite: bool,
@@ -112,20 +105,18 @@ def command(
     \b
       salsa-dr landscape map.zarr assay.csv --column active --describe -o landscape.png
     """
-    from salsa_dr.analysis.maps.placed import open_placed
+    from salsa_dr.analysis.maps.opening import open_placed
     from salsa_dr.analysis.questions.landscapes import landscape
     from salsa_dr.analysis.questions.nodes import describe_nodes
 
     if bool(predict) != bool(predictions) or (predict and not column):
         raise InputError("--predict, --predictions and --column go together.")
-    if limits is not None and len(limits) != 2:
-        raise InputError("--limits takes two numbers, as in 5,8.")
-    wanted = tables.tables_among(
+    wanted = results.tables_among(
         [*outputs, predictions or ""], overwrite, map_path, *files, predict, *annotate
     )
     temperature = ("auto" if predict else 1.0) if temperature is None else temperature
     with ExitStack() as stack:
-        data = tables.rows_of(files, reading, map_path, stack)
+        data = options.rows_of(files, reading, map_path, stack)
         placed = open_placed(map_path, data, annotate=annotate, on=on, lazy=True)
         found = landscape(placed, None, column, kind=kind, temperature=temperature)
         if (of is not None and found.kind != "class") or (low and found.kind != "property"):
@@ -141,7 +132,7 @@ def command(
 
     for path in outputs:
         if path in wanted:
-            tables.write_frame(nodes, path, overwrite)
+            results.write_frame(nodes, path, overwrite)
         else:
             from salsa_dr.analysis.pictures.node_pictures import save_landscape
 
@@ -152,7 +143,7 @@ def command(
         write_tables(found.prediction_tables(predict), predictions, overwrite)
     summary = found.summary(of) | {"written": [*outputs, *filter(None, [predictions])]}
     if as_json:
-        tables.echo_json(summary | {"best": tables.records(best)})
+        results.echo_json(summary | {"best": results.records(best)})
     else:
         _report(summary, best)
 
@@ -174,7 +165,7 @@ def _report(summary: dict[str, Any], best: Any) -> None:
         name for name in best if name.startswith("p_") and name != f"p_{summary.get('class')}"
     ]
     if len(best):
-        tables.echo_frame(best.drop(columns=[*lists, *others], errors="ignore"))
+        results.echo_frame(best.drop(columns=[*lists, *others], errors="ignore"))
     for node in best.to_dict("records") if "ids" in best else ():
         click.echo(f"\nNode {node['node']}")
         for name, smiles in zip(

@@ -1,6 +1,7 @@
 """Command-line parameters that name inputs and outputs."""
 
 from collections.abc import Callable
+from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
@@ -24,11 +25,11 @@ class InputPath(click.ParamType):
         return [CompletionItem(incomplete, type="file")]
 
 
-def ending_in(*suffixes: str) -> Callable[[click.Context, click.Parameter, str], str]:
+def ending_in(*suffixes: str) -> Callable[[click.Context, click.Parameter, Any], Any]:
     """Return a callback that refuses an output of another format, before a job is queued."""
 
-    def check(ctx: click.Context, param: click.Parameter, path: str) -> str:
-        if not path.lower().rstrip("/").endswith(suffixes):
+    def check(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+        if path is not None and not path.lower().rstrip("/").endswith(suffixes):
             raise click.BadParameter(f"end its name in one of {', '.join(suffixes)}.")
         return path
 

@@ -4,23 +4,12 @@ from typing import Any
 
 import click
 
-from salsa_dr.cli.annotating import annotate_options
-from salsa_dr.cli.figures import FIGURE_SUFFIXES, figure_options
+from salsa_dr.cli import options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
 from salsa_dr.errors import InputError
 
 _PICTURES = ("map", "cooling", "shepard", "residual-variance", "u-matrix", "both")
-
-
-def _limits(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    try:
-        low, high = (float(end) if end.strip() else None for end in (text or ",").split(","))
-    except ValueError:
-        raise click.BadParameter(
-            "give LOW,HIGH such as 4,9; or one of them, as 4, or ,9."
-        ) from None
-    return None if text is None else (low, high)
 
 
 @click.command("plot")
@@ -30,7 +19,7 @@ def _limits(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     "--output",
     required=True,
     metavar="FILE",
-    callback=ending_in(".html", *FIGURE_SUFFIXES),
+    callback=ending_in(".html", *options.FIGURE_SUFFIXES),
     help="A page to explore (.html), or a figure (.png, .svg, .pdf or .jpg).",
 )
 @click.option(
@@ -39,7 +28,7 @@ def _limits(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     help="Colour by a column, or an MDS map by stress. A value such as >10000 counts at its bound.",
 )
 @click.option("--log", is_flag=True, help="Colour on a log scale.")
-@click.option("--limits", metavar="LOW,HIGH", callback=_limits, help="The colour scale's ends.")
+@options.limits_option
 @click.option(
     "--overlay",
     type=InputPath(),
@@ -48,7 +37,7 @@ def _limits(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     help="A library to draw over the map: what transform wrote, or a file to place. May be "
     "repeated.",
 )
-@annotate_options
+@options.annotate_options
 @click.option(
     "--axes",
     metavar="A,B[,C]",
@@ -80,7 +69,7 @@ def _limits(ctx: click.Context, param: click.Parameter, text: str | None) -> Any
     help="In a figure: the map, a picture of how its fit went, or both.  [default: both for a "
     "plain map; map with --color or --overlay]",
 )
-@figure_options
+@options.figure_options
 @computing
 def command(
     map_path: str,

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from salsa_dr.cli import tables
-from salsa_dr.cli.annotating import annotate_options
+from salsa_dr.cli import options, results
 from salsa_dr.cli.ingest import READING_OPTIONS, reading_options
 from salsa_dr.cli.paths import InputPath
 from salsa_dr.cli.running import computing
@@ -63,16 +62,18 @@ def _queries(ctx: click.Context, param: click.Parameter, text: Any) -> Any:
     help="Choose a GTM's size and smoothness for the data, by held-out likelihood.",
 )
 @click.option(
-    "--basis-sizes", metavar="N,N,...", callback=tables.numbers(int), help="Its candidates."
+    "--basis-sizes", metavar="N,N,...", callback=options.numbers(int), help="Its candidates."
 )
-@click.option("--basis-widths", metavar="X,X,...", callback=tables.numbers(float), help="Likewise.")
-@click.option("--alphas", metavar="X,X,...", callback=tables.numbers(float), help="Likewise.")
+@click.option(
+    "--basis-widths", metavar="X,X,...", callback=options.numbers(float), help="Likewise."
+)
+@click.option("--alphas", metavar="X,X,...", callback=options.numbers(float), help="Likewise.")
 @click.option(
     "--n-components", type=click.IntRange(1, 3), metavar="N", help="That GTM's dimensions."
 )
 @click.option("--standardize", is_flag=True, default=None, help="That GTM scales each column.")
-@tables.as_json_option
-@annotate_options
+@options.as_json_option
+@options.annotate_options
 @reading_options
 @computing
 def command(
@@ -108,18 +109,18 @@ def command(
     result: dict[str, Any] = {}
     with ExitStack() as stack:
         first = map_paths[0] if map_paths else None
-        rows = tables.rows_of(data, reading, first, stack) if data or not held_out else None
+        rows = options.rows_of(data, reading, first, stack) if data or not held_out else None
         if map_paths:
-            aside = held_out and tables.rows_of([held_out], reading, first, stack)
+            aside = held_out and options.rows_of([held_out], reading, first, stack)
             frame = sd.score(list(map_paths), rows, held_out=aside, **given)
             result["scores"], given["metric"] = (
-                tables.records(frame.reset_index()),
+                results.records(frame.reset_index()),
                 frame["metric"].iloc[0],
             )
             if not as_json:
                 _report(frame)
         if rows is None and (dimension or choose_gtm):
-            from salsa_dr.analysis.maps.placed import open_placed
+            from salsa_dr.analysis.maps.opening import open_placed
             from salsa_dr.analysis.maps.subjects import features_of
 
             rows = features_of(open_placed(first), "This")
@@ -137,15 +138,15 @@ def command(
             chosen = {
                 name: gtm.get_params()[name] for name in ("n_components", *trials.columns[:4])
             }
-            result["choice"] = {"parameters": chosen, "trials": tables.records(trials)}
+            result["choice"] = {"parameters": chosen, "trials": results.records(trials)}
             if not as_json:
-                tables.echo_frame(trials.round(3).astype(str))
+                results.echo_frame(trials.round(3).astype(str))
                 flags = " ".join(
                     f"--{name.replace('_', '-')} {value}" for name, value in chosen.items()
                 )
                 click.echo(f"Chosen: salsa-dr fit gtm {flags}{' --standardize' * gtm.standardize}")
     if as_json:
-        tables.echo_json(result)
+        results.echo_json(result)
 
 
 def _report(frame: Any) -> None:
@@ -158,4 +159,4 @@ def _report(frame: Any) -> None:
     )
     for name in [name for name in shown if f"{name}_error" in shown]:
         shown[name] += " ± " + shown.pop(f"{name}_error")
-    tables.echo_frame(shown.rename_axis(None).T, index=True)
+    results.echo_frame(shown.rename_axis(None).T, index=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from salsa_dr.cli import tables
+from salsa_dr.cli import options, results
 from salsa_dr.cli.fit import reading_of
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
@@ -16,10 +16,6 @@ from salsa_dr.storage.endings import TABLES
 
 _BUILDING = ("metric", "sketch", "n_components", "structure", "window", "normalize")
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
-
-
-def _table(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
-    return path and ending_in(*TABLES)(ctx, param, path)
 
 
 @click.command("search")
@@ -43,7 +39,7 @@ def _table(ctx: click.Context, param: click.Parameter, path: str | None) -> str 
     "-o",
     "--output",
     metavar="FILE",
-    callback=_table,
+    callback=ending_in(*TABLES),
     help="Write the hits to a .csv, .tsv (or .gz) or .parquet.",
 )
 @click.option("--save", metavar="INDEX.zarr", help="Keep the index, to search it again.")
@@ -77,7 +73,7 @@ def _table(ctx: click.Context, param: click.Parameter, path: str | None) -> str 
     "--data", type=InputPath(), metavar="DATA.zarr", help="The index's dataset, if it has moved."
 )
 @click.option("--overwrite", is_flag=True, help="Replace the outputs, once the new ones are whole.")
-@tables.as_json_option
+@options.as_json_option
 @reading_options
 @computing
 def command(
@@ -114,22 +110,22 @@ def command(
     building = {name: value for name in _BUILDING if (value := rest.pop(name)) is not None}
     rows, asked = index_files.readings(reading_of((source, *queries), rest))
     if output:
-        tables.tables_among([output], overwrite, source, *queries)
+        results.tables_among([output], overwrite, source, *queries)
     with tempfile.TemporaryDirectory(prefix="salsa-dr-") as folder:
         index = index_files.open_index(rows, building, save, data, overwrite, folder)
         if not (queries or smiles):
             summary = summarise(save or "")
-            return tables.echo_json(summary) if as_json else click.echo(in_words(summary, True))
+            return results.echo_json(summary) if as_json else click.echo(in_words(summary, True))
         hits = index_files.hits(index, smiles or asked, *ask, folder)
     click.echo(index.pruning_, err=True)
     if output:
-        tables.write_frame(hits, output, overwrite)
+        results.write_frame(hits, output, overwrite)
     if as_json:
-        listed = {"output": output} if output else {"hits": tables.records(hits)}
+        listed = {"output": output} if output else {"hits": results.records(hits)}
         pruning = asdict(index.pruning_) | {"pruned": index.pruning_.pruned}
-        return tables.echo_json({"n_hits": len(hits), **listed, "pruning": pruning})
+        return results.echo_json({"n_hits": len(hits), **listed, "pruning": pruning})
     if output:
         return click.echo(
             f"Wrote {len(hits):,} hits of {index.pruning_.queries:,} queries to {output}."
         )
-    return tables.echo_frame(hits) if len(hits) else click.echo("No row is that near.")
+    return results.echo_frame(hits) if len(hits) else click.echo("No row is that near.")

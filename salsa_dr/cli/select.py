@@ -1,13 +1,13 @@
 """`salsa-dr select`."""
 
 import json
+import operator
 from contextlib import ExitStack
 from typing import Any
 
 import click
 
-from salsa_dr.cli import tables
-from salsa_dr.cli.annotating import annotate_options
+from salsa_dr.cli import options
 from salsa_dr.cli.ingest import READING_OPTIONS, reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
@@ -15,11 +15,10 @@ from salsa_dr.errors import InputError
 from salsa_dr.storage.endings import TABLES
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
-_FORMAT = ending_in(*TABLES, ".smi", ".zarr")
 
 
 @click.command("select")
-@tables.map_argument
+@options.map_argument
 @click.argument("files", nargs=-1, type=InputPath(), metavar="[INPUT...]")
 @click.option(
     "--region", type=InputPath(), metavar="FILE", help="A region that the viewer's lasso saved."
@@ -27,7 +26,7 @@ _FORMAT = ending_in(*TABLES, ".smi", ".zarr")
 @click.option(
     "--box",
     metavar="X0,X1,Y0,Y1",
-    callback=tables.numbers(float),
+    callback=options.numbers(float),
     help="A rectangle on the map; of a 1-D map, X0,X1.",
 )
 @click.option(
@@ -41,7 +40,7 @@ _FORMAT = ending_in(*TABLES, ".smi", ".zarr")
     "nodes",
     multiple=True,
     metavar="N[,N...]",
-    callback=tables.numbers(int),
+    callback=options.numbers(int),
     help="Nodes, as landscape lists them, or clusters.",
 )
 @click.option(
@@ -66,12 +65,12 @@ _FORMAT = ending_in(*TABLES, ".smi", ".zarr")
     "-o",
     "--output",
     metavar="FILE",
-    callback=lambda ctx, param, path: path and _FORMAT(ctx, param, path),
+    callback=ending_in(*TABLES, ".smi", ".zarr"),
     help="A .csv, .parquet or .smi; or a .zarr, with the features.  [default: print CSV]",
 )
-@tables.overwrite_option
-@tables.as_json_option
-@annotate_options
+@options.overwrite_option
+@options.as_json_option
+@options.annotate_options
 @reading_options
 @computing
 def command(
@@ -93,15 +92,17 @@ def command(
     \b
       salsa-dr select map.zarr --node 412,413 --where 'MW < 400' --diverse 96 -o plate.csv
     """
-    from salsa_dr.analysis.maps.placed import open_placed
+    from salsa_dr.analysis.maps.opening import open_placed
     from salsa_dr.analysis.questions.select import Criteria
     from salsa_dr.analysis.questions.selection_files import require_writable, write_selection
     from salsa_dr.execution.selection import current_executor
 
     reading = {name: given.pop(name) for name in READING_OPTIONS}
     if box is not None:
-        if len(box) not in (2, 4) or given["region"]:
-            raise InputError("--box takes two numbers for each axis, and no --region beside it.")
+        if given["region"]:
+            raise InputError("Give either --box or --region.")
+        if len(box) not in (2, 4) or any(map(operator.ge, box[::2], box[1::2])):
+            raise InputError("--box takes a low and a high end for each axis in turn: -1,0,0.5,1.")
         x0, x1, *ys = box
         given["region"] = (
             [(x0, ys[0]), (x1, ys[0]), (x1, ys[1]), (x0, ys[1])] if ys else [[x0], [x1]]
@@ -110,7 +111,7 @@ def command(
     if output:
         require_writable(output, overwrite, map_path, *files, *annotate, given["uncovered_by"])
     with ExitStack() as stack, current_executor() as executor:
-        data = tables.rows_of(files, reading, map_path, stack)
+        data = options.rows_of(files, reading, map_path, stack)
         placed = open_placed(map_path, data, annotate=annotate, on=on)
         chosen = criteria.apply(executor, placed)
         summary = {"selected": len(chosen), "of": len(placed), "output": output}

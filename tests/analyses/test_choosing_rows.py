@@ -80,6 +80,13 @@ def test_rows_in_a_region_and_at_nodes_come_with_their_records(library):
         ("NR-AR=1 or NR-AR == 0 and series contains B", "ab"),
         ("series in 'A and B', B2", "ab"),
         ("series not in (B2)", "ac"),
+        ("(series == B2 or series contains A) and NR-AR == 0", "b"),
+        ("NR-AR == 0 and (IC50 (nM) < 1 or (series contains ')'))", "d"),
+        ("(series contains B) & (NR-AR == 1) | (IC50 (nM) < 1)", "ad"),
+        ("series contains __( or NR-AR == 1", "ac"),
+        ("Standard Relation == '='", "ad"),
+        ("Standard Relation not in '>', '<'", "ad"),
+        ("logS in water > -2 and logS in water is not missing", "cd"),
         ("`series` == __import__('os')", "c"),
     ],
 )
@@ -87,12 +94,14 @@ def test_conditions(text, expected):
     columns = {
         "IC50 (nM)": pa.array([">100", "100", "", "<1"]),
         "NR-AR": pa.array([1.0, 0.0, None, 0.0]),
+        "Standard Relation": pa.array(["'='", "'>'", "", "="]),
+        "logS in water": pa.array([-4, -3, -1, 0]),
         "series": pa.array(["A and B", "B2", "__import__('os')", ""]),
     }
     assert "".join(np.array([*"abcd"])[Condition.of(text)(columns)]) == expected
 
 
-@given(st.text("ab 1<>=!'(,", max_size=12))
+@given(st.text("ab 1<>=!'(),&", max_size=12))
 def test_any_text_is_a_condition_or_a_clear_error(text):
     try:
         condition = Condition.of(text)
@@ -172,6 +181,7 @@ def test_a_table_without_smiles_is_fitted_on_its_features_not_its_coordinates(ki
 def test_mistakes_are_named(library, blobs):
     for options, message in [
         ({"where": "size >> 3"}, "Cannot read"),
+        ({"where": "(size > 3 or acid == 1"}, "never closed"),
         ({"where": "size > big"}, "needs a number"),
         ({"where": "size == big"}, "holds numbers"),
         ({"where": "weight > 3"}, "no column 'weight'"),

@@ -80,6 +80,7 @@ def test_the_best_nodes_need_many_rows_as_well_as_good_ones(blobs):
     assert (labels[np.isin(gtm.predict(X), best["node"])] == 2).all()
     assert (best["support"] > 10).all()
     assert (best["bound"] < best["p_1"]).all()
+    assert (found.best(110)["p_1"] > 0).all()
     by_value = sd.landscape(gtm, X, X[:, 0])
     assert by_value.best(3, "low")["mean"].max() < X[:, 0].mean() < by_value.best(3)["mean"].min()
 

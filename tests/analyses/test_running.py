@@ -71,6 +71,7 @@ def test_selections_are_written_as_text_and_fit_takes_them(library):
     assert pd.read_csv("two.csv")["id"].tolist() == ["'=1+1", "m2"]
     found = json.loads(salsa("select", path, "--near", "m2", "--nearest", 3, "--json").stdout)
     assert (found["selected"], len(found["rows"]), found["rows"][0]["distance"]) == (3, 3, 0)
+    assert "700 of 700" in salsa("select", path, "--box", "-1,1,-1,1", "-o", "all.csv").stdout
     salsa("select", path, "--where", "acid == 1", "-o", "acids.smi")
     salsa("fit", "pca", "acids.smi", "-o", "zoom.zarr")
     assert sd.to_frame("zoom.zarr")["id"].tolist() == table["id"][table["acid"] == 1].tolist()
@@ -110,6 +111,7 @@ def test_the_score_command_takes_other_tools_coordinates_and_judges_the_data():
         ("score",),
         ("score", "absent.zarr"),
         ("select", "MAP", "--node", "a"),
+        ("select", "MAP", "--box", "0,0,1,1"),
         ("landscape", "MAP", "--column", "acid", "--class", "7"),
         ("landscape", "MAP", "--predict", "new.csv"),
     ],

@@ -117,6 +117,13 @@ def test_maps_and_other_tools_tables_are_scored_on_the_rows_that_they_share(libr
         )  # turning rounds ties
 
 
+def test_a_label_may_come_from_a_later_frame(library):
+    table, _, path = library
+    later = table[["id"]].assign(late=table["acid"])
+    found = sd.score(path, label="late", annotate=later, measures=[])
+    pd.testing.assert_frame_equal(found, sd.score(path, label="acid", measures=[]))
+
+
 def test_a_gtm_gets_its_likelihoods_and_a_map_its_own_metric(blobs):
     X, _, gtm = blobs
     found = sd.score([gtm, sd.ClassicalMDS(metric="manhattan").fit(X)], X, held_out=X[:50] + 1)

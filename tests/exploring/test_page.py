@@ -1,7 +1,9 @@
 """The page, in real Chromium with the network off. Any console error or request fails a test."""
 
 import io
+import json
 import shutil
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,11 @@ from exploring.conftest import MARKUP
 from matplotlib.image import imread
 from matplotlib.path import Path
 from rdkit import Chem
+from scipy.spatial.distance import directed_hausdorff
 
 import salsa_dr as sd
 from salsa_dr.analysis.pictures import explore
 from salsa_dr.ingestion.depiction import depict
-
-RNG = np.random.default_rng(0)
 
 
 @pytest.fixture(scope="module")
@@ -25,43 +26,48 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--enable-unsafe-swiftshader"], timeout=300_000
-        )
+        # The watchdog would end WebGL in software on a busy machine.
+        options = ["--enable-unsafe-swiftshader", "--disable-gpu-watchdog"]
+        yield playwright.chromium.launch(executable_path=program, args=options, timeout=300_000)
 
 
 class Tab:
-    """Works the page with the mouse and keyboard."""
+    """Works the page with the mouse and keyboard. It waits for events, and never for a time."""
 
     def __init__(self, page):
         self.page = page
+        self.wait_for_selector("body[data-ready=true]")
 
     def __getattr__(self, name):
         return getattr(self.page, name)
 
-    def settle(self):
-        self.evaluate("new Promise((done) => setTimeout(done, 30))")
-        self.wait_for_selector("body[data-ready=true]")
-
-    def press(self, button):
-        self.click(button)
-        self.settle()
+    @contextmanager
+    def redrawing(self):
+        """Wait for the change that the block causes. Plotly reports some only after a delay."""
+        self.evaluate("void (window.earlier = viewer.busy)")
+        yield
+        self.wait_for_function("viewer.busy !== earlier && !viewer.waiting", polling=10)
 
     def pixel(self, point):
         return self.evaluate("(at) => viewer.figure.onScreen(at)", list(map(float, point)))
 
+    def hover(self, point):
+        self.mouse.move(*self.pixel(point))
+        return self.wait_for_selector("#tip").text_content()
+
     def lasso(self, polygon):
-        self.press("#lasso")
-        self.drag(*map(self.pixel, polygon))
+        with self.redrawing():
+            self.click("#lasso")
+        with self.redrawing():
+            self.drag(*map(self.pixel, polygon))
 
     def drag(self, start, *path):
         self.mouse.move(*start)
         self.mouse.down()
         for pixel in path:
             self.mouse.move(*pixel)
-            self.evaluate("new Promise((done) => setTimeout(requestAnimationFrame, 40, done))")
+            self.evaluate("new Promise(requestAnimationFrame)")
         self.mouse.up()
-        self.settle()
 
     def save(self, button):
         with self.expect_download() as started:
@@ -70,23 +76,18 @@ class Tab:
 
     def search(self, text):
         self.fill("#search", text)
-        self.page.press("#search", "Enter")
-        self.settle()
+        with self.redrawing():
+            self.press("#search", "Enter")
 
-    def recolour(self, name):
-        self.select_option("#colour", name)
-        self.settle()
+    def choose(self, picker, value):
+        with self.redrawing():
+            self.select_option(picker, value)
 
     def listed(self):
         return self.locator("#cards .id").all_text_contents()
 
     def drawn(self):
         return "\n".join(self.locator("#map text").all_text_contents())
-
-    def pixels_of(self, colour, point):
-        x, y = self.pixel(point)
-        shot = self.screenshot(clip={"x": x - 15, "y": y - 15, "width": 30, "height": 30})
-        return (abs(255 * imread(io.BytesIO(shot))[..., :3] - colour).max(axis=2) < 12).sum()
 
 
 @pytest.fixture
@@ -98,12 +99,10 @@ def visit(browser, tmp_path):
     page.on("pageerror", faults.append)
     page.on("request", lambda sent: sent.url[:5] in "file: data: blob:" or faults.append(sent.url))
 
-    def open_page(shown, settle=True):
+    def open_page(shown, inline=False):
         shown.save(tmp_path / "page.html")
         page.goto((tmp_path / "page.html").as_uri())
-        if settle:
-            Tab(page).settle()
-        return Tab(page)
+        return Tab(page.wait_for_selector("iframe").content_frame() if inline else page)
 
     yield open_page
     attacked = page.evaluate("window.attacked")
@@ -121,13 +120,12 @@ def test_hover_search_and_recolour(visit, library_page, library, library_map):
     assert "holds all 300 rows" in tab.text_content("#notes")
     assert all(entry in tab.drawn() for entry in ("active", "0 (200)", "1 (100)"))
 
-    tab.mouse.move(*tab.pixel(positions[0]))
-    tip = tab.text_content("#tip")
+    tip = tab.hover(positions[0])
     assert MARKUP in tab.text_content("#tip .id")
     assert all(text in tip for text in (f"weight: {library['weight'][0]}", "<b>$x$</b>"))
     assert tab.locator("#tip .card:first-of-type svg text").all_text_contents() in (["OH"], ["HO"])
-    tab.mouse.click(*tab.pixel(positions[0]))
-    tab.settle()
+    with tab.redrawing():
+        tab.mouse.click(*tab.pixel(positions[0]))
     while tab.is_visible("#more"):
         tab.click("#more")
     stacked = library["id"][np.hypot(*(positions - positions[0]).T) < 0.01]
@@ -144,10 +142,10 @@ def test_hover_search_and_recolour(visit, library_page, library, library_map):
     tab.search(f"{MARKUP}?")
     assert tab.text_content("#chosen") == f"0 rows found for “{MARKUP}?”"
 
-    tab.recolour(MARKUP)
-    assert all(text in tab.drawn() for text in (MARKUP[:15], "</script> (100)", "<b>$x$</b> (200)"))
+    tab.choose("#colour", MARKUP)
+    assert all(text in tab.drawn() for text in (MARKUP[:10], "</script> (100)", "<b>$x$</b> (200)"))
     assert not tab.locator("img").count()
-    tab.recolour("weight")
+    tab.choose("#colour", "weight")
     assert "weight (mean)" in tab.drawn()
 
 
@@ -162,39 +160,50 @@ def test_the_lasso_saves_what_select_finds(visit, library_page, library, library
     tab.lasso(left := [everything[0], (-0.3, -1.2), (0.25, 1.2), everything[3]])
     tab.keyboard.down("Shift")
     tab.lasso(right := [(0.55, -1.2), *everything[1:3], (0.55, 1.2)])
-    inside = Path(left).contains_points(positions) | Path(right).contains_points(positions)
+    region = tab.save("#save-region")
+    outlines = [*map(np.array, json.loads(region.read_text())["polygons"])]
+    for outline, corners in zip(outlines, (left, right), strict=True):  # to a pixel or two
+        assert directed_hausdorff(outline, corners)[0] < 0.01
+        assert directed_hausdorff(corners, outline)[0] < 0.01
+    inside = np.any([Path(one).contains_points(positions) for one in outlines], axis=0)
     assert 0 < inside.sum() < 300
     assert tab.text_content("#chosen") == f"{inside.sum()} rows in the region"
-    salsa("select", library_map, "--region", tab.save("#save-region"), "-o", "chosen.csv")
+    salsa("select", library_map, "--region", region, "-o", "chosen.csv")
     chosen = pd.read_csv("chosen.csv")["id"].tolist()
     assert chosen == pd.read_csv(tab.save("#save-csv"))["id"].tolist() == [*saved["id"][inside]]
 
 
 def test_a_stack_shows_its_shares_and_zooming_parts_rows(visit):
-    xy = np.vstack([np.zeros((400, 2)), [[1, 1], [1.002, 1], [-1, -1]]])
+    xy = np.vstack([np.zeros((400, 2)), [[1, 1], [1.005, 1], [-1, -1]]])
     tab = visit(sd.explore(xy, color=[0] * 300 + [1] * 100 + [0, 1, 0]))
-    blue, orange = (tab.pixels_of(one, (0, 0)) for one in [(0, 114, 178), (230, 159, 0)])
+    image = 255 * imread(io.BytesIO(tab.screenshot()))[..., :3]
+
+    def pixels(colour, point):
+        x, y = map(round, tab.pixel(point))
+        return (abs(image[y - 15 : y + 15, x - 15 : x + 15] - colour).max(axis=2) < 12).sum()
+
+    blue, orange = pixels((0, 114, 178), (0, 0)), pixels((230, 159, 0), (0, 0))
     assert 2.4 < blue / orange < 4
-    assert blue > 3 * tab.pixels_of((0, 114, 178), (-1, -1)) > 0
+    assert blue > 3 * pixels((0, 114, 178), (-1, -1)) > 0
 
-    tab.get_by_text("0 (302)").click(force=True)
-    tab.wait_for_function("viewer.state.hiddenClasses.size")
-    tab.settle()
-    tab.mouse.move(*tab.pixel((0, 0)))
-    assert "100 rows here" in tab.text_content("#tip")
-    tab.check("#mean")
-    tab.settle()
-    tab.mouse.move(*tab.pixel((0.001, 0)))
-    assert "mean 0.25" in tab.text_content("#tip")
+    with tab.redrawing():
+        tab.get_by_text("0 (302)").click(force=True)
+    assert "100 rows here" in tab.hover((0, 0))
+    with tab.redrawing():
+        tab.check("#mean")
+    assert "mean 0.25" in tab.hover((0, 0))
 
-    tab.mouse.move(*tab.pixel((1, 1)))
-    assert "2 rows here" in tab.text_content("#tip")
-    for _ in range(30):
-        tab.mouse.wheel(0, -100)
-    tab.wait_for_function("viewer.figure.spots.every((spot) => spot.rows.length === 1)")
-    tab.settle()
+    assert "2 rows here" in tab.hover((1, 1))
+    for _ in range(12):  # each is a tenth closer
+        with tab.redrawing():
+            tab.mouse.wheel(0, -100)
+    assert tab.evaluate("viewer.figure.spots.map((spot) => spot.rows)") in (
+        [[400], [401]],
+        [[401], [400]],
+    )
     before = tab.pixel((1, 1))
-    tab.drag((300, 300), (280, 315), (260, 330))
+    with tab.redrawing():
+        tab.drag((300, 300), (280, 315), (260, 330))
     assert np.subtract(tab.pixel((1, 1)), before) == pytest.approx([-40, 30], abs=1)
 
 
@@ -213,8 +222,8 @@ def test_overlays_and_censored_annotations(visit, library, library_map):
 
 
 def test_a_sample_says_so_and_its_region_is_of_all_rows(visit, monkeypatch):
-    xy = RNG.normal(size=(40_000, 2))
-    table = pd.DataFrame(xy, columns=["x", "y"]).assign(text=[RNG.bytes(60).hex() for _ in xy])
+    xy = (rng := np.random.default_rng(0)).normal(size=(40_000, 2))
+    table = pd.DataFrame(xy, columns=["x", "y"]).assign(text=[rng.bytes(60).hex() for _ in xy])
     monkeypatch.setattr(explore, "MOST_BYTES", len(sd.explore(xy[:1]).html) + 600_000)
     page = sd.explore(table, hover=["text"], annotate={"id": [39_999], "hit": ["yes"]})
     assert explore.MOST_BYTES - 100_000 < len(page.html.encode()) <= explore.MOST_BYTES
@@ -230,7 +239,7 @@ def test_a_sample_says_so_and_its_region_is_of_all_rows(visit, monkeypatch):
 
 
 def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
-    xy = RNG.uniform(-1, 1, size=(200, 5))
+    xy = np.random.default_rng(0).uniform(-1, 1, size=(200, 5))
     tab = visit(sd.explore(xy, color=xy[:, 0] > 0, axes=["x1", "x2", "x4"]))
     tab.evaluate(
         "viewer.figure.node.on('plotly_relayout', (change) => (window.change = change)), 0"
@@ -242,8 +251,7 @@ def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
 
     square, line = [(0, 0), (1.05, 0), (1.05, 1.05), (0, 1.05)], [(0, 0.5), (1.05, 0.5)]
     for outline, axes in [(square, [0, 3]), (line, [0])]:
-        tab.locator("#axes select").nth(1).select_option("")
-        tab.settle()
+        tab.choose("#axes select >> nth=1", "")
         tab.lasso(outline)
         inside = (xy[:, axes] > 0).all(axis=1)
         chosen = pd.read_csv(tab.save("#save-csv"))["id"].tolist()
@@ -253,13 +261,11 @@ def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
 
 def test_it_shows_inline_in_a_page_of_another_encoding(visit, library_page):
     host = f'<!doctype html><meta charset="windows-1252">{library_page._repr_html_()}'
-    tab = visit(explore.Page(host), settle=False)
-    inner = Tab(tab.wait_for_selector("iframe").content_frame())
-    inner.settle()
+    inner = visit(explore.Page(host), inline=True)
     inner.search("m5")
     assert inner.listed() == ["m5"]
-    with tab.expect_download() as started:
-        inner.click("#save-csv")
+    with inner.page.page.expect_download() as started:
+        inner.press("#save-csv", "Enter")  # a click can miss a frame that is not painted yet
     assert pd.read_csv(started.value.path())["id"].tolist() == ["m5"]
 
 

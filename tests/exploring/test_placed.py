@@ -12,7 +12,7 @@ from matplotlib.path import Path
 
 import salsa_dr as sd
 from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
-from salsa_dr.analysis.maps.placed import open_placed
+from salsa_dr.analysis.maps.opening import open_placed
 from salsa_dr.analysis.maps.regions import open_region
 
 XY = np.random.default_rng(0).normal(size=(300, 2))
@@ -139,10 +139,20 @@ def test_a_region_holds_what_matplotlib_says(seed, n_vertices):
     )
 
 
+def test_a_region_holds_the_rows_on_its_edges():
+    nodes = np.mgrid[-2:3, -2:3].reshape(2, -1).T
+    for polygon, norm in [
+        ([(-1, -1), (1, -1), (1, 1), (-1, 1)], np.inf),
+        ([(0, -1), (1, 0), (0, 1), (-1, 0)], 1),
+    ]:
+        expected = np.linalg.norm(nodes, norm, axis=1) <= 1
+        np.testing.assert_array_equal(open_region(polygon).contains(nodes), expected)
+
+
 def test_a_region_belongs_to_its_map(library, library_map, tmp_path):
     model, square = sd.load(library_map), [[0, 0], [1, 0], [1, 1], [0, 1]]
     about = {"map_id": open_placed(library_map).map_id, "axes": [1, 0], "polygons": [square]}
-    open_region(about).save(tmp_path / "region.json")
+    (tmp_path / "region.json").write_text(json.dumps(about))
     region = open_region(tmp_path / "region.json")
     region.require_on(open_placed(model, library[:5]))
     with pytest.raises(sd.InputError, match="another map"):

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.placed import ArrayColumn, Placed, open_placed
+from salsa_dr.analysis.maps.opening import open_placed
+from salsa_dr.analysis.maps.placed import ArrayColumn, Placed, cells_at
 from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, has_features
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.maps import PIECE_ROWS
 from salsa_dr.storage.readers.names import SOURCE_ROW
-from salsa_dr.storage.records import Column, HeldColumn, by_chunk
+from salsa_dr.storage.records import Column, HeldColumn
 from salsa_dr.storage.rows import Block, RowSource, to_dense
 from salsa_dr.storage.subsets import subset
 
@@ -152,14 +152,8 @@ class Selection:
 def _read(
     columns: dict[str, Column], coordinates: RowSource, features: RowSource | None, rows: np.ndarray
 ) -> tuple[dict[str, pa.Array], Any, Block | None]:
+    cells = cells_at(columns, rows)
     rows, order = np.unique(rows, return_inverse=True)
-    groups = list(by_chunk(rows, CHUNK_ROWS)) or [(0, 0, rows)]
-    cells = {
-        name: pa.concat_arrays([one.arrow(a, b).take(inside) for a, b, inside in groups]).take(
-            order
-        )
-        for name, one in columns.items()
-    }
     if not len(rows):
         return cells, np.empty((0, coordinates.shape[1])), features and features.read(0, 1)[:0]
     block = None if features is None else subset(features, rows).read_all()[order]

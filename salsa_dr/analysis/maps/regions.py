@@ -9,15 +9,16 @@ import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage import paths
-from salsa_dr.storage.paths import PathLike
 
-FORMAT, VERSION = "salsa-dr region", 1
+VERSION = 1
 _REMEDY = "Save one with the lasso of the page that `salsa-dr plot -o map.html` writes."
 
 
 @dataclass(frozen=True)
 class Region:
     """The rows inside any of `polygons`, each (n_vertices, 2), by the even-odd rule.
+
+    Rows on an edge count too: a GTM stacks many at exactly -1 and 1.
 
     `axes` are the coordinates that the vertices are in. With one axis, a polygon is an interval.
     """
@@ -51,22 +52,22 @@ class Region:
                 "Draw it on this map, or place these rows on that one with transform."
             )
 
-    def save(self, path: PathLike) -> None:
-        about = {"format": FORMAT, "version": VERSION, "map_id": self.map_id, "axes": self.axes}
-        polygons = [polygon.tolist() for polygon in self.polygons]
-        paths.write_bytes(path, json.dumps(about | {"polygons": polygons}).encode())
-
 
 def _encloses(polygon: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Count the edges to the right of each point. The page's script does the same arithmetic."""
     order = np.argsort(y)  # so that an edge meets only the points at its own height
-    x, y, odd = x[order], y[order], np.zeros(len(x), bool)
+    x, y, odd, edged = x[order], y[order], np.zeros(len(x), bool), np.zeros(len(x), bool)
     for (x0, y0), (x1, y1) in zip(polygon, np.roll(polygon, -1, axis=0), strict=True):
-        if y0 != y1:
-            level = slice(*np.searchsorted(y, [min(y0, y1), max(y0, y1)]))
-            odd[level] ^= x[level] < x0 + (y[level] - y0) * (x1 - x0) / (y1 - y0)
+        low, high = np.searchsorted(y, [min(y0, y1), max(y0, y1)])
+        level = slice(low, np.searchsorted(y, max(y0, y1), "right"))
+        if y0 == y1:
+            edged[level] |= (min(x0, x1) <= x[level]) & (x[level] <= max(x0, x1))
+        else:
+            crossings = x0 + (y[level] - y0) * (x1 - x0) / (y1 - y0)
+            edged[level] |= x[level] == crossings
+            odd[low:high] ^= (x[level] < crossings)[: high - low]
     inside = np.empty_like(odd)
-    inside[order] = odd
+    inside[order] = odd | edged
     return inside
 
 

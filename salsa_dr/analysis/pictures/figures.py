@@ -31,6 +31,11 @@ def save_figure(figure: Any, path: PathLike, dpi: float = 150) -> None:
     paths.write_bytes(path, image.getbuffer())
 
 
-def literal(text: str) -> str:
-    """Keep Matplotlib from reading dollar signs as mathematics."""
+def literal(text: str, most: int | None = None) -> str:
+    """Keep Matplotlib from reading dollar signs as mathematics.
+
+    Beyond `most` characters the middle is left out, since names often differ only at the end.
+    """
+    if most and len(text) > most:
+        text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
     return text.replace("$", r"\$")

@@ -1,4 +1,4 @@
-"""Drawing spots with Matplotlib: pies for classes, mean colours for numbers, and their keys."""
+"""Drawing spots with Matplotlib: pies for classes, and mean colours for numbers."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, to_rgba_array
-from matplotlib.lines import Line2D
 from matplotlib.path import Path
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from salsa_dr.analysis.pictures.colouring import MISSING, Colouring
 from salsa_dr.analysis.pictures.figures import literal
@@ -73,7 +72,7 @@ class Painter:
         """Return the colour scale, and the options of its bar."""
         below, above = (means < self.span[0]).any(), (means > self.span[1]).any()
         mean = "geometric mean" if self.colouring.log else "mean"
-        name = literal(self.colouring.name[:60])
+        name = literal(self.colouring.name, 60)
         options: dict[str, Any] = {
             "label": name + ("\n" if len(name) > 12 else " ") + f"({mean})" if stacked else name,
             "extend": ("neither", "min", "max", "both")[below + 2 * int(above)],
@@ -84,17 +83,6 @@ class Painter:
         return ScalarMappable(self._norm(), colormaps[SCALE]), options
 
 
-def beside(ax: Any) -> float:
-    """Return where keys begin, in widths of the axes."""
-    return 1.13 if ax.name == "3d" else 1.03
-
-
-def colour_bar(ax: Any, scale: Any, reach: tuple[float, float], **options: Any) -> None:
-    """Stand a bar right beside the axes. `reach` is its foot and its height, in heights of them."""
-    room = ax.inset_axes([beside(ax), reach[0], 0.035, reach[1]])
-    ax.figure.colorbar(scale, cax=room, **options).ax.yaxis.set_minor_formatter(NullFormatter())
-
-
 def scatter(ax: Any, positions: np.ndarray, **style: Any) -> Any:
     style = {"linewidths": 0, "rasterized": len(positions) > _MOST_VECTORS} | style
     return ax.scatter(*positions.T, **style, **({"depthshade": False} if ax.name == "3d" else {}))
@@ -103,13 +91,6 @@ def scatter(ax: Any, positions: np.ndarray, **style: Any) -> Any:
 def known_rows(spots: Spots, colouring: Colouring) -> np.ndarray:
     """Return how many of each spot's rows have a value."""
     return spots.tallies.sum(axis=1) if colouring.classes else spots.tallies[:, 0]
-
-
-def key(label: str, colour: Any, diameter: float = 6.5, **style: Any) -> Line2D:
-    """Return an entry for a legend, which would leave out a label that began with _."""
-    style = {"marker": "o", "markeredgewidth": 0, **style}
-    text = literal(label if len(label) <= 32 else f"{label[:31]}…")
-    return Line2D([], [], ls="", color=colour, markersize=diameter, label=f" {text}", **style)
 
 
 @lru_cache(4096)

@@ -222,13 +222,13 @@ def _draw(ax: Any, field: _Field) -> Any:
             bar.set_ticks([-1, 0, 1], labels=[*map(literal, field.ticks)])
         elif isinstance(field.scale.norm, LogNorm):
             steps = (1, 2, 5) if most < 300 * least else (1,)
-            bar.locator = LogLocator(subs=steps if most > 5 * least else "all")
+            bar.locator = LogLocator(subs=steps if most > 10 * least else "all")
             bar.formatter = StrMethodFormatter("{x:,g}")
             bar.minorticks_off()
     else:
         names = (*field.classes[: len(PALETTE)], *("other",) * (len(field.classes) > len(PALETTE)))
         keys = [
-            Patch(color=c, label=literal(f" {n[:30]}"))
+            Patch(color=c, label=f" {literal(n, 30)}")
             for n, c in zip(names, (*PALETTE, OTHER), strict=False)
         ]
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "fontsize": 8}

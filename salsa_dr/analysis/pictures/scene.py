@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr.analysis.maps.annotating import JoinedColumn, NoMatches
-from salsa_dr.analysis.maps.placed import Placed, is_map, is_path, open_placed, stem, tables_of
+from salsa_dr.analysis.maps.opening import is_map, is_path, open_placed, stem, tables_of
+from salsa_dr.analysis.maps.placed import Placed
 from salsa_dr.analysis.maps.tables import typed
 from salsa_dr.analysis.pictures.colouring import Colouring
 from salsa_dr.errors import InputError

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class View:
                 steps = np.array([gap.min() for gap in gaps])
                 low, high = nodes.min(axis=0) - steps, nodes.max(axis=0) + steps
                 return cls(axes, low, high, steps, len(layers[0].axes))
-        ends = [one for layer in layers for one in layer.map(_Ends(axes), (), "Measuring")]
+        ends = [one for layer in layers for one in layer.map(partial(_ends, axes), (), "Measuring")]
         low, high = np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]
         span = (high - low).max() or 1.0
         margins = np.maximum(0.05 * span, (0.4 * span - (high - low)) / 2)  # for a flat axis too
@@ -107,13 +108,9 @@ class View:
         return smooth * sides.prod(), f"rows per {unit}"
 
 
-@dataclass(frozen=True)
-class _Ends:
-    axes: tuple[int, ...]
-
-    def __call__(self, first_row: int, coordinates: np.ndarray, columns: Any) -> np.ndarray:
-        chosen = [coordinates[:, axis] for axis in self.axes]
-        return np.array([[one.min() for one in chosen], [one.max() for one in chosen]], float)
+def _ends(axes: tuple[int, ...], first_row: int, coordinates: np.ndarray, _: Any) -> np.ndarray:
+    chosen = [coordinates[:, axis] for axis in axes]
+    return np.array([[one.min() for one in chosen], [one.max() for one in chosen]], float)
 
 
 def histogram(places: Sequence[np.ndarray]) -> np.ndarray:

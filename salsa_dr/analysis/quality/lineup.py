@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.analysis.maps.annotating import as_keys
-from salsa_dr.analysis.maps.placed import Placed, open_placed, stem
+from salsa_dr.analysis.maps.opening import open_placed, stem
+from salsa_dr.analysis.maps.placed import Placed
 from salsa_dr.analysis.maps.subjects import coordinates_of, features_of, open_model, own_metric
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -103,8 +104,7 @@ def line_up(
     for number in sorted(range(len(sources)), key=lambda n: not _is_ours(sources[n])):
         opened[number] = _beside(sources[number], data, [*opened.values()], metric)
     placed = [opened[number] for number in range(len(sources))]
-    if annotate or on:
-        placed[0] = open_placed(placed[0], annotate=annotate, on=on)
+    placed[0] = open_placed(placed[0], annotate=annotate, on=on)
 
     models = [one.model for one in placed if one.model is not None]
     metric = own_metric(*models) if metric == "auto" else metric

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.placed import Placed, open_placed, stem
+from salsa_dr.analysis.maps.opening import open_placed, stem
+from salsa_dr.analysis.maps.placed import Placed
 from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, is_gtm, open_model
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +13,30 @@ from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import NUMBER, as_text, blank_missing, is_numeric
 
 _QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""
+_MISSING = r"is (?:not )?missing\s*$"
+# In "solubility in water > 1", the word is a part of the column's name.
+_NO_LATER_SIGN = rf"""(?![^"'`]*\s(?:(?:[<>=!]=|[<>=])\s|{_MISSING}))"""
 _TEST = re.compile(
     rf"\s*(?P<column>{_QUOTED}|.+?)\s*"
-    r"(?P<sign>==|!=|<=|>=|<|>|=|(?<=\s)(?:not in|in|contains)(?=\s)"
-    r"|(?<=\s)is (?:not )?missing\s*$)"
+    rf"(?P<sign>==|!=|<=|>=|<|>|=|(?<=\s)(?:not in|in|contains)(?=\s){_NO_LATER_SIGN}"
+    rf"|(?<=\s){_MISSING})"
     r"\s*(?P<value>.*?)\s*",
     re.IGNORECASE | re.DOTALL,
 )
 _ORDERS = ("<", "<=", ">", ">=")
+_AND, _OR = r"\s(?:and|&&?)\s", r"\s(?:or|\|\|?)\s"
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """Split at a pattern, except between quotes."""
+    """Split at a pattern, except between quotes. Every second piece is a separator."""
     found = re.finditer(rf"{_QUOTED}|({separator})", text, re.IGNORECASE)
     edges = [0, *(edge for match in found if match[1] for edge in match.span()), len(text)]
-    return [text[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+    return [text[start:stop] for start, stop in pairwise(edges)]
+
+
+def _depths(text: str) -> list[int]:
+    """Return how many brackets are open after each character, outside quotes."""
+    return [*accumulate((c == "(") - (c == ")") for c in re.sub(_QUOTED, "_", text.strip()))]
 
 
 def _unquoted(text: str) -> str:
@@ -57,17 +67,21 @@ class Test:
             raise InputError(
                 f"Cannot read the condition {text.strip()!r}. Write COLUMN, then one of "
                 "== != < <= > >= in, not in, contains, and a value; or COLUMN is missing. Join "
-                "them with and, or."
+                "them with and, or and brackets."
             )
-        listed = (
-            _split(match["value"].strip("()[]"), ",") if sign.endswith("in") else [match["value"]]
-        )
+        value = match["value"]
+        listed = _split(value.strip("()[]"), ",")[::2] if sign.endswith("in") else [value]
         test = cls(_unquoted(match["column"]), sign, tuple(map(_unquoted, listed)))
         if sign in _ORDERS and _number(test.values[0]) is None:
             raise InputError(f"In {text.strip()!r}, {sign} needs a number, such as 6.5 or 1e-6.")
         return test
 
-    def __call__(self, cells: pa.Array) -> np.ndarray:
+    @property
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    def __call__(self, columns: dict[str, pa.Array]) -> np.ndarray:
+        cells = columns[self.column]
         numeric, sign = is_numeric(cells.type), self.sign
         filled = (
             ~np.isnan(as_numbers(cells)[0])
@@ -92,7 +106,9 @@ class Test:
         elif numeric:
             equal = np.isin(as_numbers(cells)[0], numbers)  # type: ignore[arg-type]
         else:
-            equal = np.asarray(pc.is_in(cells, pa.array(self.values)))
+            # ChEMBL's exports have the quotes in their cells: '=', '>'.
+            spellings = [*self.values, *(f"'{value}'" for value in self.values)]
+            equal = np.asarray(pc.is_in(cells, pa.array(spellings)))
         return np.asarray(filled & ~equal if sign in ("!=", "not in") else filled & equal)
 
     def _ordered(self, values: np.ndarray, relations: np.ndarray) -> np.ndarray:
@@ -104,9 +120,9 @@ class Test:
 
 @dataclass(frozen=True)
 class Condition:
-    """Alternatives, each of which is tests that must all hold."""
+    """Alternatives, each of which is tests, or conditions in brackets, that must all hold."""
 
-    alternatives: tuple[tuple[Test, ...], ...]
+    alternatives: tuple[tuple["Test | Condition", ...], ...]
 
     @classmethod
     def of(cls, text: str) -> "Condition":
@@ -114,17 +130,28 @@ class Condition:
             raise InputError(
                 f"A condition is text, such as 'pIC50 > 7', not {type(text).__name__}."
             )
-        return cls(
-            tuple(tuple(map(Test.of, _split(one, r"\sand\s"))) for one in _split(text, r"\sor\s"))
-        )
+        pieces = _split(text, f"{_AND}|{_OR}")
+        alternatives: list[list[Test | Condition]] = [[]]
+        term = ""
+        for piece, joint in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
+            term = (term + piece).strip()
+            # Only a bracket that begins a term groups: names and SMILES have brackets too.
+            if term.startswith("(") and _depths(term)[-1] > 0:
+                term += joint
+                continue
+            grouped = term.startswith("(") and all(_depths(term)[:-1])
+            alternatives[-1].append(cls.of(term[1:-1]) if grouped else Test.of(term))
+            term = ""
+            if re.fullmatch(_OR, joint, re.IGNORECASE):
+                alternatives.append([])
+        if term:
+            raise InputError(f"In the condition {text!r}, a bracket is never closed.")
+        return cls(tuple(map(tuple, alternatives)))
 
     @property
     def columns(self) -> set[str]:
-        return {test.column for tests in self.alternatives for test in tests}
+        return {name for terms in self.alternatives for term in terms for name in term.columns}
 
     def __call__(self, columns: dict[str, pa.Array]) -> np.ndarray:
-        each = [
-            np.all([test(columns[test.column]) for test in tests], axis=0)
-            for tests in self.alternatives
-        ]
+        each = [np.all([term(columns) for term in terms], axis=0) for terms in self.alternatives]
         return np.asarray(np.any(each, axis=0))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.analysis.maps.placed import open_placed
+from salsa_dr.analysis.maps.opening import open_placed
 from salsa_dr.analysis.maps.subjects import Values, driving, features_of, gtm_of, require_whole
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -202,11 +202,8 @@ class Landscape:
         if self.kind == "class":  # Wilson's interval
             hits, square = self.survey.sums[:, self.class_number(of)], _SURE**2
             reach = _SURE * np.sqrt(hits * (mass - hits).clip(0) / mass + square / 4)
-            return (
-                frame.assign(bound=(hits + square / 2 - reach) / (mass + square))
-                .dropna()
-                .nlargest(n, "bound")
-            )
+            frame = frame.assign(bound=(hits + square / 2 - reach) / (mass + square))
+            return frame[hits > _NO_SUPPORT].nlargest(n, "bound")
         declare.choice("", None, "high", "low").check("of, for a property,", of)
         known, (overall,) = self.survey.known, self.survey.overall
         variance = (known.scatter + known.mass * (known.mean - overall) ** 2).sum() / known.n_rows

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.placed import open_placed
+from salsa_dr.analysis.maps.opening import open_placed
 from salsa_dr.analysis.maps.subjects import driving, features_of, gtm_of, open_model, require_whole
 from salsa_dr.analysis.questions.feature_names import feature_names
 from salsa_dr.analysis.questions.landscapes import node_frame

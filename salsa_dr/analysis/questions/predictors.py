@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from salsa_dr.analysis.maps.placed import open_placed
+from salsa_dr.analysis.maps.opening import open_placed
 from salsa_dr.analysis.maps.subjects import Values, driving, gtm_of, is_gtm, open_model
 from salsa_dr.analysis.questions.landscapes import TEMPERATURE, Landscape, landscape
 from salsa_dr.errors import InputError

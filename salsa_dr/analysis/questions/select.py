@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr.analysis.maps.frames import Selection
-from salsa_dr.analysis.maps.placed import ArrayColumn, Placed, open_placed
+from salsa_dr.analysis.maps.opening import open_placed
+from salsa_dr.analysis.maps.placed import ArrayColumn, Placed
 from salsa_dr.analysis.maps.regions import open_region
 from salsa_dr.analysis.maps.subjects import (
     coordinates_of,

@@ -4,9 +4,9 @@ const YELLOW_TO_BLUE = "#ffffff #f5fbc4 #dff2b2 #a9ddb7 #6ac5be #37acc3 #1d8dbe 
 const MARGINS = { l: 58, r: 185, t: 44, b: 48 };
 const QUIET = { hoverinfo: "skip", showlegend: false };
 
-// Plotly reads a little HTML in its labels.
-const plain = (text, most = 60) =>
-  (text.length > most ? `${text.slice(0, most - 1)}…` : text).replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+// Plotly reads a little HTML in its labels. Names often differ only at the end, so that is kept.
+const shortened = (text, most) => (text.length > most ? `${text.slice(0, most >> 1)}…${text.slice(-((most - 1) >> 1))}` : text);
+const plain = (text, most = 60) => shortened(text, most).replace(/[&<>$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 const scaleOf = (colours) => colours.map((colour, n) => [n / (colours.length - 1), colour]);
 
 class Figure {
@@ -191,7 +191,7 @@ class Figure {
       const members = this.rows.where((row) => this.coloured(this.rows.layerOf[row]));
       const { known, shares } = colours.tally(members);
       const entry = (word, count, place) =>
-        key(colours.column.name, `${plain(word, 14)} (${counted(count)})`, { color: colours.of(place, palette) }, { kind: "class", place: String(place) }, hiddenClasses.has(place));
+        key(colours.column.name, `${plain(word, 16)} (${counted(count)})`, { color: colours.of(place, palette) }, { kind: "class", place: String(place) }, hiddenClasses.has(place));
       shares?.forEach((count, n) => count && keys.push(entry(colours.classes[n] ?? "other", count, n)));
       if (known < members.length) keys.push(entry("missing", members.length - known, NaN));
       if (!shares) keys.push({ ...blank, showlegend: false, marker: this.scaleMarker() });
@@ -217,7 +217,7 @@ class Figure {
   scaleMarker() {
     const { column, log, span } = this.state.colours;
     const mean = this.largest > 1 ? ` (${log ? "geometric " : ""}mean)` : "";
-    const colorbar = { ...this.bar(column.name.slice(0, 30) + mean), len: this.state.density ? 0.58 : 0.8 };
+    const colorbar = { ...this.bar(shortened(column.name, 30) + mean), len: this.state.density ? 0.58 : 0.8 };
     if (log) {
       const decades = Array.from({ length: Math.ceil(span[1]) - Math.floor(span[0]) + 1 }, (_, n) => Math.floor(span[0]) + n);
       const factors = span[1] - span[0] > 2.5 ? [1] : span[1] - span[0] > 0.7 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 6, 7, 8, 9];

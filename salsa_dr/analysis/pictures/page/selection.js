@@ -2,12 +2,15 @@
 
 const CARDS_AT_A_TIME = 40;
 
-// The even-odd rule, with the arithmetic of regions.py.
+// The even-odd rule and the edges themselves, with the arithmetic of regions.py.
 function encloses(polygon, x, y) {
   let odd = false;
   for (let n = 0; n < polygon.length; n++) {
     const [from, to] = [polygon[n], polygon[(n + 1) % polygon.length]];
-    if (from[1] <= y !== to[1] <= y && x < from[0] + ((y - from[1]) * (to[0] - from[0])) / (to[1] - from[1])) odd = !odd;
+    if (y < Math.min(from[1], to[1]) || y > Math.max(from[1], to[1])) continue;
+    const crossing = from[0] + ((y - from[1]) * (to[0] - from[0])) / (to[1] - from[1]);
+    if (from[1] === to[1] ? (x - from[0]) * (x - to[0]) <= 0 : x === crossing) return true;
+    if (from[1] <= y !== to[1] <= y && x < crossing) odd = !odd;
   }
   return odd;
 }

@@ -2,16 +2,19 @@
 
     python benchmarks/prototypes.py [PART...] [--only=oil|usps|pubchem] [--data=DATASET.zarr]
 
-The parts are minisom, somoclu, clustering, curve and large (which needs --data). One formula here
-scores every tool's centres. Peers get the form of input that suits them best. Our times include
-placing the rows, and are the best of three.
+The parts are minisom, somoclu, clustering, blobs, chance, curve and large (which needs --data). One
+formula here scores every tool's centres. Peers get the form of input that suits them best. Our
+times include placing the rows, and are the best of three.
 """
+
+from itertools import product
 
 import numpy as np
 from common import DATA, best_of, maccs, timed, usps
 from jobs import main, option
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from sklearn.datasets import make_blobs
 from sklearn.metrics import pairwise_distances_argmin_min
 
 import salsa_dr as sd
@@ -43,17 +46,20 @@ def beside(report, name, X, side, seconds, centres, at_least, **options):
         report.figure(f"  {error} error", mine, "", at_most=round(theirs, 4))
 
 
-def minisom(report):
-    """Ten epochs from PCA. MiniSom's neighbourhood ends at a third of its `sigma`."""
+def by_minisom(X, side, sigma):
+    """Return the time and centres of ten epochs from PCA. `sigma` falls to a third of itself."""
     from minisom import MiniSom
 
+    peer, rows = MiniSom(side, side, X.shape[1], sigma, random_seed=0), X.astype(float)
+    peer.pca_weights_init(rows)
+    return timed(peer.train, rows, 10 * len(X), random_order=True)[0], peer.get_weights()
+
+
+def minisom(report):
     for name, X, side in datasets():
         for sigma, options in [(1, {})] + [(3, {"sigma": 1})] * (name != "PubChem keys"):
-            peer, rows = MiniSom(side, side, X.shape[1], sigma, random_seed=0), X.astype(float)
-            peer.pca_weights_init(rows)
-            seconds, _ = timed(peer.train, rows, 10 * len(X), random_order=True)
             title = f"SOM, {name}, over MiniSom with sigma {sigma}"
-            beside(report, title, X, side, seconds, peer.get_weights(), 20, **options)
+            beside(report, title, X, side, *by_minisom(X, side, sigma), 20, **options)
 
 
 def somoclu(report):
@@ -92,6 +98,36 @@ def clustering(report):
             )
 
 
+def blobs(report):
+    """Few rows in plain clusters, where a run of k-means++ ends in a few passes."""
+    X = make_blobs(3000, 10, centers=8, random_state=0)[0].astype(np.float32)
+    ours, peer = sd.DAClustering(8), KMeans(8, n_init=10, random_state=0)
+    mine, theirs = (best_of(7, one.fit, X) for one in (ours, peer))
+    note = f"{mine:.3g} s, {theirs:.3g} s"
+    report.figure("DAClustering, 3,000 rows in blobs, over 10 runs", theirs / mine, note=note)
+
+
+def chance(report):
+    """On data as small as oil flow, much depends on the local optimum. So compare many fits."""
+    parts, found = [np.loadtxt(DATA / f"oilflow/Data{n}.txt") for n in ("Trn", "Vdn", "Tst")], []
+    for X, side in product(parts, range(10, 15)):
+        both = sd.SOM(grid_size=side).fit(X).node_centers_, by_minisom(X, side, 1)[1]
+        found.append([errors(X, centres, side) for centres in both])
+    ours, theirs = np.swapaxes(found, 0, 1)
+    for error, mine, peers in zip(("quantisation", "topographic"), ours.T, theirs.T, strict=True):
+        title, note = f"SOM, 15 maps: mean {error} error", f"lower in {(mine < peers).sum()}"
+        report.figure(title, mine.mean(), "", at_most=round(peers.mean(), 4), note=note)
+    X = parts[0]
+    ours = np.array([sd.DAClustering(20, random_state=n).fit(X).inertia_ for n in range(24)])
+    theirs = np.array([KMeans(20, n_init=10, random_state=n).fit(X).inertia_ for n in range(24)])
+    above = 100 * ours / theirs - 100
+    note = f"mean {above.mean():.2f}%; above 0.2% with {(above > 0.2).sum()}"
+    report.figure("DAClustering(20), 24 seeds: most above", above.max(), "%", None, 0.2, note=note)
+    above = 100 * ours / theirs[0] - 100
+    note = f"above 0.2% with {(above > 0.2).sum()}; theirs {(theirs > 1.002 * theirs[0]).sum()}"
+    report.figure("  most above their runs with seed 0", above.max(), "%", note=note)
+
+
 def curve(report):
     rng, last = np.random.default_rng(0), None
     for n_rows in (10**4, 10**5, 10**6, 10**7):
@@ -121,4 +157,4 @@ def large(report):
 
 
 if __name__ == "__main__":
-    main([minisom, somoclu, clustering, curve, large])
+    main([minisom, somoclu, clustering, blobs, chance, curve, large])

@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy.stats import spearmanr
 from support import clusters, families, real_data
 
 import salsa_dr as sd
+from salsa_dr.solvers.prototypes.voronoi import Voronoi
 
 TOPOLOGIES = ["rectangular", "hexagonal"]
 
@@ -74,6 +76,15 @@ def test_a_rectangle_unfolds_and_rows_lie_between_the_nodes(topology, cooling):
     restored = np.linalg.norm(som.inverse_transform(som.embedding_) - X, axis=1)
     assert np.median(restored) < 0.25 * som.quantization_error_
     np.testing.assert_allclose(som.inverse_transform(som.latent_nodes_), som.node_centers_)
+
+
+def test_passes_that_go_round_in_a_circle_have_converged(monkeypatch):
+    """Batch training may give a few rows back and forth for ever. Here the cost is made to."""
+    cells, turns = Voronoi.cells, cycle([1, 1.1, 1.2])
+    monkeypatch.setattr(Voronoi, "cells", lambda *given: cells(*given)._replace(cost=next(turns)))
+    som = sd.SOM(grid_size=4).fit(square(100))
+    assert som.converged_
+    assert (som.history_["stage"] == "polish").sum() == 4
 
 
 def test_the_start_spans_the_two_widest_directions():

@@ -164,7 +164,7 @@ class SOM(Invertible, Incremental):
         *,
         grid_size: int | tuple[int, ...] | None = None,
         topology: str = "rectangular",
-        sigma: float = 0.35,
+        sigma: float = 0.365,
         cooling: str | None = None,
         cooling_rate: float | None = None,
         n_steps: int = 30,

@@ -15,7 +15,7 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
 _WIDEST = 0.3  # of the lattice's longest side
-_STRETCH = 1.5  # while the neighbourhood narrows, the centres lag behind their targets
+_STRETCH = 1.7  # while the neighbourhood narrows, the centres lag behind their targets
 _INERTIA = 0.01  # rows' worth of weight on where a centre is, so that empty nodes stay apart
 _OPENING = 0.3  # of the data's spread: a sheet that starts collapsed folds as it grows
 _COLDEST = 0.005  # of the first temperature
@@ -149,7 +149,9 @@ class Organiser:
         def step(old: Organised) -> Organised:
             new = self._step(stage, voronoi, old)
             passes, size = len(new.history) - first, max(new.cost, 0.01 * voronoi.mean_square)
-            converged = passes > 1 and abs(old.cost - new.cost) <= tol * size
+            # Batch training lowers no energy, and may go round a few states for ever.
+            *earlier, _ = (entry[3] for entry in new.history[first:])
+            converged = any(abs(cost - new.cost) <= tol * size for cost in earlier)
             return replace(new, converged=converged, done=converged or passes >= most)
 
         return self.checkpoint.iterate(stage, replace(state, done=False), step)

@@ -32,6 +32,7 @@ from salsa_dr.storage.rows import RowSource
 log = logging.getLogger(__name__)
 
 PASS_OVERHEAD_SECONDS = 0.02  # what the scheduler adds to a pass
+_BRIEF_OVERHEADS = 10  # a longer pass is the cluster's work, however many cores the driver has
 _FAN_IN = 8
 _MOST_LOSSES = 10  # in a row, in one pass
 _ROSTER_SECONDS = 1.0
@@ -185,8 +186,8 @@ class DaskExecutor(Executor):
 
     @contextmanager
     def _hold(self, source: RowSource, pass_seconds: float, keep: bool) -> Iterator[Pass]:
-        here = pass_seconds / self.threads
-        if here < pass_seconds / self.n_workers + PASS_OVERHEAD_SECONDS:
+        here, there = pass_seconds / self.threads, pass_seconds / self.n_workers
+        if here < min(there + PASS_OVERHEAD_SECONDS, _BRIEF_OVERHEADS * PASS_OVERHEAD_SECONDS):
             with self._hold_here(source, keep) as run:
                 yield run
             return

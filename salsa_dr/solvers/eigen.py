@@ -1,11 +1,13 @@
 """A few top eigenpairs of a symmetric matrix that is known only by its products."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 _BLOCK = 16  # vectors in a product: as many as a kernel handles for the price of one
+_MOST_PRODUCTS = 300
 _MOST_BLOCKS, _BLOCKS_KEPT = 10, 3  # in the basis, before and after a restart
 
 
@@ -21,7 +23,6 @@ def top_eigenpairs_with_images(
     size: int,
     count: int,
     tol: float = 1e-3,
-    max_products: int = 300,
     width: int | None = None,
     start: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -41,7 +42,7 @@ def top_eigenpairs_with_images(
         block[:, : guesses.shape[1]] = guesses * (size**0.5 / np.linalg.norm(guesses, axis=0))
     basis, images = np.empty((2, min(size, _MOST_BLOCKS * width), size))  # a vector in each row
     projected, used = np.empty((len(basis), len(basis))), 0
-    for _ in range(max_products):
+    for _ in range(_MOST_PRODUCTS):
         for _ in range(2):  # twice, because a block may lie almost within the basis
             block = _orthonormal(block - ((basis[:used] @ block).T @ basis[:used]).T)
         image, new = multiply(block), slice(used, used := used + block.shape[1])
@@ -52,7 +53,7 @@ def top_eigenpairs_with_images(
         vectors = mixing[:count] @ basis[:used]
         products = mixing[:count] @ images[:used]
         residuals = products - values[:count, None] * vectors
-        if used == size or np.linalg.norm(residuals, axis=1).max() <= tol * largest:
+        if (residual := np.linalg.norm(residuals, axis=1).max()) <= tol * largest or used == size:
             break
         block = image[:, : size - used]
         if used == len(basis):
@@ -60,6 +61,14 @@ def top_eigenpairs_with_images(
             basis[:used], images[:used] = mixing[:used] @ basis, mixing[:used] @ images
             projected[:used, :used] = np.diag(values[:used])
             block = (images[:width] - values[:width, None] * basis[:width]).T
+    else:
+        from sklearn.exceptions import ConvergenceWarning  # slow for a worker to import
+
+        message = (
+            f"The top eigenvalues lie so close together that after {_MOST_PRODUCTS} passes their "
+            f"vectors have residuals of {residual / largest:.0e}, not {tol:.0e}. Axes may be mixed."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     peaks = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
     signs = np.sign(peaks)
     return values[:count], np.ascontiguousarray(vectors.T * signs), products.T * signs

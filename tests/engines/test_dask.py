@@ -91,6 +91,15 @@ def test_a_killed_worker_and_a_late_one_change_nothing(stored, source, quick_sta
     assert (len(events), gtm.run_["engine"]) == (2, "dask")
 
 
+@pytest.mark.parametrize(("seconds", "on_the_driver"), [(0.5, True), (50, False)])
+def test_a_large_driver_keeps_only_brief_passes(dask_client, monkeypatch, seconds, on_the_driver):
+    monkeypatch.setattr("salsa_dr.execution.dask_engine.PASS_OVERHEAD_SECONDS", 0.02)
+    source = MemorySource(np.ones((9000, 2)))
+    with sd.using(dask_client, workers=16) as executor, executor.load(source, seconds) as rows:
+        processes = executor.map_reduce(lambda block, first_row: [os.getpid()], rows)
+    assert (os.getpid() in processes) == on_the_driver
+
+
 def test_a_workers_error_reaches_the_caller(dask_client):
     X = np.vstack([clusters(3000)[0], [np.inf] * 8])
     with sd.using(dask_client), pytest.raises(sd.InputError, match="infinity in row 3,000"):

@@ -121,3 +121,9 @@ def test_eigenpairs_are_the_algebraically_largest_also_after_restarts(size, rank
     values, vectors = top_eigenpairs(matrix.__matmul__, size, 2, 1e-9)
     np.testing.assert_allclose(values, spectrum[:2], rtol=1e-10)
     np.testing.assert_allclose(np.abs(basis[:, :2].T @ vectors), np.eye(2), atol=1e-5)
+
+
+def test_an_eigensolver_that_runs_out_of_passes_says_so():
+    spectrum = 1 - np.linspace(0, 1, 3000)[:, None] ** 2
+    with pytest.warns(UserWarning, match="lie so close"):
+        top_eigenpairs(spectrum.__mul__, 3000, 1, 1e-12, width=1)

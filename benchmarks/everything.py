@@ -42,6 +42,13 @@ class Case:
     power: int = 1
     parameters: dict = field(default_factory=dict)
 
+    def parameters_for(self, n_rows):
+        """Return the parameters, with no more landmarks than half the rows."""
+        return {
+            key: min(value, n_rows // 2) if key == "n_landmarks" else value
+            for key, value in self.parameters.items()
+        }
+
 
 def keys(ratio=2, power=2, size=10_000, **parameters):
     return Case("keys", size, ratio, power, parameters)
@@ -127,10 +134,7 @@ def read(name, path):
 
 
 def fit(name, X, y):
-    parameters = dict(CASES[name].parameters)
-    if "n_landmarks" in parameters:
-        parameters["n_landmarks"] = min(parameters["n_landmarks"], len(X) // 2)
-    return method_class(name)(**parameters).fit_transform(X, y)
+    return method_class(name)(**CASES[name].parameters_for(len(X))).fit_transform(X, y)
 
 
 def measured(run, X, y, coordinates):
@@ -165,9 +169,7 @@ def in_an_engine(engine, folder, *names):
 
 def command(name, path, size, engine, folder):
     """Return the seconds and the peak GiB of `salsa-dr fit`."""
-    parameters = dict(CASES[name].parameters)
-    if "n_landmarks" in parameters:
-        parameters["n_landmarks"] = min(parameters["n_landmarks"], size // 2)
+    parameters = CASES[name].parameters_for(size)
     if target := method_class(name).target:
         view = ",".join(f"v{n}" for n in range(VIEW))
         parameters |= {"label": "class"} if target == "labels" else {"view": view}

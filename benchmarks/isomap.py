@@ -19,6 +19,7 @@ from jobs import in_a_process, main, on_engine, option, peak_gib
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import procrustes
 from sklearn.datasets import make_swiss_roll
+from starting import started
 
 import salsa_dr as sd
 
@@ -142,13 +143,16 @@ def moses(report):
 def engine_job(engine, workers):
     normal, keys = np.random.default_rng(0).normal(size=(60_000, 64)), pubchem(NODES)
     graph = sd.neighbor_graph(roll(NODES), 10)
-    with sd.using(engine, workers=int(workers)) as executor:
+    if engine == "dask":  # no pass here is small, so even a single worker gets them all
+        from salsa_dr.execution import dask_engine
+
+        dask_engine.PASS_OVERHEAD_SECONDS = -np.inf
+    with started(engine, workers) as executor:
         folder = executor.lead(tempfile.mkdtemp)
-        stored = {"metric": "precomputed", "out": f"{folder}/matrix.zarr", "overwrite": True}
         runs = {
             "neighbours of 60,000 x 64": lambda n: sd.nearest_neighbors(normal[: 60_000 // n])[1],
             "10,240 sources to Zarr": lambda n: sd.geodesic_distances(
-                graph, sources=slice(10_240 // n), **stored
+                graph, metric="precomputed", sources=slice(10_240 // n), out=f"{folder}/{n}.zarr"
             )[:1],
             "exact Isomap of 20,000": lambda n: sd.Isomap(metric="tanimoto").fit_transform(
                 keys[: NODES // n]

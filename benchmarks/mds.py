@@ -11,6 +11,7 @@ import numpy as np
 from common import best_of, maccs, reference_split, timed, usps
 from jobs import in_a_process, main, on_engine, option, peak_gib
 from scipy.spatial.distance import pdist, squareform
+from starting import started
 
 import salsa_dr as sd
 
@@ -162,7 +163,7 @@ def landmarks(report):
 
 def engine_job(engine, workers):
     keys = maccs("aid485314")[:40_000]
-    with sd.using(engine, workers=int(workers)):
+    with started(engine, workers):
         sd.MDS(metric="tanimoto", max_iter=2).fit(keys[:15_000])  # loads the kernels everywhere
         seconds, model = timed(sd.MDS(metric="tanimoto").fit, keys)
     return seconds, model.stress_

@@ -66,9 +66,9 @@ def unfold(
     """Scale the points `scaled` into `count` dimensions, and place the others against them."""
     network.require_room(executor, 4 * network.bundle * len(scaled))
     scaled, size = scaled[network.together(scaled)], len(scaled)
-    # A strip's share of the half matrix grows with its number, so long and short ones alternate.
+    # Strips differ in length and in cost. In the golden ratio's order, any run is a fair mix.
     strips = list(bundles(size, network.bundle))
-    strips = [strips[-1 - n // 2 if n % 2 else n // 2] for n in range(len(strips))]
+    strips = [strips[n] for n in np.argsort(np.arange(len(strips)) * (5**0.5 - 1) / 2 % 1)]
     n_groups = min(len(strips), max(64, 1 << (len(strips) // 4).bit_length()))
     edges = np.arange(n_groups + 1) * len(strips) // n_groups
     groups = [strips[start:stop] for start, stop in pairwise(edges)]

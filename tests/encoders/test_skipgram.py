@@ -80,6 +80,13 @@ def test_any_token_will_do_and_a_long_sentence_is_learnt_to_its_end():
     assert np.linalg.norm(words.transform([[7]])) > 0.5  # it starts below 0.36
 
 
+def test_thousands_of_words_keep_their_own_counts():
+    sentences = [[f"w{n}"] * (1 + n % 3) + ["and"] for n in range(4200)]  # over 64 x 64
+    words = sd.SkipGram(2, min_count=2, max_iter=1).fit(sentences)
+    expected = {f"w{n}": 1 + n % 3 for n in range(4200) if n % 3} | {"and": 4200}
+    assert dict(zip(words.words_, words.counts_, strict=True)) == expected
+
+
 def test_a_first_sentence_that_starts_with_an_address_is_no_file():
     words = sd.SkipGram(4).fit(["file:///notes is worth a look"] * 9)
     assert "worth" in words.words_
@@ -124,6 +131,7 @@ def test_an_interrupted_training_resumes_to_the_same_bits(tmp_path):
     [
         (np.ones((9, 3)), "not rows of numbers"),
         ([1, 2, 3], "1 is not a sentence"),
+        ([b"one two"] * 9, "Decode them"),
         ([], "in 0 sentences"),
         (["one two three"], "min_count=5"),
         (pd.DataFrame({"a": [1.5, 2], "b": [3, 4.5]}), "holds no SMILES"),

@@ -169,6 +169,8 @@ def test_ids_and_sparse_rows_are_saved(tmp_path):
     sd.SimilarityIndex().fit(frame.rename_axis("id")).save(path := tmp_path / "index.zarr")
     index = sd.load(path)
     assert index.annotations().ids[index.kneighbors(frame[[*"cab"]][7:8], 1)[1][0]] == ["r7"]
+    for row in (frame.iloc[7][::-1], frame.reset_index(names="id").iloc[7]):  # matched by name
+        assert [one.tolist() for one in index.kneighbors(row, 1)] == [[[0]], [[7]]]
     X = sparse.random_array((40, 5000), density=0.01, rng=0, format="csr")
     with pytest.raises(sd.StoreError, match="overwrite"):
         index.fit(X).save(path)

@@ -49,6 +49,8 @@ def open_text(X: Any, holds: str, tokenizer: str, encoding: str | None = None) -
         return X
     is_list = isinstance(X, list)
     first = X[0] if is_list and X else None
+    if isinstance(first, bytes):  # its tokens would be the values of the bytes
+        raise InputError("The sentences are bytes. Decode them, or open their file as text.")
     # A sentence may end as a file's name does, so a list names files only if the first exists.
     named = isinstance(first, os.PathLike) or (
         isinstance(first, str) and (os.path.isfile(first) or ("://" in first and " " not in first))

@@ -62,6 +62,9 @@ def open_queries(
 
 def _open_like(X: Any, features: dict[str, Any] | None) -> RowSource:
     """Open rows or molecules, of which one may stand alone."""
+    names = (features or {}).get("columns")
+    if names and hasattr(X, "iloc") and X.ndim == 1 and names[0] in X.index:  # a row of a frame
+        return open_rows(X.to_frame().T.infer_objects(), like=features)
     molecule = isinstance(X, str) and as_paths([X]) is None
     X = [X] if molecule or type(X).__module__.startswith("rdkit") else X
     if (smiles := as_smiles(X)) is None:

@@ -31,7 +31,7 @@ def list_set_bits(packed: Array, flip: Array, starts: Array, indices: Array) -> 
     eight bytes.
     """
     n_rows, n_bytes = packed.shape
-    count, one = 0, np.uint64(1)
+    count, one, highest = 0, np.uint64(1), np.uint64(1 << 63)
     for row in range(n_rows):
         starts[row] = count
         if count + 8 * n_bytes > len(indices):
@@ -40,10 +40,15 @@ def list_set_bits(packed: Array, flip: Array, starts: Array, indices: Array) -> 
             inside = min(byte, n_bytes - 8)  # the last word overlaps the one before it
             word = load_word(packed, row * n_bytes + inside) ^ load_word(flip, inside)
             word >>= np.uint64(8 * (byte - inside))
-            while word:
-                indices[np.uintp(count)] = 8 * byte + (lowest_bit(word) ^ 7)
-                word &= word - one
-                count += 1
+            while True:
+                # Four at a time, set or not, so that sparse words take no branch. A spare write
+                # follows only a bit that is not set, so it stays within the row's room.
+                for _ in range(4):
+                    indices[np.uintp(count)] = 8 * byte + (lowest_bit(word | highest) ^ 7)
+                    count += word != 0
+                    word &= word - one
+                if not word:
+                    break
     starts[n_rows] = count
     return n_rows
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -69,21 +69,22 @@ class Lattice:
 
     def thinned(self, stride: int) -> np.ndarray:
         """Return every `stride`-th node along each axis, evenly within it."""
-        first = (np.array(self.shape) - 1) % stride // 2
-        return np.flatnonzero((self._indices % stride == first).all(axis=1))
+        some = tuple(slice((size - 1) % stride // 2, None, stride) for size in self.shape)
+        return np.arange(self.n_nodes).reshape(self.shape)[some].ravel()
 
     def smooth(self, values: np.ndarray, width: float) -> np.ndarray:
         """Return `H @ values`, where `H` is `exp(-gap^2 / (2 width^2))`, an axis at a time."""
-
-        def gaussian(size: int, spacing: float = 1.0, offset: float = 0.0) -> np.ndarray:
-            gaps = (spacing * np.subtract.outer(np.arange(size), np.arange(size)) + offset) / width
-            return np.where(np.abs(gaps) < 8, np.exp(-(gaps.clip(-8, 8) ** 2) / 2), 0)
-
         if not self.hexagonal:
-            return along_axes([gaussian(size) for size in self.shape], values)
-        grid, rows = values.reshape(*self.shape, -1), gaussian(self.shape[1], _ROW_GAP)
+            return along_axes([_gaussian(size, width) for size in self.shape], values)
+        grid, rows = values.reshape(*self.shape, -1), _gaussian(self.shape[1], width, _ROW_GAP)
         smoothed = np.zeros(grid.shape)
         for to, of in product((0, 1), repeat=2):  # even and odd rows are two rectangular lattices
-            across = gaussian(self.shape[0], offset=(to - of) / 2)
+            across = _gaussian(self.shape[0], width, offset=(to - of) / 2)
             smoothed[:, to::2] += np.tensordot(across, rows[to::2, of::2] @ grid[:, of::2], 1)
         return smoothed.reshape(values.shape)
+
+
+@lru_cache(4)  # a pass asks for the same few again and again
+def _gaussian(size: int, width: float, spacing: float = 1.0, offset: float = 0.0) -> np.ndarray:
+    gaps = (spacing * np.subtract.outer(np.arange(size), np.arange(size)) + offset) / width
+    return np.where(np.abs(gaps) < 8, np.exp(-(gaps.clip(-8, 8) ** 2) / 2), 0)

@@ -5,6 +5,7 @@ import pytest
 from analyses.by_hand import responsibilities, tanimoto
 from hypothesis import given
 from hypothesis import strategies as st
+from rdkit import Chem
 from scipy.spatial.distance import cdist
 from support import clusters, families
 
@@ -86,6 +87,7 @@ def test_rows_in_a_region_and_at_nodes_come_with_their_records(library):
         ("series contains __( or NR-AR == 1", "ac"),
         ("Standard Relation == '='", "ad"),
         ("Standard Relation not in '>', '<'", "ad"),
+        ("hit == True", "ab"),
         ("logS in water > -2 and logS in water is not missing", "cd"),
         ("`series` == __import__('os')", "c"),
     ],
@@ -95,6 +97,7 @@ def test_conditions(text, expected):
         "IC50 (nM)": pa.array([">100", "100", "", "<1"]),
         "NR-AR": pa.array([1.0, 0.0, None, 0.0]),
         "Standard Relation": pa.array(["'='", "'>'", "", "="]),
+        "hit": pa.array(["true", "TRUE", "false", ""]),
         "logS in water": pa.array([-4, -3, -1, 0]),
         "series": pa.array(["A and B", "B2", "__import__('os')", ""]),
     }
@@ -116,7 +119,8 @@ def test_rows_near_a_query_are_ranked_by_tanimoto(library):
     found = sd.select(path, near=table["smiles"][30], nearest=20)
     np.testing.assert_allclose(found["distance"], np.sort(distances[:, 0])[:20], atol=1e-7)
     np.testing.assert_allclose(found["distance"], distances[found.index, 0], atol=1e-7)
-    pd.testing.assert_frame_equal(sd.select(path, near="m30", nearest=20), found)
+    for query in ("m30", table["id"][30:31], Chem.MolFromSmiles(table["smiles"][30])):
+        pd.testing.assert_frame_equal(sd.select(path, near=query, nearest=20), found)
     found = sd.select(path, near=["m30", table["smiles"][400]], within=0.4)
     assert sorted(found.index) == np.flatnonzero(distances.min(axis=1) <= 0.4 + 1e-9).tolist()
 

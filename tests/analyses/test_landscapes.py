@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import families, real_data
 
 import salsa_dr as sd
+from salsa_dr.analysis.questions import predictors
 
 
 @pytest.mark.parametrize("temperature", [1, 5])
@@ -85,6 +86,13 @@ def test_the_best_nodes_need_many_rows_as_well_as_good_ones(blobs):
     assert by_value.best(3, "low")["mean"].max() < X[:, 0].mean() < by_value.best(3)["mean"].min()
 
 
+@pytest.mark.filterwarnings("error")
+def test_many_classes_make_a_frame_without_warnings(blobs):
+    X, _, gtm = blobs
+    found = sd.landscape(gtm, X, np.arange(len(X)) % 150, kind="class")
+    np.testing.assert_array_equal(found.to_frame().filter(like="p_"), found.probabilities)
+
+
 def test_mistakes_are_named(blobs, library):
     X, labels, gtm = blobs
     spoilt = X.copy()
@@ -134,7 +142,12 @@ def test_the_classifier_takes_molecules_a_saved_map_and_a_column(library):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["LandscapeClassifier", "LandscapeRegressor"])
-def test_the_predictors_follow_scikit_learn(name):
+def test_the_predictors_follow_scikit_learn(name, monkeypatch):
+    def brief(n_rows, flexible=predictors._flexible):
+        """The checks fit seventy maps. Only those that test accuracy are large."""
+        return flexible(n_rows).set_params(**{"max_iter": 5} if n_rows < 100 else {})
+
+    monkeypatch.setattr(predictors, "_flexible", brief)
     check_estimator(getattr(sd, name)())
 
 

@@ -34,6 +34,15 @@ def test_overlays_and_annotations(salsa, library, library_map):
     assert all(text in drawn for text in ("placed (20)", "table (20)", "mine (20)", "their bound"))
 
 
+def test_a_selection_from_another_map_is_placed_anew(library, library_map):
+    stale = library[["id", "smiles"]][5:6].assign(x=0.123, y=0.456)
+    drawn = {
+        one.get_label(): one for one in sd.plot(library_map, overlay={"old": stale}).collections
+    }
+    expected = sd.load(library_map).embedding_[5:6]
+    np.testing.assert_allclose(drawn["old"].get_offsets(), expected, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -20,7 +20,8 @@ from salsa_dr.ingestion.depiction import depict
 
 
 @pytest.fixture(scope="module")
-def browser():
+def page():
+    """One tab serves all the tests, since opening one takes longer than most of them."""
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("there is no chromium on the PATH")
     from playwright.sync_api import sync_playwright
@@ -28,7 +29,10 @@ def browser():
     with sync_playwright() as playwright:
         # The watchdog would end WebGL in software on a busy machine.
         options = ["--enable-unsafe-swiftshader", "--disable-gpu-watchdog"]
-        yield playwright.chromium.launch(executable_path=program, args=options, timeout=300_000)
+        browser = playwright.chromium.launch(executable_path=program, args=options, timeout=300_000)
+        page = browser.new_page(offline=True)
+        page.set_default_timeout(120_000)
+        yield page
 
 
 class Tab:
@@ -91,13 +95,15 @@ class Tab:
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
-    context, faults = browser.new_context(offline=True), []
-    context.set_default_timeout(120_000)
-    page = context.new_page()
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("request", lambda sent: sent.url[:5] in "file: data: blob:" or faults.append(sent.url))
+def visit(page, tmp_path):
+    faults = []
+    listeners = {
+        "console": lambda message: message.type == "error" and faults.append(message.text),
+        "pageerror": lambda error: faults.append(error),
+        "request": lambda sent: sent.url[:5] in "file: data: blob:" or faults.append(sent.url),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
 
     def open_page(shown, inline=False):
         shown.save(tmp_path / "page.html")
@@ -106,7 +112,10 @@ def visit(browser, tmp_path):
 
     yield open_page
     attacked = page.evaluate("window.attacked")
-    context.close()
+    page.keyboard.up("Shift")
+    page.mouse.move(0, 0)
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
     assert (faults, attacked) == ([], None)
 
 
@@ -244,7 +253,7 @@ def test_three_axes_rotate_and_any_two_or_one_take_a_lasso(visit):
     tab.evaluate(
         "viewer.figure.node.on('plotly_relayout', (change) => (window.change = change)), 0"
     )
-    tab.drag((300, 300), (340, 300), (380, 300), (420, 300))
+    tab.drag((300, 300), (420, 300))
     eye = tab.wait_for_function("window.change?.['scene.camera'].eye").json_value()
     # How far the eye has gone by then depends on the frames that were drawn.
     assert np.hypot(eye["x"] - 1.55, eye["y"] + 1.35) > 0.1

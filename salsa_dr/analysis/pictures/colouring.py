@@ -41,7 +41,7 @@ class Colouring:
         cls, name: str, parts: Iterable[pa.Array], log: bool = False, limits: Any = None
     ) -> "Colouring":
         """Judge a column by some `parts` of it. A log scale or limits ask for numbers."""
-        limits, scaled = _checked(limits, log), log or limits is not None
+        limits, scaled = checked_limits(limits, log), log or limits is not None
         cells = [filled for part in parts if len(filled := _filled(part))]
         n_numbers = sum(len(part) for part in cells if holds_numbers(part[:1000]))
         numeric = 2 * n_numbers >= sum(map(len, cells))
@@ -142,7 +142,7 @@ def _codes(parts: list[pa.Array]) -> tuple[str, ...]:
     return tuple(str(int(one)) for one in sorted(found)) if whole else ()
 
 
-def _checked(limits: Any, log: bool) -> Limits:
+def checked_limits(limits: Any, log: bool) -> Limits:
     if limits is None:
         return None, None
     try:

@@ -19,6 +19,8 @@ from salsa_dr.storage.paths import PathLike
 
 MOST_BYTES = 19_500_000
 _SCRIPTS = ("rows", "structures", "spots", "figure", "selection", "viewer")
+# Without this hint, Chrome parses most of Plotly twice: to find each function, and then to run it.
+_COMPILE_AT_ONCE = "//# allFunctionsCalledOnLoad\n"
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,10 @@ def make_page(scene: Scene, hover: Sequence[str] | None, sample: int | None) -> 
     def read(name: str) -> str:
         return (files(__package__) / "page" / name).read_text("utf-8")
 
-    library, own = get_plotlyjs(), "\n".join(read(f"{name}.js") for name in _SCRIPTS)
+    library, own = (
+        _COMPILE_AT_ONCE + get_plotlyjs(),
+        "\n".join(read(f"{name}.js") for name in _SCRIPTS),
+    )
     fixed = {"library": library, "script": own, "style": read("viewer.css")}
     room = MOST_BYTES - sum(len(text.encode()) for text in fixed.values())
     data = "\n".join(

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from salsa_dr.analysis.maps.subjects import gtm_of, open_model
-from salsa_dr.analysis.pictures.colouring import OTHER, PALETTE
+from salsa_dr.analysis.pictures.colouring import OTHER, PALETTE, checked_limits
 from salsa_dr.analysis.pictures.figures import literal, require_drawable, save_figure
 from salsa_dr.analysis.questions.compare import Comparison
 from salsa_dr.analysis.questions.landscapes import Landscape
@@ -110,14 +110,12 @@ def _field(subject: Any, of: Any = None, show: str | None = None, limits: Any = 
             grid.nodes, grid.shape, "Magnification", "data per unit of the map", factors, scale
         )
     if limits is not None and field.scale is not None:
+        limits = checked_limits(limits, isinstance(field.scale.norm, LogNorm))
         low, high = (
             old if new is None else new
             for old, new in zip(field.scale.get_clim(), limits, strict=True)
         )
-        if not low < high or (isinstance(field.scale.norm, LogNorm) and low <= 0):
-            raise InputError(
-                f"The limits {low:g} and {high:g} must rise, from above 0 on a log scale."
-            )
+        checked_limits((low, high), log=False)
         field.scale.set_clim(low, high)
     return field
 

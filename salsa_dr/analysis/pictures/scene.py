@@ -17,7 +17,8 @@ from salsa_dr.analysis.pictures.colouring import Colouring
 from salsa_dr.errors import InputError
 from salsa_dr.ingestion import objects
 from salsa_dr.storage.chunks import CHUNK_ROWS
-from salsa_dr.storage.kinds import some_of
+from salsa_dr.storage.kinds import COMPUTED, some_of
+from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.files import suffix_of
 from salsa_dr.storage.readers.formats import read_file
 from salsa_dr.storage.readers.options import Options
@@ -153,7 +154,7 @@ def _is_rows(items: Sequence[Any]) -> bool:
 
 
 def _open_overlay(base: Placed, name: str, source: Any) -> Placed:
-    """Rows that have coordinates keep them. Any others are placed on the map."""
+    """Rows that have coordinates keep them, unless a table has what it takes to place them."""
     located = isinstance(source, Placed) or hasattr(source, "embedding_")
     if located or base.model is None or _has_coordinates(base, source):
         placed = open_placed(source)
@@ -176,7 +177,10 @@ def _has_coordinates(base: Placed, source: Any) -> bool:
         if suffix_of(path := os.fspath(source)) in (".csv", ".tsv", ".parquet"):
             with closing(read_file(path, Options(cells_only=True))) as batches:  # type: ignore[type-var]
                 names = set(next(batches).columns)
-    features = (base.model.features_ or {}).get("columns") or ()
+    kind = base.model.features_ or {}
+    if kind.get("fingerprint") in COMPUTED and naming.preferred([*names], naming.SMILES_NAMES):
+        return False  # a selection's x and y may be those of another map
+    features = kind.get("columns") or ()
     return set(base.axes) <= names - set(features) and not names & set(features)
 
 

@@ -47,6 +47,13 @@ def _number(text: str) -> float | None:
     return float(text) if NUMBER.fullmatch(text) and "," not in text else None
 
 
+def _spellings(value: str) -> list[str]:
+    """Tools differ on True's capitals, and ChEMBL's exports have quotes in their cells: '='."""
+    if value.lower() in ("true", "false"):
+        return [value.lower(), value.title(), value.upper()]
+    return [value, f"'{value}'"]
+
+
 @dataclass(frozen=True)
 class Test:
     """One comparison. A missing value passes only "is missing"."""
@@ -106,8 +113,7 @@ class Test:
         elif numeric:
             equal = np.isin(as_numbers(cells)[0], numbers)  # type: ignore[arg-type]
         else:
-            # ChEMBL's exports have the quotes in their cells: '=', '>'.
-            spellings = [*self.values, *(f"'{value}'" for value in self.values)]
+            spellings = [one for value in self.values for one in _spellings(value)]
             equal = np.asarray(pc.is_in(cells, pa.array(spellings)))
         return np.asarray(filled & ~equal if sign in ("!=", "not in") else filled & equal)
 

@@ -176,12 +176,14 @@ class Landscape:
 
     def to_frame(self) -> Any:
         """Return a pandas frame with a row for each node."""
+        import pandas as pd
+
         frame = node_frame(self.model).assign(density=self.density)
         if self.kind == "property":
             return frame.assign(support=self.support, mean=self.mean, std=self.std)
         if self.kind == "class":
-            shares = zip(self._class_columns, self.probabilities.T, strict=True)
-            return frame.assign(support=self.support, **dict(shares))
+            shares = pd.DataFrame(self.probabilities, columns=self._class_columns)
+            return frame.assign(support=self.support).join(shares)
         return frame
 
     @property

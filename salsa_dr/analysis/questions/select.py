@@ -89,7 +89,7 @@ def select(
         The most likely node of a GTM, or the node or cluster that another method predicts.
     uncovered_by
         Another library. Only rows where it has none are kept, as `compare` counts them.
-    near : SMILES, id, file or rows, or a list of SMILES and ids
+    near : SMILES, RDKit molecule, id, file or rows, or a list of SMILES and ids
         Keep the rows `within` a distance of any of these, or the `nearest` so many (50 by default).
         Distances are in the data's `metric`, or on the map if the features are unknown.
     diverse : int
@@ -285,20 +285,24 @@ def _distance(searcher: Searcher, within: float, block: Block, first_row: int) -
 
 def _queries(placed: Placed, source: RowSource, near: Any) -> Block:
     """Return the queries' features. Text is a SMILES, a file, or else the id of a row."""
-    given = list(near) if isinstance(near, list | tuple) else [near]
+    listed = isinstance(near, list | tuple) or getattr(near, "ndim", None) == 1
+    given = list(near) if listed else [near]
     named = given and all(isinstance(one, str | os.PathLike) for one in given)
     if not (named or isinstance(near, int | np.integer)):
-        one_row = np.ndim(near) == 1 and np.asarray(near).dtype.kind in "biuf"
-        return _like(source, np.atleast_2d(near) if one_row else near)
+        one_row = listed and np.asarray(near).dtype.kind in "biuf"
+        near = np.atleast_2d(near) if one_row else given if hasattr(near, "GetAtoms") else near
+        return _like(source, near)
     molecules = (source.features or {}).get("fingerprint") in COMPUTED
-    blocks, ids = [], []
+    blocks, smiles, ids = [], [], []
     for one in map(str, given):
         if molecules and smiles_atoms(one):
-            blocks.append(_like(source, [one]))
+            smiles.append(one)
         elif "." in one and paths.exists(one):
             blocks.append(_like(source, one))
         else:
             ids.append(one)
+    if smiles:
+        blocks.append(_like(source, smiles))
     if ids:
         known = [one for one in ids if placed.ids.type == "text" or one.isdigit()]
         rows = (

@@ -63,20 +63,20 @@ def scale_tiles(
     tol: float,
 ) -> tuple[Scaling, Triangulation]:
     """Scale the points whose dissimilarities are `unit` times the tiles. Passes are remembered."""
-    shares, means = masses / masses.sum(), []
+    shares, mean = masses / masses.sum(), np.empty(len(masses))
     with progress.task("Eigenvectors", unit="passes") as task:
         times = remembered(partial(squares_times, executor, tiles, dtype), checkpoint, task)
 
         def with_mean(vectors: np.ndarray) -> np.ndarray:
             product = times(np.column_stack([vectors, shares]))
-            means[:] = [product[:, -1].copy()]
+            mean[:] = product[:, -1]
             return product[:, :-1]
 
         width = 2 * count // LANES * LANES + LANES - 1  # the spare lane saves a pass for the mean
         scaling = classical_scaling(with_mean, masses, count, tol, width)
     values, points = scaling.eigenvalues, scaling.points * unit
     axes = -0.5 * masses[:, None] * points / np.where(values > 0, values, 1)
-    return Scaling(values * unit**2, points), Triangulation(means[0], axes)
+    return Scaling(values * unit**2, points), Triangulation(mean, axes)
 
 
 def classical_scaling(

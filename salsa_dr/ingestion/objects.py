@@ -10,7 +10,7 @@ from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import NUMBER
-from salsa_dr.storage.kinds import numbers_kind
+from salsa_dr.storage.kinds import bits_kind, numbers_kind
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.readers.encoded import from_bit_strings
 from salsa_dr.storage.rows import Bits, MemorySource, RowSource
@@ -147,7 +147,7 @@ def as_rows(data: Any) -> RowSource:
     elif _library(data) == "zarr":
         rows = ZarrSource(data)
     elif _are_bit_vectors(data):
-        rows = MemorySource(_packed(data))
+        return MemorySource(bits := _packed(data), bits_kind("bits", bits.n_bits))
     else:
         rows = MemorySource(data if isinstance(data, Bits) else pack_if_binary(_checked(data)))
     known = {"binary": rows.form == "bits"} if isinstance(rows, MemorySource) else {}

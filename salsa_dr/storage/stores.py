@@ -136,5 +136,9 @@ def open_store(path: PathLike, *kinds: str) -> dict[str, Any]:
             f"up to {FORMAT_VERSION}. Upgrade salsa-dr."
         )
     if kinds and kind not in kinds:
-        raise StoreError(f"{path} is a {kind}, but a {wanted} is needed here.")
+        linked = kinds == ("dataset",) and description.get("dataset")
+        remedy = f"Its rows are in {paths.resolve(linked['path'], str(path))}" if linked else None
+        raise StoreError(
+            f"{path} is a {kind}, but a {wanted} is needed here. {remedy or 'Check the path'}."
+        )
     return description

@@ -52,7 +52,9 @@ def test_parents_equal_those_of_rdkits_standardiser():
 def test_rdkits_bit_vectors_are_rows(tmp_path):
     vectors = [Chem.RDKFingerprint(Chem.MolFromSmiles(one), fpSize=100) for one in SMILES[:5]]
     for given in (vectors, pd.Series(vectors), pd.DataFrame({"fp": vectors})):
-        np.testing.assert_array_equal(open_rows(given).read_all().toarray(), np.array(vectors))
+        rows = open_rows(given)
+        np.testing.assert_array_equal(rows.read_all().toarray(), np.array(vectors))
+        assert rows.features["kind"] == "fingerprint"
     frame = pd.DataFrame({"smiles": SMILES[:5], "fp": vectors})
     assert sd.ingest(frame, tmp_path / "a.zarr").shape == (5, 2048)
     with pytest.raises(sd.InputError, match=r"Item 5 .* 100 bits"):

@@ -1,5 +1,6 @@
 """Kills, signals, full disks, damage and rivals, with real processes."""
 
+import re
 import shutil
 import signal
 import subprocess
@@ -123,7 +124,7 @@ def test_a_signal_that_comes_during_a_finaliser_is_not_lost():
 
 
 def test_a_checkpoint_of_other_parameters_is_not_mixed_in(numbers, fitted, request):
-    job = Job("fit", "gtm", numbers, "--grid-size", 9, *ENDLESS, "-o", "map.zarr")
+    job = Job("fit", "gtm", numbers, "--grid-size", 9, *ENDLESS, "-o", "map.zarr", save_seconds=0)
     request.addfinalizer(job.kill)
     wait_for("map.zarr.partial/scratch/checkpoint.npz", job.process.is_alive)
     assert (
@@ -140,7 +141,8 @@ def test_sigterm_ends_every_mpi_rank_after_saving(numbers):
     line = command_line("fit", "gtm", numbers, *ENDLESS, "-o", "map.zarr", ranks=3)
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as job:
         try:
-            next(line for line in job.stderr if " passes" in line)
+            # A pass is reported just before its state is kept, so the first proves nothing.
+            next(line for line in job.stderr if re.search(r"(?<!: [01]) passes", line))
         finally:
             job.terminate()
         assert job.communicate(timeout=60)[1].count("Stopped by SIGTERM") == 1

@@ -79,7 +79,7 @@ class Slurm:
 @pytest.fixture(scope="module")
 def cluster(until):
     if not all(map(shutil.which, ["sbatch", "slurmctld", "slurmd", "munged", "ip", "unshare"])):
-        pytest.skip("Slurm is not installed (as root on Debian: .ci/install-slurm)")
+        pytest.skip("Slurm is not installed (as root on Debian: .ci/install-system)")
     if subprocess.run([*NAMESPACES, "true"], capture_output=True).returncode:
         pytest.skip("a private Slurm needs root, for its namespaces")
     # Not under pytest's own folder, whose path may be too long for a socket.
@@ -146,7 +146,9 @@ def test_variables_in_the_users_profile_neither_redirect_nor_hide_a_job(
 def test_a_command_typed_in_an_interactive_step_runs_once(slurm):
     shell = f"[ $SLURM_PROCID = 0 ] || exit 0; {shlex.join([COMMAND, *INGEST])}"
     step = shlex.join(["srun", "--ntasks=2", "--pty", "sh", "-c", shell])
-    assert "3 kept" in slurm.run("script", "--quiet", "--command", step, "/dev/null").stdout
+    said = slurm.run("script", "--quiet", "--command", step, "/dev/null").stdout
+    assert Path(INGEST[-1]).exists(), said
+    assert len(sd.open_dataset(INGEST[-1])) == 3
 
 
 def test_srun_with_the_wrong_interface_stops(slurm, configure):
@@ -209,7 +211,7 @@ def test_a_dask_job_is_private_and_replaces_a_lost_worker(slurm, configure, prog
         ]
 
     until(joined)
-    assert "--scheduler tls://" in text(Path("line"))
+    assert "--scheduler tls://" in until(lambda: text(Path("line")))
     (private,) = Path("logs").glob(".tls-*")
     assert {path.stat().st_mode & 0o077 for path in (private, *private.iterdir())} == {0}
     listening = slurm.run("ss", "--no-header", "--listening", "--tcp", "--numeric").stdout

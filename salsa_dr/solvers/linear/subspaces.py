@@ -114,7 +114,7 @@ class _Sums(NamedTuple):
 
 def _block_sums(projector: Projector, block: Block, first_row: int) -> _Sums:
     (table, offsets), reach, error = projector.bases, projector.subspaces.reach, 0.0
-    products, totals = zero_table(*table.shape, np.float64), np.zeros_like(offsets)
+    products, totals = zero_table(len(table), offsets.shape[1], np.float64), np.zeros_like(offsets)
     for tile, every, clusters in projector.tiles(block, first_row):
         points = _own(every, clusters)
         inliers = points[:, -1] <= reach

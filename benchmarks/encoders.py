@@ -8,10 +8,11 @@ The parts are linear, deep, words and molecules.
 import gzip
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import DATA, best_of, timed, usps
+from common import DATA, timed, usps
 from jobs import main
 from scipy.linalg import subspace_angles
 from sklearn.decomposition import PCA
@@ -105,11 +106,17 @@ def words(report):
             for architecture in ("skipgram", "cbow"):
                 same = {"sg": int(architecture == "skipgram"), "workers": core_count()}
                 ours = sd.SkipGram(architecture=architecture, tokenizer="spaces")
-                repeats = 3 if copies == 1 else 1
-                ways = {"sentences": sentences}, {"corpus_file": str(path)}
-                theirs = min(best_of(repeats, Word2Vec, **way, **same) for way in ways)
-                for form, X in (("lists", sentences), ("a file", path)):
-                    mine = best_of(repeats, ours.fit, X)
+                ways = [
+                    partial(Word2Vec, sentences, **same),
+                    partial(Word2Vec, corpus_file=str(path), **same),
+                    partial(ours.fit, sentences),
+                    partial(ours.fit, path),
+                ]
+                # They take turns: the speed of threads that share memory drifts on a virtual CPU.
+                turns = [[timed(way)[0] for way in ways] for _ in range(3 if copies == 1 else 1)]
+                best = np.min(turns, axis=0)
+                theirs = best[:2].min()
+                for form, mine in zip(("lists", "a file"), best[2:], strict=True):
                     title = (
                         f"{architecture}, {sum(map(len, sentences)):,} tokens from {form}: added"
                     )

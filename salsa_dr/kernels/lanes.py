@@ -123,6 +123,17 @@ def width(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def roomy(_: Any) -> Any:
+    """Whether the CPU's registers hold 32 vectors, and not 8 or fewer: a compile-time constant."""
+
+    def generate(context: Any, *_: Any) -> Any:
+        wide = "+avx512f" in context.codegen().magic_tuple()[2]
+        return cgutils.true_bit if wide else cgutils.false_bit
+
+    return types.boolean(), generate
+
+
+@intrinsic
 def full(_: Any, array: Any, value: Any) -> Any:
     """`value` in every lane, in the array's type."""
     lanes = Lanes(array.dtype)

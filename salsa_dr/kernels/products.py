@@ -10,7 +10,18 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.kernels.compiling import kernel, step
-from salsa_dr.kernels.lanes import fma, full, item, load, load_word, lowest_bit, splat, store, width
+from salsa_dr.kernels.lanes import (
+    fma,
+    full,
+    item,
+    load,
+    load_word,
+    lowest_bit,
+    roomy,
+    splat,
+    store,
+    width,
+)
 
 Array = np.ndarray
 
@@ -143,31 +154,72 @@ def sparse_norms(starts: Array, indices: Array, values: Any, factor: Array, shif
     return norms
 
 
+@step
+def _six_rows(
+    left: Array,
+    gaps: tuple[int, int],
+    depth: int,
+    table: Array,
+    out: Array,
+    r0: int,
+    n_rows: int,
+    column: int,
+    columns: int,
+    add: bool,
+) -> int:
+    """Compute six rows of `left` times `table`, one or two vectors wide. Return the next column.
+
+    `gaps` lead from a value of `left` to the next row's, and to the next one along the `depth`.
+    """
+    lanes, stride, last = width(table), table.shape[1], n_rows - 1
+    r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)
+    r4, r5 = min(r0 + 4, last), min(r0 + 5, last)  # a short group repeats its last row
+    a = b = c = d = e = f = g = h = i = j = k = m = full(table, 0)
+    two = roomy() and column + lanes < columns
+    for n in range(depth):
+        at, strip = n * gaps[1], load(table, n * stride + column)
+        u, v = splat(left, r0 * gaps[0] + at), splat(left, r1 * gaps[0] + at)
+        w, x = splat(left, r2 * gaps[0] + at), splat(left, r3 * gaps[0] + at)
+        y, z = splat(left, r4 * gaps[0] + at), splat(left, r5 * gaps[0] + at)
+        a, b, c = fma(u, strip, a), fma(v, strip, b), fma(w, strip, c)
+        d, e, f = fma(x, strip, d), fma(y, strip, e), fma(z, strip, f)
+        if two:
+            strip = load(table, n * stride + column + lanes)
+            g, h, i = fma(u, strip, g), fma(v, strip, h), fma(w, strip, i)
+            j, k, m = fma(x, strip, j), fma(y, strip, k), fma(z, strip, m)
+    for sums in ((a, b, c, d, e, f), (g, h, i, j, k, m)):
+        for row in range(6):
+            if r0 + row <= last:
+                to = (r0 + row) * out.shape[1] + column
+                store(out, to, sums[row] + load(out, to) if add else sums[row])
+        column += lanes
+        if not two:
+            break
+    return column
+
+
 @kernel
 def dense_product(rows: Array, table: Array, columns: int, out: Array) -> None:
-    """Set `out` to `rows` times `table`, six rows at a time."""
-    (n_rows, depth), stride, out_stride = rows.shape, table.shape[1], out.shape[1]
+    """Set `out` to `rows` times `table`."""
+    n_rows, depth = rows.shape
     for band in range(0, n_rows, 48):
-        for column in range(0, columns, width(table)):
-            for r0 in range(band, min(band + 48, n_rows), 6):
-                last = n_rows - 1  # a short group repeats its last row
-                r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)
-                r4, r5 = min(r0 + 4, last), min(r0 + 5, last)
-                a = b = c = d = e = f = full(table, 0)
-                for n in range(depth):
-                    strip = load(table, n * stride + column)
-                    a = fma(splat(rows, r0 * depth + n), strip, a)
-                    b = fma(splat(rows, r1 * depth + n), strip, b)
-                    c = fma(splat(rows, r2 * depth + n), strip, c)
-                    d = fma(splat(rows, r3 * depth + n), strip, d)
-                    e = fma(splat(rows, r4 * depth + n), strip, e)
-                    f = fma(splat(rows, r5 * depth + n), strip, f)
-                store(out, r0 * out_stride + column, a)
-                store(out, r1 * out_stride + column, b)
-                store(out, r2 * out_stride + column, c)
-                store(out, r3 * out_stride + column, d)
-                store(out, r4 * out_stride + column, e)
-                store(out, r5 * out_stride + column, f)
+        gaps, column = (depth, 1), 0
+        while (first := column) < columns:
+            for row in range(band, min(band + 48, n_rows), 6):
+                column = _six_rows(
+                    rows, gaps, depth, table, out, row, n_rows, first, columns, False
+                )
+
+
+@step
+def add_upper_gram(table: Array, out: Array) -> None:
+    """Add a table's transpose times itself to `out`. Below the diagonal, `out` is only room."""
+    columns, gaps, column = len(out), (1, table.shape[1]), 0
+    while (first := column) < columns:
+        for row in range(0, min(columns, first + (1 + roomy()) * width(table)), 6):
+            column = _six_rows(
+                table, gaps, len(table), table, out, row, columns, first, columns, True
+            )
 
 
 @kernel

@@ -6,13 +6,27 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.kernels.compiling import kernel
-from salsa_dr.kernels.lanes import aligned, full, item, load, prefetch, store, width
+from salsa_dr.kernels.lanes import (
+    aligned,
+    fma,
+    full,
+    item,
+    load,
+    load_float64,
+    prefetch,
+    store,
+    total,
+    width,
+)
 from salsa_dr.kernels.moments import LARGEST_VALUE, require_finite
 from salsa_dr.kernels.products import dense_product
-from salsa_dr.kernels.tiles import Frame, as_table, empty_table, frozen
+from salsa_dr.kernels.tiles import Frame, as_floats, as_table, empty_table, frozen
 from salsa_dr.storage.rows import Bits, Block, Form
 
 _MOST_LOOK_UP_BYTES = 2 << 20
+_MOST_CONVERTED = 1 << 19  # values of another type or order, at once
+_FEW = 3  # axes
+_AHEAD = 1024  # values
 _BAND = 48  # dense rows that are centred and multiplied while they are in cache
 
 
@@ -29,6 +43,10 @@ class Projection:
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
         frame = self.frame
         return as_table(self.axes * frame.factor[:, None], np.float64), frame.shift @ self.axes
+
+    @cached_property
+    def _few_axes(self) -> np.ndarray:
+        return as_table(np.pad(self.axes.T, ((0, _FEW - self.axes.shape[1]), (0, 0))), np.float64)
 
     @cached_property
     def _by_byte(self) -> np.ndarray | None:
@@ -50,12 +68,12 @@ class Projection:
         if isinstance(block, Bits) and self._by_byte is not None:
             _look_up(frozen(np.ascontiguousarray(block.packed)), self._by_byte, points)
             return points
-        table, offset = self._table
-        if isinstance(block, np.ndarray) and block.dtype.char in "fd" and block.flags.c_contiguous:
-            band = min(len(block), _BAND)
-            rooms = aligned((band, block.shape[1]), np.float64), empty_table(band, count, float)
-            _in_bands(frozen(block), frozen(self.frame.mean), table, *rooms, points)
+        if isinstance(block, np.ndarray):
+            step = max(_BAND, _MOST_CONVERTED // block.shape[1])
+            for start in range(0, len(block), step):
+                self._dense(as_floats(block[start : start + step]), points[start : start + step])
         else:
+            table, offset = self._table
             room = empty_table(min(len(points), self.frame.tile_rows(count)), count, np.float64)
             for rows, tile in self.frame.tiles(block, count):
                 tile.multiply(table, count, room)
@@ -64,9 +82,40 @@ class Projection:
             require_finite(block, first_row)  # a NaN or an infinity spoils all of its row's results
         return points
 
+    def _dense(self, rows: np.ndarray, points: np.ndarray) -> None:
+        mean, count = frozen(np.ascontiguousarray(self.frame.mean, np.float64)), points.shape[1]
+        if count <= _FEW:
+            _on_few_axes(rows, mean, self._few_axes, points)
+        else:
+            band = min(len(rows), _BAND)
+            rooms = aligned((band, rows.shape[1]), np.float64), empty_table(band, count, float)
+            _in_bands(rows, mean, self._table[0], *rooms, points)
+
     def place(self, block: Block, first_row: int) -> dict[str, np.ndarray]:
         """The same, as a placer."""
         return {"embedding": self(block, first_row)}
+
+
+@kernel
+def _on_few_axes(rows: np.ndarray, mean: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
+    """Let a row's columns fill the lanes, which so few axes would leave mostly idle."""
+    (n_rows, depth), stride = rows.shape, axes.shape[1]
+    whole = depth - depth % width(axes)
+    for row in range(n_rows):
+        a = b = c = full(axes, 0)
+        for n in range(0, whole, width(axes)):
+            prefetch(rows, row * depth + n + _AHEAD)
+            values = load_float64(rows, row * depth + n) - load(mean, n)
+            a, b = fma(values, load(axes, n), a), fma(values, load(axes, stride + n), b)
+            c = fma(values, load(axes, 2 * stride + n), c)
+        sums = total(a), total(b), total(c)
+        for axis in range(out.shape[1]):
+            point = sums[axis]
+            for n in range(whole, depth):
+                point += (item(rows, row * depth + n) - item(mean, n)) * item(
+                    axes, axis * stride + n
+                )
+            out[row, axis] = point
 
 
 @kernel
@@ -98,10 +147,10 @@ def _look_up(packed: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     line = np.empty(stride)
     for row in range(n_rows):
         for column in range(0, out.shape[1], width(table)):
-            total = full(table, 0)
+            sums = full(table, 0)
             for byte in range(n_bytes):
                 value = item(packed, row * n_bytes + byte)
-                total = total + load(table, (256 * byte + value) * stride + column)
-            store(line, column, total)
+                sums = sums + load(table, (256 * byte + value) * stride + column)
+            store(line, column, sums)
         for column in range(out.shape[1]):
             out[row, column] = line[column]

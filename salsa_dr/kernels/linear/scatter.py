@@ -8,11 +8,13 @@ import numpy as np
 from salsa_dr.kernels.compiling import kernel
 from salsa_dr.kernels.linear import overlaps
 from salsa_dr.kernels.moments import LARGEST_VALUE, require_finite
-from salsa_dr.kernels.tiles import Frame, as_floats, frozen
+from salsa_dr.kernels.products import add_upper_gram
+from salsa_dr.kernels.tiles import Frame, as_floats, frozen, zero_table
 from salsa_dr.storage.rows import Bits, Block, to_dense
 from salsa_dr.storage.values import storable
 
 _TILE_VALUES = 1 << 22
+_BAND = 128  # rows that are centred and multiplied while they are in cache
 _LISTED_ROWS = 8192  # at once
 _LISTED_PAIR_COST = 5  # in words that are counted at once
 
@@ -112,12 +114,8 @@ def _of_numbers(block: Any, codes: np.ndarray, n_classes: int, dtype: Any) -> Sc
     rows = as_floats(to_dense(block))
     counts, means = np.zeros(n_classes, np.int64), np.zeros((n_classes, width))
     _class_means(rows, codes, counts, means)
-    step, matrix = max(1024, 4 * width), np.zeros((width, width))
-    room = np.empty((min(step, n_rows), width), dtype)
-    for start in range(0, n_rows, step):
-        tile = room[: n_rows - start]
-        _deviations(rows[start : start + step], codes[start:], means, tile)
-        matrix += tile.T @ tile
+    rooms = zero_table(_BAND, width, dtype), zero_table(width, width, dtype)
+    _sum_products(rows, frozen(codes), means, *rooms, matrix := np.zeros((width, width)))
     return Scatter(counts, means, matrix)
 
 
@@ -141,11 +139,33 @@ def _class_means(
 
 
 @kernel
-def _deviations(rows: np.ndarray, codes: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(rows)):
-        mean, values, to = means[codes[row]], rows[row], out[row]
-        for column in range(len(mean)):
-            to[column] = values[column] - mean[column]
+def _sum_products(
+    rows: np.ndarray,
+    codes: np.ndarray,
+    means: np.ndarray,
+    band: np.ndarray,
+    part: np.ndarray,
+    matrix: np.ndarray,
+) -> None:
+    """Add up the deviations' products: over a few bands in `part`'s type, and then in float64."""
+    n_rows, width = rows.shape
+    for start in range(0, n_rows, _BAND):
+        stop = min(start + _BAND, n_rows)
+        for row in range(start, stop):
+            mean, values, to = means[codes[row]], rows[row], band[row - start]
+            for column in range(width):
+                to[column] = values[column] - mean[column]
+        add_upper_gram(band[: stop - start], part)
+        if stop % (16 * _BAND) == 0 or stop == n_rows:
+            for a in range(width):
+                sums, terms = matrix[a], part[a]
+                for b in range(width):
+                    sums[b] += terms[b]
+                    terms[b] = 0
+    for first in range(0, width, 16):  # a line of the cache at a time
+        for b in range(first, width):
+            for a in range(first, min(first + 16, b)):
+                matrix[b, a] = matrix[a, b]
 
 
 def _count_bits(block: Bits, codes: np.ndarray, n_classes: int) -> BitCounts:

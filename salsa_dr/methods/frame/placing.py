@@ -1,5 +1,6 @@
 """Running a fitted model over rows, in pieces: into memory, or straight into files."""
 
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -29,12 +30,37 @@ def join(results: list[Results]) -> Results:
     return {name: np.concatenate([one[name] for one in results]) for name in results[0]}
 
 
-def _place(placer: Placer, sink: Sink | None, piece: tuple[int, RowSource]) -> Any:
+def _steps(placer: Placer, piece: tuple[int, RowSource]) -> Iterator[tuple[int, Results]]:
     first, rows = piece
     step = read_rows(rows, block_rows(rows, whole=False))
-    starts = range(0, len(rows), step)
-    results = join([placer(rows.read(n, min(n + step, len(rows))), first + n) for n in starts])
-    return results if sink is None else sink(first, results)
+    for start in range(0, len(rows), step):
+        yield first + start, placer(rows.read(start, min(start + step, len(rows))), first + start)
+
+
+def _place(placer: Placer, sink: Sink | None, piece: tuple[int, RowSource]) -> Any:
+    results = join([results for _, results in _steps(placer, piece)])
+    return (piece[0], results) if sink is None else sink(piece[0], results)
+
+
+class _Gathering:
+    """The results of a range of rows, which threads may fill side by side."""
+
+    def __init__(self, start: int, stop: int) -> None:
+        self.results: Results = {}
+        self._start, self._n_rows, self._lock = start, stop - start, threading.Lock()
+
+    def put(self, first: int, results: Results) -> None:
+        for name, values in results.items():
+            with self._lock:
+                if name not in self.results:
+                    what = f"The {name} of {self._n_rows:,} rows"
+                    require_memory(values[:1].nbytes * self._n_rows, what, _FEWER_ROWS)
+                    self.results[name] = np.empty((self._n_rows, *values.shape[1:]), values.dtype)
+            self.results[name][first - self._start :][: len(values)] = values
+
+    def place(self, placer: Placer, piece: tuple[int, RowSource]) -> None:
+        for first, results in _steps(placer, piece):
+            self.put(first, results)
 
 
 def _pieces(source: RowSource, start: int, stop: int, size: int) -> Iterator[tuple[int, RowSource]]:
@@ -48,18 +74,15 @@ def gather(
     stop = len(source) if stop is None else stop
     size = max(block_rows(source), min(PIECE_ROWS, (stop - start) // (4 * executor.n_workers)))
     size = read_rows(source, 1 << size.bit_length() - 1)
-    gathered: Results = {}
+    gathering, pieces = _Gathering(start, stop), _pieces(source, start, stop, size)
+    here = executor.engine == "threads"
+    work = partial(gathering.place, placer) if here else partial(_place, placer, None)
     with progress.task("Placing", stop - start) as task:
-        pieces = _pieces(source, start, stop, size)
-        for results in executor.map(partial(_place, placer, None), pieces):
-            for name, values in results.items():
-                if name not in gathered:
-                    what = f"The {name} of {stop - start:,} rows"
-                    require_memory(values[:1].nbytes * (stop - start), what, _FEWER_ROWS)
-                    gathered[name] = np.empty((stop - start, *values.shape[1:]), values.dtype)
-                gathered[name][task.done : task.done + len(values)] = values
-            task.advance(len(values))
-    return gathered
+        for sent in executor.map(work, pieces):
+            if sent is not None:
+                gathering.put(*sent)
+            task.advance(min(size, stop - start - task.done))
+    return gathering.results
 
 
 def scatter(

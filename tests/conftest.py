@@ -27,6 +27,7 @@ def dask_client():
 def always_spread(monkeypatch):
     """Make Dask send even the smallest pass to its workers."""
     monkeypatch.setattr("salsa_dr.execution.dask_engine.PASS_OVERHEAD_SECONDS", -float("inf"))
+    monkeypatch.delattr("salsa_dr.execution.dask_engine.DaskExecutor.for_light_work")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from copy import deepcopy
 from functools import partial
 from time import monotonic
@@ -140,6 +140,10 @@ class DaskExecutor(Executor):
     @property
     def n_workers(self) -> int:
         return sum(self._workers().values())
+
+    def for_light_work(self, source: RowSource) -> AbstractContextManager[Executor]:
+        """Rows that are in the driver's memory would take longer to send."""
+        return closing(Executor(self.threads)) if source.in_memory else nullcontext(self)
 
     def close(self, error: BaseException | None = None) -> None:
         self._tell_workers_to_release(None)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeAlias, TypeVar
@@ -112,6 +112,10 @@ class Executor:
         except BaseException as error:
             self._abandon(list(running), finish=isinstance(error, Exception))
             raise
+
+    def for_light_work(self, source: RowSource) -> AbstractContextManager["Executor"]:
+        """Return the executor for work on `source` that costs about as much as copying its rows."""
+        return nullcontext(self)
 
     def close(self, error: BaseException | None = None) -> None:
         """Stop the engine; `error` is what ended the work, if anything did."""

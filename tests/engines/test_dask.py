@@ -7,6 +7,7 @@ import sys
 import time
 import warnings
 from functools import partial
+from unittest.mock import patch
 
 import dask
 import dask.array as da
@@ -98,6 +99,24 @@ def test_a_large_driver_keeps_only_brief_passes(dask_client, monkeypatch, second
     with sd.using(dask_client, workers=16) as executor, executor.load(source, seconds) as rows:
         processes = executor.map_reduce(lambda block, first_row: [os.getpid()], rows)
     assert (os.getpid() in processes) == on_the_driver
+
+
+@pytest.mark.parametrize(
+    ("method", "in_memory", "sent"),
+    [(sd.PCA, True, False), (sd.PCA, False, True), (sd.ClassicalMDS, True, True)],
+)
+def test_rows_in_memory_are_not_sent_only_to_be_projected(
+    dask_client, tmp_path, monkeypatch, method, in_memory, sent
+):
+    monkeypatch.undo()  # which always_spread made
+    model = method().fit(X := clusters(600, 12)[0])
+    rows, expected = X if in_memory else sd.ingest(X, tmp_path / "x.zarr"), model.transform(X)
+    with (
+        sd.using(dask_client),
+        patch.object(dask_client, "submit", wraps=dask_client.submit) as submit,
+    ):
+        assert (model.transform(rows) == expected).all()
+    assert submit.called == sent
 
 
 def test_a_workers_error_reaches_the_caller(dask_client):

@@ -4,6 +4,7 @@ import hashlib
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -32,6 +33,7 @@ from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.staging import staged
 
 _NO_ROWS = "This model was saved without its rows, or saw them only in batches."
+_MOST_LIGHT_AXES = 128
 
 
 class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -78,6 +80,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     def _holds_rows(self) -> bool:
         """Tell whether the model includes some of the rows that it was fitted on."""
+        return False
+
+    def _projects(self) -> bool:
+        """Tell whether placing a row is one product with the model's axes, or less."""
         return False
 
     def open_files(self, files: list[Any], options: dict[str, Any]) -> RowSource | None:
@@ -136,7 +142,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         placer, results = fitted._placer(source.form, ("embedding", *self.kept)), fitted._fitted()
         shape = len(source), (results["embedding"].shape[1] if results else fitted._width(source))
         if results is None and (source.in_memory or maps.is_small(shape)):
-            results = placing.gather(executor, placer, source)
+            results = fitted._gather(placer, shape[1], source, executor)
         embedding: Any
         if results is None:
             pending = placing.Pending(placer, source)
@@ -259,9 +265,17 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     def _place(self, X: Any, *outputs: str) -> placing.Results:
         def gather(rows: RowSource, executor: Executor) -> placing.Results:
-            return placing.gather(executor, self._placer(rows.form, outputs), rows)
+            placer = self._placer(rows.form, outputs)
+            return self._gather(placer, self._n_features_out, rows, executor)
 
         return self._on_rows(X, gather)
+
+    def _gather(
+        self, placer: placing.Placer, width: int, rows: RowSource, executor: Executor
+    ) -> placing.Results:
+        light = self._projects() and width <= _MOST_LIGHT_AXES
+        with executor.for_light_work(rows) if light else nullcontext(executor) as chosen:
+            return placing.gather(chosen, placer, rows)
 
     def _mean(self, X: Any, output: str) -> float:
         """Return the mean of one result over the rows. Memory does not grow with them."""

@@ -96,6 +96,9 @@ class LDA(Classifying):
     def _locator(self, form: Form, count: int) -> Locator:
         return Projection(self._model.found.mean, self._model.found.axes[:, :count], form)
 
+    def _projects(self) -> bool:
+        return True
+
     def _results(self) -> dict[str, Any]:
         found = self._model.found
         own = {"xbar_": found.mean, "scalings_": found.axes, "shrinkage_": found.shrinkage}

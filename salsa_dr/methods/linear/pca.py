@@ -168,6 +168,9 @@ class PCA(Invertible, Incremental):
         axes = found.axes * found.scale[:, None] * self._spreads()[0]
         return Projection(found.mean, axes, form).place
 
+    def _projects(self) -> bool:
+        return True
+
     def _restorer(self) -> Restorer:
         found = self._model.components
         return partial(_restore, found.mean, (found.axes * self._spreads()[1]).T / found.scale)

@@ -117,6 +117,9 @@ class FastMap(Pivoting):
         origin = to_dense(model.pivots.rows[:1])[0].astype(np.float64)
         return partial(_project, Projection(origin, model.axes[:-1], form), model.axes[-1])
 
+    def _projects(self) -> bool:
+        return self._model.axes is not None
+
     def _results(self) -> dict[str, Any]:
         return super()._results() | {"pivots_": self._model.pivots.numbers.reshape(-1, 2)}
 

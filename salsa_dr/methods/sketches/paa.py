@@ -109,6 +109,9 @@ class PAA(Invertible):
     def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return partial(by_tiles, self._model.sketch)
 
+    def _projects(self) -> bool:
+        return True
+
     def _restorer(self) -> Restorer:
         return self._model.restore
 

@@ -144,6 +144,9 @@ class RandomProjection(Invertible):
             return partial(_times_sparse, axes)
         return Projection(np.zeros(axes.shape[0]), to_dense(axes), form).place
 
+    def _projects(self) -> bool:
+        return True
+
     def _restorer(self) -> Restorer:
         """The shortest row that has these coordinates."""
         axes = self._model.axes

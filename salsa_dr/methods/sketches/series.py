@@ -116,6 +116,9 @@ class Spectrum(Invertible):
         axes = self._restorer()(np.eye(len(kept))).T
         return Projection(np.zeros(length), axes, form).place
 
+    def _projects(self) -> bool:
+        return True
+
     def _restorer(self) -> Restorer:
         return partial(_restore, self._backward, self._size(self._model.length), self._model)
 

@@ -177,7 +177,7 @@ def serial(report):
             if history is not None:  # plain EM is run beside annealing; writing is one more pass
                 passes = [
                     *history[["rows", "passes"]].tolist(),
-                    (history["rows"][0], 100),
+                    (int(history["rows"][history["stage"] == "anneal"].max()), 100),
                     (PUBCHEM, 1),
                 ]
                 note += f"; whole fit {sum(seconds(n) * count for n, count in passes):.0f} s"

@@ -1,6 +1,7 @@
 """What every method owes its users, whatever it computes."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -64,6 +65,27 @@ def test_the_asked_number_of_columns_with_every_start(method, n_components):
     for start in starts:
         embedding = fit_transform(method(n_components=n_components, **start), clusters(103)[0])
         assert embedding.shape == (103, n_components)
+
+
+def test_numpys_scalars_are_as_good_as_pythons(method, tmp_path):
+    X, given, scalars = clusters(300)[0], method().get_params(), {}
+    given |= {name: 16 for name in ("grid_size", "n_landmarks") if name in given}
+    for name, value in given.items():
+        if isinstance(value, int):  # in the smallest type, which overflows soonest
+            scalars[name] = np.min_scalar_type(value).type(value)
+    with warnings.catch_warnings(action="ignore"):
+        fitted, expected = fit(method(**given | scalars), X), fit_transform(method(**given), X)
+    np.testing.assert_array_equal(fitted.embedding_, expected)
+    fitted.save(tmp_path / "map.zarr")
+    assert sd.load(tmp_path / "map.zarr").get_params() == given
+
+
+def test_functions_take_numpys_scalars():
+    X, five = clusters(300)[0], np.uint8(5)
+    with sd.using(workers=np.int64(2)):
+        np.testing.assert_array_equal(sd.nearest_neighbors(X, five), sd.nearest_neighbors(X, 5))
+        scores = sd.score(X[:, :2], X, n_neighbors=five, n_queries=np.uint8(100))
+    assert scores.equals(sd.score(X[:, :2], X, n_neighbors=5, n_queries=100))
 
 
 def test_a_second_fit_forgets_the_first(method, X):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from typing import Any
 
 from salsa_dr.errors import InputError
@@ -38,10 +39,10 @@ def using(
     ...     executor.n_workers
     2
     """
-    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
         raise InputError(f"workers must be a whole number of at least 1, not {workers!r}.")
     with ExitStack() as stack:
-        executor = _start(engine, workers, parse_memory(memory), stack)
+        executor = _start(engine, workers and int(workers), parse_memory(memory), stack)
         stack.push(lambda kind, error, traceback: executor.close(error))
         stack.callback(_current.reset, _current.set(executor))
         yield executor

@@ -131,8 +131,9 @@ def own_metric(*models: Any) -> Any:
     return named.pop() if len(named) == 1 else "auto"
 
 
-def require_whole(name: str, value: Any, least: int = 1) -> None:
+def require_whole(name: str, value: Any, least: int = 1) -> int:
     parameters.whole("", least).check(name, value)
+    return int(value)
 
 
 @dataclass(frozen=True)

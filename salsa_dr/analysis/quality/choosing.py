@@ -72,7 +72,7 @@ def choose_gtm(
         of the gap between the latter and the best, and which was "chosen".
     """
     declare.number("", "between 0 and 1", lambda share: 0 < share < 1).check("held_out", held_out)
-    require_whole("max_rows", max_rows, _FEWEST_ROWS)
+    max_rows = require_whole("max_rows", max_rows, _FEWEST_ROWS)
     if clash := set(parameters) & set(_VARIED):
         raise InputError(f"{min(clash)} is what is chosen. Give its candidates as {min(clash)}s.")
     if unknown := set(parameters) - set(GTM.parameters):

@@ -43,7 +43,7 @@ def intrinsic_dimension(
     >>> round(intrinsic_dimension(plane))
     2
     """
-    require_whole("n_neighbors", n_neighbors, 2)
+    n_neighbors = require_whole("n_neighbors", n_neighbors, 2)
     METRIC.check("metric", metric)
 
     def work(executor: Executor) -> Dimension:

@@ -90,9 +90,9 @@ def score(
         declare.choice("", *MEASURES).check("A measure", name)
     METRIC.check("metric", metric)
     if n_neighbors is not None:
-        require_whole("n_neighbors", n_neighbors)
+        n_neighbors = require_whole("n_neighbors", n_neighbors)
     if n_queries is not None and n_queries != "all":
-        require_whole("n_queries", n_queries, 2)
+        n_queries = require_whole("n_queries", n_queries, 2)
     several = isinstance(maps, Mapping) or (isinstance(maps, list | tuple) and not _is_array(maps))
 
     def work(executor: Executor) -> Any:

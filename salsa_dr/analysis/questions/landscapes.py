@@ -197,7 +197,7 @@ class Landscape:
         `of` is a class, by default the rarest; or for a property "high", the default, or "low".
         A density landscape gives its fullest nodes.
         """
-        require_whole("n", n, 0)
+        n = require_whole("n", n, 0)
         frame, mass = self.to_frame(), self._divisor
         if self.kind == "density":
             return frame.nlargest(n, "density")

@@ -71,8 +71,8 @@ def describe_nodes(
         centre, its own before any others; and the "features" that set its centre apart most, with
         their "values" there and "overall". A bit is named with its substructure, where known.
     """
-    require_whole("n_features", n_features, 0)
-    require_whole("n_nearest", n_nearest)
+    n_features = require_whole("n_features", n_features, 0)
+    n_nearest = require_whole("n_nearest", n_nearest)
     if n_nearest > _MOST_NEAREST:
         raise InputError(f"n_nearest is at most {_MOST_NEAREST}. For more rows, use select.")
 

@@ -144,7 +144,7 @@ class Criteria:
     def __post_init__(self) -> None:
         for name in ("nearest", "diverse", "worst"):
             if (count := getattr(self, name)) is not None:
-                require_whole(name, count)
+                object.__setattr__(self, name, require_whole(name, count))
         declare.number("", "of at least 0", lambda d: d >= 0, True).check("within", self.within)
         METRIC.check("metric", self.metric)
         if self.near is None and (self.nearest or self.within is not None):

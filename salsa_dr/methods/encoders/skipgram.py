@@ -205,7 +205,7 @@ class SkipGram(Method):
             kind = {"fingerprint": "substructures", "radius": int(self.radius)}
             kind["structures"] = structures
             sentences = corpus.for_training(corpus.open_molecules(source, origin, kind), executor)
-        solve = partial(self._solve, sentences, executor, checkpoint, kind)
+        solve = partial(self._copy()._solve, sentences, executor, checkpoint, kind)
         words = checkpoint.remember("model", solve).words
         if kind is None:
             sentences = Listed([(word,) for word in words.columns])

@@ -66,7 +66,7 @@ class Incremental(Method):
         def run() -> dict[str, Any]:
             record = RunRecord(executor, f"partial_fit {self.name}")
             source = open_rows(X) if model is None else self.open_like(X)
-            fitted = self._with(self._update(model, source, executor))
+            fitted = self._with(self._copy()._update(model, source, executor))
             state = fitted._state(source, Origin(), fitted._width(source), record)
             return state if model is None else state | {"features_": self.features_}
 

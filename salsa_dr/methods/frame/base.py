@@ -23,7 +23,7 @@ from salsa_dr.ingestion.matrices import aligned_to, open_matrix
 from salsa_dr.methods.frame import placing, saving, targets
 from salsa_dr.methods.frame.hashing import content_of, stamp_of
 from salsa_dr.methods.frame.opening import open_for_fit
-from salsa_dr.methods.frame.parameters import Parameter, as_json, draw_seed
+from salsa_dr.methods.frame.parameters import Parameter, as_json, draw_seed, plain
 from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
@@ -134,11 +134,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     ) -> dict[str, Any]:
         """Fit, as the driver, and return the fitted state."""
         record = RunRecord(executor, f"fit {self.name}")
-        fitted = self._with(
-            checkpoint.remember(
-                "model", partial(self._solve, source, executor, checkpoint, **given)
-            )
-        )
+        solve = partial(self._copy()._solve, source, executor, checkpoint, **given)
+        fitted = self._with(checkpoint.remember("model", solve))
         placer, results = fitted._placer(source.form, ("embedding", *self.kept)), fitted._fitted()
         shape = len(source), (results["embedding"].shape[1] if results else fitted._width(source))
         if results is None and (source.in_memory or maps.is_small(shape)):
@@ -158,9 +155,13 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Return the seed of this fit, which a resumed fit keeps even without a `random_state`."""
         return checkpoint.remember("seed", partial(draw_seed, self.random_state))
 
+    def _copy(self) -> Self:
+        """Return an unfitted copy, with Python's numbers for NumPy's."""
+        return type(self)(**{name: plain(value) for name, value in self.get_params().items()})
+
     def _with(self, model: Any) -> Self:
         """Return a copy that has `model`, so that a fit which fails changes nothing."""
-        fitted = type(self)(**self.get_params())
+        fitted = self._copy()
         fitted._model, fitted._settings = model, self._parameter_values()
         return fitted
 

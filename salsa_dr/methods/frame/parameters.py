@@ -114,12 +114,18 @@ def draw_seed(random_state: Any) -> int:
     return int.from_bytes(source.bytes(4), "little")
 
 
+def plain(value: Any) -> Any:
+    """Return a NumPy scalar as Python's own, which neither overflows nor troubles JSON."""
+    if isinstance(value, tuple | list):
+        return type(value)(map(plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def as_json(value: Any) -> Any:
     """Return a parameter's value as a store keeps it. A generator or function is kept as None."""
     if isinstance(value, tuple | list | np.ndarray):
         return [as_json(one) for one in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, bool | int | float | str) else None
+    return value if isinstance(value := plain(value), bool | int | float | str) else None
 
 
 def per_axis(name: str, given: Any, n_axes: int, default: int) -> tuple[int, ...]:

@@ -52,6 +52,7 @@ class Neighborhood:
     def __post_init__(self) -> None:
         for name, parameter in PARAMETERS.items():
             parameter.check(name, getattr(self, name))
+            object.__setattr__(self, name, declare.plain(getattr(self, name)))
         if self.radius is not None and self.n_neighbors is not None:
             raise InputError("Give n_neighbors or radius, not both.")
         if self.radius is not None and self.approximate:

@@ -89,7 +89,7 @@ class Bound:
         bound = cls(None, {}, None, source.form)
         if sketch is not None:
             sketch.check_parameters()
-            model = sketch._solve(source, executor, Checkpoint())
+            model = sketch._copy()._solve(source, executor, Checkpoint())
             bound = cls(sketch.name, sketch._parameter_values(), model, source.form)
         few = gather_sample(executor, source, 512, 0)
         require_finite(rows := few.read_all(), Sample(source, len(few), 0).rows(0, len(few)))

@@ -3,6 +3,8 @@
 import codecs
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from salsa_dr.errors import InputError
 from salsa_dr.storage import kinds
 from salsa_dr.storage.kinds import Kind
@@ -34,6 +36,9 @@ class Options:
     like: Kind | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):
+                object.__setattr__(self, name, value.item())
         for name in ("columns", "label_columns"):
             if (names := getattr(self, name)) is not None:
                 names = names.split(",") if isinstance(names, str) else names

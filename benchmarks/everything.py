@@ -3,8 +3,9 @@
     python benchmarks/everything.py [METHOD...] [--only=python,peer,engines,commands]
 
 Each method fits a small input and one ten times its size, and gives every row's coordinates.
-Nothing was tuned on these inputs: ChEMBL compounds as MACCS keys, compared by Euclidean distance
-since all peers can do that; and made-up series of 128 values, with a trend, a season and noise.
+No method was designed on these inputs: ChEMBL compounds as MACCS keys, compared by Euclidean
+distance since all peers can do that; and made-up series of 128 values, with a trend, a season and
+noise.
 
 "Python" is the call alone, in a started engine with its kernels loaded. "Command" is the whole
 process, from start-up to a saved map. Peak memory is that of all the command's processes. Quality

@@ -112,9 +112,8 @@ def _on_few_axes(rows: np.ndarray, mean: np.ndarray, axes: np.ndarray, out: np.n
         for axis in range(out.shape[1]):
             point = sums[axis]
             for n in range(whole, depth):
-                point += (item(rows, row * depth + n) - item(mean, n)) * item(
-                    axes, axis * stride + n
-                )
+                value = item(rows, row * depth + n) - item(mean, n)
+                point += value * item(axes, axis * stride + n)
             out[row, axis] = point
 
 

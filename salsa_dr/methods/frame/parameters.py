@@ -116,7 +116,7 @@ def draw_seed(random_state: Any) -> int:
 
 def plain(value: Any) -> Any:
     """Return a NumPy scalar as Python's own, which neither overflows nor troubles JSON."""
-    if isinstance(value, tuple | list):
+    if type(value) in (tuple, list):
         return type(value)(map(plain, value))
     return value.item() if isinstance(value, np.generic) else value
 

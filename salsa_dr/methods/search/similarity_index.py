@@ -167,9 +167,8 @@ class SimilarityIndex(BaseEstimator):
         )
         measure = measure_named(name, self.metric)
         sketch = sketch_name(self.sketch) if isinstance(self.sketch, str) else self.sketch
-        chosen = plan(
-            sketch, declare.plain(self.n_components), self.structure, rows, measure, executor
-        )
+        count = declare.plain(self.n_components)
+        chosen = plan(sketch, count, self.structure, rows, measure, executor)
         window = self.window and int(self.window)
         model = IndexModel(name, chosen.structure, window, bool(self.normalize), chosen.bound)
         model = model.built(rows, measure, executor)

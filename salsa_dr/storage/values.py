@@ -20,6 +20,13 @@ def storable(cls: _Class) -> _Class:
     return cls
 
 
+def plain(value: Any) -> Any:
+    """Return a NumPy scalar as Python's own, which neither overflows nor troubles JSON."""
+    if type(value) in (tuple, list):
+        return type(value)(map(plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def pack(value: Any, arrays: dict[str, np.ndarray], name: str = "") -> Any:
     """Return `value` as JSON, with its arrays moved into `arrays` under their dotted names.
 
@@ -39,7 +46,7 @@ def pack(value: Any, arrays: dict[str, np.ndarray], name: str = "") -> Any:
         return {"members": {key: pack(one, arrays, f"{name}.{key}") for key, one in value.items()}}
     if isinstance(value, tuple | list):
         return [pack(one, arrays, f"{name}.{n}") for n, one in enumerate(value)]
-    return value.item() if isinstance(value, np.generic) else value
+    return plain(value)
 
 
 def unpack(packed: Any, arrays: Any) -> Any:

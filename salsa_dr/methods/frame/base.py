@@ -23,7 +23,7 @@ from salsa_dr.ingestion.matrices import aligned_to, open_matrix
 from salsa_dr.methods.frame import placing, saving, targets
 from salsa_dr.methods.frame.hashing import content_of, stamp_of
 from salsa_dr.methods.frame.opening import open_for_fit
-from salsa_dr.methods.frame.parameters import Parameter, as_json, draw_seed, plain
+from salsa_dr.methods.frame.parameters import Parameter, as_json, draw_seed
 from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
@@ -31,6 +31,7 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Records
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.staging import staged
+from salsa_dr.storage.values import plain
 
 _NO_ROWS = "This model was saved without its rows, or saw them only in batches."
 _MOST_LIGHT_AXES = 128

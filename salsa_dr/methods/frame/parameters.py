@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.errors import InputError
+from salsa_dr.storage.values import plain
 
 
 @dataclass(frozen=True)
@@ -112,13 +113,6 @@ def draw_seed(random_state: Any) -> int:
         return int(random_state)
     source = np.random if random_state is None else random_state
     return int.from_bytes(source.bytes(4), "little")
-
-
-def plain(value: Any) -> Any:
-    """Return a NumPy scalar as Python's own, which neither overflows nor troubles JSON."""
-    if type(value) in (tuple, list):
-        return type(value)(map(plain, value))
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def as_json(value: Any) -> Any:

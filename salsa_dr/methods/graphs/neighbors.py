@@ -24,6 +24,7 @@ from salsa_dr.solvers.neighborhoods.points import Points, gather_points
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import MemorySource, RowSource
+from salsa_dr.storage.values import plain
 
 N_NEIGHBORS = 10
 PARAMETERS = {
@@ -52,7 +53,7 @@ class Neighborhood:
     def __post_init__(self) -> None:
         for name, parameter in PARAMETERS.items():
             parameter.check(name, getattr(self, name))
-            object.__setattr__(self, name, declare.plain(getattr(self, name)))
+            object.__setattr__(self, name, plain(getattr(self, name)))
         if self.radius is not None and self.n_neighbors is not None:
             raise InputError("Give n_neighbors or radius, not both.")
         if self.radius is not None and self.approximate:

@@ -38,6 +38,7 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import HeldRecords, Records
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.staging import staged
+from salsa_dr.storage.values import plain
 
 _QUERIES_AT_ONCE, _QUERY_VALUES = 16_384, 1 << 24
 
@@ -167,7 +168,7 @@ class SimilarityIndex(BaseEstimator):
         )
         measure = measure_named(name, self.metric)
         sketch = sketch_name(self.sketch) if isinstance(self.sketch, str) else self.sketch
-        count = declare.plain(self.n_components)
+        count = plain(self.n_components)
         chosen = plan(sketch, count, self.structure, rows, measure, executor)
         window = self.window and int(self.window)
         model = IndexModel(name, chosen.structure, window, bool(self.normalize), chosen.bound)

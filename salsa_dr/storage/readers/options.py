@@ -3,11 +3,10 @@
 import codecs
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from salsa_dr.errors import InputError
 from salsa_dr.storage import kinds
 from salsa_dr.storage.kinds import Kind
+from salsa_dr.storage.values import plain
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, np.generic):
-                object.__setattr__(self, name, value.item())
+            object.__setattr__(self, name, plain(value))
         for name in ("columns", "label_columns"):
             if (names := getattr(self, name)) is not None:
                 names = names.split(",") if isinstance(names, str) else names

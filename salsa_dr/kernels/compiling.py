@@ -5,17 +5,17 @@ from typing import Any
 
 import numba
 
+from salsa_dr.kernels.machine_code import MachineCodeCache
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, release the GIL, and cache the machine code.
 
     There is no fastmath: kernels spell out their vector arithmetic, so its order is fixed.
-    Numba caches beside the source, or in the user's cache folder if that is read-only.
     """
-    try:
-        return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = MachineCodeCache(function)  # Numba has no setting that chooses a cache
+    return compiled
 
 
 def step(function: Callable[..., Any]) -> Any:

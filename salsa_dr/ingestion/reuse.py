@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from salsa_dr.errors import InputError
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
 from salsa_dr.storage.dataset import Dataset
+from salsa_dr.storage.kinds import Kind, parent_rule, recipe, require_like, settings_of
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.records import Records, StoredColumn
 
@@ -60,15 +61,49 @@ def _on_disk(shape: Any, dtype: Any) -> np.ndarray:
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
-class EarlierRelease:
-    """An index of a dataset's records, in temporary files, so that any order of input is quick."""
+def kind_to_make(old: Dataset, like: Kind | None = None) -> Kind:
+    """Return an earlier release's settings with this installation's recipe.
 
-    def __init__(self, dataset: Dataset) -> None:
+    The parent rule is that of `like`, if it is given.
+    """
+    settings = settings_of(old.features)
+    if like:
+        require_like(settings, old.form == "bits", settings_of(like), old.path)
+    return settings | recipe(settings["structures"], like) if "structures" in settings else settings
+
+
+def _other_recipe(old: Kind, new: Kind) -> list[str]:
+    """List the reasons why fingerprints of the kind `old` may differ from those of `new`."""
+    reasons = []
+    if parent_rule(old) != parent_rule(new):
+        reasons.append(f"used parent rule {parent_rule(old)}, not {parent_rule(new)}")
+    if "rdkit_version" not in old:
+        reasons.append("does not record its version of RDKit")
+    elif old["rdkit_version"] != new["rdkit_version"]:
+        reasons.append(f"used RDKit {old['rdkit_version']}, not {new['rdkit_version']}")
+    return reasons
+
+
+class EarlierRelease:
+    """An index of a dataset's records, in temporary files, so that any order of input is quick.
+
+    Its fingerprints are offered only if they were made by the recipe of the kind `wanted`.
+
+    Attributes
+    ----------
+    notes : what the new dataset's summary should say
+    """
+
+    def __init__(self, dataset: Dataset, wanted: Kind | None = None) -> None:
         if dataset.structures is None:
             raise InputError(
                 f"{dataset.path} was not wholly fingerprinted from structures, so it cannot be "
                 "reused. Leave out --reuse."
             )
+        reasons = _other_recipe(dataset.features, wanted or kind_to_make(dataset))
+        self._reusable = not reasons
+        note = f"Every fingerprint was made again: the earlier release {' and '.join(reasons)}."
+        self.notes = [note] if reasons else []
         self._dataset, n_rows = dataset, len(dataset)
         self._names, self._records = _on_disk(n_rows, np.uint64), _on_disk(n_rows, np.uint64)
         self._packed = _on_disk((n_rows, dataset.row_bytes), np.uint8)
@@ -84,6 +119,8 @@ class EarlierRelease:
 
     def find(self, ids: pa.Array | None, digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return which records it has with the same id and structure, and their rows in it."""
+        if not self._reusable:
+            return np.zeros(len(digests), bool), np.empty(0, np.int64)
         found, places = _search(self._records, _keys(ids, digests)[1])
         return found, self._rows[places]
 
@@ -106,7 +143,7 @@ class EarlierRelease:
             unchanged += int(_search(self._records, records)[0].sum())
         distinct = 1 + np.count_nonzero(self._names[1:] != self._names[:-1])
         return {
-            "reused": unchanged,
+            **({"reused": unchanged} if self._reusable else {"reused": 0, "remade": unchanged}),
             "added": total - known,
             "changed": known - unchanged,
             "withdrawn": int(distinct - np.count_nonzero(present)),

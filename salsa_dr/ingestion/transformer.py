@@ -11,7 +11,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.objects import as_smiles
 from salsa_dr.ingestion.pipeline import with_features
-from salsa_dr.storage.kinds import Kind, computed_kind
+from salsa_dr.storage.kinds import Kind, computed_kind, warn_of_other_rdkit
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.rows import to_dense
 
@@ -25,7 +25,7 @@ class Fingerprints(TransformerMixin, BaseEstimator):
     radius, n_bits : int, optional
         Morgan's radius (2), and the size of Morgan and RDKit fingerprints (2,048).
     structures : {"parent", "as-is"}
-        "parent" strips salts and neutralises charges first.
+        "parent" removes counter-ions and solvents, and neutralises charges, first.
     on_invalid : {"raise", "zeros"}
         What to do about a structure that gives no fingerprint. Rows are never dropped.
     sparse_output : bool
@@ -62,7 +62,9 @@ class Fingerprints(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Any:
         """Return an array of 0 and 1, of shape (n_molecules, n_bits)."""
-        kind, smiles = self._kind(), as_smiles(X)
+        fitted = getattr(self, "features_", {})
+        kind, smiles = self._kind(like=fitted), as_smiles(X)
+        warn_of_other_rdkit(kind, fitted)
         if smiles is None:
             raise InputError("Fingerprints needs a list, or one column, of SMILES or molecules.")
         with current_executor() as executor:
@@ -88,10 +90,10 @@ class Fingerprints(TransformerMixin, BaseEstimator):
             done += len(rows)
         return sparse.vstack(blocks, "csr") if self.sparse_output else np.concatenate(blocks)
 
-    def _kind(self) -> Kind:
+    def _kind(self, like: Kind | None = None) -> Kind:
         if self.on_invalid not in ("raise", "zeros"):
             raise InputError(f"on_invalid is 'raise' or 'zeros', not {self.on_invalid!r}.")
-        return computed_kind(self.fingerprint, self.radius, self.n_bits, self.structures)
+        return computed_kind(self.fingerprint, self.radius, self.n_bits, self.structures, like=like)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,7 @@
 """Kinds of features: the JSON that says how rows were made, and which kinds may share a map."""
 
+import warnings
+from functools import cache
 from typing import Any, TypeAlias
 
 from salsa_dr.errors import InputError
@@ -13,6 +15,11 @@ MACCS_BITS = 166
 PUBCHEM_BITS = 881
 MAX_BITS = 65_536
 
+# A recipe is a fingerprint's settings, its parent rule and the RDKit version that made it.
+# Rule 1 keeps the largest fragment; rule 2 first sets known counter-ions and solvents aside.
+# A kind that names no rule was made by rule 1.
+PARENT_RULE = 2
+
 
 def bits_kind(name: str, n_bits: int, **details: Any) -> Kind:
     """Describe a fingerprint. The name "bits" stands for one whose origin nobody recorded."""
@@ -24,10 +31,46 @@ def numbers_kind(n_features: int, columns: list[str] | None = None, **details: A
     return {"kind": "numbers", "n_features": n_features, "columns": columns, **details}
 
 
+@cache
+def installed_rdkit() -> str:
+    """Return the version of RDKit, without importing it."""
+    from importlib.metadata import version
+
+    return version("rdkit")
+
+
+def parent_rule(kind: Kind | None) -> int | None:
+    """Return the number of the rule that reduced structures to their parents, if one did."""
+    if not kind or kind.get("structures") != "parent":
+        return None
+    return int(kind.get("parent_rule", 1))
+
+
+def recipe(structures: str, like: Kind | None = None) -> Kind:
+    """Say how structures are read here: by the parent rule of `like`, or else by the latest."""
+    marks: Kind = {"structures": structures, "rdkit_version": installed_rdkit()}
+    if structures == "parent":
+        marks["parent_rule"] = parent_rule(like) or PARENT_RULE
+    return marks
+
+
+def settings_of(kind: Kind) -> Kind:
+    """Return what a user can choose of a kind: all but its parent rule and RDKit version."""
+    return {key: kind[key] for key in kind if key not in ("parent_rule", "rdkit_version")}
+
+
 def computed_kind(
-    name: str | None, radius: int | None, n_bits: int | None, structures: str | None
+    name: str | None,
+    radius: int | None,
+    n_bits: int | None,
+    structures: str | None,
+    *,
+    like: Kind | None = None,
 ) -> Kind:
-    """Describe a fingerprint that RDKit makes, filling in the defaults for what is None."""
+    """Describe a fingerprint that RDKit makes, filling in the defaults for what is None.
+
+    It follows the parent rule of `like`, so that it can share a map with such features.
+    """
     name, structures = (name or "morgan").lower(), structures or "parent"
     if name in ALIASES:
         if radius not in (None, ALIASES[name]):
@@ -43,12 +86,12 @@ def computed_kind(
     if name == "maccs":
         if n_bits not in (None, MACCS_BITS):
             raise InputError(f"MACCS keys have {MACCS_BITS} bits, not {n_bits}. Omit the size.")
-        return bits_kind(name, MACCS_BITS, structures=structures)
+        return bits_kind(name, MACCS_BITS, **recipe(structures, like))
     n_bits = 2048 if n_bits is None else int(n_bits)
     if not 1 <= n_bits <= MAX_BITS:
         raise InputError(f"A fingerprint has 1 to {MAX_BITS:,} bits, not {n_bits:,}.")
     details = {"radius": 2 if radius is None else int(radius)} if name == "morgan" else {}
-    return bits_kind(name, n_bits, structures=structures, **details)
+    return bits_kind(name, n_bits, **recipe(structures, like), **details)
 
 
 def describe_kind(kind: Kind) -> str:
@@ -85,9 +128,10 @@ def require_like(found: Kind, binary: bool, like: Kind, source: str) -> None:
     """Refuse features that cannot stand in for those that `like` describes.
 
     Where either side is unlabelled, only the width and whether the values are bits can be compared.
+    Another version of RDKit changes few fingerprints, so it is only warned of.
     """
     if is_labelled(found) and is_labelled(like):
-        fits = found | {"binary": None} == like | {"binary": None}
+        fits = settings_of(found) | {"binary": None} == settings_of(like) | {"binary": None}
     else:
         fits = found["n_features"] == like["n_features"]
         fits &= binary or like["kind"] == "numbers"
@@ -96,4 +140,23 @@ def require_like(found: Kind, binary: bool, like: Kind, source: str) -> None:
         raise InputError(
             f"{source} gives {describe_kind(found)}, but {describe_kind(like)} are needed. "
             "Give input of that kind, or the original file so that it can be read the same way."
+        )
+    rules = parent_rule(found), parent_rule(like)
+    if all(rules) and rules[0] != rules[1]:
+        raise InputError(
+            f"The salts of {source} were reduced by parent rule {rules[0]}, but rule {rules[1]} is "
+            "needed. Give the original file, so that it can be read the same way."
+        )
+    warn_of_other_rdkit(found, like)
+
+
+def warn_of_other_rdkit(found: Kind, like: Kind) -> None:
+    """Warn if the two kinds are known to come from different versions of RDKit."""
+    versions = found.get("rdkit_version"), like.get("rdkit_version")
+    if all(versions) and versions[0] != versions[1]:
+        warnings.warn(
+            f"These molecules are read by RDKit {versions[0]}, but those that they are compared "
+            f"with were read by RDKit {versions[1]}. A few may get other features. For exact "
+            "agreement, make both with one version.",
+            stacklevel=1,
         )

@@ -41,20 +41,22 @@ def setting_aside(names: Sequence[str], files: Any, options: dict[str, Any]) -> 
     return options | {"label_columns": (*(given.label_columns or ()), *names)}
 
 
-def open_for_fit(X: Any, matrix: bool, aside: Sequence[str] = ()) -> tuple[RowSource, Origin]:
+def open_for_fit(
+    X: Any, matrix: bool, aside: Sequence[str] = (), **options: Any
+) -> tuple[RowSource, Origin]:
     """Open the rows, without the columns `aside`.
 
     A plain file becomes a dataset in a temporary folder, to be saved later.
     """
     source: RowSource
     if matrix:
-        return (source := open_matrix(X)), origin_of(source)
+        return (source := open_matrix(X, **options)), origin_of(source)
     if as_paths(X) is None and not isinstance(X, RowSource):
         return _open_object(objects.tidied(X), aside)
     if only_rows(inputs_of(X, Options())) is not None:
         return (source := open_rows(X)), origin_of(source)
     folder = tempfile.TemporaryDirectory(prefix="salsa-dr-")
-    dataset = ingest(X, f"{folder.name}/data.zarr", **setting_aside(aside, X, {}))
+    dataset = ingest(X, f"{folder.name}/data.zarr", **setting_aside(aside, X, options))
     for note in dataset.summary.get("notes", ()):
         warnings.warn(note, stacklevel=2)
     if rejected := dataset.summary["rejected"]:

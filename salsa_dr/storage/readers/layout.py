@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -55,6 +56,7 @@ class Sample:
         self.names: list[str] = table.column_names
         self.columns = dict(zip(self.names, table.slice(0, SAMPLE_ROWS).columns, strict=True))
         self.named, self.typed = named, typed
+        self.n_rows = min(len(table), SAMPLE_ROWS)
         levels = (table.schema.pandas_metadata or {}).get("index_columns", ())
         self.index = [name for name in self.names if name in levels]
         self._cells: dict[str, list[str]] = {}
@@ -131,6 +133,43 @@ def named_id(sample: Sample, options: Options) -> str | None:
     return naming.preferred(sample.names, naming.ID_NAMES)
 
 
+def choose_id(sample: Sample, options: Options, taken: Collection[str | None] = ()) -> str | None:
+    """Return the column of ids: one that is filled and, where there is a choice, distinct.
+
+    Columns that are `taken` have another role. Raises `AmbiguousColumn` if several would do.
+    """
+    if options.id_column:
+        return naming.find(options.id_column, sample.names, "--id-column")
+    free = [name for name in sample.names if name not in taken and name != naming.DASK_INDEX]
+    usual = naming.preferred(free, [naming.key(options.usual_id_column or "")])
+    if usual and options.usual_id_column and sample.named:
+        return usual
+    filled = [name for name in free if 2 * len(sample.cells(name)) > sample.n_rows]
+    smiles = naming.preferred(sample.names, naming.SMILES_NAMES)
+    if not sample.named and len(sample.numeric) < len(taken) + 1 and any(taken):
+        return next(iter(filled), None)
+    # Rows that repeat a molecule may repeat its id, and a few ids may be blank or given twice.
+    n_items = len(set(sample.cells(smiles))) if smiles else sample.n_rows
+    distinct = [name for name in filled if len(set(sample.cells(name))) >= 0.9 * n_items]
+    index = sample.index if len(sample.index) == 1 else []
+    counter = [name for name in index if name in sample.numeric and naming.is_row_counter(name)]
+    first = [name for name in sample.names[:1] if name not in sample.numeric or not sample.named]
+    for pool in (distinct, filled):
+        names = [name for name in pool if name not in counter]
+        ids = [name for name in names if naming.is_id(name)]
+        leading = [name for name in ids if name == free[0] and pool is distinct]
+        found = (
+            naming.preferred(names, naming.ID_NAMES)
+            or next((name for name in index + leading if name in names), None)
+            or naming.only(ids, "the id column", "--id-column")
+            or naming.preferred(names, naming.TITLE_NAMES)
+            or next((name for name in first if name in distinct), None)
+        )
+        if found:
+            return found
+    return next((name for name in counter if name in free), None)
+
+
 def _find_smiles(sample: Sample, options: Options) -> str | None:
     if name := named_smiles(sample, options):
         return name
@@ -147,6 +186,8 @@ def _find_smiles(sample: Sample, options: Options) -> str | None:
 
 
 def _find_id(sample: Sample, options: Options, taken: set, molecules: bool) -> str | None:
+    if options.usual_id_column:
+        return choose_id(sample, options, taken)
     if name := named_id(sample, options):
         return name
     index = [name for name in sample.index if name not in taken]

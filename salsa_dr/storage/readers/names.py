@@ -26,6 +26,10 @@ _ATOM = r"Cl|Br|[BCNOPSFIbcnops*]|\[[^\]\s]+\]"
 _SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[-=#$:/\\.()%\d<>])*( \|.*\|)?")
 
 
+class AmbiguousColumn(InputError):
+    """Several columns, sheets or arrays could serve, and the user must choose."""
+
+
 def key(name: str) -> str:
     """Reduce a name to its letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", name).lower()
@@ -88,5 +92,5 @@ def find(wanted: str, names: Sequence[str], option: str) -> str:
 def only(candidates: Sequence[str], what: str, option: str) -> str | None:
     """Return the one candidate, or None; ask the user to choose among several."""
     if len(candidates) > 1:
-        raise InputError(f"{what} could be {some_of([*candidates])}. Name one with {option}.")
+        raise AmbiguousColumn(f"{what} could be {some_of([*candidates])}. Name one with {option}.")
     return candidates[0] if candidates else None

@@ -31,6 +31,7 @@ class Options:
     array: str | None = None
     transpose: bool | None = None
     molecule_timeout: float | None = None
+    usual_id_column: str | None = None  # gives the ids if the table has it and none is named
     cells_only: bool | None = None  # read a table for its text alone: no column gets a role
     like: Kind | None = field(default=None, hash=False)
 

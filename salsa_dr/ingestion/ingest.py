@@ -11,13 +11,13 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.pipeline import read_batches, with_features
-from salsa_dr.ingestion.reuse import EarlierRelease
+from salsa_dr.ingestion.reuse import EarlierRelease, kind_to_make
 from salsa_dr.ingestion.sources import Input, inputs_of, only_rows
 from salsa_dr.storage import listing, stores
 from salsa_dr.storage import paths as locations
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.dataset_writer import DatasetWriter, Tally, TooNarrow
-from salsa_dr.storage.kinds import Kind, require_like
+from salsa_dr.storage.kinds import Kind
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.staging import Stage, staged
@@ -84,12 +84,13 @@ def ingest(
         inputs = inputs_of(paths, chosen)
         identity = _identity(inputs, chosen, old)
         with staged(out, identity, overwrite) as stage:
-            earlier = EarlierRelease(old) if old else None
+            earlier = EarlierRelease(old, chosen.like) if old else None
             writer = _write_rows(inputs, chosen, earlier, stage, executor)
             about = writer.finish()
             summary = _summary(writer.tally, inputs, about["features"])
             if earlier:
                 summary["release"] = earlier.differences(stage.path)
+                summary["notes"] = [*summary.get("notes", ()), *earlier.notes]
             run = record.finish(identity["options"], identity["inputs"])
             stores.mark_complete(stage.path, "dataset", about | {"summary": summary, "run": run})
         return locations.absolute(out)
@@ -116,9 +117,7 @@ def _settle(given: dict[str, Any], like: Kind | None, reuse: Any) -> tuple[Optio
     if reuse is None:
         return options, None
     old = reuse if isinstance(reuse, Dataset) else open_dataset(reuse)
-    if like:
-        require_like(old.features, old.form == "bits", like, old.path)
-    return replace(options, like=old.features), old
+    return replace(options, like=kind_to_make(old, like)), old
 
 
 def _identity(inputs: list[Input], options: Options, old: Dataset | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion import objects
 from salsa_dr.ingestion.pipeline import read_batches, with_features
+from salsa_dr.ingestion.recipes import by_parent_rule_of
 from salsa_dr.ingestion.sources import Input, TableInput, as_paths, inputs_of, only_rows
 from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.kinds import Kind, numbers_kind, require_like, some_of
@@ -43,6 +44,7 @@ def open_rows(X: Any, like: Kind | None = None) -> RowSource:
         return _gather([TableInput(table)], options, every_row=True)
     else:
         rows = objects.as_rows(X)
+    rows = by_parent_rule_of(like, rows)
     if like and (like["kind"] == "fingerprint" or isinstance(rows, Dataset)):
         kind = rows.features or numbers_kind(rows.shape[1])
         binary = rows.form == "bits" or isinstance(pack_if_binary(rows.read(0, 1)), Bits)

@@ -16,9 +16,10 @@ from scipy import sparse
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion import supervisor
+from salsa_dr.ingestion.recipes import require_one_rdkit
 from salsa_dr.ingestion.reuse import EarlierRelease, structure_digests
 from salsa_dr.ingestion.sources import Input
-from salsa_dr.storage.kinds import READY_MADE, Kind, describe_kind, require_like
+from salsa_dr.storage.kinds import READY_MADE, Kind, describe_kind, require_like, settings_of
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.options import Options
@@ -43,6 +44,7 @@ def read_batches(
             _require_finite(batch, source.name, done)
             _require_wanted(batch, chosen, source.name, explicit=options.fingerprint is not None)
             kind = kind or batch.kind
+            require_one_rdkit(batch.kind, kind, source.name)
             if batch.kind != kind and options.like:  # each suits `like`; they must suit each other
                 require_like(batch.kind, True, kind, source.name)
             batch.file = number
@@ -56,7 +58,8 @@ def _require_wanted(batch: Batch, options: Options, name: str, explicit: bool) -
     """Refuse features that are not those asked for, by `options.like` or by an `explicit` name."""
     kind, like = batch.kind, options.like
     if explicit and options.fingerprint not in (None, *READY_MADE):
-        require_like(kind, kind["kind"] != "numbers", options.computed_kind(), name)
+        wanted = settings_of(options.computed_kind())
+        require_like(settings_of(kind), kind["kind"] != "numbers", wanted, name)
     elif explicit and kind.get("fingerprint") != "pubchem" == options.fingerprint:
         raise InputError(f"{name} gives {describe_kind(kind)}, not PubChem's CACTVS keys.")
     if not like:

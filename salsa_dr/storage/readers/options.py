@@ -65,7 +65,7 @@ class Options:
     def computed_kind(self) -> Kind:
         """Return the fingerprint to make from structures."""
         return kinds.computed_kind(
-            self.fingerprint, self.morgan_radius, self.n_bits, self.structures
+            self.fingerprint, self.morgan_radius, self.n_bits, self.structures, like=self.like
         )
 
     @property

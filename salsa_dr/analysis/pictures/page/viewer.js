@@ -65,7 +65,10 @@ class Viewer {
     byId("density").onchange = () => this.change(() => (state.density = byId("density").checked));
     for (const tool of ["pan", "lasso", "box"]) byId(tool).onclick = () => this.change(() => (state.tool = tool));
     byId("reset").onclick = () => this.change(() => (figure.home(), this.choose([], "")));
-    byId("search").onkeydown = ({ key }) => key === "Enter" && this.change(() => this.search(byId("search").value));
+    // Not `onkeydown`, which cancels every key for which its handler returns false.
+    byId("search").addEventListener("keydown", ({ key, isComposing }) => {
+      if (key === "Enter" && !isComposing) this.change(() => this.search(byId("search").value));
+    });
     byId("sort").onchange = () => this.report();
     byId("more").onclick = () => this.addCards();
     byId("save-csv").onclick = async () => download("selection.csv", await asCsv(rows, this.listed), "text/csv");

@@ -9,7 +9,8 @@ from rdkit import Chem, DataStructs, RDLogger
 from rdkit.Chem import rdFingerprintGenerator, rdMolDescriptors
 from rdkit.Chem.MolStandardize import rdMolStandardize
 
-from salsa_dr.storage.kinds import Kind
+from salsa_dr.ingestion.salts import without_salts
+from salsa_dr.storage.kinds import Kind, parent_rule
 
 # PubChem's compounds have fewer than 1,000 atoms.
 MAX_ATOMS = 5_000
@@ -46,7 +47,7 @@ class Featuriser:
 
     def __init__(self, kind: Kind) -> None:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
-        self.to_parent = kind["structures"] == "parent"
+        self.parent_rule = parent_rule(kind)
         self.syntax = Chem.SmilesParserParams()
         for step in ("sanitize", "removeHs", "parseName"):
             setattr(self.syntax, step, False)
@@ -68,8 +69,8 @@ class Featuriser:
         else:
             mol, smiles = self._from_smiles(text), text
         changed = False
-        if self.to_parent:
-            original, mol = mol, parent(mol, several="." in smiles)
+        if self.parent_rule:
+            original, mol = mol, parent(mol, several="." in smiles, rule=self.parent_rule)
             changed = mol is not original and _differ(mol, original)
         bits = DataStructs.BitVectToBinaryText(self.fingerprint(mol))
         return bits, changed, smiles if molblock else ""
@@ -117,15 +118,18 @@ def _standardiser() -> tuple[Any, ...]:
     )
 
 
-def parent(mol: Chem.Mol, several: bool) -> Chem.Mol:
-    """Return the largest organic fragment, normalised and neutral, as `ChargeParent` does.
+def parent(mol: Chem.Mol, several: bool, rule: int) -> Chem.Mol:
+    """Return the fragment that is the substance itself, normalised and neutral.
 
+    Rule 1 takes the largest organic fragment, as `ChargeParent` does. Rule 2 first sets known
+    counter-ions and solvents aside; it differs only for a structure written as several fragments.
     Each step is skipped where it cannot change the molecule; if all are, `mol` itself is returned.
-    `several` says that it has more than one fragment.
+    `several` says that it may have more than one fragment.
     """
     if not several and not mol.HasSubstructMatch(_UNUSUAL):
         return mol
     metals, fragments, normalizer, reionizer, uncharger = _standardiser()
+    knows_salts = rule > 1 and several and len(Chem.GetMolFrags(mol)) > 1
 
     def cleaned(mol: Chem.Mol) -> Chem.Mol:
         mol = normalizer.normalize(mol)
@@ -134,7 +138,9 @@ def parent(mol: Chem.Mol, several: bool) -> Chem.Mol:
     with suppress(Chem.MolSanitizeException):  # it would protonate PF6-: keep the last sound step
         if mol.HasSubstructMatch(_BONDED_METAL):
             mol, several = _sanitised(metals.Disconnect(mol)), True
-        if several:
+        if knows_salts:
+            mol = _sanitised(without_salts(mol))
+        elif several:
             mol = _sanitised(_plainly_largest(mol) or fragments.choose(mol))
         if mol.HasSubstructMatch(_MAY_CHANGE):
             charged = cleaned(mol)

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
 from salsa_dr.ingestion import supervisor
@@ -31,13 +32,12 @@ class _UnderAnotherRule(Dataset):
         self.identity = listing.hash_json([dataset.identity, self.features])
 
     def read(self, start: int, stop: int) -> Bits:
-        rows, structures, smiles = super().read(start, stop), self.structures, self.smiles
+        rows = super().read(start, stop)
         assert isinstance(rows, Bits)
-        assert structures is not None
-        assert smiles is not None
-        # The rules agree on every structure that is its own parent.
-        changed = np.flatnonzero(structures[0].read(start, start + rows.shape[0]))
-        texts = smiles[start + changed].tolist()
+        assert self.smiles is not None
+        smiles = self.smiles.arrow(start, start + rows.shape[0])
+        several_fragments = pc.match_substring(smiles, ".")  # the rules agree on all the rest
+        texts = smiles.filter(several_fragments).to_pylist()
         made = supervisor.fingerprint(texts, molblocks=False, kind=self.features)
         if made.rejected:
             index, why = min(made.rejected.items())
@@ -46,7 +46,7 @@ class _UnderAnotherRule(Dataset):
                 f"{texts[index]!r:.100} cannot be read again: {why}. Give the original file."
             )
         packed = rows.packed.copy()
-        packed[changed] = made.packed
+        packed[np.asarray(several_fragments)] = made.packed
         return Bits(packed, self.shape[1])
 
 

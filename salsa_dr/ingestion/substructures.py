@@ -22,7 +22,8 @@ class Substructures(Featuriser):
 
     def __call__(self, text: str, molblock: bool) -> tuple[bytes, bool, str]:
         mol = self._from_smiles(text)
-        mol = parent(mol, several="." in text) if self.to_parent else mol
+        if self.parent_rule:
+            mol = parent(mol, several="." in text, rule=self.parent_rule)
         rdmolfiles.MolToSmiles(mol, False)
         order = mol.GetProp("_smilesAtomOutputOrder").strip("[,]").split(",")
         places = {int(atom): place for place, atom in enumerate(order)}

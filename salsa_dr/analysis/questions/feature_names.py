@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from salsa_dr.storage.kinds import Kind
+from salsa_dr.storage.kinds import Kind, parent_rule
 
 _LONGEST_SMILES = 500  # longer ones may take RDKit long, and nothing supervises it here
 
@@ -34,15 +34,13 @@ def _morgan_fragments(kind: Kind, smiles: str, bits: set[int]) -> dict[int, str]
     from rdkit import Chem, rdBase
     from rdkit.Chem import rdFingerprintGenerator
 
-    from salsa_dr.ingestion.chemistry import Rejected, parent
+    from salsa_dr.ingestion.chemistry import parent
 
     with rdBase.BlockLogs():
         if (mol := Chem.MolFromSmiles(smiles)) is None:
             return {}
-        try:
-            mol = parent(mol, "." in smiles) if kind["structures"] == "parent" else mol
-        except Rejected:
-            return {}
+        if rule := parent_rule(kind):
+            mol = parent(mol, several="." in smiles, rule=rule)
     output = rdFingerprintGenerator.AdditionalOutput()
     output.AllocateBitInfoMap()
     generator = rdFingerprintGenerator.GetMorganGenerator(kind["radius"], fpSize=kind["n_features"])

@@ -1,10 +1,11 @@
 """Landscapes, comparisons, scores and selections: `python benchmarks/analysis.py [PART...]`.
 
-The parts are passes, trustworthiness, prediction and picking; by default all are run. Compiling
-is left out. `--data=NAME` keeps one of trustworthiness's inputs.
+The parts are passes, trustworthiness, prediction, picking and novelty; by default all are run.
+Compiling is left out. `--data=NAME` keeps one of trustworthiness's inputs.
 """
 
 import tempfile
+import time
 from functools import partial
 
 import numpy as np
@@ -68,8 +69,6 @@ def passes(report):
             for what, column in (("density", None), ("property", "pIC50"), ("class", "outcome")):
                 seconds = best_of(3, sd.landscape, gtm, data, column)
                 report.figure(f"  a {what} landscape, in passes", seconds / one, at_most=1.5)
-            seconds = best_of(3, sd.compare, gtm, data, data)
-            report.figure("  a comparison, in passes over both", seconds / one / 2, at_most=1.5)
 
 
 def scored(name):
@@ -131,8 +130,14 @@ def prediction(report):
         report.figure("  on the default GTM at temperature 1", plain, "", at_least=least)
 
 
-def picking(report):
+def bit_vectors(X):
     from rdkit import DataStructs
+
+    packed = np.packbits(X, axis=1, bitorder="little")
+    return [DataStructs.CreateFromBinaryText(row.tobytes()) for row in packed]
+
+
+def picking(report):
     from rdkit.SimDivFilters import MaxMinPicker
 
     X, count = morgan(), 1000
@@ -141,8 +146,7 @@ def picking(report):
         data = sd.ingest(X, f"{folder}/data.zarr")
         pick = partial(sd.select, model.embedding_, data, diverse=count, metric="tanimoto")
         ours, rows = best_of(3, pick), pick().index.to_numpy()
-    packed = np.packbits(X, axis=1, bitorder="little")
-    vectors = [DataStructs.CreateFromBinaryText(row.tobytes()) for row in packed]
+    vectors = bit_vectors(X)
     theirs, picks = timed(MaxMinPicker().LazyBitVectorPick, vectors, len(vectors), count, seed=1)
     gaps = [
         sd.nearest_neighbors(X[list(one)], 1, metric="tanimoto")[0].min() for one in (rows, picks)
@@ -155,5 +159,45 @@ def picking(report):
     )
 
 
+def processor_time(function, *arguments, **options):
+    """Return the seconds that all threads spend on one call, and its result."""
+    began = time.process_time()
+    result = function(*arguments, **options)
+    return time.process_time() - began, result
+
+
+def novelty(report):
+    """The peers have their fingerprints in memory. faiss has no Tanimoto, and searches by Hamming.
+
+    Times are the processor's, since RDKit uses one core.
+    """
+    import faiss
+    from rdkit.DataStructs import BulkTanimotoSimilarity
+
+    def by_rdkit(vectors, theirs):
+        return np.array([max(BulkTanimotoSimilarity(one, theirs)) for one in vectors])
+
+    with tempfile.TemporaryDirectory() as folder:
+        known = morgan()[:20_000]
+        library = sd.ingest(DATA / "chembl/lilly_example_molecules.smi.gz", f"{folder}/new.zarr")
+        X, model = np.asarray(library), sd.PCA(2).fit(known)
+        options = {"uncovered_by": sd.ingest(known, f"{folder}/known.zarr"), "metric": "tanimoto"}
+        runs = [processor_time(sd.select, model, library, **options) for _ in range(3)]
+    ours, new = min(seconds for seconds, _ in runs), runs[0][1]
+    rdkit, best = processor_time(by_rdkit, bit_vectors(X), bit_vectors(known))
+    index = faiss.IndexBinaryFlat(X.shape[1])
+    index.add(np.packbits(known, axis=1))
+    hamming, _ = processor_time(index.search, np.packbits(X, axis=1), 1)
+    report.figure(
+        f"New among {len(X):,} to 20,000, against the best peer",
+        min(rdkit, hamming) / ours,
+        at_least=2,
+        note=f"{ours:.2f} s against faiss's {hamming:.1f} s and RDKit's {rdkit:.1f} s",
+    )
+    wrong = len(np.setxor1d(new.index, np.flatnonzero(best < 0.4)))
+    note = f"{len(new):,} are new; {(best == 0.4).sum()} tie at 0.4"
+    report.figure("  rows judged unlike RDKit", wrong, "", at_most=0, note=note)
+
+
 if __name__ == "__main__":
-    main([passes, trustworthiness, prediction, picking], [trust_job])
+    main([passes, trustworthiness, prediction, picking, novelty], [trust_job])

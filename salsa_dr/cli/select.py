@@ -3,11 +3,13 @@
 import json
 import operator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from salsa_dr.cli import options
+from salsa_dr.cli.compare import threshold_option
 from salsa_dr.cli.ingest import READING_OPTIONS, reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
@@ -44,8 +46,9 @@ _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
     help="Nodes, as landscape lists them, or clusters.",
 )
 @click.option(
-    "--uncovered-by", type=InputPath(), metavar="LIBRARY", help="Only where this has no rows."
+    "--uncovered-by", type=InputPath(), metavar="LIBRARY", help="Only rows that are new to this."
 )
+@threshold_option
 @click.option(
     "--near",
     multiple=True,
@@ -111,7 +114,12 @@ def command(
     if output:
         require_writable(output, overwrite, map_path, *files, *annotate, given["uncovered_by"])
     with ExitStack() as stack, current_executor() as executor:
-        data = options.rows_of(files, reading, map_path, stack)
+        data = None
+        if criteria.uncovered_by and not files:  # the reading options are then the library's
+            library = options.rows_of([criteria.uncovered_by], reading, map_path, stack)
+            criteria = replace(criteria, uncovered_by=library)
+        else:
+            data = options.rows_of(files, reading, map_path, stack)
         placed = open_placed(map_path, data, annotate=annotate, on=on)
         chosen = criteria.apply(executor, placed)
         summary = {"selected": len(chosen), "of": len(placed), "output": output}

@@ -17,6 +17,8 @@ def everything(path, other):
         found.to_frame(),
         sd.describe_nodes(path, nodes=[3, 4]),
         sd.compare(path, other).to_frame(),
+        pd.json_normalize(sd.compare(path, other).summary()),
+        sd.select(path, uncovered_by=other),
         sd.select(path, where="value > 0", near="7", nearest=300, diverse=40, worst=20),
         sd.score(path, label="kind", n_queries=300),
         sd.score(path, other, n_queries=300),
@@ -31,6 +33,7 @@ def test_stores_too_large_to_hold_give_the_same_bits_on_dask(
     data = sd.ingest(table, "data.zarr", label_columns=["value", "kind"])
     other = sd.ingest(table[:1000], "other.zarr", label_columns=["value", "kind"])
     sd.GTM(grid_size=8, cooling=None).fit(data).save("map.zarr")
+    monkeypatch.setattr("salsa_dr.solvers.assessing.novelty._MOST_PIECE_ROWS", 512)
     with sd.using("threads", workers=1):
         expected = everything("map.zarr", other)
     monkeypatch.setattr("salsa_dr.storage.maps.MOST_EAGER_ROWS", 10)
@@ -41,6 +44,12 @@ def test_stores_too_large_to_hold_give_the_same_bits_on_dask(
 
 def test_mpi_gives_the_same_scores_once(library):
     arguments = "score", library[2], "--label", "acid", "--json"
+    assert run(*arguments, ranks=2).stdout == salsa(*arguments).stdout
+
+
+def test_mpi_finds_the_same_rows_new(library):
+    library[0][:100].to_csv("ours.csv", index=False)
+    arguments = "compare", library[2], "ours.csv", "--metric", "cosine", "--json"
     assert run(*arguments, ranks=2).stdout == salsa(*arguments).stdout
 
 

@@ -42,6 +42,7 @@ class _Field:
     classes: tuple[str, ...] = ()
     unit: str = "node"
     ticks: tuple[str, ...] = ()  # words for the ends and the middle of the scale
+    note: str = ""
 
     def colours(self) -> np.ndarray:
         if self.scale is not None:
@@ -168,7 +169,12 @@ def _of_landscape(found: Landscape, of: Any, show: str | None) -> _Field:
 def _difference(found: Comparison) -> _Field:
     (p, q), (a, b) = found.shares, (name[:20] for name in found.names)
     values = np.divide(p - q, p + q, out=np.full_like(p, np.nan), where=p + q > 0)
-    title = f"{a} against {b}: similarity {found.similarity:.2f}"
+    title = "\n".join(
+        f"{novelty.share:.1%} of {name} is new to {other}"
+        for novelty, name, other in zip(found.novelty, (a, b), (b, a), strict=True)
+        if novelty
+    )
+    note = f"Novelty is judged between the rows ({found.metric}). Colours only show where they lie."
     label, ticks = "difference in share, over the sum", (f"only\n{b}", "alike", f"only\n{a}")
     # Had the smaller library as large a share here, it would have so many rows to show.
     support = (p + q) * min(one.n_rows for one in found.tallies)
@@ -183,6 +189,7 @@ def _difference(found: Comparison) -> _Field:
         support,
         unit=found.unit,
         ticks=ticks,
+        note=note,
     )
 
 
@@ -232,14 +239,15 @@ def _draw(ax: Any, field: _Field) -> Any:
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "fontsize": 8}
         ax.legend(handles=keys, title=field.label, **place)
     if field.support is not None:
-        note = f"{field.unit}s with under {SOLID_ROWS} rows are faded"
+        note = f"{field.unit}s with under {SOLID_ROWS} rows are faded\n{field.note}".strip()
         ax.annotate(
             note,
             (1, 0),
-            (0, -32),
+            (0, -34),
             "axes fraction",
             "offset points",
             ha="right",
+            va="top",
             fontsize=8,
             color="#555555",
         )

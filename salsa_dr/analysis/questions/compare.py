@@ -1,4 +1,4 @@
-"""Two libraries on one map: where they overlap, and what only one covers."""
+"""Two libraries: which rows of each are new to the other, and where they lie on a map."""
 
 import os
 from dataclasses import dataclass, field
@@ -11,10 +11,12 @@ from salsa_dr import progress
 from salsa_dr.analysis.maps.opening import open_placed, stem
 from salsa_dr.analysis.maps.placed import Placed
 from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, is_gtm, open_model
+from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.kernels.topographic.gtm_nodes import Tally, tally
 from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.comparing import METRIC
 from salsa_dr.methods.frame.placing import Placer
 from salsa_dr.solvers.assessing.spaces import read_spread
 from salsa_dr.storage import maps, stores
@@ -59,38 +61,105 @@ class Cells:
         return np.asarray(np.ravel_multi_index(tuple(places.T), self.shape))
 
 
-def compare(model: Any, a: Any, b: Any = None, *, min_rows: float = 0.5) -> "Comparison":
-    """Compare two libraries on a map, in one pass over each.
+@dataclass(frozen=True)
+class Novelty:
+    """How many of a library's rows have no near neighbour in the other library.
 
-    On a GTM, rows are shared among the nodes by responsibility. On any other map they are counted
-    in the cells of a grid, which is finer for larger libraries.
+    Attributes
+    ----------
+    n_new, share : the number of such rows, and their share of the library
+    threshold : the least Tanimoto similarity that counts as near, or else the greatest distance
+    rule : the same in words
+    """
+
+    n_new: int
+    share: float
+    threshold: float
+    rule: str
+
+
+def compare(
+    model: Any,
+    a: Any,
+    b: Any = None,
+    *,
+    threshold: float | None = None,
+    metric: Any = "auto",
+    min_rows: float = 0.5,
+) -> "Comparison":
+    """Count the rows of each library that are new to the other, and picture both on a map.
+
+    A row is new if no row of the other library lies within the `threshold`. That is found by exact
+    search among the rows' features. The map only draws the picture: a GTM shares the rows among
+    its nodes, and any other map counts them in the cells of a grid.
 
     Parameters
     ----------
     model : a fitted estimator, or the path of its map
     a, b : rows in any form that `transform` takes, or the paths of rows placed on this map
         Without `b`, the map's own rows stand for it.
+    threshold : float, optional
+        For Tanimoto, a similarity: by default 0.4. For other metrics, a distance: by default the
+        95% quantile of the other library's own nearest-neighbour distances.
+    metric : str or function
+        "auto" is the map's own; else Tanimoto for fingerprints, and Euclidean for numbers.
     min_rows : float
-        A library covers a node or cell where it has at least so many rows.
+        In the picture, a library occupies a node or cell where it has at least so many rows.
 
     Examples
     --------
-    >>> from salsa_dr import GTM
+    >>> from salsa_dr import PCA
     >>> X = np.random.default_rng(0).normal(size=(500, 3))
-    >>> round(compare(GTM(grid_size=8).fit(X), X, X).similarity, 3)
-    1.0
+    >>> [one.n_new for one in compare(PCA(2).fit(X), X + [0, 0, 20], X).novelty]
+    [500, 500]
     """
+    THRESHOLD.check("threshold", threshold)
+    METRIC.check("metric", metric)
     MIN_ROWS.check("min_rows", min_rows)
 
     def work(executor: Executor) -> Comparison:
-        fitted = open_model(model)
-        first, second = (
-            open_library(fitted, a),
-            open_placed(model) if b is None else open_library(fitted, b),
+        fitted, names = open_model(model), library_names(model, a, b)
+        first = open_library(fitted, a)
+        second = open_placed(model) if b is None else open_library(fitted, b)
+        space = FeatureSpace.of(first, metric, f"Comparing {names[0]}")
+        other = features_of(second, f"Comparing with {names[1]}")
+        novelty = (
+            _novelty(executor, space, rows=space.rows, reference=other, threshold=threshold),
+            _novelty(executor, space, rows=other, reference=space.rows, threshold=threshold),
         )
-        return compare_placed(executor, first, second, min_rows, library_names(model, a, b))
+        if not any(novelty):
+            raise InputError(f"Each library {TOO_FEW}")
+        cells = None
+        if not is_gtm(fitted):
+            cells = Cells.over(executor, coordinates_of(first), coordinates_of(second))
+        tallies, chance = _count_on_map(executor, (first, second), names, cells)
+        return Comparison(
+            names=names,
+            metric=space.metric,
+            novelty=novelty,
+            centres=cells.centres if cells else fitted._model.grid.nodes,
+            shape=(cells or fitted._model.grid).shape,
+            min_rows=min_rows,
+            chance_similarity=chance,
+            tallies=tallies,
+            cells=cells,
+        )
 
     return driving(work, a)
+
+
+def _novelty(
+    executor: Executor,
+    space: FeatureSpace,
+    *,
+    rows: RowSource,
+    reference: RowSource,
+    threshold: float | None,
+) -> Novelty | None:
+    if (coverage := space.coverage(executor, reference, threshold)) is None:
+        return None
+    n_new = coverage.count_new(executor, rows)
+    return Novelty(n_new, n_new / len(rows), coverage.threshold, coverage.rule)
 
 
 def library_names(model: Any, a: Any, b: Any) -> tuple[str, str]:
@@ -103,47 +172,44 @@ def _name(given: Any, default: str) -> str:
     return stem(path) if isinstance(path, str | os.PathLike) else default
 
 
-def open_library(model: Any, given: Any) -> Placed:
+def open_library(model: Any, given: Any, *, lazy: bool = False) -> Placed:
     """Return rows on `model`'s map. They may have been placed there already."""
     if not (
         isinstance(given, str | os.PathLike)
         and stores.store_kind(given) in (maps.MAP, maps.PLACEMENT)
     ):
-        return open_placed(model, given, lazy=is_gtm(model))
+        return open_placed(model, given, lazy=lazy or is_gtm(model))
     placed = open_placed(given)
     if placed.map_id != Placed("", np.empty((0, 0)), placed.ids, model=model).map_id:
         raise InputError(f"The rows of {given} lie on another map. Give their dataset or file.")
     return placed
 
 
-def compare_placed(
-    executor: Executor, a: Placed, b: Placed, min_rows: float, names: tuple[str, str] = ("A", "B")
-) -> "Comparison":
-    count: Any
-    cells: Any
-    if gtm := a.model._model if is_gtm(a.model) else None:
-        sources = [features_of(one, "Comparing") for one in (a, b)]
-        centres, shape, cells = gtm.grid.nodes, gtm.grid.shape, None
-        floor = float(np.quantile(gtm.percentiles, UNUSUAL_PERCENTILE / 100))
-    else:
-        sources = [coordinates_of(one) for one in (a, b)]
-        cells = Cells.over(executor, *sources)
-        centres, shape = cells.centres, cells.shape
+def _count_on_map(
+    executor: Executor,
+    libraries: tuple[Placed, Placed],
+    names: tuple[str, str],
+    cells: Cells | None,
+) -> tuple[tuple[Tally, Tally], float]:
+    """Return each library's rows in the cells or a GTM's nodes, and their overlap by chance."""
+    share = len(libraries[0]) / sum(map(len, libraries))
     dealt = []
-    for number, source in enumerate(sources):
-        if gtm:
-            count = partial(_by_node, gtm.placer(source.form, ("embedding",)), floor)
+    for number, placed in enumerate(libraries):
+        if cells:
+            source, count = coordinates_of(placed), partial(_by_cell, cells)
         else:
-            count = partial(_by_cell, cells)
+            source, gtm = features_of(placed, "Comparing"), placed.model._model
+            floor = float(np.quantile(gtm.percentiles, UNUSUAL_PERCENTILE / 100))
+            count = partial(_by_node, gtm.placer(source.form, ("embedding",)), floor)
         with (
             executor.load(source, keep=False) as rows,
             progress.task(f"Counting {names[number]}", len(source)) as task,
         ):
-            deal = partial(_deal, count, number, len(a) / (len(a) + len(b)))
+            deal = partial(_deal, count, number, share)
             dealt.append(executor.map_reduce(deal, rows, task.advance))
     (a0, a1), (b0, b1) = dealt
     chance = _overlap((a0 + b0).mass, (a1 + b1).mass)
-    return Comparison(names, centres, shape, min_rows, chance, (a0 + a1, b0 + b1), cells)
+    return (a0 + a1, b0 + b1), chance
 
 
 def _deal(
@@ -173,9 +239,15 @@ def _overlap(a: np.ndarray, b: np.ndarray) -> float:
 class Comparison:
     """What `compare` returns. Print it for a report; `plot_landscape` draws the difference.
 
+    Only `novelty` says what is new. The attributes after it describe the picture, in which unlike
+    rows can share a place.
+
     Attributes
     ----------
     names : of the two libraries
+    metric : the name of the metric that novelty was judged by
+    novelty : for each library, its rows that are new to the other, as `n_new` and `share`, with
+        the `threshold`. None where the other has too few rows to give a default threshold.
     centres, shape : the nodes or cells, (K, L), and their number along each axis
     shares : (2, K), each library's rows there, as a share of all its rows
     covered : (2, K), whether it has at least `min_rows` there
@@ -185,6 +257,8 @@ class Comparison:
     """
 
     names: tuple[str, str]
+    metric: str
+    novelty: tuple[Novelty | None, Novelty | None]
     centres: np.ndarray
     shape: tuple[int, ...]
     min_rows: float
@@ -216,15 +290,21 @@ class Comparison:
         """Return the figures as JSON. "unusual" is the share of rows that a GTM hardly explains."""
         (p, q), covered, libraries = self.shares, self.covered, {}
         for n, (key, one) in enumerate(zip("ab", self.tallies, strict=True)):
+            novelty = self.novelty[n]
             libraries[key] = {
                 "name": self.names[n],
                 "rows": one.n_rows,
+                "new": novelty and novelty.n_new,
+                "share_new": novelty and novelty.share,
+                "threshold": novelty and novelty.threshold,
                 "covers": int(covered[n].sum()),
                 "covers_alone": int((covered[n] & ~covered[1 - n]).sum()),
                 "share_alone": float(self.shares[n, ~covered[1 - n]].sum()),
                 "unusual": None if self.cells else one.unlikely / one.n_rows,
             }
         return {
+            "metric": self.metric,
+            **libraries,
             "similarity": self.similarity,
             "chance_similarity": None
             if np.isnan(self.chance_similarity)
@@ -233,7 +313,6 @@ class Comparison:
             "unit": self.unit,
             "total": len(p),
             "both_cover": int(covered.all(axis=0).sum()),
-            **libraries,
         }
 
     def to_frame(self) -> Any:
@@ -254,21 +333,32 @@ class Comparison:
         )
 
     def __repr__(self) -> str:
-        found, unit = self.summary(), f"{self.unit}s"
+        found, units = self.summary(), f"{self.unit}s"
         lines = [
+            self._what_is_new(0),
+            self._what_is_new(1),
+            "",
+            f"The map's {units} only draw the picture. Unlike rows can share one.",
             f"Similarity: {found['similarity']:.3f} (the same rows dealt out at random: "
             f"{self.chance_similarity:.3f}). Tanimoto of the densities: {found['tanimoto']:.3f}.",
-            f"Both cover {found['both_cover']:,} of {found['total']:,} {unit}.",
+            f"Both occupy {found['both_cover']:,} of {found['total']:,} {units}.",
         ]
-        for one, other in ((found["a"], found["b"]), (found["b"], found["a"])):
+        for one in (found["a"], found["b"]):
             lines.append(
-                f"{one['name']}: {one['rows']:,} rows cover {one['covers']:,} {unit}, "
-                f"{one['covers_alone']:,} of them alone. {one['share_alone']:.1%} of its rows lie "
-                f"where {other['name']} has none."
+                f"{one['name']} occupies {one['covers']:,}, {one['covers_alone']:,} of them alone."
             )
             if one["unusual"] is not None:
                 lines[-1] += (
-                    f" {one['unusual']:.1%} fit the map worse than "
-                    f"{100 - UNUSUAL_PERCENTILE:g}% of its training rows."
+                    f" {one['unusual']:.1%} of its rows fit the map worse than "
+                    f"{100 - UNUSUAL_PERCENTILE:g}% of the training rows."
                 )
         return "\n".join(lines)
+
+    def _what_is_new(self, number: int) -> str:
+        name, other = self.names[number], self.names[1 - number]
+        if (novelty := self.novelty[number]) is None:
+            return f"{name}: not judged, since {other} {TOO_FEW}"
+        return (
+            f"{name}: {novelty.n_new:,} of {self.tallies[number].n_rows:,} rows "
+            f"({novelty.share:.1%}) are new. Nothing in {other} lies within {novelty.rule}."
+        )

@@ -17,24 +17,21 @@ from salsa_dr.analysis.maps.subjects import (
     coordinates_of,
     driving,
     features_of,
-    gtm_of,
-    has_features,
     is_gtm,
-    open_model,
-    own_metric,
     require_whole,
+    shareable,
 )
-from salsa_dr.analysis.questions.compare import compare_placed, open_library
+from salsa_dr.analysis.questions.compare import open_library
 from salsa_dr.analysis.questions.conditions import Condition, Test
+from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace
 from salsa_dr.analysis.questions.nodes import checked_nodes
 from salsa_dr.analysis.questions.selection_files import require_writable, write_selection
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.ingestion.inputs import open_rows
-from salsa_dr.kernels.comparing.metrics import Portable
 from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame.comparing import METRIC, function_of, metric_name
+from salsa_dr.methods.frame.comparing import METRIC
 from salsa_dr.methods.frame.placing import Placer
 from salsa_dr.solvers.assessing.picking import Judge, Picked, farthest_first, most_stressed, pick
 from salsa_dr.solvers.assessing.spaces import read_spread
@@ -61,6 +58,7 @@ def select(
     nodes: Any = None,
     where: str | list[str] | None = None,
     uncovered_by: Any = None,
+    threshold: float | None = None,
     near: Any = None,
     within: float | None = None,
     nearest: int | None = None,
@@ -88,10 +86,14 @@ def select(
     nodes : int or list of int
         The most likely node of a GTM, or the node or cluster that another method predicts.
     uncovered_by
-        Another library. Only rows where it has none are kept, as `compare` counts them.
+        Another library. Keep the rows that are new to it, as `compare` counts them.
+    threshold : float, optional
+        A row is new if nothing in that library lies within this. For Tanimoto it is a similarity:
+        by default 0.4. For other metrics it is a distance: by default the 95% quantile of the
+        library's own nearest-neighbour distances.
     near : SMILES, RDKit molecule, id, file or rows, or a list of SMILES and ids
         Keep the rows `within` a distance of any of these, or the `nearest` so many (50 by default).
-        Distances are in the data's `metric`, or on the map if the features are unknown.
+        Distances are between the rows' features, in the `metric`, and never on the map.
     diverse : int
         Keep so many rows, each as far as can be from those before it.
     worst : int
@@ -110,7 +112,17 @@ def select(
         Indexed by the rows' numbers. In order of rank, with the value that ranks them, if any does.
     """
     criteria = Criteria(
-        region, where, nodes, uncovered_by, near, within, nearest, diverse, worst, metric
+        region=region,
+        where=where,
+        nodes=nodes,
+        uncovered_by=uncovered_by,
+        threshold=threshold,
+        near=near,
+        within=within,
+        nearest=nearest,
+        diverse=diverse,
+        worst=worst,
+        metric=metric,
     )
 
     def work(executor: Executor) -> Any:
@@ -134,6 +146,7 @@ class Criteria:
     where: Any = None
     nodes: Any = None
     uncovered_by: Any = None
+    threshold: float | None = None
     near: Any = None
     within: float | None = None
     nearest: int | None = None
@@ -147,9 +160,13 @@ class Criteria:
                 object.__setattr__(self, name, require_whole(name, count))
         declare.number("", "of at least 0", lambda d: d >= 0, True).check("within", self.within)
         METRIC.check("metric", self.metric)
+        THRESHOLD.check("threshold", self.threshold)
+        if self.uncovered_by is None and self.threshold is not None:
+            raise InputError("threshold says what a library covers. Give one, with uncovered_by.")
         if self.near is None and (self.nearest or self.within is not None):
             raise InputError(
-                "within and nearest say how near to a query. Give that too, with near."
+                "within and nearest say how near to a query. Give that too, with near. "
+                "For how near to the library of uncovered_by, give threshold."
             )
         self._conditions()
 
@@ -169,27 +186,36 @@ class Criteria:
         if self.nodes is not None:
             chosen = _narrowed(executor, chosen, *_at_nodes(placed, self.nodes), "node")
         if self.uncovered_by is not None:
-            chosen = _narrowed(executor, chosen, *_uncovered(executor, placed, self.uncovered_by))
+            chosen = self._uncovered(executor, chosen)
         if self.near is not None:
-            source, metric, function = self._space(placed)
-            searcher = Searcher(_queries(placed, source, self.near), metric, function)
+            space = FeatureSpace.of(placed, self.metric, "Finding near rows")
+            queries = _queries(placed, space.rows, self.near)
+            searcher = Searcher(queries, space.metric, space.function)
             judge = partial(_distance, searcher, np.inf if self.within is None else self.within)
             limit = self.nearest or (NEAREST if self.within is None else len(placed))
-            chosen = _narrowed(executor, chosen, source, judge, "distance", limit)
+            chosen = _narrowed(executor, chosen, space.rows, judge, "distance", limit)
         if self.diverse and len(chosen):
-            chosen = _diverse(executor, chosen.sorted(), self.diverse, *self._space(placed))
+            space = FeatureSpace.of(placed, self.metric, "Picking diverse rows")
+            chosen = _diverse(executor, chosen.sorted(), self.diverse, space)
         if self.worst and len(chosen):
             chosen = self._worst(executor, chosen.sorted(), self.worst)
         return chosen
 
-    def _space(self, placed: Placed) -> tuple[RowSource, str, Portable | None]:
-        """Return the rows' features and their metric; failing those, their coordinates."""
-        if not (has_features(placed) or placed.lost):
-            log.warning("The rows' features are not known, so distances are taken on the map.")
-            return coordinates_of(placed), "euclidean", None
-        source = features_of(placed, "Measuring distances")
-        metric = own_metric(placed.model) if self.metric == "auto" else self.metric
-        return source, metric_name(metric, source), function_of(metric)
+    def _uncovered(self, executor: Executor, chosen: Selection) -> Selection:
+        placed = chosen.placed
+        space = FeatureSpace.of(placed, self.metric, "Finding new rows")
+        if placed.model is None:
+            reference = shareable(_like(placed, space.rows, self.uncovered_by))
+        else:
+            library = open_library(placed.model, self.uncovered_by, lazy=True)
+            reference = features_of(library, "The library of uncovered_by")
+        if (coverage := space.coverage(executor, reference, self.threshold)) is None:
+            raise InputError(f"The library of uncovered_by {TOO_FEW}")
+        log.info(f"A row is new if nothing in the library lies within {coverage.rule}.")
+        new = coverage.pick_new(executor, subset(space.rows, chosen.rows))
+        if space.metric == "tanimoto":
+            return chosen.taking(new.rows, "nearest_similarity", (1 - new.values).round(12))
+        return chosen.taking(new.rows, "nearest_distance", new.values)
 
     def _worst(self, executor: Executor, chosen: Selection, count: int) -> Selection:
         placed = chosen.placed
@@ -201,11 +227,15 @@ class Criteria:
             values = np.asarray(placed.columns["stress"])[chosen.numbers]
             best = Picked(np.arange(len(values)), -values, count).trimmed()
             return chosen.taking(best.rows, "stress", -best.values)
-        if not (has_features(placed) or placed.lost):
-            raise InputError("Finding the worst rows needs their features. Give the data too.")
-        source, metric, function = self._space(placed)
+        space = FeatureSpace.of(placed, self.metric, "Finding the worst rows")
         best = most_stressed(
-            executor, source, coordinates_of(placed), chosen.rows, metric, function, count
+            executor,
+            features=space.rows,
+            coordinates=coordinates_of(placed),
+            rows=chosen.rows,
+            metric=space.metric,
+            function=space.function,
+            count=count,
         )
         return chosen.taking(best.rows, "stress", -best.values)
 
@@ -268,16 +298,6 @@ def _at_nodes(placed: Placed, nodes: Any) -> tuple[RowSource, Judge]:
     return source, partial(_among, partial(_output, model._placer(source.form, (output,))), wanted)
 
 
-def _uncovered(executor: Executor, placed: Placed, other: Any) -> tuple[RowSource, Judge]:
-    found = compare_placed(executor, placed, open_library(open_model(placed), other), 0.5)
-    bare = np.flatnonzero(~found.covered[1])
-    if found.cells:
-        return coordinates_of(placed), partial(_among, found.cells, bare)
-    source = features_of(placed, "Comparing")
-    nodes = partial(_output, gtm_of(placed.model, "").placer(source.form, ("node",)))
-    return source, partial(_among, nodes, bare)
-
-
 def _distance(searcher: Searcher, within: float, block: Block, first_row: int) -> np.ndarray:
     distances = searcher.nearest(block, 1, first_row)[0][:, 0]
     return np.where(distances <= within * (1 + 1e-12), distances, np.nan)
@@ -291,18 +311,18 @@ def _queries(placed: Placed, source: RowSource, near: Any) -> Block:
     if not (named or isinstance(near, int | np.integer)):
         one_row = listed and np.asarray(near).dtype.kind in "biuf"
         near = np.atleast_2d(near) if one_row else given if hasattr(near, "GetAtoms") else near
-        return _like(source, near)
+        return _like(placed, source, near).read_all()
     molecules = (source.features or {}).get("fingerprint") in COMPUTED
     blocks, smiles, ids = [], [], []
     for one in map(str, given):
         if molecules and smiles_atoms(one):
             smiles.append(one)
         elif "." in one and paths.exists(one):
-            blocks.append(_like(source, one))
+            blocks.append(_like(placed, source, one).read_all())
         else:
             ids.append(one)
     if smiles:
-        blocks.append(_like(source, smiles))
+        blocks.append(_like(placed, source, smiles).read_all())
     if ids:
         known = [one for one in ids if placed.ids.type == "text" or one.isdigit()]
         rows = (
@@ -319,18 +339,21 @@ def _queries(placed: Placed, source: RowSource, near: Any) -> Block:
     return stack(blocks)
 
 
-def _like(source: RowSource, queries: Any) -> Block:
-    rows = open_rows(queries, like=source.features)
+def _like(placed: Placed, source: RowSource, given: Any) -> RowSource:
+    """Open other rows in the same space as `source`, the features of the rows on the map."""
+    rows: RowSource = (
+        placed.model.open_like(given) if placed.model else open_rows(given, like=source.features)
+    )
     if rows.shape[1] != source.shape[1]:
         raise InputError(
-            f"A query has {rows.shape[1]:,} features, and the rows have {source.shape[1]:,}."
+            f"The rows to compare with have {rows.shape[1]:,} features, and the rows on the map "
+            f"have {source.shape[1]:,}. Give the same columns."
         )
-    return rows.read_all()
+    return rows
 
 
-def _diverse(
-    executor: Executor, chosen: Selection, count: int, source: RowSource, metric: str, function: Any
-) -> Selection:
+def _diverse(executor: Executor, chosen: Selection, count: int, space: FeatureSpace) -> Selection:
+    source = space.rows
     size = min(len(chosen), max(POOL, 4 * count))
     width = (
         source.shape[1] * (1.5 if source.form == "bits" else 30) if source.form != "sparse" else 0
@@ -342,7 +365,9 @@ def _diverse(
     pool = Sample(candidates := subset(source, chosen.rows), size, 0).rows(0, size)
     if size < len(chosen):
         log.info(f"The diverse rows are picked from a sample of {size:,} of the {len(chosen):,}.")
-    points = Points.of(read_spread(executor, subset(candidates, pool)), metric, function)
+    points = Points.of(
+        read_spread(executor, subset(candidates, pool)), space.metric, space.function
+    )
     if len(points) < count:
         log.warning(f"Only {len(points):,} of the rows differ, so those are all that are picked.")
     picked = farthest_first(points, count)

@@ -65,9 +65,14 @@ class Searcher:
         """The order in which the rows themselves are quickest to search for, if any is."""
         return self._way(self._in_bits).order
 
-    def nearest(self, block: Block, k: int, first_row: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """Return the distances and indices, (n_queries, k), of each query's nearest rows."""
-        return self._search(block, first_row, lambda way: partial(way.nearest, k)).table()
+    def nearest(
+        self, block: Block, k: int, first_row: int = 0, *, limit: float = np.inf
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and indices, (n_queries, k), of each query's nearest rows.
+
+        Rows beyond the `limit` may be missed, which is quicker. Empty places hold infinity.
+        """
+        return self._search(block, first_row, lambda way: partial(way.nearest, k, limit)).table()
 
     def within(self, block: Block, radius: float, first_row: int = 0) -> Found:
         """Return the rows at most `radius` from each query, nearest first."""
@@ -119,7 +124,7 @@ class _Way(ABC):
     def seconds(searcher: Any) -> float: ...
 
     @abstractmethod
-    def nearest(self, k: int, block: Any, first_row: int) -> Found: ...
+    def nearest(self, k: int, limit: float, block: Any, first_row: int) -> Found: ...
 
     @abstractmethod
     def within(self, radius: float, block: Any, first_row: int) -> Found: ...
@@ -131,8 +136,10 @@ class _Scan(_Way):
     @abstractmethod
     def scan(self, block: Any, first_row: int, hits: Hits) -> None: ...
 
-    def nearest(self, k: int, block: Any, first_row: int) -> Found:
-        self.scan(block, first_row, hits := Hits.empty(np.full(block.shape[0], k)))
+    def nearest(self, k: int, limit: float, block: Any, first_row: int) -> Found:
+        hits = Hits.empty(np.full(block.shape[0], k))
+        hits.limits[:] = limit
+        self.scan(block, first_row, hits)
         return Found.of_table(*_sorted(hits.distances.reshape(-1, k), hits.indices.reshape(-1, k)))
 
     def within(self, radius: float, block: Any, first_row: int) -> Found:
@@ -292,7 +299,7 @@ class _Tree(_Way):
     def seconds(searcher: Any) -> float:
         return float(1e-6 * 1.7 ** searcher.rows.shape[1])
 
-    def nearest(self, k: int, block: Block, first_row: int) -> Found:
+    def nearest(self, k: int, limit: float, block: Block, first_row: int) -> Found:
         queries = coordinates(block, self.metric)
         distances, indices = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         open_, asked = np.arange(len(queries)), k + 1

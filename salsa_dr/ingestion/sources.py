@@ -23,6 +23,7 @@ from salsa_dr.storage.readers.ahead import ahead
 from salsa_dr.storage.readers.arrays import array_batches
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.formats import read_file
+from salsa_dr.storage.readers.matrix_market import label_files
 from salsa_dr.storage.readers.names import smiles_atoms
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.readers.tables import typed_batches
@@ -51,7 +52,8 @@ class FileInput(Input):
         self.name, self._stored, self._suffix = path, archive or path, suffix
 
     def identity(self) -> str:
-        return listing.stamp(self._stored)
+        beside = label_files(self.name) if self._stored == self.name else []
+        return "".join(map(listing.stamp, [self._stored, *beside]))
 
     def batches(self, options: Options, start: int, executor: Executor) -> Iterator[Batch]:
         batches = _from_record(read_file(self.name, options, self._suffix), start)
@@ -180,7 +182,9 @@ def inputs_of(data: Any, options: Options) -> list[Input]:
         return [data]
     if (given := as_paths(data)) is not None:
         files = [file for path in given for file in listing.expand(path)]
-        return [one for file in files for one in _inputs_at(file, options)]
+        inputs = [one for file in files for one in _inputs_at(file, options)]
+        labels = {file for one in inputs for file in label_files(one.name)}
+        return [one for one in inputs if one.name not in labels]
     if isinstance(data, list | tuple) and not data:
         raise InputError("There is no input. Give at least one file.")
     data = objects.tidied(data)

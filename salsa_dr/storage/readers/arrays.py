@@ -1,6 +1,6 @@
-"""Files of arrays: .npy, .npz (dense or SciPy sparse), MATLAB, HDF5 and Zarr."""
+"""NumPy's .npy and .npz files, and the batches of any set of named arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.files import open_bytes
 from salsa_dr.storage.readers.options import Options
-from salsa_dr.storage.rows import Bits, Block
-from salsa_dr.storage.stores import zarr_store
+from salsa_dr.storage.rows import Bits
 
 _FEATURE_NAMES = ("x", "data", "features", "fea", "fingerprints", "bits")
 _PACKED_NAMES = ("bits", "packed", "packedbits")
@@ -66,32 +65,18 @@ def read_npz(path: str, options: Options) -> Iterator[Batch]:
         yield from array_batches(arrays, options)
 
 
-def read_hdf5(path: str, options: Options) -> Iterator[Batch]:
-    import h5py
+def array_batches(
+    arrays: Mapping[str, Any], options: Options, feature_names: Sequence[str] | None = None
+) -> Iterator[Batch]:
+    """Yield the rows of the feature array. Vectors with a value for each row are kept with it.
 
-    with open_bytes(path) as file, h5py.File(file) as group:
-        names: list[str] = []
-        group.visit(names.append)
-        nodes = {name: group[name] for name in names}
-        arrays = {k: v for k, v in nodes.items() if isinstance(v, h5py.Dataset) and v.shape}
-        yield from array_batches(arrays, options)
-
-
-def read_zarr(path: str, options: Options) -> Iterator[Batch]:
-    import zarr
-
-    node = zarr.open(zarr_store(path), mode="r")
-    members = node.members(max_depth=None) if isinstance(node, zarr.Group) else [("array", node)]
-    arrays = {name: array for name, array in sorted(members) if isinstance(array, zarr.Array)}
-    yield from array_batches(arrays, options)
-
-
-def array_batches(arrays: Mapping[str, Any], options: Options) -> Iterator[Batch]:
-    """Yield the rows of the feature array. Vectors with a value for each row are kept with it."""
+    An array is anything with a `shape` and a `dtype` that gives a range of its rows. It is sparse
+    if it has `nnz`, its number of stored values.
+    """
     name = _choose_array(arrays, options)
     table = arrays[name]
     if options.transpose:
-        table = table.T if sparse.issparse(table) else np.asarray(table[:]).T
+        table = table.T if sparse.issparse(table) else table[:].T
     if sparse.issparse(table):
         table = sparse.csr_array(table)
     n_rows, width = table.shape
@@ -100,22 +85,27 @@ def array_batches(arrays: Mapping[str, Any], options: Options) -> Iterator[Batch
         for other, array in arrays.items()
         if other != name and _is_vector(array, n_rows)
     }
+    for label in options.label_columns or ():
+        naming.find(label, [*vectors], "--label-columns")
+    positions, numbers = _choose_columns(feature_names, width, options)
     id_name = naming.preferred([*vectors], [*naming.ID_NAMES, "ids", "cids", "names", "name"])
     if options.id_column:
         id_name = naming.find(options.id_column, [*vectors], "--id-column")
     smiles_name = naming.preferred([*vectors], naming.SMILES_NAMES)
-    row_bytes = 1 + (8 * table.nnz // max(1, n_rows) if sparse.issparse(table) else 8 * width)
+    row_bytes = 1 + (8 * table.nnz // max(1, n_rows) if hasattr(table, "nnz") else 8 * width)
     step = max(1, _BATCH_BYTES // row_bytes)
     if chunks := getattr(table, "chunks", None):
         size = int(np.max(chunks[0]))  # Dask lists the size of each
         step = -(-step // size) * size
     n_bits = None
     for start in range(0, n_rows, step):
-        rows: Block = table[start : start + step]
-        rows = rows if sparse.issparse(rows) else np.asarray(rows)
+        rows: Any = table[start : start + step]
+        rows = sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
+        if positions is not None:
+            rows = rows[:, positions]
         if start == 0 and isinstance(rows, np.ndarray):
             n_bits = _packed_bits(name, rows, options)
-        kind = kinds.bits_kind("bits", n_bits) if n_bits else kinds.numbers_kind(width)
+        kind = kinds.bits_kind("bits", n_bits) if n_bits else numbers
         if n_bits:
             rows = _as_bits(np.asarray(rows), n_bits)
         columns = {other: _text(array[start : start + step]) for other, array in vectors.items()}
@@ -124,11 +114,28 @@ def array_batches(arrays: Mapping[str, Any], options: Options) -> Iterator[Batch
         yield Batch(kind, rows, ids=ids, smiles=smiles, columns=columns, layout=layout)
 
 
-def _choose_array(arrays: Mapping[str, Any], options: Options) -> str:
-    if options.columns or options.label_columns:
+def _choose_columns(
+    names: Sequence[str] | None, width: int, options: Options
+) -> tuple[list[int] | None, kinds.Kind]:
+    """Return the positions of the features, or None for every column, and what they are."""
+    if names is None:
+        if options.columns:
+            raise InputError("this array has no named columns: --columns needs a table.")
+        return None, kinds.numbers_kind(width)
+    wanted = list(options.columns or (options.like or {}).get("columns") or names)
+    kind = kinds.numbers_kind(len(wanted), wanted)
+    if wanted == list(names):
+        return None, kind
+    places = {name: number for number, name in enumerate(names)}
+    if absent := [name for name in wanted if name not in places]:
         raise InputError(
-            "an array has no named columns: --columns and --label-columns need a table."
+            f"it lacks {len(absent):,} of the {len(wanted):,} features that are needed: "
+            f"{kinds.some_of(absent)}. Give data that has them all."
         )
+    return [places[name] for name in wanted], kind
+
+
+def _choose_array(arrays: Mapping[str, Any], options: Options) -> str:
     names = [naming.find(options.array, [*arrays], "--array")] if options.array else [*arrays]
     tables = [n for n in names if len(arrays[n].shape) == 2 and arrays[n].dtype.kind in "biuf"]
     if not tables:
@@ -145,7 +152,7 @@ def _choose_array(arrays: Mapping[str, Any], options: Options) -> str:
 def _is_vector(array: Any, length: int) -> bool:
     pickled = isinstance(array, _Stream) and array.dtype.hasobject
     shapes = (length,), (length, 1), (1, length)
-    return array.shape in shapes and not pickled and not sparse.issparse(array)
+    return array.shape in shapes and not pickled and not hasattr(array, "nnz")
 
 
 def _text(values: np.ndarray) -> pa.Array:

@@ -12,7 +12,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.storage.readers import layout as layouts
 from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
-from salsa_dr.storage.readers.files import MAX_LINE, suffix_of, text_blocks
+from salsa_dr.storage.readers.files import MAX_LINE, text_blocks
 from salsa_dr.storage.readers.layout import Layout, Sample
 from salsa_dr.storage.readers.lines import cut_out
 from salsa_dr.storage.readers.options import Options
@@ -70,13 +70,19 @@ def _whole_records(path: str, options: Options) -> Iterator[memoryview]:
             raise InputError(f"no '$$$$' ends a record within {MAX_RECORD:,} bytes. Is this SDF?")
         if cut:
             yield memoryview(text)[:cut]
-    if suffix_of(path) == ".mol" and b"\nM  END" in rest:
-        yield memoryview(rest + b"$$$$\n")
-    elif rest.strip(b"\x1a \t\n"):
+    last_record = rest.rstrip(b"\x1a \t\n")
+    if not last_record:
+        return
+    # Without its '$$$$', a record is whole if its mol block ends it, or a tag's blank line does.
+    ends_a_tag = re.search(rb"\nM  END\s+>", rest) and rest.endswith(b"\n\n")
+    if rest.count(b"\nM  END") > 1:
+        raise InputError("no '$$$$' stands between its last molecules. End each with that line.")
+    if not (last_record.endswith(b"\nM  END") or ends_a_tag):
         raise InputError(
-            "the file is truncated: its last record has no closing '$$$$'. Download it again, or "
-            "add that line if the record is whole."
+            "the file is truncated: it ends inside a mol block or a tag. Download it again, or "
+            "add a last line '$$$$' if the record is whole."
         )
+    yield memoryview(rest + b"$$$$\n")
 
 
 def _split(text: memoryview) -> tuple[int, Callable[[], pa.Array], dict[str, pa.Array]]:
@@ -100,31 +106,55 @@ def _split(text: memoryview) -> tuple[int, Callable[[], pa.Array], dict[str, pa.
     starts = np.concatenate([[0], ends[:-1] + 1])
     closings = np.append(lines_starting(b"M  END") + 1, len(lines))
     mol_ends = np.minimum(closings[np.searchsorted(closings, starts, "right")], ends)
-    columns = {}
     titles = pc.ascii_trim_whitespace(between(starts, np.minimum(starts + 1, ends)))
-    if pc.any(pc.not_equal(titles, "")).as_py():
-        columns[_TITLE] = titles
+    columns = {_TITLE: titles} if pc.any(pc.not_equal(titles, "")).as_py() else {}
+    molblocks = partial(between, starts, mol_ends)
 
-    # A tag's line starts with ">" and has a <name>; a value such as ">100" does not.
-    tags = lines_starting(b">")
-    records = np.repeat(np.arange(len(ends)), np.diff(np.searchsorted(tags, ends), prepend=0))
-    tags, records = (one[tags >= mol_ends[records]] for one in (tags, records))
-    if len(tags):
-        headers = between(tags, tags + 1).dictionary_encode()
-        found = [re.search("<(.+)>", header) for header in headers.dictionary.to_pylist()]
-        names = {name: n for n, name in enumerate(dict.fromkeys(m[1] for m in found if m))}
-        codes = np.array([names[m[1]] if m else -1 for m in found])[headers.indices.to_numpy()]
-        # After a blank line, one without a name starts a field that has only a number.
-        fields = (codes >= 0) | (initials[tags - 1] == ord("\n"))
-        stops = np.append(tags[fields], ends[-1])[1:][codes[fields] >= 0]
-        tags, records, codes = (one[codes >= 0] for one in (tags, records, codes))
-    if len(tags):
-        stops = np.minimum(stops, ends[records])
-        # One more, empty, value stands for the tags that a record lacks.
-        values = between(np.append(tags + 1, ends[-1]), np.append(stops, ends[-1]))
-        values = pc.ascii_trim_whitespace(values)
-        places = np.full((len(names), len(ends)), len(tags))
-        places[codes, records] = np.arange(len(tags))
-        cells = values.take(places.ravel())
-        columns |= {name: cells.slice(n * len(ends), len(ends)) for name, n in names.items()}
-    return len(ends), partial(between, starts, mol_ends), columns
+    marked = lines_starting(b">")
+    records = np.repeat(np.arange(len(ends)), np.diff(np.searchsorted(marked, ends), prepend=0))
+    marked, records = (one[marked >= mol_ends[records]] for one in (marked, records))
+    if not len(marked):
+        return len(ends), molblocks, columns
+    marked_lines = between(marked, marked + 1).dictionary_encode()
+    spellings, spelling = marked_lines.dictionary.to_pylist(), marked_lines.indices.to_numpy()
+
+    # A tag starts after the mol block or a blank line. Any other line is part of a value, such as
+    # ">10 <see note>". Some writers omit the blank line, so "> <name>" after a value is a tag too.
+    is_tag = (marked == mol_ends[records]) | (initials[marked - 1] == ord("\n"))
+    if not is_tag.all():
+        above = pc.ascii_trim_whitespace(between(marked - 1, marked))
+        is_tag |= np.asarray(pc.equal(above, ""))
+        plain = np.array([bool(re.match(r">\s*<.+>", line)) for line in spellings])[spelling]
+        is_tag |= plain & ~np.isin(marked - 1, marked[is_tag | plain])
+    tags, records, spelling = (one[is_tag] for one in (marked, records, spelling))
+    stops = np.minimum(np.append(tags[1:], ends[-1]), ends[records])
+    # One more, empty, value stands for the tags that a record lacks.
+    values = between(np.append(tags + 1, ends[-1]), np.append(stops, ends[-1]))
+
+    names: dict[str, int] = {}
+    codes = np.full(len(spellings), -1)  # stays so for a field that has a number and no name
+    for used in np.flatnonzero(np.bincount(spelling)):
+        if name := re.search("<(.+)>", spellings[used]):
+            codes[used] = names.setdefault(name[1], len(names))
+    cells = _cells(
+        pc.ascii_trim_whitespace(values),
+        places=codes[spelling] * len(ends) + records,
+        n_cells=len(names) * len(ends),
+    )
+    columns |= {name: cells.slice(n * len(ends), len(ends)) for name, n in names.items()}
+    return len(ends), molblocks, columns
+
+
+def _cells(values: pa.Array, places: np.ndarray, n_cells: int) -> pa.Array:
+    """Put each value in its place, unless that is negative, and the last value in all the others.
+
+    The values of a tag that a record repeats become the lines of one cell.
+    """
+    placed = np.flatnonzero(places >= 0)
+    chosen = np.full(n_cells, len(places))
+    chosen[places[placed]] = placed
+    if np.count_nonzero(chosen < len(places)) == len(placed):
+        return values.take(chosen)
+    ends = np.cumsum(np.bincount(places[placed], minlength=n_cells))
+    in_order = values.take(placed[np.argsort(places[placed], kind="stable")])
+    return pc.binary_join(pa.ListArray.from_arrays(np.append(0, ends), in_order), "\n")

@@ -1,0 +1,71 @@
+"""Matrix Market files, alone or with the barcodes and features that 10x Genomics puts beside them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.readers.arrays import array_batches
+from salsa_dr.storage.readers.batches import Batch
+from salsa_dr.storage.readers.files import open_bytes, text_blocks
+from salsa_dr.storage.readers.options import Options
+
+
+def read(path: str, options: Options) -> Iterator[Batch]:
+    """Yield the matrix's rows; or, where barcodes and features label it, a row for each barcode."""
+    from scipy.io import mmread
+
+    with open_bytes(path) as file:
+        matrix = mmread(file, spmatrix=False)
+    labels = label_files(path)
+    if not labels:
+        yield from array_batches({"matrix": matrix}, options)
+        return
+    if len(labels) == 1:
+        raise InputError(
+            f"it needs both its barcodes and its features beside it, but has only {labels[0]}. "
+            "Add the other file."
+        )
+    from salsa_dr.storage.readers.single_cell import cell_batches
+
+    barcodes, features = (_lines(file, options) for file in labels)
+    if matrix.shape == (len(features), len(barcodes)):
+        matrix = matrix.T
+    elif matrix.shape != (len(barcodes), len(features)):
+        raise InputError(
+            f"its shape is {matrix.shape}, but {len(features):,} features and {len(barcodes):,} "
+            "barcodes lie beside it. Are the three files whole, and of one run?"
+        )
+    # A feature's line holds its id, then its name if it has one, then its type.
+    names = [fields[:2][-1] for fields in features]
+    ids = np.array([fields[0] for fields in barcodes], object)
+    yield from cell_batches(matrix, {"id": ids}, names, replace(options, array=None))
+
+
+def label_files(path: str) -> list[str]:
+    """Return the files of barcodes and of features that lie beside a matrix, in that order.
+
+    They start as it does: x_matrix.mtx has x_barcodes.tsv, and x.mtx has x.barcodes.tsv.
+    """
+    start, is_matrix = re.subn(r"(matrix\.|(?<=\.))mtx(\.\w+)?$", "", path)
+    if not is_matrix:
+        return []
+    found = (_first_present(start, ["barcodes"]), _first_present(start, ["features", "genes"]))
+    return [file for file in found if file]
+
+
+def _first_present(start: str, names: list[str]) -> str | None:
+    for name in names:
+        for ending in (".tsv", ".tsv.gz", ".txt", ".txt.gz"):
+            file = start + name + ending
+            with suppress(FileNotFoundError, KeyError), open_bytes(file):  # KeyError in a zip
+                return file
+    return None
+
+
+def _lines(path: str, options: Options) -> list[list[str]]:
+    blocks = text_blocks(path, options.encoding)
+    return [line.split("\t") for block in blocks for line in block.splitlines() if line]

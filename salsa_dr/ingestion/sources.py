@@ -14,6 +14,7 @@ import pyarrow as pa
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion import objects
+from salsa_dr.ingestion.recipes import by_parent_rule_of
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS
@@ -122,7 +123,8 @@ class RowsInput(Input):
         return getattr(self._rows, "identity", None) or _hash_object(self._rows)
 
     def batches(self, options: Options, start: int, executor: Executor) -> Iterator[Batch]:
-        rows, width = self._rows, self._rows.shape[1]
+        rows = by_parent_rule_of(options.like, self._rows)
+        width = rows.shape[1]
         kind = bits_kind("bits", width) if rows.form == "bits" else numbers_kind(width)
         step = max(1, _BATCH_BYTES // rows.row_bytes)
         step = -(-step // rows.chunk_rows) * rows.chunk_rows

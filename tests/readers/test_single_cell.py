@@ -108,16 +108,18 @@ def test_10x_hdf5(ingest, tmp_path, group, genes):
 
 
 def write_anndata(path, form=np.array, genes=slice(None)):
-    with pd.option_context("future.infer_string", False):  # anndata 0.12 writes no Arrow text
-        cells = pd.DataFrame({"type": pd.Categorical(TYPES), "age": np.arange(20) / 2}, BARCODES)
-        data = anndata.AnnData(
-            form(COUNTS[:, genes]),
-            obs=cells,
-            var=pd.DataFrame(index=GENES[genes]),
-            layers={"doubled": form(2 * COUNTS[:, genes])},
-            obsm={"X_pca": COUNTS[:, :3] / 2},
-        )
-        data.write_zarr(path) if path.suffix == ".zarr" else data.write_h5ad(path)
+    def text(names):  # anndata 0.12 cannot write pandas 3's type for text
+        return pd.Index(names, dtype=object)
+
+    types = pd.Categorical(TYPES, categories=text(["B", "T", "NK"]))
+    data = anndata.AnnData(
+        form(COUNTS[:, genes]),
+        obs=pd.DataFrame({"type": types, "age": np.arange(20) / 2}, text(BARCODES)),
+        var=pd.DataFrame(index=text(GENES[genes])),
+        layers={"doubled": form(2 * COUNTS[:, genes])},
+        obsm={"X_pca": COUNTS[:, :3] / 2},
+    )
+    (data.write_zarr if path.suffix == ".zarr" else data.write_h5ad)(path)
     return path
 
 

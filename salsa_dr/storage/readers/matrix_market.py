@@ -1,4 +1,4 @@
-"""Matrix Market files, alone or with the barcodes and features that 10x Genomics puts beside them."""
+"""Matrix Market files, alone or with the barcodes and features of a 10x Genomics folder."""
 
 import re
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """SD files. Records and tags are cut out a block of text at a time, without a chemistry toolkit."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.readers import layout as layouts
-from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.files import MAX_LINE, text_blocks
 from salsa_dr.storage.readers.layout import Layout, Sample
@@ -20,42 +19,52 @@ from salsa_dr.storage.readers.tables import make_batch, typed_batches
 
 MAX_RECORD = 8 * MAX_LINE
 _TITLE = "title"
+# A run of records: their number, a way to get their mol blocks, and their titles and tags.
+_Records = tuple[int, Callable[[], pa.Array], dict[str, pa.Array]]
 
 
 def read(path: str, options: Options) -> Iterator[Batch]:
     """Yield the records of an SD file, or the one of a .mol file."""
+    blocks = map(_split, _whole_records(path, options))
+    if options.columns or (options.like or {}).get("columns"):
+        yield from typed_batches(_tables(blocks), options)
+        return
     layout = None
-    for text in _whole_records(path, options):
-        n_records, molblocks, tags = _split(text)
-        layout = layout or _choose_layout(tags, options)
-        for name in (layout.id, layout.smiles, layout.fingerprint, *layout.features):
-            if name and name not in tags:
-                tags[name] = pa.repeat("", n_records)
-        if layout.features:
-            yield from typed_batches([pa.table(tags)], options)
-            continue
-        batch = make_batch(layout, tags)
+    for n_records, molblocks, tags in blocks:
+        layout = layout or _choose_layout(tags, n_records, options)
+        roles = filter(None, [layout.id, layout.smiles, layout.fingerprint])
+        batch = make_batch(layout, _with_empty(tags, roles, n_records))
         if batch.rows is None and not options.smiles_column:
             batch.structures, batch.molblocks = molblocks(), True
         yield batch
 
 
-def _choose_layout(tags: dict[str, pa.Array], options: Options) -> Layout:
-    sample = Sample(pa.table(tags))
-    if options.columns or (options.like or {}).get("columns"):
-        return layouts.choose_layout(sample, options)
+def _tables(blocks: Iterable[_Records]) -> Iterator[pa.Table]:
+    """Yield the tags as tables, each with all the columns of those before it."""
+    names: list[str] = []
+    for n_records, _, tags in blocks:
+        table = pa.table(_with_empty(tags, names, n_records))
+        names = table.column_names
+        yield table
+
+
+def _with_empty(
+    tags: dict[str, pa.Array], names: Iterable[str], n_records: int
+) -> dict[str, pa.Array]:
+    return tags | {name: pa.repeat("", n_records) for name in names if name not in tags}
+
+
+def _choose_layout(tags: dict[str, pa.Array], n_records: int, options: Options) -> Layout:
+    if options.cells_only:
+        return Layout(options.computed_kind())
+    # The title comes first even if it is blank: a tag is no id just for being the first.
+    sample = Sample(pa.table({_TITLE: pa.repeat("", n_records)} | tags))
     layout = Layout(options.computed_kind()) if not options.wants_ready_made else None
     layout = layout or layouts.ready_made_layout(sample, options)
     if layout is None:
         raise InputError("no tag holds ready-made fingerprints. Choose another --fingerprint.")
     layout.smiles = layouts.named_smiles(sample, options)
-    layout.id = layouts.named_id(sample, options)
-    if layout.id is None and _TITLE in tags:
-        layout.id = _TITLE
-    if layout.id is None:
-        candidates = [name for name in tags if naming.is_id(name)]
-        layout.id = naming.only(candidates, "the id tag", "--id-column")
-        layout.id = layout.id or naming.preferred([*tags], naming.TITLE_NAMES)
+    layout.id = layouts.choose_id(sample, options, taken={layout.smiles, layout.fingerprint})
     return layout
 
 
@@ -85,8 +94,8 @@ def _whole_records(path: str, options: Options) -> Iterator[memoryview]:
     yield memoryview(rest + b"$$$$\n")
 
 
-def _split(text: memoryview) -> tuple[int, Callable[[], pa.Array], dict[str, pa.Array]]:
-    """Count the records, give a way to get their mol blocks, and cut out titles and tags."""
+def _split(text: memoryview) -> _Records:
+    """Cut whole records into their parts."""
     data = np.frombuffer(text, np.uint8)
     lines = np.flatnonzero(data == ord("\n")) + 1
     lines = np.concatenate([[0], lines])  # where each starts, and then where the text ends

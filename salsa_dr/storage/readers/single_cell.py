@@ -1,7 +1,7 @@
 """AnnData and 10x Genomics' HDF5: a matrix of cells by features, with names for both."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from tempfile import TemporaryFile
@@ -25,37 +25,41 @@ Group: TypeAlias = "h5py.Group | zarr.Group"
 _VALUES_IN_MEMORY = 2**24  # of a matrix that is stored by columns, while it is turned
 
 
-class _SparseRows:
-    """A sparse matrix on disk, as bands of columns that each give a range of their rows."""
+class _CompressedRows:
+    """A CSR matrix whose parts stay on disk. Those of a CSC matrix give its transpose.
 
-    def __init__(self, bands: Sequence[Any], nnz: int) -> None:
-        self.bands, self.nnz, self.dtype = bands, nnz, bands[0].dtype
-        self.shape = (bands[0].shape[0], sum(band.shape[1] for band in bands))
+    anndata's own `sparse_dataset` fails on SciPy 1.17 in the releases that Python 3.11 can use.
+    """
 
-    def __getitem__(self, rows: slice) -> sparse.csr_array:
-        return sparse.hstack([band[rows] for band in self.bands], format="csr")
-
-
-class _Counts:
-    """10x's matrix. It is stored by columns with a column for each cell, so it gives cells fast."""
-
-    def __init__(self, group: "h5py.Group") -> None:
-        self.data, self.indices, self.starts = group["data"], group["indices"], group["indptr"][:]
-        n_features, n_cells = map(int, group["shape"])
-        self.shape, self.dtype, self.nnz = (n_cells, n_features), self.data.dtype, len(self.data)
-        if len(self.starts) != n_cells + 1:
+    def __init__(self, parts: Any, shape: Sequence[int]) -> None:
+        self.data, self.indices, self.indptr = parts["data"], parts["indices"], parts["indptr"]
+        self.shape = (int(shape[0]), int(shape[1]))
+        self.dtype, self.nnz = self.data.dtype, self.data.shape[0]
+        if self.indptr.shape != (self.shape[0] + 1,):
             raise InputError(
-                "its sparse matrix is not stored as 10x's are, with a column for each cell. "
+                "its sparse matrix is laid out neither as AnnData's nor as 10x's. "
                 "Save it with scipy.sparse.save_npz."
             )
 
-    def __getitem__(self, cells: slice) -> sparse.csr_array:
-        starts = self.starts[cells.start : cells.stop + 1].astype(np.int64)
-        stored = slice(starts[0], starts[-1])
+    def __getitem__(self, rows: slice) -> sparse.csr_array:
+        starts = self.indptr[rows.start : rows.stop + 1].astype(np.int64)
+        stored = slice(int(starts[0]), int(starts[-1]))
         parts = (self.data[stored], self.indices[stored], starts - starts[0])
-        rows = sparse.csr_array(parts, (len(starts) - 1, self.shape[1]))
-        rows.check_format()  # an index beyond the width would be followed unchecked
-        return rows
+        block = sparse.csr_array(parts, (len(starts) - 1, self.shape[1]))
+        block.check_format()  # an index beyond the width would be followed unchecked
+        return block
+
+
+class _Bands:
+    """Sparse matrices side by side, as one."""
+
+    def __init__(self, bands: list[_CompressedRows]) -> None:
+        self.bands, self.dtype = bands, bands[0].dtype
+        self.shape = (bands[0].shape[0], sum(band.shape[1] for band in bands))
+        self.nnz = sum(band.nnz for band in bands)
+
+    def __getitem__(self, rows: slice) -> sparse.csr_array:
+        return sparse.hstack([band[rows] for band in self.bands], format="csr")
 
 
 def cell_batches(
@@ -98,8 +102,7 @@ def read_anndata(root: Group, options: Options) -> Iterator[Batch]:
     features = None
     if not name.startswith("obs"):
         features = _names(read_elem(root["raw/var" if name == "raw/X" else "var"]).index)
-    with ExitStack() as stack:
-        matrix = _by_rows(root[name], stack)
+    with _by_rows(root[name]) as matrix:
         yield from cell_batches(matrix, labels, features, replace(options, array=name))
 
 
@@ -129,27 +132,31 @@ def _names(index: "pd.Index") -> list[str] | None:
     return None if all(name == str(number) for number, name in enumerate(names)) else names
 
 
-def _by_rows(node: Any, stack: ExitStack) -> Any:
-    """Return a stored matrix as one that reads only the rows asked for."""
+@contextmanager
+def _by_rows(node: Any) -> Iterator[Any]:
+    """Give a stored matrix as one that reads only the rows asked for."""
     import h5py
-    from anndata.io import sparse_dataset, write_elem
 
     if hasattr(node, "shape"):
-        return node
-    matrix, nnz = sparse_dataset(node), node["data"].shape[0]
-    if matrix.format == "csr":
-        return _SparseRows([matrix], nnz)
-    if nnz <= _VALUES_IN_MEMORY:
-        return matrix.to_memory()
-    # Every column holds a part of each row, so bands of columns are turned and set down again.
-    scratch = stack.enter_context(h5py.File(stack.enter_context(TemporaryFile()), "w"))
-    band_of_column = node["indptr"][:-1] // _VALUES_IN_MEMORY
-    cuts = [0, *np.flatnonzero(np.diff(band_of_column)) + 1, matrix.shape[1]]
+        yield node
+    elif node.attrs["encoding-type"] == "csr_matrix":
+        yield _CompressedRows(node, node.attrs["shape"])
+    else:
+        columns = _CompressedRows(node, node.attrs["shape"][::-1])
+        with TemporaryFile() as file, h5py.File(file, "w") as scratch:
+            yield _transposed(columns, scratch)
+
+
+def _transposed(columns: _CompressedRows, scratch: "h5py.Group") -> _Bands:
+    """Turn a matrix a band of columns at a time, and set each band down in `scratch`."""
+    band_of_column = columns.indptr[:-1] // _VALUES_IN_MEMORY
+    cuts = [0, *np.flatnonzero(np.diff(band_of_column)) + 1, columns.shape[0]]
     bands = []
     for first, last in pairwise(cuts):
-        write_elem(scratch, str(first), matrix[:, first:last].tocsr())
-        bands.append(sparse_dataset(scratch[str(first)], should_cache_indptr=False))
-    return _SparseRows(bands, nnz)
+        band, group = columns[first:last].T.tocsr(), scratch.create_group(str(first))
+        group.update(data=band.data, indices=band.indices, indptr=band.indptr)
+        bands.append(_CompressedRows(group, band.shape))
+    return _Bands(bands)
 
 
 def matrices_of_10x(root: "h5py.Group") -> dict[str, "h5py.Group"]:
@@ -168,4 +175,5 @@ def read_10x(matrices: dict[str, "h5py.Group"], options: Options) -> Iterator[Ba
     labels = {"id": group["barcodes"]} if "barcodes" in group else {}
     genes = group.get("features/name") or group.get("gene_names")
     features = genes.asstr()[:].tolist() if genes else None
-    yield from cell_batches(_Counts(group), labels, features, replace(options, array=name))
+    cells = _CompressedRows(group, group["shape"][:][::-1])  # a cell is a column of a CSC matrix
+    yield from cell_batches(cells, labels, features, replace(options, array=name))

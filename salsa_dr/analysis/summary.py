@@ -23,6 +23,9 @@ def summarise(path: PathLike) -> dict[str, Any]:
         return summary | {"columns": list(dataset.columns), "run": about.get("run")}
     shared = ("method", "parameters", "n_features", "features", "results", "dataset", "run")
     n_rows = about["shape"][0] if about["shape"] else None
+    summary["standardized"] = about.get(
+        "standardized", about["parameters"].get("standardize", False)
+    )
     return summary | {"n_rows": n_rows} | {name: about[name] for name in shared}
 
 
@@ -34,6 +37,8 @@ def in_words(summary: dict[str, Any], brief: bool = False) -> str:
         features = "precomputed dissimilarities"
     method = f"{summary['method'].upper()} " if "method" in summary else ""
     lines = {name.replace("_", " "): _plain(v) for name, v in summary.get("results", {}).items()}
+    if summary.get("standardized"):
+        lines["columns"] = "standardised, each to a variance of 1"
     if records := summary.get("records"):
         lines["records"] = "{read:,} read = {kept:,} kept + {rejected:,} rejected".format(**records)
     if summary.get("columns"):

@@ -58,6 +58,13 @@ def reading_of(
 
 def _option(name: str, parameter: "Parameter", default: Any) -> click.Option:
     flag, parse = f"--{name.replace('_', '-')}", parameter.parse
+    if parse is None and default == "auto":
+        return click.Option(
+            [f"{flag}/--no-{flag[2:]}"],
+            default=None,
+            callback=lambda ctx, option, given: default if given is None else given,
+            help=parameter.help,
+        )
     if parse is None:
         return click.Option([flag], is_flag=True, help=parameter.help)
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
@@ -17,6 +16,7 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.base import Method
+from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
 from salsa_dr.solvers.table import gather_sample
 from salsa_dr.solvers.topographic.grid import Grid
 from salsa_dr.solvers.topographic.gtm_fit import GTMFit, Settings, memory_needed
@@ -65,8 +65,9 @@ class GTM(Method):
         Between 0 and 1; higher is slower. By default 0.7 for adaptive cooling, else 0.95.
     init : {"pca", "random"}
         With "pca", plain EM is run beside annealing and the likelier result is kept.
-    standardize : bool
-        Scale each column to unit variance. The scaling is stored, and applied to new rows.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
     max_iter : int
         The most EM passes at each temperature, and at each stage of polishing.
     tol : float
@@ -83,7 +84,7 @@ class GTM(Method):
     latent_nodes_ : (K, L)
     node_centers_ : (K, D), in the data's units
     noise_variance_ : float
-        In the data's units, or with `standardize` in standard deviations squared.
+        In the data's units, or if `standardized_` in standard deviations squared.
     critical_temperature_ : float
         The first, `lambda_1 / mean variance`, of the rows that were annealed.
     history_ : structured array
@@ -109,6 +110,7 @@ class GTM(Method):
     """
 
     name = "gtm"
+    _scales_itself = True
     details = ("node", "spread", "log_likelihood", "percentile")
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The map's dimensions.", 1, 3),
@@ -127,7 +129,7 @@ class GTM(Method):
         ),
         "cooling_rate": declare.COOLING_RATE,
         "init": declare.choice("The start.", "pca", "random"),
-        "standardize": declare.flag("Scale each column to unit variance."),
+        "standardize": declare.STANDARDIZE,
         "max_iter": declare.whole("The most passes at each temperature.", 1),
         "tol": declare.number("The least gain worth a pass.", "of at least 0", lambda t: t >= 0),
         "random_state": declare.seed("The seed of samples and random starts."),
@@ -145,7 +147,7 @@ class GTM(Method):
         cooling: str | None = "adaptive",
         cooling_rate: float | None = None,
         init: str = "pca",
-        standardize: bool = False,
+        standardize: Standardize = "auto",
         max_iter: int = 500,
         tol: float = 3e-5,
         random_state: Any = 0,
@@ -219,7 +221,7 @@ class GTM(Method):
             self.cooling,
             self.cooling_rate,
             self.init == "random",
-            self.standardize,
+            self.standardized_,
             self.max_iter,
             self.tol,
             self._seed(checkpoint),
@@ -235,12 +237,15 @@ class GTM(Method):
             model, percentiles=np.quantile(scores["log_likelihood"], np.linspace(0, 1, 1001))
         )
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _own_standardizer(self) -> Standardizer:
+        return Standardizer(self._model.mean, self._model.scale)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.placer(form, outputs)
 
     def _results(self) -> dict[str, Any]:
         model = self._model
-        unit = 1.0 if self._settings["standardize"] else float(model.scale[0]) ** -2
+        unit = 1.0 if self.standardized_ else float(model.scale[0]) ** -2
         history = np.array(list(model.history), _HISTORY)
         history["free_energy"] -= model.log_jacobian
         history["noise_variance"] *= unit
@@ -273,12 +278,7 @@ class GTM(Method):
         return self._place(X, "node")["node"].astype(np.int64)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return `responsibilities`, for any input but a SciPy sparse matrix.
-
-        scikit-learn's checks take a `predict_proba` of sparse rows for a classifier's.
-        """
-        if sparse.issparse(X):
-            raise InputError("predict_proba takes no sparse matrix. Call responsibilities(X).")
+        """Return `responsibilities`, under the name that scikit-learn's mixtures use."""
         return self.responsibilities(X)
 
     def responsibilities(self, X: Any) -> np.ndarray:

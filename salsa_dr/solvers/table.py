@@ -24,16 +24,27 @@ def measure(executor: Executor, rows: Loaded) -> Moments:
     return moments
 
 
+def measure_rows(source: RowSource, executor: Executor) -> Moments:
+    """Return the same for rows that are read only for this."""
+    with executor.load(source, 1e-9 * len(source) * source.row_bytes, keep=False) as rows:
+        return measure(executor, rows)
+
+
+def variances_of(moments: Moments) -> np.ndarray:
+    """Return the columns' variances, with zero for a column that varies only by rounding."""
+    variances = moments.scatter / moments.count
+    return np.where(np.sqrt(variances) > 1e-15 * np.abs(moments.mean), variances, 0)
+
+
 def frame_for(moments: Moments, form: Form, standardize: bool) -> Frame:
     """Centre the rows, and scale them to a mean variance of 1, so that units do not matter.
 
     `standardize` scales each column by itself. A constant column stays zero either way.
     """
-    variances = moments.scatter / moments.count
-    varies = np.sqrt(variances) > 1e-15 * np.abs(moments.mean)
+    variances = variances_of(moments)
+    varies = variances > 0
     if not varies.any():
         raise InputError(f"All {moments.count:,} rows are equal. A map needs rows that differ.")
-    variances = np.where(varies, variances, 0)
     shared = np.full_like(variances, variances.mean())
     return Frame(
         moments.mean, (np.where(varies, variances, 1) if standardize else shared) ** -0.5, form

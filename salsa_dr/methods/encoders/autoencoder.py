@@ -15,10 +15,12 @@ from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.abilities import Invertible, Restorer
 from salsa_dr.methods.frame.extras import require_extra
+from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
 from salsa_dr.solvers.encoders.batches import ROUND_BYTES, Batches
 from salsa_dr.solvers.encoders.network import Design
-from salsa_dr.solvers.prototypes.stages import measure_rows, space_of
+from salsa_dr.solvers.prototypes.stages import space_of
 from salsa_dr.solvers.prototypes.voronoi import Space
+from salsa_dr.solvers.table import measure_rows
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
@@ -87,8 +89,9 @@ class Autoencoder(Invertible):
         By default 128, and up to 1,024 for millions of rows.
     learning_rate : float
         Adam's highest. It rises for a tenth of the training, then falls to zero.
-    standardize : bool
-        Scale each column to unit variance.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
     random_state : int, generator or None
         Draws the first weights and the order of the rows.
     checkpoint : path or URL, optional
@@ -117,6 +120,7 @@ class Autoencoder(Invertible):
     """
 
     name = "autoencoder"
+    _scales_itself = True
     details = ("error",)
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The code's width.", 1, 100_000),
@@ -141,7 +145,7 @@ class Autoencoder(Invertible):
         "learning_rate": declare.number(
             "Adam's highest.", "above 0, up to 1", lambda r: 0 < r <= 1
         ),
-        "standardize": declare.flag("Scale each column to unit variance."),
+        "standardize": declare.STANDARDIZE,
         "random_state": declare.seed("The seed of the first weights and of shuffling."),
     }
     _model: AutoencoderModel
@@ -159,7 +163,7 @@ class Autoencoder(Invertible):
         max_iter: int | None = None,
         batch_size: int | None = None,
         learning_rate: float = 0.005,
-        standardize: bool = False,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -203,7 +207,7 @@ class Autoencoder(Invertible):
         require_memory(needed, what, "Use smaller layers or a smaller batch_size.")
         seed = self._seed(checkpoint)
         moments = checkpoint.remember("moments", partial(measure_rows, source, executor))
-        space, weights = space_of(moments, self.standardize), design.start(seed)
+        space, weights = space_of(moments, self.standardized_), design.start(seed)
 
         def train(weights: np.ndarray, layers: range, n_epochs: int) -> Any:
             batches = Batches(source, executor, size, n_epochs, seed + len(layers) * layers.stop)
@@ -216,7 +220,10 @@ class Autoencoder(Invertible):
         errors = np.array(trained.errors) * source.shape[1] / space.spread
         return AutoencoderModel(space, design, trained.state[0].copy(), errors, n_epochs)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _own_standardizer(self) -> Standardizer:
+        return Standardizer(self._model.space.mean, self._model.space.scale)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
         decoder = model.half() if "error" in outputs else None
         return partial(_encode, model, frame, model.half(frame), decoder, outputs)

@@ -237,7 +237,7 @@ class SkipGram(Method):
             train(source.stream(executor), settings, executor.threads, checkpoint), kind
         )
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         vectors = np.pad(self._model.words.vectors, ((0, 1), (0, 0)))  # unknown words add nothing
         return partial(_pool, vectors, self._settings["pooling"] == "mean", outputs)
 

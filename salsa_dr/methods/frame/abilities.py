@@ -40,7 +40,8 @@ class Invertible(Method):
             )
         placer = partial(_restore, self._restorer())
         with current_executor(X) as executor:
-            return executor.lead(partial(placing.gather, executor, placer, points))["features"]
+            restored = executor.lead(partial(placing.gather, executor, placer, points))
+        return self._in_data_units(restored["features"])
 
 
 def _restore(restorer: Restorer, block: Block, first_row: int) -> placing.Results:
@@ -66,7 +67,8 @@ class Incremental(Method):
         def run() -> dict[str, Any]:
             record = RunRecord(executor, f"partial_fit {self.name}")
             source = open_rows(X) if model is None else self.open_like(X)
-            fitted = self._with(self._copy()._update(model, source, executor))
+            solver = self._prepared(source, executor) if model is None else self._with(model)
+            fitted = solver._with(solver._update(model, source, executor))
             state = fitted._state(source, Origin(), fitted._width(source), record)
             return state if model is None else state | {"features_": self.features_}
 

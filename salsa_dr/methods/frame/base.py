@@ -1,6 +1,7 @@
 """What every method shares: scikit-learn's conventions, any input, engines, and saving."""
 
 import hashlib
+import logging
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -20,10 +21,18 @@ from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import aligned_to, open_matrix
+from salsa_dr.kernels.comparing.metrics import FUNCTION
 from salsa_dr.methods.frame import placing, saving, targets
 from salsa_dr.methods.frame.hashing import content_of, stamp_of
 from salsa_dr.methods.frame.opening import open_for_fit
 from salsa_dr.methods.frame.parameters import Parameter, as_json, draw_seed
+from salsa_dr.methods.frame.standardizing import (
+    SIGNED_MEASURES,
+    StandardizedModel,
+    Standardizer,
+    should_standardize,
+)
+from salsa_dr.solvers.table import measure_rows
 from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
@@ -32,6 +41,8 @@ from salsa_dr.storage.records import Records
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.staging import staged
 from salsa_dr.storage.values import plain
+
+log = logging.getLogger(__name__)
 
 _NO_ROWS = "This model was saved without its rows, or saw them only in batches."
 _MOST_LIGHT_AXES = 128
@@ -42,6 +53,9 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     A subclass declares `parameters`, and writes the four abstract methods. If it names a `target`,
     `_solve` is also given `y`: the rows' `Labels`, or a `RowSource` with a second view of them.
+
+    If it declares `standardize`, its `_solve` and `_model_placer` are given standardised rows when
+    that is due. A method that `_scales_itself` gets the raw rows, and reads `standardized_`.
     """
 
     name: ClassVar[str]
@@ -51,6 +65,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     matrices: ClassVar[dict[str, str]] = {}  # what `fit` takes beside X, with a line of help
     target: ClassVar[targets.Target | None] = None  # what `fit` needs as y
 
+    _scales_itself: ClassVar[bool] = False
+
+    standardized_: bool
+    _standardizer: Standardizer | None = None  # between the user's rows and the model's
     n_components: Any
     random_state: Any
     checkpoint: PathLike | None = None
@@ -60,7 +78,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Return the model of these rows."""
 
     @abstractmethod
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         """Return what gives a block's "embedding", or other named results for each row."""
 
     @abstractmethod
@@ -70,6 +88,14 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     @abstractmethod
     def _headlines(self) -> dict[str, Any]:
         """Return the few results that `salsa-dr info` shows, as JSON."""
+
+    def _compares_by(self, source: RowSource) -> tuple[str, str] | None:
+        """Return the parameter that chooses a metric or kernel, and its meaning for these rows."""
+        return None
+
+    def _own_standardizer(self) -> Standardizer | None:
+        """Return the scaling within the model of a method that `_scales_itself`."""
+        return None
 
     def _fitted(self) -> placing.Results | None:
         """Return the fitted rows' results if the fit itself gave them. Else they are placed."""
@@ -135,8 +161,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     ) -> dict[str, Any]:
         """Fit, as the driver, and return the fitted state."""
         record = RunRecord(executor, f"fit {self.name}")
-        solve = partial(self._copy()._solve, source, executor, checkpoint, **given)
-        fitted = self._with(checkpoint.remember("model", solve))
+        solver = self._prepared(source, executor)
+        scaled = solver._standardizer.rows(source) if solver._standardizer else source
+        solve = partial(solver._solve, scaled, executor, checkpoint, **given)
+        fitted = solver._with(checkpoint.remember("model", solve))
         placer, results = fitted._placer(source.form, ("embedding", *self.kept)), fitted._fitted()
         shape = len(source), (results["embedding"].shape[1] if results else fitted._width(source))
         if results is None and (source.in_memory or maps.is_small(shape)):
@@ -148,9 +176,47 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             details: Any = {name: partial(pending, 0, len(source), name) for name in self.kept}
         else:
             embedding = results["embedding"].astype(np.float64, copy=fitted._fitted() is not None)
+            placing.require_finite_coordinates(embedding)
             details = {name: results[name] for name in self.kept}
         rows = {"_embedding": embedding, "_details": details, "_stamp": stamp_of(source)}
         return fitted._state(source, origin, shape[1], record) | rows
+
+    def _prepared(self, source: RowSource, executor: Executor) -> Self:
+        """Return an unfitted copy that knows whether, and how, these rows are standardised."""
+        solver, standardize = self._copy(), plain(getattr(self, "standardize", False))
+        if compares_by := self._compares_by(source):
+            parameter, name = compares_by
+            log.info("The %s is %s.", parameter, name)
+            if standardize is True and name not in (*SIGNED_MEASURES, FUNCTION):
+                raise InputError(
+                    f"standardize=True does not suit the {parameter} {name!r}. Leave it out, or "
+                    f"give columns of numbers and another {parameter}."
+                )
+            if standardize == "auto" and name not in SIGNED_MEASURES:
+                standardize = False
+        solver.standardized_ = should_standardize(standardize, source, executor)
+        if solver.standardized_ and not self._scales_itself:
+            solver._standardizer = Standardizer.of(measure_rows(source, executor), source.form)
+        return solver
+
+    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        """Return `_model_placer` for rows in the user's units, with its coordinates checked."""
+        if standardizer := self._standardizer:
+            placer = self._model_placer(standardizer.form_of(form), outputs)
+            return partial(placing.checked, partial(standardizer.place, placer))
+        return partial(placing.checked, self._model_placer(form, outputs))
+
+    def _in_data_units(self, rows: np.ndarray) -> np.ndarray:
+        """Return rows of the model's space in the user's units."""
+        return self._standardizer.undo(rows) if self._standardizer else rows
+
+    def scaled(self, rows: RowSource) -> RowSource:
+        """Return rows from `open_like` in the space that the map was fitted in."""
+        check_is_fitted(self)
+        if not self.standardized_:
+            return rows
+        standardizer = self._standardizer or self._own_standardizer()
+        return standardizer.rows(rows) if standardizer else rows
 
     def _seed(self, checkpoint: Checkpoint) -> int:
         """Return the seed of this fit, which a resumed fit keeps even without a `random_state`."""
@@ -164,6 +230,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         """Return a copy that has `model`, so that a fit which fails changes nothing."""
         fitted = self._copy()
         fitted._model, fitted._settings = model, self._parameter_values()
+        fitted.standardized_ = getattr(self, "standardized_", False)
+        fitted._standardizer = self._standardizer
         return fitted
 
     def _width(self, source: RowSource) -> int:
@@ -178,6 +246,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         about = {"path": origin.dataset, "identity": origin.identity, "shape": list(source.shape)}
         return {
             "_model": self._model,
+            "standardized_": self.standardized_,
+            "_standardizer": self._standardizer,
             "_origin": origin,
             "_settings": self._parameter_values(),
             "_embedding": None,
@@ -296,7 +366,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             return executor.lead(lambda: work(self.open_like(X), executor))
 
     def open_like(self, X: Any) -> RowSource:
-        """Return `X` as rows with the features that the map was fitted on, or refuse."""
+        """Return `X`, in its own units, as rows with the map's features; or refuse."""
         columns = (self.features_ or {}).get("columns")
         source = (
             aligned_to(open_matrix(X), columns)
@@ -369,6 +439,9 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         model_only: bool = False,
     ) -> dict[str, Any]:
         """Write the map's arrays at `path`, bound for `output`, and return its description."""
+        model = self._model
+        if self._standardizer:
+            model = StandardizedModel(self._standardizer, model)
         about = {
             "method": self.name,
             "parameters": self._settings,
@@ -376,11 +449,16 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             "n_components": self._n_features_out,
             "features": self.features_,
             "id_column": self._origin.id_column,
-            "results": self._headlines(),
-            "model": maps.write_model(path, self._model),
+            "standardized": self.standardized_,
+            # A solver's flags and counts may be NumPy's, which JSON does not take.
+            "results": {name: plain(value) for name, value in self._headlines().items()},
+            "model": maps.write_model(path, model),
         }
         if model_only or self._embedding is None:
             return about | {"shape": None, "dataset": None, "run": self.run_ | {"input": None}}
+        if isinstance(self._embedding, np.ndarray):
+            with np.errstate(over="ignore"):
+                placing.require_finite_coordinates(self._embedding.astype(np.float32))
         place = path, paths.absolute(output)
         pending = isinstance(getattr(self._embedding, "read", None), placing.Pending)
         details = {} if pending else {name: self._detail(name) for name in self.kept}
@@ -396,10 +474,16 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
 
     @classmethod
     def from_store(cls, store: MapStore) -> Self:
-        settings = store.about["parameters"]
+        settings, model, standardizer = store.about["parameters"], store.model(), None
+        if isinstance(model, StandardizedModel):
+            model, standardizer = model.model, model.standardizer
+        if "standardize" in cls.parameters:  # a map that does not name it was fitted without
+            settings = {"standardize": False} | settings
         estimator = cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()})
         state = {
-            "_model": store.model(),
+            "_model": model,
+            "standardized_": store.about.get("standardized", bool(settings.get("standardize"))),
+            "_standardizer": standardizer,
             "_origin": store.origin,
             "_settings": settings,
             "_stamp": store.about.get("stamp"),

@@ -63,6 +63,7 @@ PARAMETERS = {
         "dissimilarity",
         "similarity",
     ),
+    "standardize": declare.STANDARDIZE,
     "random_state": declare.seed("The seed of samples and random starts."),
 }
 
@@ -71,11 +72,16 @@ def function_of(metric: Any) -> Portable | None:
     return Portable(metric) if callable(metric) else None
 
 
+def are_fingerprints(source: RowSource) -> bool:
+    """Tell the rows for which an "auto" metric or kernel is Tanimoto."""
+    return (source.features or {}).get("kind") == "fingerprint"
+
+
 def metric_name(metric: Any, source: RowSource) -> str:
     """Return the name of the metric that the parameter `metric` means for these rows."""
     if metric != "auto":
         return FUNCTION if callable(metric) else str(metrics.ALIASES.get(metric, metric))
-    if (source.features or {}).get("kind") == "fingerprint":
+    if are_fingerprints(source):
         return "tanimoto"
     _refuse_unannounced_matrix(source)
     return "euclidean"
@@ -144,6 +150,9 @@ class Comparing(Method):
                 "Give it again in Python, with set_params(metric=function)."
             )
         return self._function
+
+    def _compares_by(self, source: RowSource) -> tuple[str, str]:
+        return "metric", metric_name(self.metric, source)
 
     def _metric_name(self, source: RowSource) -> str:
         if len(source) < 2:

@@ -106,6 +106,14 @@ COOLING_RATE = number(
     optional=True,
 )
 
+STANDARDIZE = Parameter(
+    "Scale each column to a variance of 1, or not.  [default: if a few named columns swamp the "
+    "rest]",
+    "True, False or 'auto'",
+    lambda value: value == "auto" if isinstance(value, str) else isinstance(value, bool | np.bool_),
+    None,
+)
+
 
 def draw_seed(random_state: Any) -> int:
     """Return the whole number that all of a run's random draws follow from."""

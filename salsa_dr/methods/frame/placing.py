@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from salsa_dr import progress
+from salsa_dr.errors import InputError
 from salsa_dr.execution.blocks import block_rows, read_rows
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
@@ -108,6 +109,25 @@ class Pending:
         with current_executor() as executor:
             run = partial(gather, executor, self.placer, self.source, start, stop)
             return executor.lead(run)[name]
+
+
+def require_finite_coordinates(points: np.ndarray, first_row: int = 0) -> None:
+    """Refuse coordinates that have overflowed, and name the first row that has any."""
+    if not np.isfinite(points).all():
+        row = first_row + np.isfinite(points).all(axis=1).argmin()
+        raise InputError(
+            f"Row {row:,} (counting from 0) gets a coordinate that is not finite: a map holds "
+            "numbers up to 3e38. Look for a column of enormous values, and drop it, take its "
+            "logarithm, or fit with standardize=True (--standardize)."
+        )
+
+
+def checked(placer: Placer, block: Block, first_row: int) -> Results:
+    """Return what a placer gives, unless a coordinate is not finite."""
+    results = placer(block, first_row)
+    if "embedding" in results:
+        require_finite_coordinates(results["embedding"], first_row)
+    return results
 
 
 def summed(placer: Placer, name: str, block: Block, first_row: int) -> float:

@@ -13,6 +13,7 @@ from salsa_dr.kernels.comparing.metrics import FUNCTION
 from salsa_dr.methods.frame import comparing, placing
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame.comparing import SHEPARD_POINTS, Comparing
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.graphs import neighbors
 from salsa_dr.methods.graphs.neighbors import N_NEIGHBORS, Neighborhood, as_given, graph_in
 from salsa_dr.solvers.neighborhoods.found import Found
@@ -90,6 +91,9 @@ class Isomap(Comparing):
         Find the fitted rows' neighbours as `nearest_neighbors` does with this option.
     symmetrize, proximity, random_state, checkpoint
         As for `MDS`.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -121,7 +125,9 @@ class Isomap(Comparing):
             f"all up to {MOST_EXACT:,} distinct rows, then {MOST_LANDMARKS:,} "
             f"to {FEWEST_LANDMARKS}]",
         ),
-        **{key: comparing.PARAMETERS[key] for key in ("symmetrize", "proximity", "random_state")},
+        **{key: comparing.PARAMETERS[key] for key in ("symmetrize", "proximity")},
+        "standardize": declare.STANDARDIZE,
+        "random_state": comparing.PARAMETERS["random_state"],
     }
     _model: IsomapModel
 
@@ -136,6 +142,7 @@ class Isomap(Comparing):
         approximate: bool = False,
         symmetrize: bool = False,
         proximity: str = "auto",
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -147,6 +154,7 @@ class Isomap(Comparing):
         self.approximate = approximate
         self.symmetrize = symmetrize
         self.proximity = proximity
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -216,7 +224,7 @@ class Isomap(Comparing):
     def identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
         return super().identity(as_given(source), executor, **given)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         if model.metric == "precomputed" and (form == "sparse") != (model.reference is None):
             return partial(

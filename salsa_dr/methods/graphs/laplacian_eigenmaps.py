@@ -10,6 +10,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.graphs.neighborly import (
     APPROXIMATE,
     NEIGHBORS,
@@ -56,6 +57,9 @@ class LaplacianEigenmaps(Neighborly):
         As for `MDS`, but a precomputed matrix must have every pair. The seed only picks landmarks.
     scale, n_landmarks, approximate
         As for `LLE`.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -100,6 +104,7 @@ class LaplacianEigenmaps(Neighborly):
         approximate: bool = False,
         symmetrize: bool = False,
         proximity: str = "auto",
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -112,6 +117,7 @@ class LaplacianEigenmaps(Neighborly):
         self.approximate = approximate
         self.symmetrize = symmetrize
         self.proximity = proximity
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -127,6 +133,10 @@ class LaplacianEigenmaps(Neighborly):
                 raise InputError(
                     f"With affinity='precomputed' the input is the graph itself. Leave out {name}."
                 )
+
+    def _compares_by(self, source: RowSource) -> tuple[str, str]:
+        given = self.affinity == "precomputed"
+        return ("affinity", "precomputed") if given else super()._compares_by(source)
 
     def _require_size(self, n_rows: int) -> None:
         require_more_rows("n_neighbors", self.n_neighbors, n_rows)
@@ -162,9 +172,9 @@ class LaplacianEigenmaps(Neighborly):
     def identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
         return super().identity(as_given(source), executor, **given)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         if self._model.metric != _GRAPH:
-            return super()._placer(form, outputs)
+            return super()._model_placer(form, outputs)
         layout = self._model.layout
         centres, shrinking = layout.centres[layout.parts], 1 - layout.eigenvalues[layout.parts]
         shrinking[np.abs(shrinking) < _LEAST_SHRINKING] = 1

@@ -8,6 +8,7 @@ import numpy as np
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.graphs.neighborly import (
     APPROXIMATE,
     NEIGHBORS,
@@ -67,6 +68,9 @@ class LLE(Neighborly):
         As for `nearest_neighbors`. New rows are always searched for exactly.
     random_state, checkpoint
         As for `MDS`. The seed only picks landmarks.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -117,6 +121,7 @@ class LLE(Neighborly):
         metric: Any = "auto",
         n_landmarks: int | str | None = None,
         approximate: bool = False,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -128,6 +133,7 @@ class LLE(Neighborly):
         self.metric = metric
         self.n_landmarks = n_landmarks
         self.approximate = approximate
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 

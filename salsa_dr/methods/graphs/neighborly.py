@@ -127,7 +127,7 @@ class Neighborly(Comparing):
     ) -> tuple[np.ndarray, np.ndarray]:
         return nearest_points(points, count, executor, checkpoint, approximate=self.approximate)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, (count, estimate) = self._model, self._estimate()
         function = self._function_for(model.metric)
         searcher = Searcher(model.reference, model.metric, function)

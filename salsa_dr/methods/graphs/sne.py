@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.graphs.stochastic import PARAMETERS, Stochastic, StochasticLayout
 from salsa_dr.solvers.embeddings.sne_fit import fit_sne
 from salsa_dr.solvers.neighborhoods.points import Points
@@ -35,6 +36,9 @@ class SNE(Stochastic):
         Descent stops when passes lower the cost by less than this share of it each.
     n_landmarks : int, optional
         Embed this many rows, and place the others among them.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -72,6 +76,7 @@ class SNE(Stochastic):
         n_landmarks: int | str | None = None,
         symmetrize: bool = False,
         proximity: str = "auto",
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -84,6 +89,7 @@ class SNE(Stochastic):
         self.n_landmarks = n_landmarks
         self.symmetrize = symmetrize
         self.proximity = proximity
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 

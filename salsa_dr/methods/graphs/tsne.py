@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.graphs.neighborly import APPROXIMATE
 from salsa_dr.methods.graphs.stochastic import PARAMETERS, PERPLEXITY, Stochastic, StochasticLayout
 from salsa_dr.solvers.embeddings.tsne_fit import joint_probabilities, lay_out
@@ -48,6 +49,9 @@ class TSNE(Stochastic):
         As for `MDS`, but a precomputed matrix must have every pair.
     n_landmarks, approximate
         As for `LLE`.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -97,6 +101,7 @@ class TSNE(Stochastic):
         approximate: bool = False,
         symmetrize: bool = False,
         proximity: str = "auto",
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -112,6 +117,7 @@ class TSNE(Stochastic):
         self.approximate = approximate
         self.symmetrize = symmetrize
         self.proximity = proximity
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 

@@ -51,7 +51,7 @@ class Classifying(ClassifierMixin, Method):
                 f"ax{'i' if most == 1 else 'e'}s. Ask for no more, or leave it out."
             )
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         found, given = self._model.found, self._settings["n_components"]
         most = len(found.separations)
         count = min(most, 2 if given == "auto" else given or most)

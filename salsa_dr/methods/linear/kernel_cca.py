@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,19 +14,28 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing, targets
+from salsa_dr.methods.frame.standardizing import (
+    SIGNED_MEASURES,
+    Standardize,
+    Standardizer,
+    should_standardize,
+)
 from salsa_dr.methods.linear.kernelized import (
     ALPHA,
     FEWER_LANDMARKS,
     GAMMA,
     KERNEL,
     Kernelized,
+    kernel_name,
     kernel_parameters,
     ridge_for,
 )
 from salsa_dr.solvers.linear.discriminants import canonical_axes
 from salsa_dr.solvers.linear.kernel_features import Expansion
 from salsa_dr.solvers.linear.principal import scatter_of
+from salsa_dr.solvers.table import measure_rows
 from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.subsets import Derived
 from salsa_dr.storage.values import storable
@@ -34,13 +44,14 @@ from salsa_dr.storage.values import storable
 @storable
 @dataclass(frozen=True)
 class KernelCCAModel:
-    """Each view's way to its coordinates, and the second view's width and `features`."""
+    """Each view's way to its coordinates, and the second view's width, kind and scaling."""
 
     correlations: np.ndarray
     expansion: Expansion
     view: Expansion
     view_width: int
     view_features: str
+    view_standardizer: Standardizer | None = None
 
 
 class KernelCCA(Kernelized):
@@ -60,6 +71,11 @@ class KernelCCA(Kernelized):
         "tanimoto" or "precomputed" and the view does not suit it.
     alpha : float, optional
         As for `KernelLDA`. Linear kernels give plain CCA.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
+    checkpoint : path, optional
+        A folder from which an interrupted fit resumes.
 
     Attributes
     ----------
@@ -101,7 +117,9 @@ class KernelCCA(Kernelized):
         view_gamma: float | None = None,
         alpha: float | None = None,
         n_landmarks: int | str | None = None,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
+        checkpoint: PathLike | None = None,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -112,7 +130,9 @@ class KernelCCA(Kernelized):
         self.view_gamma = view_gamma
         self.alpha = alpha
         self.n_landmarks = n_landmarks
+        self.standardize = standardize
         self.random_state = random_state
+        self.checkpoint = checkpoint
 
     def _kernel_for(self, view: RowSource) -> tuple[str, float | None]:
         if self.view_kernel is not None:
@@ -128,14 +148,22 @@ class KernelCCA(Kernelized):
         count, seed = self._landmark_count(len(source)), self._seed(checkpoint)
         landmarks = self._choose(source, executor, count, seed).landmarks
         ours = self._features(landmarks, source, executor)
+        view_kernel, view_gamma = self._kernel_for(y)
+        view_features, standardizer = json.dumps(y.features), None
         try:
-            landmarks = self._choose(y, executor, count, seed, self._kernel_for(y)).landmarks
+            # One choice serves both views, so True passes over a view that cannot be scaled.
+            name = kernel_name(view_kernel, y)
+            if name in SIGNED_MEASURES and should_standardize(self.standardize, y, executor):
+                standardizer = Standardizer.of(measure_rows(y, executor), y.form)
+                y = standardizer.rows(y)
+            landmarks = self._choose(y, executor, count, seed, (name, view_gamma)).landmarks
             theirs = self._features(landmarks, y, executor)
         except InputError as error:
             raise InputError(f"In the second view: {error}") from None
         split = len(ours.offset)
         both = Derived([(source, ours.in_bulk), (y, theirs.in_bulk)], split + len(theirs.offset))
-        scatter = scatter_of(both, executor, remedy=FEWER_LANDMARKS)
+        measure = partial(scatter_of, both, executor, remedy=FEWER_LANDMARKS)
+        scatter = checkpoint.remember("scatter", measure)
         ridges = [
             ridge_for(self.alpha, features, len(source), part.sum())
             for features, part in zip(
@@ -147,9 +175,9 @@ class KernelCCA(Kernelized):
             ours.then(scatter.mean[:split], left),
             theirs.then(scatter.mean[split:], right),
         )
-        return KernelCCAModel(correlations, ours, theirs, y.shape[1], json.dumps(y.features))
+        return KernelCCAModel(correlations, ours, theirs, y.shape[1], view_features, standardizer)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.expansion.place
 
     def _holds_rows(self) -> bool:
@@ -172,6 +200,8 @@ class KernelCCA(Kernelized):
                     f"y has {rows.shape[1]:,} columns, but the second view had "
                     f"{model.view_width:,}. Give the columns it was fitted on."
                 )
+            if model.view_standardizer:
+                rows = model.view_standardizer.rows(rows)
             return placing.gather(executor, model.view.place, rows)["embedding"]
 
         with current_executor(y) as executor:
@@ -191,5 +221,7 @@ class KernelCCA(Kernelized):
         return super()._results() | {"correlations_": self._model.correlations}
 
     def _headlines(self) -> dict[str, Any]:
-        own = {"view_kernel": self._model.view.landmarks.kernel.name}
+        own: dict[str, Any] = {"view_kernel": self._model.view.landmarks.kernel.name}
+        if self._model.view_standardizer:
+            own["view_standardized"] = True
         return super()._headlines() | own | {"correlations": self.correlations_.tolist()}

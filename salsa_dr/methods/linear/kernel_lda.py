@@ -1,12 +1,14 @@
 """Kernel discriminant analysis."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.linear.classifying import N_COMPONENTS, Classifying, Locator
 from salsa_dr.methods.linear.kernelized import (
     ALPHA,
@@ -20,6 +22,7 @@ from salsa_dr.solvers.linear.kernel_features import Expansion
 from salsa_dr.solvers.linear.principal import scatter_of
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.labels import Labels
+from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.subsets import Derived
 from salsa_dr.storage.values import storable
@@ -48,6 +51,11 @@ class KernelLDA(Classifying, Kernelized):
         kernel with at least two rows a dimension it is 0, which gives `LDA`.
     kernel, gamma, degree, coef0, n_landmarks, random_state
         As for `KernelPCA`.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
+    checkpoint : path, optional
+        A folder from which an interrupted fit resumes.
 
     Attributes
     ----------
@@ -82,7 +90,9 @@ class KernelLDA(Classifying, Kernelized):
         coef0: float = 1.0,
         alpha: float | None = None,
         n_landmarks: int | str | None = None,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
+        checkpoint: PathLike | None = None,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -91,7 +101,9 @@ class KernelLDA(Classifying, Kernelized):
         self.coef0 = coef0
         self.alpha = alpha
         self.n_landmarks = n_landmarks
+        self.standardize = standardize
         self.random_state = random_state
+        self.checkpoint = checkpoint
 
     def _solve(  # type: ignore[override]
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint, y: Labels
@@ -101,7 +113,8 @@ class KernelLDA(Classifying, Kernelized):
         landmarks = self._choose(source, executor, count, seed).landmarks
         features = self._features(landmarks, source, executor)
         mapped = Derived([(source, features.in_bulk)], len(features.offset))
-        scatter = scatter_of(mapped, executor, y, FEWER_LANDMARKS)
+        measure = partial(scatter_of, mapped, executor, y, FEWER_LANDMARKS)
+        scatter = checkpoint.remember("scatter", measure)
         between = scatter.counts @ np.square(scatter.means - scatter.mean).sum(axis=1)
         ridge = ridge_for(self.alpha, features, scatter.count, scatter.matrix.trace() + between)
         found = discriminants(scatter, None, True, ridge).padded(len(y.classes) - 1)

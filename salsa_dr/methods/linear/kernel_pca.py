@@ -11,6 +11,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.linear.kernelized import Chosen, Kernelized, kernel_parameters
 from salsa_dr.solvers.linear import kernel_components as solver
 from salsa_dr.solvers.linear.kernel_components import Components
@@ -46,6 +47,9 @@ class KernelPCA(Kernelized):
     random_state : int, generator or None
     checkpoint : path, optional
         A folder from which an interrupted fit resumes.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -79,6 +83,7 @@ class KernelPCA(Kernelized):
         degree: int = 3,
         coef0: float = 1.0,
         n_landmarks: int | str | None = None,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -88,6 +93,7 @@ class KernelPCA(Kernelized):
         self.degree = degree
         self.coef0 = coef0
         self.n_landmarks = n_landmarks
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -152,7 +158,7 @@ class KernelPCA(Kernelized):
         features = feature_map(landmarks, square := self._square(landmarks, source, executor))
         return solver.spanned_components(features, square, source, executor, *settings)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.expansion.place
 
     def _fitted(self) -> placing.Results | None:

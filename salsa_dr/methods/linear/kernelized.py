@@ -64,8 +64,16 @@ def kernel_parameters(most_exact: int) -> dict[str, declare.Parameter]:
             help="Work in the span of this many rows (Nystrom's method), or 'all' to be exact.  "
             f"[default: all up to {most_exact:,} rows, then {LANDMARKS:,}]",
         ),
+        "standardize": declare.STANDARDIZE,
         "random_state": declare.seed("The seed of the landmarks."),
     }
+
+
+def kernel_name(kernel: str, source: RowSource) -> str:
+    """Return the name of the kernel that the parameter `kernel` means for these rows."""
+    if kernel == "auto":
+        return "tanimoto" if comparing.are_fingerprints(source) else "rbf"
+    return similarities.ALIASES.get(kernel, kernel)
 
 
 def ridge_for(alpha: float | None, features: Expansion, n_rows: int, scatter: float) -> float:
@@ -97,6 +105,9 @@ class Kernelized(Method):
     def takes_matrix(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
+    def _compares_by(self, source: RowSource) -> tuple[str, str]:
+        return "kernel", kernel_name(self.kernel, source)
+
     def _holds_rows(self) -> bool:
         return self._model.expansion.landmarks.reference.rows is not None
 
@@ -124,9 +135,7 @@ class Kernelized(Method):
         kernel: tuple[str, float | None] | None = None,
     ) -> Chosen:
         """Draw `count` rows, and suit to them the kernel, which is a name and a gamma."""
-        name, gamma = kernel or (self.kernel, self.gamma)
-        molecules = (source.features or {}).get("kind") == "fingerprint"
-        name = {**similarities.ALIASES, "auto": "tanimoto" if molecules else "rbf"}.get(name, name)
+        name, gamma = kernel or (kernel_name(self.kernel, source), self.gamma)
         numbers = Sample(source, count, seed).rows(0, count)
         if name == "precomputed":
             if source.shape[0] != source.shape[1]:

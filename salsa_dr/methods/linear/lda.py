@@ -1,6 +1,7 @@
 """Linear discriminant analysis."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from salsa_dr.execution.executor import Executor
 from salsa_dr.kernels.linear.projecting import Projection
 from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.linear.classifying import N_COMPONENTS, Classifying, Locator
 from salsa_dr.solvers.linear.discriminants import Discriminants, discriminants
 from salsa_dr.solvers.linear.principal import scatter_of
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.labels import Labels
+from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.values import storable
 
@@ -48,6 +51,11 @@ class LDA(Classifying):
         A number s replaces the covariance within classes by `(1 - s) S + s mean(diag(S)) I`.
         "auto" estimates s. None does so only if S is singular, and either the rows are
         few for its rank or the classes differ along a direction in which none varies.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
+    checkpoint : path, optional
+        A folder from which an interrupted fit resumes.
 
     Attributes
     ----------
@@ -75,21 +83,29 @@ class LDA(Classifying):
             accepts=lambda value: str(value) == "auto" or _AMOUNT.accepts(value),
             parse=lambda text: text if text == "auto" else float(text),
         ),
+        "standardize": declare.STANDARDIZE,
     }
     _model: LDAModel
 
     def __init__(
-        self, n_components: int | str | None = "auto", *, shrinkage: float | str | None = None
+        self,
+        n_components: int | str | None = "auto",
+        *,
+        shrinkage: float | str | None = None,
+        standardize: Standardize = "auto",
+        checkpoint: PathLike | None = None,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
+        self.standardize = standardize
+        self.checkpoint = checkpoint
 
     def _solve(  # type: ignore[override]
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint, y: Labels
     ) -> LDAModel:
         self._check_axes(len(y.classes), source.shape[1])
         remedy = "Use KernelLDA with kernel='linear', or reduce the columns with PCA first."
-        scatter = scatter_of(source, executor, y, remedy)
+        scatter = checkpoint.remember("scatter", partial(scatter_of, source, executor, y, remedy))
         found = discriminants(scatter, self.shrinkage, one_unit=source.form == "bits")
         return LDAModel(tuple(y.classes.tolist()), scatter.means, found)
 
@@ -101,8 +117,13 @@ class LDA(Classifying):
 
     def _results(self) -> dict[str, Any]:
         found = self._model.found
-        own = {"xbar_": found.mean, "scalings_": found.axes, "shrinkage_": found.shrinkage}
-        return super()._results() | own | {"means_": self._model.means}
+        scale = self._standardizer.scale[:, None] if self._standardizer else 1
+        return super()._results() | {
+            "xbar_": self._in_data_units(found.mean),
+            "means_": self._in_data_units(self._model.means),
+            "scalings_": found.axes * scale,
+            "shrinkage_": found.shrinkage,
+        }
 
     def _headlines(self) -> dict[str, Any]:
         return super()._headlines() | {"shrinkage": self.shrinkage_}

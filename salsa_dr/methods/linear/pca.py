@@ -14,6 +14,7 @@ from salsa_dr.kernels.linear.scatter import Scatter
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.abilities import Incremental, Invertible, Restorer
+from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
 from salsa_dr.solvers.linear import principal
 from salsa_dr.solvers.linear.principal import Principal
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -53,8 +54,9 @@ class PCA(Invertible, Incremental):
         A number of axes; a fraction of the variance to explain; or None for all.
     whiten : bool
         Give each coordinate a variance of 1.
-    standardize : bool
-        Scale each column to a variance of 1 first, for columns in different units.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
     checkpoint : path, optional
         A folder from which an interrupted fit resumes.
 
@@ -78,6 +80,7 @@ class PCA(Invertible, Incremental):
     """
 
     name = "pca"
+    _scales_itself = True
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.Parameter(
             "The map's dimensions; a fraction of the variance to explain; or 'all'.",
@@ -88,7 +91,7 @@ class PCA(Invertible, Incremental):
             ),
         ),
         "whiten": declare.flag("Give each coordinate a variance of 1."),
-        "standardize": declare.flag("Scale each column to a variance of 1 first."),
+        "standardize": declare.STANDARDIZE,
     }
     _model: PCAModel
 
@@ -97,7 +100,7 @@ class PCA(Invertible, Incremental):
         n_components: int | float | None = 2,
         *,
         whiten: bool = False,
-        standardize: bool = False,
+        standardize: Standardize = "auto",
         checkpoint: PathLike | None = None,
     ) -> None:
         self.n_components = n_components
@@ -121,7 +124,7 @@ class PCA(Invertible, Incremental):
         count = wanted if isinstance(wanted, int) else 32 if most > _FEW else most
         while not principal.suits_one_pass(source, count):
             solve = partial(principal.principal_components, source, executor, count)
-            found = checkpoint.remember(f"{count}", partial(solve, self.standardize, checkpoint))
+            found = checkpoint.remember(f"{count}", partial(solve, self.standardized_, checkpoint))
             if count in (wanted, most) or found.variances.sum() > wanted * found.total:
                 return PCAModel(_varying(found).first(wanted), None)
             count = most if 32 * count > most else 4 * count  # until the fraction is reached
@@ -131,7 +134,7 @@ class PCA(Invertible, Incremental):
 
     def _of_scatter(self, scatter: Scatter, wanted: int | float) -> Principal:
         count = wanted if isinstance(wanted, int) else min(scatter.count, len(scatter.matrix))
-        return principal.of_scatter(scatter, count, self.standardize).first(wanted)
+        return principal.of_scatter(scatter, count, self.standardized_).first(wanted)
 
     def _update(self, model: PCAModel | None, source: RowSource, executor: Executor) -> PCAModel:
         memory: Any = model and (model.memory or model.components)
@@ -148,7 +151,7 @@ class PCA(Invertible, Incremental):
             )
         count = min(int(wanted) + _SPARE, n_rows, width)
         found = principal.principal_components(
-            source, executor, count, self.standardize, earlier=memory
+            source, executor, count, self.standardized_, earlier=memory
         )
         return PCAModel(found.first(wanted), found)
 
@@ -163,7 +166,10 @@ class PCA(Invertible, Incremental):
         real = spreads > np.maximum(1e-7 * sizes, 1e-12 * spreads[0])
         return real / np.where(real, spreads, 1), spreads
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _own_standardizer(self) -> Standardizer:
+        return Standardizer(self._model.components.mean, self._model.components.scale)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         found = self._model.components
         axes = found.axes * found.scale[:, None] * self._spreads()[0]
         return Projection(found.mean, axes, form).place

@@ -17,6 +17,7 @@ from salsa_dr.kernels.prototypes.centres import Centres, Visit
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.base import Method
+from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
 from salsa_dr.solvers.prototypes.lloyd import Clusters
 from salsa_dr.solvers.prototypes.splitting import Annealed, Annealer
 from salsa_dr.solvers.prototypes.stages import Stages, space_of
@@ -69,8 +70,10 @@ class DAClustering(ClusterMixin, Method):
         At the end, clusters are added in some places and merged in others, until this many such
         trials (or `n_clusters`) have failed to lower the distortion. One that comes back to the
         same clusters counts as five.
-    standardize : bool
-        Scale each column to unit variance. Distances and temperatures are then in those units.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        Distances and temperatures are then in those units.
     max_iter : int
         The most passes at each stage of polishing.
     tol : float
@@ -109,6 +112,7 @@ class DAClustering(ClusterMixin, Method):
     """
 
     name = "da-clustering"
+    _scales_itself = True
     details = ("cluster", "distance")
     kept = ("cluster",)
     parameters: ClassVar[dict[str, declare.Parameter]] = {
@@ -116,7 +120,7 @@ class DAClustering(ClusterMixin, Method):
         "n_components": declare.whole("The map's dimensions.", 1, 100),
         "cooling_rate": replace(declare.COOLING_RATE, help="Higher is slower.  [default: 0.7]"),
         "n_trials": declare.whole("Failed trials of other clusters before it stops.", 0),
-        "standardize": declare.flag("Scale each column to unit variance."),
+        "standardize": declare.STANDARDIZE,
         "max_iter": declare.whole("The most passes at each stage of polishing.", 1),
         "tol": declare.number("The least gain worth a pass.", "of at least 0", lambda t: t >= 0),
         "random_state": declare.seed("The seed of samples and trials."),
@@ -130,7 +134,7 @@ class DAClustering(ClusterMixin, Method):
         n_components: int = 2,
         cooling_rate: float | None = None,
         n_trials: int = 15,
-        standardize: bool = False,
+        standardize: Standardize = "auto",
         max_iter: int = 300,
         tol: float = 1e-5,
         random_state: Any = 0,
@@ -155,7 +159,7 @@ class DAClustering(ClusterMixin, Method):
         what = f"Merging into {self.n_clusters:,} clusters"
         require_memory(60 * self.n_clusters**2, what, "Lower n_clusters.")
         stages = Stages(source, executor, checkpoint, self.n_clusters * 3 // 2, seed)
-        space = space_of(stages.moments, self.standardize)
+        space = space_of(stages.moments, self.standardized_)
         with progress.task("Annealing", unit="passes") as task:
             limits = self.cooling_rate, self.n_trials, self.tol, self.max_iter
             annealer = Annealer(self.n_clusters, *limits, seed, checkpoint, task)
@@ -180,7 +184,10 @@ class DAClustering(ClusterMixin, Method):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return model
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _own_standardizer(self) -> Standardizer:
+        return Standardizer(self._model.space.mean, self._model.space.scale)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
         describe = partial(_describe, Centres.linear(model.axes, 0.0, frame), model.space.unit)
         return partial(Centres.of(model.run.clusters.centres, frame).place, describe, outputs)

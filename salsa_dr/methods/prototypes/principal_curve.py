@@ -16,6 +16,7 @@ from salsa_dr.kernels.prototypes.polyline import Polyline
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
 from salsa_dr.solvers.prototypes.curve_fit import Curve, CurveFitter, arc_lengths, points_at
 from salsa_dr.solvers.prototypes.stages import Stages, space_of
 from salsa_dr.solvers.prototypes.voronoi import Space
@@ -58,8 +59,9 @@ class PrincipalCurve(Invertible):
         criterion chooses, up to a third of `n_segments`.
     n_segments : int
         The straight pieces that make up the curve.
-    standardize : bool
-        Scale each column to unit variance. Lengths are then in standard deviations.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
     max_iter : int
         The most passes from each start, and at each stage of polishing.
     tol : float
@@ -95,6 +97,7 @@ class PrincipalCurve(Invertible):
     """
 
     name = "principal-curve"
+    _scales_itself = True
     details = ("distance",)
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "df": declare.number(
@@ -104,7 +107,7 @@ class PrincipalCurve(Invertible):
             optional=True,
         ),
         "n_segments": declare.whole("The straight pieces of the curve.", 2, 1000),
-        "standardize": declare.flag("Scale each column to unit variance."),
+        "standardize": declare.STANDARDIZE,
         "max_iter": declare.whole("The most passes at each stage.", 1),
         "tol": declare.number("The least gain worth a pass.", "of at least 0", lambda t: t >= 0),
         "random_state": declare.seed("The seed of samples."),
@@ -116,7 +119,7 @@ class PrincipalCurve(Invertible):
         *,
         df: float | None = None,
         n_segments: int = 95,
-        standardize: bool = False,
+        standardize: Standardize = "auto",
         max_iter: int = 200,
         tol: float = 1e-3,
         random_state: Any = 0,
@@ -138,7 +141,7 @@ class PrincipalCurve(Invertible):
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> CurveModel:
         seed = self._seed(checkpoint)
         stages = Stages(source, executor, checkpoint, self.n_segments + 1, seed)
-        space = space_of(stages.moments, self.standardize)
+        space = space_of(stages.moments, self.standardized_)
         with progress.task("Smoothing", unit="passes") as task:
             limits = self.n_segments, self.df, self.max_iter, self.tol
             fitter = CurveFitter(*limits, seed, checkpoint, task)
@@ -148,7 +151,10 @@ class PrincipalCurve(Invertible):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return CurveModel(replace(space, cost=curve.cost), curve)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _own_standardizer(self) -> Standardizer:
+        return Standardizer(self._model.space.mean, self._model.space.scale)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         line = Polyline.of(model.curve.vertices, model.space.frame(form))
         describe = partial(_describe, line, model.ticks, model.space.unit)

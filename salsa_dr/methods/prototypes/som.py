@@ -16,6 +16,7 @@ from salsa_dr.kernels.prototypes.centres import Centres, Visit
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.abilities import Incremental, Invertible, Restorer
+from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
 from salsa_dr.solvers.prototypes.lattice import Lattice
 from salsa_dr.solvers.prototypes.som_fit import Organised, Organiser, default_side
 from salsa_dr.solvers.prototypes.stages import Stages, space_of
@@ -95,8 +96,10 @@ class SOM(Invertible, Incremental):
         Between 0 and 1; higher is slower. By default 0.7 for adaptive cooling, else 0.95.
     n_steps : int
         The passes in which the neighbourhood narrows from 0.3 of the lattice to `sigma`.
-    standardize : bool
-        Scale each column to unit variance; with `partial_fit`, by the first batch.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        With `partial_fit`, the first batch decides.
     max_iter : int
         The most passes at the final width, at each stage of polishing.
     tol : float
@@ -136,6 +139,7 @@ class SOM(Invertible, Incremental):
     """
 
     name = "som"
+    _scales_itself = True
     details = ("node", "distance")
     parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The map's dimensions.", 1, 3),
@@ -151,7 +155,7 @@ class SOM(Invertible, Incremental):
         ),
         "cooling_rate": declare.COOLING_RATE,
         "n_steps": declare.whole("The passes in which the neighbourhood narrows.", 1),
-        "standardize": declare.flag("Scale each column to unit variance."),
+        "standardize": declare.STANDARDIZE,
         "max_iter": declare.whole("The most passes at the final width.", 1),
         "tol": declare.number("The least change worth a pass.", "of at least 0", lambda t: t >= 0),
         "random_state": declare.seed("The seed of samples."),
@@ -168,7 +172,7 @@ class SOM(Invertible, Incremental):
         cooling: str | None = None,
         cooling_rate: float | None = None,
         n_steps: int = 30,
-        standardize: bool = False,
+        standardize: Standardize = "auto",
         max_iter: int = 100,
         tol: float = 2e-3,
         random_state: Any = 0,
@@ -218,7 +222,7 @@ class SOM(Invertible, Incremental):
     ) -> SOMModel:
         seed = self._seed(checkpoint)
         stages = Stages(source, executor, checkpoint, lattice.n_nodes, seed)
-        space = earlier.space if earlier else space_of(stages.moments, self.standardize)
+        space = earlier.space if earlier else space_of(stages.moments, self.standardized_)
         with progress.task("Organising", unit="passes") as task:
             schedule = self.sigma, self.cooling, self.cooling_rate, self.n_steps
             before = earlier.state if earlier else None
@@ -235,7 +239,10 @@ class SOM(Invertible, Incremental):
         found = placing.gather(executor, model.placer(source.form, ("distance", "torn")), scored)
         return replace(model, errors=(float(found["distance"].mean()), float(found["torn"].mean())))
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _own_standardizer(self) -> Standardizer:
+        return Standardizer(self._model.space.mean, self._model.space.scale)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.placer(form, outputs)
 
     def _restorer(self) -> Restorer:

@@ -14,6 +14,7 @@ from salsa_dr.kernels.tiles import Frame, as_table, empty_table
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.comparing import PARAMETERS, SHEPARD_POINTS, Chosen, Comparing
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.solvers.scaling.classical import MOST_IN_FLOAT64, Triangulation, scale_tiles
 from salsa_dr.solvers.scaling.pairs import MatrixPairs, Reference
 from salsa_dr.solvers.table import Table, frame_for, gather_sample, measure
@@ -56,6 +57,9 @@ class ClassicalMDS(Comparing):
     n_components : int
     metric, n_landmarks, symmetrize, proximity, random_state, checkpoint
         As for `MDS`, but a precomputed matrix must have every pair.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -85,6 +89,7 @@ class ClassicalMDS(Comparing):
         n_landmarks: int | str | None = None,
         symmetrize: bool = False,
         proximity: str = "auto",
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -93,6 +98,7 @@ class ClassicalMDS(Comparing):
         self.n_landmarks = n_landmarks
         self.symmetrize = symmetrize
         self.proximity = proximity
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -158,7 +164,7 @@ class ClassicalMDS(Comparing):
             points[chosen.places] if chosen.landmarks is None else None,
         )
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         if model.reference is None:
             frame = Frame(model.mean, np.ones_like(model.mean), form, np.float64)

@@ -15,6 +15,7 @@ from salsa_dr.kernels.comparing.metrics import Portable
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.comparing import PARAMETERS, Chosen, Comparing
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.solvers.scaling import nonmetric
 from salsa_dr.solvers.scaling.anchors import Anchors
 from salsa_dr.solvers.scaling.mds_fit import Layout, MDSFit, Settings
@@ -82,6 +83,9 @@ class MDS(Comparing):
     random_state : int, generator or None
     checkpoint : path or URL, optional
         A folder for the fit's state. The same fit resumes from it, on any engine.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -149,6 +153,7 @@ class MDS(Comparing):
         proximity: str = "auto",
         max_iter: int = 1000,
         tol: float = 1e-5,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -164,6 +169,7 @@ class MDS(Comparing):
         self.proximity = proximity
         self.max_iter = max_iter
         self.tol = tol
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -232,7 +238,7 @@ class MDS(Comparing):
         given = given if chosen.landmarks is None else given[chosen.landmarks]
         return given[np.unique(chosen.places, return_index=True)[1]].T / chosen.pairs.unit
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         anchors = self._model.anchors
         return partial(_place, anchors, self._function_for(anchors.reference), outputs)
 

@@ -35,7 +35,10 @@ def require_bound(sketch: Any, metric: str) -> None:
     name, why = getattr(sketch, "name", None), None
     if not isinstance(sketch, Method) or name not in SKETCHES:
         why = _WHY_NOT.get(str(name), "nothing keeps its distances below the true ones")
-    elif name == "pca" and (sketch.whiten or sketch.standardize):
+    elif getattr(sketch, "whiten", False) or getattr(sketch, "standardize", "auto") not in (
+        "auto",
+        False,
+    ):
         why = "whitening and standardising stretch some distances"
     elif name == "fastmap" and (metric != "euclidean" or not _is_euclidean(sketch.metric)):
         why = "its cosine law holds only for Euclidean distances, and may lengthen others"
@@ -89,7 +92,7 @@ class Bound:
         bound = cls(None, {}, None, source.form)
         if sketch is not None:
             sketch.check_parameters()
-            model = sketch._copy()._solve(source, executor, Checkpoint())
+            model = sketch._with(None)._solve(source, executor, Checkpoint())  # never standardised
             bound = cls(sketch.name, sketch._parameter_values(), model, source.form)
         few = gather_sample(executor, source, 512, 0)
         require_finite(rows := few.read_all(), Sample(source, len(few), 0).rows(0, len(few)))

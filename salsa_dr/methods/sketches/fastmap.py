@@ -12,6 +12,7 @@ from salsa_dr.kernels.comparing.measures import Measure
 from salsa_dr.kernels.linear.projecting import Projection
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.sketches.pivoting import PARAMETERS, Pivoting, Pivots, Pool, all_equal
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
@@ -56,6 +57,9 @@ class FastMap(Pivoting):
         As for `MDS`. With a function, `X` may be a list of any objects, such as strings.
     random_state : int, generator or None
     checkpoint : path, optional
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -81,11 +85,13 @@ class FastMap(Pivoting):
         n_components: int = 2,
         *,
         metric: Any = "auto",
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
         self.n_components = n_components
         self.metric = metric
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -110,7 +116,7 @@ class FastMap(Pivoting):
         )
         return replace(model, axes=_directions(model)) if model.metric == "euclidean" else model
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         if model.axes is None:
             return partial(_place, model, self._measure())

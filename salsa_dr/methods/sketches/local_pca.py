@@ -17,6 +17,7 @@ from salsa_dr.ingestion.objects import as_rows
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.base import Method
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.solvers.linear.subspaces import (
     SPARE_AXES,
     Projector,
@@ -58,6 +59,9 @@ class LocalPCA(Method):
         The fit stops when a pass changes the squared error by less than the share `tol`.
     random_state : int, generator or None
     checkpoint : path, optional
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -96,6 +100,7 @@ class LocalPCA(Method):
             "of at least 0",
             lambda tol: tol >= 0,
         ),
+        "standardize": declare.STANDARDIZE,
         "random_state": declare.seed("The seed of the samples."),
     }
     details = kept = ("cluster", "error")
@@ -109,6 +114,7 @@ class LocalPCA(Method):
         max_error: float | None = None,
         max_iter: int = 200,
         tol: float = 1e-4,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -117,6 +123,7 @@ class LocalPCA(Method):
         self.max_error = max_error
         self.max_iter = max_iter
         self.tol = tol
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -197,7 +204,7 @@ class LocalPCA(Method):
         )
         return replace(found, done=found.n_iter < self.max_iter)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return partial(_place, Projector(self._model, form), outputs)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -219,10 +226,11 @@ class LocalPCA(Method):
         ):
             raise InputError("Give what transform returns, and for each row what predict returns.")
         rows = np.full((len(points), self.n_features_in_), np.nan)
+        centres = self._model.mean + self._model.centres
         for cluster, axes in enumerate(self.components_):
             own = clusters.ravel() == cluster
-            rows[own] = points[own] @ axes + self.cluster_centers_[cluster]
-        return rows
+            rows[own] = points[own] @ axes + centres[cluster]
+        return self._in_data_units(rows)
 
     @property
     def labels_(self) -> np.ndarray:
@@ -235,7 +243,7 @@ class LocalPCA(Method):
     def _results(self) -> dict[str, Any]:
         model = self._model
         return {
-            "cluster_centers_": model.mean + model.centres,
+            "cluster_centers_": self._in_data_units(model.mean + model.centres),
             "components_": model.axes.mT.copy(),
             "explained_variance_": model.variances,
             "max_error_": model.reach,

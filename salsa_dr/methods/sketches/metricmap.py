@@ -13,6 +13,7 @@ from salsa_dr.kernels.comparing.measures import Measure
 from salsa_dr.kernels.linear.projecting import Projection
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.methods.sketches.pivoting import PARAMETERS, Pivoting, Pivots, Pool, all_equal
 from salsa_dr.solvers.linear.principal import signed
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -50,6 +51,9 @@ class MetricMap(Pivoting):
         As for `FastMap`.
     n_pivots : int, optional
         More than `n_components`. By default twice that, and at least 16.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -85,12 +89,14 @@ class MetricMap(Pivoting):
         *,
         metric: Any = "auto",
         n_pivots: int | None = None,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
         self.n_components = n_components
         self.metric = metric
         self.n_pivots = n_pivots
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -119,7 +125,7 @@ class MetricMap(Pivoting):
         values, axes = np.pad(values, missing), np.pad(axes, ((0, 0), missing))
         return MetricMapModel(pool.measure.name, pool.pivots(chosen), values, mean, axes)
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         projection = Projection(model.mean, model.axes, "dense")
         return partial(_place, model.pivots, self._measure(), projection)

@@ -106,7 +106,7 @@ class PAA(Invertible):
         count = self.n_components // each
         return Segments(np.arange(count + 1) * length // count, _KINDS[self.segments])
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return partial(by_tiles, self._model.sketch)
 
     def _projects(self) -> bool:

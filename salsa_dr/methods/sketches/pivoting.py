@@ -28,6 +28,7 @@ METRIC = declare.either(replace(_NAMED, metavar="NAME"), "a function of two obje
 PARAMETERS = {
     "n_components": declare.whole("The map's dimensions.", 1, 1000),
     "metric": METRIC,
+    "standardize": declare.STANDARDIZE,
     "random_state": declare.seed("The seed of the sample that the pivots come from."),
 }
 
@@ -94,6 +95,9 @@ class Pivoting(Method):
 
     def open_like(self, X: Any) -> RowSource:
         return things.open_things(X) if self._model.pivots.are_things else super().open_like(X)
+
+    def _compares_by(self, source: RowSource) -> tuple[str, str]:
+        return "metric", metric_name(self.metric, source)
 
     def _pool(self, source: RowSource, executor: Executor, size: int) -> Pool:
         if len(source) < 2:

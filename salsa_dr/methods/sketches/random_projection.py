@@ -16,6 +16,7 @@ from salsa_dr.kernels.moments import require_finite
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.methods.frame.standardizing import Standardize
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Bits, Block, Form, RowSource, to_dense
@@ -60,6 +61,9 @@ class RandomProjection(Invertible):
         suit only rows whose weight is spread over many columns.
     random_state : int, generator or None
     checkpoint : path, optional
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
 
     Attributes
     ----------
@@ -87,6 +91,7 @@ class RandomProjection(Invertible):
             "above 0 and at most 1",
             lambda density: 0 < density <= 1,
         ),
+        "standardize": declare.STANDARDIZE,
         "random_state": declare.seed("The seed of the matrix."),
     }
     _model: RandomAxes
@@ -98,6 +103,7 @@ class RandomProjection(Invertible):
         eps: float = 0.1,
         distribution: str = "gaussian",
         density: float = 1 / 3,
+        standardize: Standardize = "auto",
         random_state: Any = 0,
         checkpoint: PathLike | None = None,
     ) -> None:
@@ -105,6 +111,7 @@ class RandomProjection(Invertible):
         self.eps = eps
         self.distribution = distribution
         self.density = density
+        self.standardize = standardize
         self.random_state = random_state
         self.checkpoint = checkpoint
 
@@ -137,7 +144,7 @@ class RandomProjection(Invertible):
             sparse.csc_array((values, rows, np.arange(count + 1) * each), shape).tocsr()
         )
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         axes = self._model.axes
         size = axes.shape[0] * axes.shape[1]
         if sparse.issparse(axes) and size > max(_MOST_DENSIFIED, 8 * axes.nnz):

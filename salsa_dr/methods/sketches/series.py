@@ -109,7 +109,7 @@ class Spectrum(Invertible):
         kept = np.argsort(-energies, kind="stable")[:count]
         return Coefficients(length, kept, energies[kept] / (energies.sum() or 1))
 
-    def _placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         length, kept = self._model.length, self._model.kept
         if len(kept) > _MOST_BY_PRODUCT or len(kept) * length > _MOST_TABLE_VALUES:
             return partial(by_tiles, partial(_chosen, self._forward, kept))

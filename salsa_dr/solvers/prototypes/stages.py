@@ -14,7 +14,7 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.kernels.moments import Moments
 from salsa_dr.kernels.tiles import DenseTile, Frame, SparseTile, Tile
 from salsa_dr.solvers.prototypes.voronoi import Space, Voronoi
-from salsa_dr.solvers.table import Table, frame_for, gather_sample, measure
+from salsa_dr.solvers.table import Table, frame_for, gather_sample, measure, measure_rows
 from salsa_dr.solvers.topographic.gtm_fit import stage_sizes
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import RowSource
@@ -24,11 +24,6 @@ State = TypeVar("State")
 
 _PIECE_SECONDS = 4e-4  # less work than this is not worth handing to a thread
 _MOST_PIECES = 32
-
-
-def measure_rows(source: RowSource, executor: Executor) -> Moments:
-    with executor.load(source, 1e-9 * len(source) * source.row_bytes, keep=False) as rows:
-        return measure(executor, rows)
 
 
 def space_of(moments: Moments, standardize: bool) -> Space:

@@ -53,7 +53,7 @@ def descend(
         state = replace(_attempt(evaluate, state, scaling), passes=state.passes + 1)
         value, earlier = state.values[-1], state.values[-1 - _QUIET_STEPS : -_QUIET_STEPS]
         quiet = any(before - value <= _QUIET_STEPS * tol * value for before in earlier)
-        converged = state.converged or quiet or value < _NEGLIGIBLE
+        converged = bool(state.converged or quiet or value < _NEGLIGIBLE)
         if converged or state.passes > max_iter:
             return replace(state, memory=(), gradient=None, converged=converged, done=True)
         return state

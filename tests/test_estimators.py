@@ -26,7 +26,9 @@ def X(request):
 
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_checks(method):
-    check_estimator(method())
+    why = "it takes whatever gives predict_proba of sparse rows for a classifier"
+    unsuited = {"check_estimator_sparse_array": why, "check_estimator_sparse_matrix": why}
+    check_estimator(method(), expected_failed_checks=unsuited if method is sd.GTM else None)
 
 
 def test_equal_rows_get_equal_coordinates_and_fits_repeat(method, X):

@@ -23,9 +23,8 @@ def summarise(path: PathLike) -> dict[str, Any]:
         return summary | {"columns": list(dataset.columns), "run": about.get("run")}
     shared = ("method", "parameters", "n_features", "features", "results", "dataset", "run")
     n_rows = about["shape"][0] if about["shape"] else None
-    summary["standardized"] = about.get(
-        "standardized", about["parameters"].get("standardize", False)
-    )
+    asked = about["parameters"].get("standardize", False)
+    summary["standardized"] = about.get("standardized", asked)
     return summary | {"n_rows": n_rows} | {name: about[name] for name in shared}
 
 

@@ -18,6 +18,7 @@ from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.base import Method
 from salsa_dr.methods.frame.extras import require_extra
 from salsa_dr.solvers.encoders.word2vec import WordVectors, train
+from salsa_dr.storage import kinds
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
@@ -185,6 +186,9 @@ class SkipGram(Method):
                 raise InputError(
                     "These vectors were learnt from text. Give sentences, not a table."
                 )
+            kinds.warn_of_other_rdkit(
+                {"rdkit_version": kinds.installed_rdkit()}, model.substructures
+            )
             sentences = corpus.molecules_of(X, model.substructures)
         if not len(sentences):
             raise InputError("X has no sentences. Give at least one.")
@@ -203,7 +207,7 @@ class SkipGram(Method):
         if not isinstance(source, Sentences):
             structures = (source.features or {}).get("structures") or "parent"
             kind = {"fingerprint": "substructures", "radius": int(self.radius)}
-            kind["structures"] = structures
+            kind |= kinds.recipe(structures)
             sentences = corpus.for_training(corpus.open_molecules(source, origin, kind), executor)
         solve = partial(self._copy()._solve, sentences, executor, checkpoint, kind)
         words = checkpoint.remember("model", solve).words

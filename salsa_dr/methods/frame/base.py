@@ -127,20 +127,23 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         for name, parameter in self.parameters.items():
             parameter.check(name, getattr(self, name))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """Fit the map to the rows of `X`.
 
         `X` is an array, a data frame, a sparse matrix, a Dask or Zarr array, a list of SMILES, a
         dataset, or the path of a dataset or of a file. Only a supervised method reads `y`: a value
-        for each row, or the name of a column of `X`.
+        for each row, or the name of a column of `X`. `options` say how a file or a frame is read,
+        as for `salsa_dr.ingest`: `columns=["a", "b"]`, for instance, names the features.
         """
-        return self._fit(X, y)
+        return self._fit(X, y, **options)
 
-    def _fit(self, X: Any, y: Any = None, **matrices: Any) -> Self:
+    def _fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         self.check_parameters()
+        matrices = {name: options.pop(name, None) for name in self.matrices}
 
         def run() -> dict[str, Any]:
-            source, origin = open_for_fit(X, self.takes_matrix, targets.named(self.target, y))
+            aside = targets.named(self.target, y)
+            source, origin = open_for_fit(X, self.takes_matrix, aside, **options)
             given = {name: open_matrix(one) for name, one in matrices.items() if one is not None}
             given |= targets.open_target(self.target, y, source, origin, executor)
             identity = partial(self.identity, source, executor, **given)
@@ -187,6 +190,12 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
         if compares_by := self._compares_by(source):
             parameter, name = compares_by
             log.info("The %s is %s.", parameter, name)
+            if source.form == "bits" and getattr(self, parameter) == "auto" and name != "tanimoto":
+                log.warning(
+                    f"The rows hold only 0 and 1, but did not come as fingerprints, so the "
+                    f"{parameter} is {name}. For fingerprints, give {parameter}='tanimoto' "
+                    f"(--{parameter} tanimoto)."
+                )
             if standardize is True and name not in (*SIGNED_MEASURES, FUNCTION):
                 raise InputError(
                     f"standardize=True does not suit the {parameter} {name!r}. Leave it out, or "
@@ -323,9 +332,9 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             return bool(identity == self._origin.identity)
         return self._stamp == stamp_of(source)
 
-    def fit_transform(self, X: Any, y: Any = None, **matrices: Any) -> np.ndarray:
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """Fit the map, and return the rows' coordinates."""
-        return np.array(self.fit(X, y, **matrices).embedding_)
+        return np.array(self.fit(X, y, **options).embedding_)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the coordinates of any rows, (n_rows, n_components). Each is placed by itself."""

@@ -26,7 +26,7 @@ SIGNED_MEASURES = (
 
 # The test that docs/methods.md states. Widths are standard deviations.
 _WIDE = 10  # times the median column's width
-_SWAMPING_SHARE = 0.9  # of the variance
+_NEARLY_ALL = 0.9
 _FEWEST_CHANNELS, _FEWEST_INTENSITIES = 20, 50
 _MOST_STRAYS = 3
 _STRAY = 100  # times the width of every other column
@@ -114,7 +114,7 @@ def should_standardize(standardize: Standardize, source: RowSource, executor: Ex
     swamping = _swamping_columns(variances)
     if not len(swamping):
         return False
-    if not _has_strays(variances) and _share_a_unit(names, source, executor):
+    if not _has_strays(variances) and _share_a_unit(source, variances, executor):
         return False
     listed = ", ".join(names[column] for column in swamping[:3]) + ", ..." * (len(swamping) > 3)
     share = variances[swamping].sum() / variances.sum()
@@ -134,7 +134,7 @@ def _swamping_columns(variances: np.ndarray) -> np.ndarray:
         return order
     median = variances[order[len(order) // 2]]
     wide = order[variances[order] > _WIDE**2 * median]
-    return wide if variances[wide].sum() > _SWAMPING_SHARE * variances.sum() else wide[:0]
+    return wide if variances[wide].sum() > _NEARLY_ALL * variances.sum() else wide[:0]
 
 
 def _has_strays(variances: np.ndarray) -> bool:
@@ -143,8 +143,9 @@ def _has_strays(variances: np.ndarray) -> bool:
     return bool((widest[:-1] > _STRAY**2 * widest[1:]).any())
 
 
-def _share_a_unit(names: list[str], source: RowSource, executor: Executor) -> bool:
+def _share_a_unit(source: RowSource, variances: np.ndarray, executor: Executor) -> bool:
     """Tell coordinates, spectra, pixels and counts, whose columns rightly differ in width."""
+    names = _column_names(source) or []
     if {name.lower() for name in names} <= {"x", "y", "z"}:
         return True
     if len(names) < _FEWEST_CHANNELS:
@@ -153,9 +154,17 @@ def _share_a_unit(names: list[str], source: RowSource, executor: Executor) -> bo
         return True
     with executor.load(source, 1e-9 * len(source) * source.row_bytes, keep=False) as rows:
         negatives, fractions = executor.map_reduce(_negatives_and_fractions, rows)
-    return not negatives and (not fractions or len(names) >= _FEWEST_INTENSITIES)
+    if negatives.any():
+        return False
+    # Descriptors mix counts with measurements. One kind of measurement is all whole, or all not.
+    fractional = np.mean(fractions[variances > 0] > 0)
+    return bool(fractional == 0 or (fractional > _NEARLY_ALL and len(names) >= _FEWEST_INTENSITIES))
 
 
 def _negatives_and_fractions(block: Block, first_row: int) -> np.ndarray:
-    values = block.data if isinstance(block, sparse.csr_array) else to_dense(block)
-    return np.array([np.count_nonzero(values < 0), np.count_nonzero(values % 1)])
+    """Count each column's values that are negative, and those that are not whole."""
+    if isinstance(block, sparse.csr_array):
+        marks = block.data < 0, block.data % 1 != 0
+        return np.array([np.bincount(block.indices, one, block.shape[1]) for one in marks])
+    rows = to_dense(block)
+    return np.array([np.count_nonzero(rows < 0, axis=0), np.count_nonzero(rows % 1, axis=0)])

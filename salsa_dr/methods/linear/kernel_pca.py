@@ -1,5 +1,7 @@
 """Kernel principal component analysis."""
 
+import logging
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -21,10 +23,34 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, MemorySource, RowSource
 
+log = logging.getLogger(__name__)
+
 _MOST_IN_FLOAT64 = 2_000  # distinct rows
 _MOST_TO_FINEST = 8_000  # distinct rows, whose passes cost little
 _TOLERANCE = 1e-3  # on residuals; the coordinates come from one more product, and are better
 _GUIDES = 512  # landmarks, whose answer the exact search starts from
+_MOST_PAIRS = 10**10  # for each worker, in an exact fit
+
+
+def _require_few_pairs(source: RowSource, executor: Executor) -> None:
+    """Forecast a long exact fit, and refuse one that is out of proportion to the workers."""
+    n_rows, workers = len(source), executor.n_workers
+    pairs = n_rows**2 / 2
+    # A fit makes about three passes. These costs are those of docs/kernels.md's benchmark.
+    pair_seconds = 8e-9 + (6e-11 * source.shape[1] if source.form == "dense" else 0)
+    minutes = pairs * pair_seconds / workers / 60
+    forecast = (
+        f"Exact kernel PCA of {n_rows:,} rows compares {pairs / 1e9:,.1f} billion pairs in each "
+        f"pass, and would take about {minutes:,.0f} min on {workers:,} worker(s)."
+    )
+    if pairs > _MOST_PAIRS * workers:
+        raise InputError(
+            f"{forecast} The limit is {_MOST_PAIRS / 1e9:.0f} billion pairs a worker. Give "
+            f"n_landmarks (--n-landmarks) a number, such as {LANDMARKS}, or use at least "
+            f"{math.ceil(pairs / _MOST_PAIRS):,} workers."
+        )
+    if minutes > 1:
+        log.warning(f"{forecast} A number as n_landmarks (--n-landmarks) would be quicker.")
 
 
 class KernelPCA(Kernelized):
@@ -99,6 +125,8 @@ class KernelPCA(Kernelized):
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Components:
         count = self._landmark_count(len(source), np.inf if self.takes_matrix else None)
+        if count == len(source) and not self.takes_matrix:
+            _require_few_pairs(source, executor)
         what = f"{self.n_components:,} components of {count:,} rows"
         require_memory(500 * self.n_components * count, what, "Ask for fewer.")
         chosen = self._choose(source, executor, count, seed := self._seed(checkpoint))

@@ -173,13 +173,14 @@ class MDS(Comparing):
         self.random_state = random_state
         self.checkpoint = checkpoint
 
-    def fit(self, X: Any, y: None = None, weights: Any = None) -> Self:
+    def fit(self, X: Any, y: None = None, weights: Any = None, **options: Any) -> Self:
         """Fit the map to the rows of `X`, or to their precomputed dissimilarities.
 
         `weights` is an (n_rows, n_rows) matrix, in any form that `open_matrix` takes. A pair's
-        weight is the mean of its two cells, and a pair of weight 0 is left out.
+        weight is the mean of its two cells, and a pair of weight 0 is left out. `options` say how a
+        file or a frame is read, as for `salsa_dr.ingest`.
         """
-        return self._fit(X, weights=weights)
+        return self._fit(X, weights=weights, **options)
 
     @property
     def row_stress_(self) -> np.ndarray:

@@ -20,7 +20,7 @@ from salsa_dr.solvers.table import gather_sample
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
 from salsa_dr.storage.samples import Sample
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.values import plain, storable
 
 SKETCHES = ("pca", "dft", "dct", "haar", "paa", "fastmap", "local-pca")
 _WHY_NOT = {
@@ -35,10 +35,7 @@ def require_bound(sketch: Any, metric: str) -> None:
     name, why = getattr(sketch, "name", None), None
     if not isinstance(sketch, Method) or name not in SKETCHES:
         why = _WHY_NOT.get(str(name), "nothing keeps its distances below the true ones")
-    elif getattr(sketch, "whiten", False) or getattr(sketch, "standardize", "auto") not in (
-        "auto",
-        False,
-    ):
+    elif any(plain(getattr(sketch, flag, False)) is True for flag in ("whiten", "standardize")):
         why = "whitening and standardising stretch some distances"
     elif name == "fastmap" and (metric != "euclidean" or not _is_euclidean(sketch.metric)):
         why = "its cosine law holds only for Euclidean distances, and may lengthen others"

@@ -88,10 +88,10 @@ class Pivoting(Method):
 
     metric: Any
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """Fit the map to the rows of `X`; or with a function as `metric`, to a list of objects."""
         given = callable(self.metric) and things.are_things(X)
-        return self._fit(things.open_things(X) if given else X, y)
+        return self._fit(things.open_things(X) if given else X, y, **options)
 
     def open_like(self, X: Any) -> RowSource:
         return things.open_things(X) if self._model.pivots.are_things else super().open_like(X)

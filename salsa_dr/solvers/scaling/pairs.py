@@ -4,6 +4,7 @@ The upper triangle is cut into strips of columns, and the run of strips into pie
 A worker keeps the tiles of its pieces if they fit its budget, and else makes them in each pass.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -26,6 +27,8 @@ from salsa_dr.kernels.tiles import frozen
 from salsa_dr.storage.matrices import ArrayMatrix, Matrix
 from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, to_dense
 from salsa_dr.storage.values import storable
+
+log = logging.getLogger(__name__)
 
 TILE_ROWS = 2048
 _POINTS_IN_A_PIECE = 512
@@ -155,7 +158,13 @@ class Pairs(ABC):
         keep = not once and (self.seconds > _CHEAP_SECONDS or sum(sizes) <= _MOST_CHEAP_BYTES)
         pieces = Pieces(partial(_piece, self, plan, adjust), sizes, self.source.in_memory)
         seconds = _PAIR_SECONDS + (self.seconds / 30 if keep else self.seconds)
-        return executor.load(pieces, seconds * len(self) ** 2 / 2, keep)
+        seconds *= len(self) ** 2 / 2
+        if (minutes := seconds / executor.n_workers / 60) > 1:
+            log.warning(
+                f"Each pass over the pairs of {len(self):,} rows will take about {minutes:,.0f} "
+                "min. More workers would shorten that, and so would a smaller n_landmarks."
+            )
+        return executor.load(pieces, seconds, keep)
 
     def read(self, start: int, stop: int) -> Block:
         """Return some of the points as `Reference.measure` takes them."""

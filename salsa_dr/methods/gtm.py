@@ -238,7 +238,7 @@ class GTM(Method):
         )
 
     def _own_standardizer(self) -> Standardizer:
-        return Standardizer(self._model.mean, self._model.scale)
+        return Standardizer(self._model.origin, self._model.scale)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.placer(form, outputs)

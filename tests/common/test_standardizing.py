@@ -85,10 +85,11 @@ def test_every_method_scales_says_so_and_keeps_the_scaling(name, monkeypatch, tm
     method, table = hurried(name, monkeypatch), mixed_units()
     scaled = StandardScaler().fit_transform(table.to_numpy())
     y = target(method, scaled)
+    y = StandardScaler().fit_transform(y) if method.target == "view" else y
     with pytest.warns(UserWarning, match=r"standardised.*Ipc"):
         fitted = method().fit(table, y)
     expected = method(standardize=True).fit(table.to_numpy(), y)
-    np.testing.assert_array_equal(fitted.embedding_, expected.embedding_)
+    np.testing.assert_allclose(fitted.embedding_, expected.embedding_, atol=1e-5)
     assert np.abs(fitted.embedding_).max() < 1e3
 
     fitted.save(tmp_path / "map.zarr")

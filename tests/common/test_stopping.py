@@ -57,9 +57,10 @@ def test_a_supervised_fit_resumes_without_its_pass(method, monkeypatch, tmp_path
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch:
         patch.setattr(module, solve, interrupt)
-        fit(method(standardize=True, checkpoint=tmp_path), X)
+        with pytest.raises(KeyboardInterrupt):
+            fit(method(standardize=True, checkpoint=tmp_path), X)
     monkeypatch.setattr(module, "scatter_of", lambda *_, **__: pytest.fail("a second pass"))
     resumed = fit(method(standardize=True, checkpoint=tmp_path), X)
     np.testing.assert_array_equal(resumed.embedding_, expected)

@@ -14,7 +14,7 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.methods.frame.standardizing import Standardize
-from salsa_dr.methods.linear.kernelized import Chosen, Kernelized, kernel_parameters
+from salsa_dr.methods.linear.kernelized import LANDMARKS, Chosen, Kernelized, kernel_parameters
 from salsa_dr.solvers.linear import kernel_components as solver
 from salsa_dr.solvers.linear.kernel_components import Components
 from salsa_dr.solvers.linear.kernel_features import Landmarks, feature_map

@@ -6,6 +6,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import fields
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -37,6 +38,7 @@ from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
 from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Records
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.staging import staged
@@ -140,6 +142,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     def _fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         self.check_parameters()
         matrices = {name: options.pop(name, None) for name in self.matrices}
+        if unknown := options.keys() - {"byte_order", *(one.name for one in fields(Options))}:
+            raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
 
         def run() -> dict[str, Any]:
             aside = targets.named(self.target, y)

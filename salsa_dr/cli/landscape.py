@@ -111,9 +111,7 @@ def command(
 
     if bool(predict) != bool(predictions) or (predict and not column):
         raise InputError("--predict, --predictions and --column go together.")
-    wanted = results.tables_among(
-        [*outputs, predictions or ""], overwrite, map_path, *files, predict, *annotate
-    )
+    wanted = results.tables_among(outputs)
     temperature = ("auto" if predict else 1.0) if temperature is None else temperature
     with ExitStack() as stack:
         data = options.rows_of(files, reading, map_path, stack)

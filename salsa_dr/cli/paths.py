@@ -1,10 +1,16 @@
 """Command-line parameters that name inputs and outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
+
+from salsa_dr.storage.endings import PICTURES, TABLES
+
+# The names of the parameters that say what to write, and of those that may name a file to read.
+_OUTPUTS = ("output", "outputs", "predictions", "save")
+_PERHAPS_FILES = ("y", "near")
 
 
 class InputPath(click.ParamType):
@@ -34,3 +40,27 @@ def ending_in(*suffixes: str) -> Callable[[click.Context, click.Parameter, Any],
         return path
 
     return check
+
+
+def inputs_of(context: click.Context) -> list[str]:
+    """Return the paths that a command was given to read."""
+    named = [one.name for one in context.command.params if isinstance(one.type, InputPath)]
+    return _values(context, named)
+
+
+def check_outputs(context: click.Context) -> None:
+    """Refuse a command's outputs before any work, if they are inputs or may not be replaced."""
+    from salsa_dr.storage import outputs
+
+    written = _values(context, _OUTPUTS)
+    outputs.require_apart(written, [inputs_of(context), _values(context, _PERHAPS_FILES)])
+    for path in written:
+        if path.lower().endswith(PICTURES):
+            outputs.require_writable(path, context.params["overwrite"], outputs.PICTURE)
+        elif path.lower().endswith(TABLES):
+            outputs.require_writable(path, context.params["overwrite"], outputs.FILE)
+
+
+def _values(context: click.Context, names: Iterable[str | None]) -> list[str]:
+    values = (context.params.get(name or "") or () for name in names)
+    return [one for value in values for one in ([value] if isinstance(value, str) else value)]

@@ -69,6 +69,7 @@ _PICTURES = ("map", "cooling", "shepard", "residual-variance", "u-matrix", "both
     help="In a figure: the map, a picture of how its fit went, or both.  [default: both for a "
     "plain map; map with --color or --overlay]",
 )
+@click.option("--overwrite", is_flag=True, help="Replace a file that plot did not draw.")
 @options.figure_options
 @computing
 def command(
@@ -79,6 +80,7 @@ def command(
     show: str | None,
     size: tuple[float, float] | None,
     dpi: int,
+    overwrite: bool,
     **content: Any,
 ) -> None:
     """Draw a map as a figure, or as a page to explore offline.
@@ -97,10 +99,10 @@ def command(
     if page:
         from salsa_dr.analysis.pictures.explore import make_page
 
-        make_page(scene, hover or None, sample).save(output)
+        make_page(scene, hover or None, sample).save(output, overwrite=overwrite)
     else:
         from salsa_dr.analysis.pictures.plot import save_picture
 
         plain = not (content["color"] or content["overlay"])
-        save_picture(scene, output, show or ("both" if plain else "map"), size, dpi)
+        save_picture(scene, output, show or ("both" if plain else "map"), size, dpi, overwrite)
     click.echo(f"Drew {output}.")

@@ -9,13 +9,9 @@ import click
 from salsa_dr.storage.endings import TABLES
 
 
-def tables_among(outputs: Sequence[str], overwrite: bool, *inputs: Any) -> list[str]:
-    """Return the outputs that are tables, having checked that they may be written."""
-    from salsa_dr.analysis.questions.selection_files import require_writable
-
-    for path in (tables := [one for one in outputs if one.lower().endswith(TABLES)]):
-        require_writable(path, overwrite, *inputs)
-    return tables
+def tables_among(outputs: Sequence[str], *unused: Any) -> list[str]:
+    """Return the outputs that are tables."""
+    return [one for one in outputs if one.lower().endswith(TABLES)]
 
 
 def records(frame: Any) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from salsa_dr.cli.paths import check_outputs
 from salsa_dr.cli.reporting import report_failure, reporting, speaks
 from salsa_dr.errors import InputError, Interrupted
 
@@ -65,6 +66,7 @@ def computing(body: Callable[..., None]) -> Callable[..., None]:
         def drive() -> int:
             try:
                 with reporting():
+                    check_outputs(click.get_current_context())
                     body(**arguments)
             except (Exception, KeyboardInterrupt) as error:
                 return report_failure(error)

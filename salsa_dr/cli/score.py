@@ -71,7 +71,11 @@ def _queries(ctx: click.Context, param: click.Parameter, text: Any) -> Any:
 @click.option(
     "--n-components", type=click.IntRange(1, 3), metavar="N", help="That GTM's dimensions."
 )
-@click.option("--standardize", is_flag=True, default=None, help="That GTM scales each column.")
+@click.option(
+    "--standardize/--no-standardize",
+    default=None,
+    help="Whether that GTM scales each column.  [default: where needed]",
+)
 @options.as_json_option
 @options.annotate_options
 @reading_options
@@ -99,7 +103,7 @@ def command(
 
     reading = {name: given.pop(name) for name in READING_OPTIONS}
     names = ("basis_sizes", "basis_widths", "alphas", "n_components", "standardize")
-    choices = {name: value for name in names if (value := given.pop(name))}
+    choices = {name: value for name in names if (value := given.pop(name)) is not None}
     if choices and not choose_gtm:
         raise InputError(f"--{min(choices).replace('_', '-')} belongs to --choose-gtm.")
     if not map_paths and not (data and (dimension or choose_gtm)):
@@ -144,7 +148,8 @@ def command(
                 flags = " ".join(
                     f"--{name.replace('_', '-')} {value}" for name, value in chosen.items()
                 )
-                click.echo(f"Chosen: salsa-dr fit gtm {flags}{' --standardize' * gtm.standardize}")
+                scaling = {True: " --standardize", False: " --no-standardize"}
+                click.echo(f"Chosen: salsa-dr fit gtm {flags}{scaling.get(gtm.standardize, '')}")
     if as_json:
         results.echo_json(result)
 

@@ -109,8 +109,6 @@ def command(
         raise InputError("Give QUERIES or --smiles to search for, or only --save an index.")
     building = {name: value for name in _BUILDING if (value := rest.pop(name)) is not None}
     rows, asked = index_files.readings(reading_of((source, *queries), rest))
-    if output:
-        results.tables_among([output], overwrite, source, *queries)
     with tempfile.TemporaryDirectory(prefix="salsa-dr-") as folder:
         index = index_files.open_index(rows, building, save, data, overwrite, folder)
         if not (queries or smiles):

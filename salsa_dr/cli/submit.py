@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from salsa_dr.cli.paths import InputPath
+from salsa_dr.cli.paths import check_outputs, inputs_of
 from salsa_dr.errors import InputError
 
 _ENGINE_OPTIONS = ("backend", "scheduler", "workers", "memory")
@@ -92,22 +92,20 @@ def _given(context: click.Context, name: str) -> object:
 
 def _check_paths(context: click.Context, chained: bool) -> None:
     """Refuse now what the job would refuse only after its wait in the queue."""
-    from salsa_dr.storage import listing, paths
+    from salsa_dr.storage import listing, stores
 
-    for parameter in context.command.params:
-        if isinstance(parameter.type, InputPath) and (value := context.params[str(parameter.name)]):
-            for path in [value] if isinstance(value, str) else value:
-                try:
-                    listing.expand(path)
-                except InputError as error:
-                    if not chained:
-                        advice = "If another job will write it, name that job with --after."
-                        raise InputError(f"{error} {advice}") from None
-                    _say(f"{path} is not there yet: an earlier job must write it.")
-    if (output := context.params.get("output")) and context.params.get("overwrite") is False:
-        filesystem, name = paths.locate(output)
-        if filesystem.exists(name) and filesystem.ls(name):
-            raise InputError(f"{output} exists. Add --overwrite to the command to replace it.")
+    for path in inputs_of(context):
+        try:
+            listing.expand(path)
+        except InputError as error:
+            if not chained:
+                advice = "If another job will write it, name that job with --after."
+                raise InputError(f"{error} {advice}") from None
+            _say(f"{path} is not there yet: an earlier job must write it.")
+    check_outputs(context)
+    output = context.params.get("output")
+    if output and not context.params["overwrite"] and stores.store_kind(output):
+        raise InputError(f"{output} exists. Add --overwrite to the command to replace it.")
 
 
 def _say(message: str) -> None:

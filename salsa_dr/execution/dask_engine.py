@@ -156,7 +156,7 @@ class DaskExecutor(Executor):
                 raise SalsaError(_GONE)
             while not (roster := self._client.nthreads()):
                 log.info("Waiting for a Dask worker.")
-                self._client.wait_for_workers(1)
+                self._wait(self._task(int))  # a cluster that adapts starts workers only for a task
             self._roster, self._roster_time = dict(sorted(roster.items())), monotonic()
         return self._roster
 

@@ -3,6 +3,7 @@
 from salsa_dr.errors import InputError
 
 TABLES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
+PICTURES = (".html", ".png", ".svg", ".pdf", ".jpg")
 
 
 def ending_of(path: object, *endings: str) -> str:

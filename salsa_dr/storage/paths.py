@@ -1,5 +1,6 @@
 """Local paths and fsspec URLs, treated alike."""
 
+import errno
 import glob
 import io
 import os
@@ -95,6 +96,26 @@ def remove(path: PathLike) -> None:
         filesystem.rm_file(file)
     if plain := [file for file in files if not glob.has_magic(file)]:
         filesystem.rm(plain)
+    filesystem.invalidate_cache()
+    if files and (left := filesystem.find(name)):  # s3fs does not report what it was denied
+        raise PermissionError(f"{left[0]} cannot be removed. Is deleting allowed there?")
+
+
+def flush(path: str) -> None:
+    """Wait until a local file, or a folder's list of names, is on the disk."""
+    if "://" in path:
+        return
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except PermissionError:  # a folder that may be written to, but not listed
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # the file system has no such call
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def read_bytes(path: PathLike) -> bytes:

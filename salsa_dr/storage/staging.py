@@ -5,20 +5,24 @@ import logging
 import os
 import posixpath
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.storage import paths
+from salsa_dr.storage.chunk_files import member_files, read_checked
 from salsa_dr.storage.locks import exclusive
+from salsa_dr.storage.outputs import FILE, PICTURE, require_writable, work_folder
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.stores import FORMAT_VERSION, store_kind
+from salsa_dr.storage.stores import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
 
 _WORTH_KEEPING_SECONDS = 10.0
+_FLUSHING_THREADS = 8
+_MARKS = {"lock", "identity", "ready"}  # any of these shows that a work folder is ours
 
 
 @dataclass(frozen=True)
@@ -27,110 +31,187 @@ class Stage:
 
     path: str
     scratch: str
+    output: str  # where it will stand
+
+    def side_file(self, ending: str) -> str:
+        """Return where to write the file that will stand beside the output, with this ending."""
+        return f"{self.scratch}/beside{ending}"
 
 
 @contextmanager
 def staged(
-    path: PathLike, identity: Any, overwrite: bool = False, kind: str = "dataset"
+    path: PathLike,
+    identity: object,
+    overwrite: bool = False,
+    kind: str = "dataset",
+    *,
+    inputs: object = (),
+    side_files: Sequence[str] = (),
 ) -> Iterator[Stage]:
-    """Lock an output, give a place to build it, and move it into place on success.
+    """Check and lock an output, give a place to build it, and move it into place on success.
 
     Parameters
     ----------
     identity : JSON
         What the work depends on. Unfinished work of another identity is discarded.
-    kind : str
-        The kind of store that will be written, or "file". Only the same kind is ever replaced.
+    kind, inputs, side_files
+        What `require_writable` checks. A side file that is not written removes an older one.
     """
     output = paths.canonical(path)  # a link stays, and what it points to is replaced
-    home = f"{output}.partial"
-    stage = Stage(f"{home}/output", f"{home}/scratch")
-    label = json.dumps([FORMAT_VERSION, kind, identity], sort_keys=True).encode()
-    began, resumed, keep = time.monotonic(), False, True
-    foreign = paths.exists(home) and not _names_in(home) & {"lock", "identity", "ready"}
-    if foreign and paths.list_files(home):
-        raise StoreError(f"The folder {home} is in the way. Move it, or choose another output.")
+    require_writable(output, overwrite, kind, inputs=inputs, side_files=side_files)
+    work = _WorkFolder(output)
+    work.require_ours()
+    began = time.monotonic()
     try:
-        with exclusive(f"{home}/lock", str(path)):
+        with exclusive(f"{work.path}/lock", str(path)) as lock:
+            resumed = work.is_begun()
             try:
-                _finish_cut_swap(stage.path, output, home)
-                resumed = (begun := paths.read_if_there(f"{home}/identity")) is not None
-                _require_replaceable(output, kind, overwrite)
-                if resumed and begun != label:
-                    log.warning("%s was begun from other input or options; starting anew.", home)
-                    resumed = False
-                if not resumed:
-                    _empty(home)
-                    paths.write_bytes(f"{home}/identity", label)
-                yield stage
+                work.finish_swap()
+                require_writable(output, overwrite, kind, side_files=side_files)
+                resumed = work.begin([FORMAT_VERSION, kind, identity])
+                yield work.stage
             except InputError:
-                keep = resumed or time.monotonic() - began > _WORTH_KEEPING_SECONDS
+                worth_keeping = resumed or time.monotonic() - began > _WORTH_KEEPING_SECONDS
+                if lock.is_held() and not worth_keeping:
+                    work.empty()
                 raise
-            else:
-                paths.remove(f"{home}/identity")
-                _swap(stage.path, output, home, kind)
-                keep = False
-            finally:
-                if not keep:
-                    _empty(home)
+            try:
+                work.flush(verify=resumed)
+                lock.require_held()
+            except StoreError:
+                work.forget()
+                raise
+            work.publish(kind, side_files)
     finally:
-        if not keep:
-            paths.remove(home)
+        with suppress(OSError):
+            work.leave()
 
 
-def _names_in(home: str) -> set[str]:
-    filesystem, folder = paths.locate(home)
-    try:
-        return {posixpath.basename(name) for name in filesystem.ls(folder, detail=False)}
-    except (FileNotFoundError, NotADirectoryError):
-        return set()
+def write_file(
+    path: PathLike, content: bytes, overwrite: bool, kind: str = FILE, *, inputs: object = ()
+) -> None:
+    """Write a small output whose content is at hand."""
+    with staged(path, os.urandom(8).hex(), overwrite, kind, inputs=inputs) as stage:
+        paths.write_bytes(stage.path, content)
 
 
-def _empty(home: str) -> None:
-    """Remove the work, its identity first, so that what a kill leaves of it is never resumed."""
-    there = _names_in(home)
-    for name in ("identity", "scratch", "output", "old", "ready"):
-        if name in there:
-            paths.remove(f"{home}/{name}")
+class _WorkFolder:
+    """The folder OUTPUT.partial. Each step leaves it so that the next run can go on."""
 
+    def __init__(self, output: str) -> None:
+        self.output = output
+        self.path = work_folder(output)
+        self.stage = Stage(f"{self.path}/output", f"{self.path}/scratch", output)
 
-def _require_replaceable(output: str, kind: str, overwrite: bool) -> None:
-    filesystem, name = paths.locate(output)
-    if not filesystem.exists(name):
-        return
-    found = "file" if filesystem.isfile(name) else store_kind(output)
-    if found is None and not paths.list_files(output):
-        return
-    if found != kind:
-        raise StoreError(
-            f"{output} exists and is {f'a {found}' if found else 'a folder of other files'}, so "
-            f"a {kind} will not replace it. Choose another output."
-        )
-    if not overwrite:
-        raise StoreError(f"{output} exists. Add --overwrite (overwrite=True) to replace it.")
+    def require_ours(self) -> None:
+        if not self._names() & _MARKS and paths.list_files(self.path):
+            raise StoreError(
+                f"The folder {self.path} is in the way. Move it, or choose another output."
+            )
 
+    def is_begun(self) -> bool:
+        return paths.exists(f"{self.path}/identity")
 
-def _finish_cut_swap(built: str, output: str, home: str) -> None:
-    """Complete a swap that a kill cut short, so that one whole version is always at `output`."""
-    if kind := paths.read_if_there(f"{home}/ready"):
-        if paths.exists(built):
-            _swap(built, output, home, kind.decode())
-        paths.remove(f"{home}/ready")
+    def begin(self, identity: object) -> bool:
+        """Make ready for work of this identity, and tell whether some is already done."""
+        label = json.dumps(identity, sort_keys=True).encode()
+        begun = paths.read_if_there(f"{self.path}/identity")
+        if begun == label:
+            return True
+        if begun is not None:
+            log.warning("%s was begun from other input or options; starting anew.", self.path)
+        self.empty()
+        paths.write_bytes(f"{self.path}/identity", label)
+        return False
 
+    def forget(self) -> None:
+        """Keep the work from ever being resumed."""
+        paths.write_bytes(f"{self.path}/identity", b"discarded")
 
-def _swap(built: str, output: str, home: str, kind: str) -> None:
-    paths.write_bytes(f"{home}/ready", kind.encode())
-    (filesystem, source), target = paths.locate(built), paths.locate(output)[1]
-    if paths.is_local(output):
-        if os.path.isdir(target):
-            os.rename(target, f"{home}/old")
-        os.replace(source, target)
-    elif kind == "file":
-        filesystem.cp_file(source, target)
-    else:  # object stores cannot rename: unmark the old store, copy, and mark the new one last
-        members = [name for name in paths.list_files(built) if name != "zarr.json"]
-        paths.remove(f"{output}/zarr.json")
-        paths.remove(output)
+    def empty(self) -> None:
+        """Remove the work, its identity first, so that what a kill leaves is never resumed."""
+        for name in sorted(self._names() - {"lock"}, key=lambda name: name != "identity"):
+            paths.remove(f"{self.path}/{name}")
+
+    def leave(self) -> None:
+        """Remove the folder if it is empty, and else make sure that it is known as ours."""
+        names = self._names()
+        if not names:
+            os.rmdir(self.path)
+        elif not names & _MARKS:
+            self.forget()
+
+    def flush(self, verify: bool) -> None:
+        """Put the output on the disk. `verify` it if a crash may have come before a flush."""
+        built = self.stage.path
+        if not paths.is_local(built):
+            return
+        members = [built]
+        for folder, folders, files in os.walk(built):
+            members += [f"{folder}/{name}" for name in (*folders, *files)]
+        with ThreadPoolExecutor(_FLUSHING_THREADS) as threads:
+            if verify and os.path.isdir(built):
+                chunks = [name for name in member_files(built) if not name.endswith("zarr.json")]
+                list(threads.map(_verify, (f"{built}/{name}" for name in chunks)))
+            list(threads.map(paths.flush, members))
+
+    def publish(self, kind: str, side_files: Sequence[str]) -> None:
+        paths.remove(f"{self.path}/identity")
+        paths.write_bytes(f"{self.path}/ready", "\n".join([kind, *side_files]).encode())
+        self.finish_swap()
+        self.empty()
+
+    def finish_swap(self) -> None:
+        """Move a whole output into place, so that one whole version is always there."""
+        ready = paths.read_if_there(f"{self.path}/ready")
+        if ready is None:
+            return
+        kind, *side_files = ready.decode().split("\n")
+        if kind and paths.exists(self.stage.path):
+            for ending in side_files:
+                self._copy_side_file(ending)
+            if paths.is_local(self.output):
+                self._rename()
+            else:
+                self._copy(is_file=kind in (FILE, PICTURE))
+        paths.remove(f"{self.path}/ready")
+
+    def _copy_side_file(self, ending: str) -> None:
+        content = paths.read_if_there(self.stage.side_file(ending))
+        if content is None:
+            paths.remove(self.output + ending)
+        else:
+            paths.write_bytes(self.output + ending, content)
+            paths.flush(self.output + ending)
+
+    def _rename(self) -> None:
+        if os.path.isdir(self.output):
+            paths.flush(f"{self.path}/ready")  # for a moment, only it leads to a whole store
+            paths.flush(self.path)
+            os.rename(self.output, f"{self.path}/old")
+        os.replace(self.stage.path, self.output)
+        paths.flush(os.path.dirname(self.output))
+
+    def _copy(self, is_file: bool) -> None:
+        """Object stores cannot rename: unmark the old store, copy, and mark the new one last."""
+        filesystem, source = paths.locate(self.stage.path)
+        target = paths.locate(self.output)[1]
+        if is_file:
+            filesystem.cp_file(source, target)
+            return
+        members = [name for name in paths.list_files(self.stage.path) if name != "zarr.json"]
+        paths.remove(f"{self.output}/zarr.json")
+        paths.remove(self.output)
         filesystem.copy([f"{source}/{n}" for n in members], [f"{target}/{n}" for n in members])
         filesystem.cp_file(f"{source}/zarr.json", f"{target}/zarr.json")
-    paths.remove(f"{home}/ready")
+
+    def _names(self) -> set[str]:
+        filesystem, folder = paths.locate(self.path)
+        try:
+            return {posixpath.basename(name) for name in filesystem.ls(folder, detail=False)}
+        except (FileNotFoundError, NotADirectoryError):
+            return set()
+
+
+def _verify(chunk: str) -> None:
+    read_checked(chunk)

@@ -34,8 +34,20 @@ def zarr_store(path: PathLike) -> Any:
     return FsspecStore.from_url(path, read_only=True)
 
 
+def _dimension_names(path: PathLike, n_axes: int) -> list[str]:
+    """Name an array's axes, as xarray needs. Arrays with a value for each row share the first."""
+    folder, _, name = str(path).rpartition("/")
+    own_length = folder.endswith(("/model", "/features"))
+    return [f"{name}_{n}" if n or own_length else "row" for n in range(n_axes)]
+
+
 def _in_memory(
-    files: dict[str, Any], shape: tuple[int, ...], dtype: Any, chunk_rows: int, compress: bool
+    files: dict[str, Any],
+    path: PathLike,
+    shape: tuple[int, ...],
+    dtype: Any,
+    chunk_rows: int,
+    compress: bool,
 ) -> zarr.Array:
     """Let Zarr make an array's files in a dict. On S3 it would take six requests for each."""
     return zarr.create_array(
@@ -44,6 +56,7 @@ def _in_memory(
         dtype=dtype,
         chunks=(max(1, min(chunk_rows, shape[0])), *(max(1, size) for size in shape[1:])),
         compressors=[*([BloscCodec(cname="lz4", clevel=3)] if compress else []), Crc32cCodec()],
+        dimension_names=_dimension_names(path, len(shape)),
         config=_WRITE_EVERY_CHUNK,
     )
 
@@ -57,7 +70,7 @@ def create_array(
     `dtype=str` holds text.
     """
     files: dict[str, Any] = {}
-    _in_memory(files, shape, dtype, chunk_rows, compress)
+    _in_memory(files, path, shape, dtype, chunk_rows, compress)
     paths.write_bytes(f"{path}/zarr.json", description := files["zarr.json"].to_bytes())
     return description
 
@@ -65,7 +78,8 @@ def create_array(
 def write_array(path: PathLike, values: np.ndarray) -> None:
     """Store an array that is in memory, in chunks of at most about 64 MiB."""
     files: dict[str, Any] = {}
-    array = _in_memory(files, values.shape, values.dtype, 2**26 // (values[:1].nbytes or 1), True)
+    chunk_rows = 2**26 // (values[:1].nbytes or 1)
+    array = _in_memory(files, path, values.shape, values.dtype, chunk_rows, compress=True)
     for start in range(0, max(1, len(values)), step := array.chunks[0]):
         array[start : start + step] = values[start : start + step]
         while files:

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 import zarr
 from commands.launching import warm_processes
-from distributed import Client, default_client
+from distributed import Client, LocalCluster, default_client
 from engines import jobs
 from support import clusters
 
@@ -203,3 +203,13 @@ def test_a_script_needs_no_main_guard(tmp_path):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
     assert done.stdout.split() == ["began", "42"], done.stderr
+
+
+def test_a_cluster_that_adapts_from_no_workers_scales_up():
+    private = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    X = clusters(200)[0]
+    with LocalCluster(n_workers=0, processes=False, **private) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        with sd.using(cluster):
+            found = sd.PCA().fit_transform(X)
+    np.testing.assert_array_equal(found, sd.PCA().fit_transform(X))

@@ -123,7 +123,7 @@ def test_arguments_reach_the_job_as_text(configure, program, folder, system):
     [
         ({}, [], ["ingest", "absent.smi", "-o", "x.zarr"], "absent.smi does not exist"),
         ({}, [], [*INGEST, "--reuse", "old.zarr"], "old.zarr does not exist"),
-        ({}, [], ["ingest", "few.smi", "-o", "few.smi"], "few.smi exists"),
+        ({}, [], ["ingest", "few.smi", "-o", "few.smi"], "overlaps the input"),
         ({}, [], [*INGEST, "--workers", "5"], "more than the 4 core"),
         ({"memory": "8GB"}, [], [*INGEST, "--memory", "5GB"], "--memory is more than"),
         ({}, [], [*INGEST, "--memory", "lots"], "not an amount of memory"),

@@ -43,6 +43,18 @@ def test_a_lease_outlasts_a_failed_request(monkeypatch):
         assert [tries.acquire(timeout=60) for _ in range(2)] == [True, True]
 
 
+def test_a_removal_that_is_denied_is_an_error_and_no_old_rows_pass_for_new(bucket, monkeypatch):
+    async def delete_nothing(*arguments, **options):  # s3fs drops each key's error
+        return []
+
+    sd.ingest(X, "s3://bucket/a.zarr")
+    with monkeypatch.context() as patch:
+        patch.setattr(type(bucket), "_bulk_delete", delete_nothing)
+        with pytest.raises(PermissionError, match="cannot be removed"):
+            sd.ingest(2 * X, "s3://bucket/a.zarr", overwrite=True)
+    np.testing.assert_array_equal(sd.open_dataset("s3://bucket/a.zarr"), X)
+
+
 def test_a_file_takes_one_request_to_write_and_one_to_read(bucket, monkeypatch):
     requests, serve = [], DomainDispatcherApplication.__call__
 

@@ -14,8 +14,9 @@ from salsa_dr.analysis.pictures.contents import contents
 from salsa_dr.analysis.pictures.scene import Scene, open_scene
 from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
-from salsa_dr.storage import paths
+from salsa_dr.storage.outputs import PICTURE, SIGNATURE
 from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.staging import write_file
 
 MOST_BYTES = 19_500_000
 _SCRIPTS = ("rows", "structures", "spots", "figure", "selection", "viewer")
@@ -30,9 +31,14 @@ class Page:
     html: str = field(repr=False)
     height: int = 720
 
-    def save(self, path: PathLike) -> None:
-        """Write it as one file, which opens from disk with no network."""
-        paths.write_bytes(path, self.html.encode())
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write it as one file, which opens from disk with no network.
+
+        An earlier page is replaced, and any other file only with `overwrite`.
+        """
+        content = f"{self.html}<!-- {SIGNATURE} -->\n".encode()
+        with current_executor() as executor:
+            executor.lead(lambda: write_file(path, content, overwrite, PICTURE))
 
     def _repr_html_(self) -> str:
         page = self.html.replace("&", "&amp;").replace('"', "&quot;")

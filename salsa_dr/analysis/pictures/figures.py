@@ -5,8 +5,9 @@ from io import BytesIO
 from typing import Any
 
 from salsa_dr.errors import InputError
-from salsa_dr.storage import paths
+from salsa_dr.storage.outputs import PICTURE, SIGNATURE
 from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.staging import write_file
 
 MOST_PIXELS = 100_000_000
 
@@ -20,15 +21,18 @@ def require_drawable(size: Any, dpi: float) -> None:
         )
 
 
-def save_figure(figure: Any, path: PathLike, dpi: float = 150) -> None:
+def save_figure(figure: Any, path: PathLike, dpi: float = 150, overwrite: bool = False) -> None:
     """Write a figure, whole or not at all, in the format that `path` ends in."""
     from matplotlib import rc_context
 
     require_drawable(figure.get_size_inches(), dpi)
     suffix = os.fspath(path).rpartition(".")[2].lower()
+    signed: dict[str, Any] = {"metadata": {"Creator": SIGNATURE}}
+    if suffix == "jpg":
+        signed = {"pil_kwargs": {"comment": SIGNATURE}}
     with rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
-        figure.savefig(image := BytesIO(), format=suffix, dpi=dpi)
-    paths.write_bytes(path, image.getbuffer())
+        figure.savefig(image := BytesIO(), format=suffix, dpi=dpi, **signed)
+    write_file(path, image.getvalue(), overwrite, PICTURE)
 
 
 def literal(text: str, most: int | None = None) -> str:

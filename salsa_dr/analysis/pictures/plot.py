@@ -91,6 +91,7 @@ def save_picture(
     show: str = "both",
     size: tuple[float, float] | None = None,
     dpi: float = 150,
+    overwrite: bool = False,
 ) -> None:
     """Write a picture in the format that `path` ends in. Call it as the driver.
 
@@ -117,7 +118,7 @@ def save_picture(
         )
     if mapped:
         picture.draw(ax)
-    save_figure(figure, path, dpi)
+    save_figure(figure, path, dpi, overwrite)
 
 
 def _offers(model: Any, diagnostic: str) -> bool:

@@ -1,6 +1,5 @@
 """Writing chosen rows or any other table, a piece at a time, whole or not at all."""
 
-import os
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,12 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.frames import Selection
-from salsa_dr.errors import InputError, StoreError
+from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion.ingest import ingest
 from salsa_dr.ingestion.sources import Input
-from salsa_dr.methods.frame.saving import require_apart
-from salsa_dr.storage import paths
+from salsa_dr.storage import outputs, paths
 from salsa_dr.storage.cells import as_text, text_bytes
 from salsa_dr.storage.endings import TABLES, ending_of
 from salsa_dr.storage.kinds import numbers_kind
@@ -28,19 +26,14 @@ FORMATS = (*TABLES, ".smi", ".zarr")
 
 def require_writable(out: Any, overwrite: bool, *inputs: Any) -> None:
     """Refuse an output before any work is done for it."""
-    ending_of(out, *FORMATS)
-    stores = (getattr(one, "path", one) for one in inputs)
-    require_apart(
-        os.fspath(out), *(os.fspath(one) for one in stores if isinstance(one, str | os.PathLike))
-    )
-    if paths.exists(out) and not overwrite:
-        raise StoreError(f"{out} exists. Add --overwrite (overwrite=True) to replace it.")
+    kind = "dataset" if ending_of(out, *FORMATS) == ".zarr" else outputs.FILE
+    outputs.require_writable(out, overwrite, kind, inputs=inputs)
 
 
 def write_tables(tables: Iterable[pa.Table], out: Any, overwrite: bool) -> None:
     """Write the parts of a table as CSV, TSV, Parquet, or lines of SMILES and id."""
     suffix = ending_of(out, *FORMATS)
-    with staged(out, uuid.uuid4().hex, overwrite, "file") as stage:
+    with staged(out, uuid.uuid4().hex, overwrite, outputs.FILE) as stage:
         file, count = TableFile(f"{stage.scratch}/parts", suffix), 0
         for count, table in enumerate(tables, 1):
             if suffix == ".smi":

@@ -29,9 +29,10 @@ from salsa_dr.storage.endings import TABLES, ending_of
 from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.matrix_files import DAMDS_SUFFIX
+from salsa_dr.storage.outputs import FILE, REJECTED
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Column
-from salsa_dr.storage.staging import staged
+from salsa_dr.storage.staging import Stage, staged
 from salsa_dr.storage.table_files import TableFile
 
 log = logging.getLogger(__name__)
@@ -85,41 +86,26 @@ class Reading:
                 )
             return stored, False
         if stores.store_kind(at) is None:
-            self._ingest(at, like)
+            ingest(self.files, at, like=like, usual_id_column=self.usual_ids, **self.options)
         dataset = open_dataset(at)
         self.report(dataset.summary)
         return dataset, True
 
-    def _ingest(self, at: str, like: dict[str, Any] | None) -> None:
-        if self.usual_ids and not self.usual_ids.isdigit() and "id_column" not in self.options:
-            try:
-                ingest(self.files, at, like=like, id_column=self.usual_ids, **self.options)
-            except InputError as error:
-                if "--id-column" not in str(error):
-                    raise
-            else:
-                return
-        ingest(self.files, at, like=like, **self.options)
-
-    def require_apart(self, output: str) -> None:
-        files: list[Any] = [
-            *self.files,
-            *self.matrices.values(),
-            *filter(targets.is_file, [self.y]),
-        ]
-        saving.require_apart(output, *(file for given in files for file in listing.expand(given)))
+    @property
+    def inputs(self) -> list[object]:
+        """Return all that is read, which no output may replace."""
+        return [self.files, *self.matrices.values(), *filter(targets.is_file, [self.y])]
 
 
 def fit_to_store(
     estimator: Method, reading: Reading, output: str, overwrite: bool, executor: Executor
 ) -> None:
     """Fit `estimator` and save its map. Input that is not yet a dataset is kept inside the map."""
-    reading.require_apart(output)
     if not estimator.takes_matrix:
         aside = targets.named(estimator.target, reading.y)
         reading = replace(reading, options=setting_aside(aside, reading.files, reading.options))
     identity = input_identity(reading.files, **reading.options)
-    with staged(output, identity, overwrite, maps.MAP) as stage:
+    with staged(output, identity, overwrite, maps.MAP, inputs=reading.inputs) as stage:
         source, made = _open(estimator, reading, f"{stage.path}/{maps.INSIDE}")
         origin, given = origin_of(source, made), reading.beside()
         given |= targets.open_target(estimator.target, reading.y, source, origin, executor)
@@ -170,13 +156,9 @@ def transform_to_file(
     """Place rows on a map and write them, a piece at a time. Return how many there were."""
     suffix = ending_of(output, *TABLES, ".zarr")
     reading = replace(reading, usual_ids=estimator._origin.id_column)
-    kind = maps.PLACEMENT if suffix == ".zarr" else "file"
-    reading.require_apart(output)
-    saving.require_apart(output, map_path)
-    rejections = f"{output}.rejected.csv"
-    fresh = kind == "file" and not overwrite and not paths.exists(f"{output}.partial")
-    if fresh and paths.exists(rejections) and not paths.exists(output):
-        raise InputError(f"{rejections} exists. Add --overwrite to replace it.")
+    kind = maps.PLACEMENT if suffix == ".zarr" else FILE
+    inputs = [map_path, reading.inputs]
+    side_files = [REJECTED] if kind == FILE else []
     record, store, like = RunRecord(executor, "transform"), MapStore(map_path), estimator.features_
     unasked = estimator.kept if kind == maps.PLACEMENT else ()
     outputs = ("embedding", *(estimator.details if details else unasked))
@@ -184,7 +166,7 @@ def transform_to_file(
     identity = [__version__, rows, listing.stamp(f"{store.path}/model"), outputs]
 
     with (
-        staged(output, identity, overwrite, kind) as stage,
+        staged(output, identity, overwrite, kind, inputs=inputs, side_files=side_files) as stage,
         checkpointing(stage.scratch, lambda: identity, keep=True) as checkpoint,
     ):
         home = stage.path if kind == maps.PLACEMENT else stage.scratch
@@ -207,9 +189,8 @@ def transform_to_file(
             sink = _TableSink(table, ids, {name: estimator._names_of(name) for name in outputs[1:]})
             placing.scatter(executor, placer, features, sink, checkpoint)
             table.join(-(-len(source) // PIECE_ROWS), stage.path)
-            paths.remove(rejections)
             if made:
-                write_rejections(source, rejections)
+                write_rejections(source, stage, REJECTED)
     return len(source)
 
 
@@ -232,11 +213,11 @@ class _TableSink:
         self.table.write_part(first_row // PIECE_ROWS, pa.table(columns))
 
 
-def write_rejections(source: Dataset, path: str) -> None:
+def write_rejections(source: Dataset, stage: Stage, ending: str) -> None:
     """Save the records that gave no row beside a table, which has no place for them."""
     if source.summary["rejected"]:
         frame = source.rejections
         text = {name: pa.string() for name in frame if name != "position"}
         table = pa.table({name: pa.array(frame[name].tolist(), text.get(name)) for name in frame})
-        paths.write_bytes(path, TableFile("", ".csv").encode(table, header=True))
-        log.info("The rejected records are listed in %s.", path)
+        paths.write_bytes(stage.side_file(ending), TableFile("", ".csv").encode(table, header=True))
+        log.info("The rejected records are listed in %s.", stage.output + ending)

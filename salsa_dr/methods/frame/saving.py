@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
-from salsa_dr.errors import StoreError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.frame import placing
-from salsa_dr.storage import maps, paths, stores
+from salsa_dr.storage import maps, outputs, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunk_files import copy_files, member_files, write_chunk
 from salsa_dr.storage.chunks import TEXT, Appender
@@ -37,11 +36,7 @@ class ZarrSink:
 
 
 def require_apart(output: str, *inputs: str | None) -> None:
-    """Refuse an output that would replace, or be written into, something that is being read."""
-    output = paths.canonical(output)
-    for path in map(paths.canonical, filter(None, inputs)):
-        if f"{path}/".startswith(f"{output}/") or output.startswith(f"{path}/"):
-            raise StoreError(f"The output {output} overlaps the input {path}. Choose another.")
+    outputs.require_apart([output], inputs)
 
 
 def write_rows(

@@ -11,10 +11,9 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion.sources import as_paths
-from salsa_dr.methods.frame import saving
 from salsa_dr.methods.graphs.neighbors import Neighborhood, graph_in
 from salsa_dr.solvers.neighborhoods.geodesics import Geodesics, Network, require_room_for
-from salsa_dr.storage import listing, paths, stores
+from salsa_dr.storage import paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.matrices import MATRIX
 from salsa_dr.storage.paths import PathLike
@@ -73,10 +72,8 @@ def geodesic_distances(
 
     def store() -> None:
         source = near.open(X)
-        files = [file for path in as_paths(X) or () for file in listing.expand(path)]
-        saving.require_apart(str(out), getattr(source, "path", None), *files)
         identity = near.identity(executor, source)
-        with staged(out, identity, overwrite, MATRIX) as stage:
+        with staged(out, identity, overwrite, MATRIX, inputs=[as_paths(X), source]) as stage:
             write_geodesics(near, source, sources, stage, executor, identity)
 
     import zarr

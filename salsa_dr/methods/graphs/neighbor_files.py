@@ -19,10 +19,12 @@ from salsa_dr.storage import stores
 from salsa_dr.storage.checkpoints import checkpointing
 from salsa_dr.storage.endings import TABLES, ending_of
 from salsa_dr.storage.matrices import MATRIX
-from salsa_dr.storage.staging import staged
+from salsa_dr.storage.outputs import FILE, REJECTED
+from salsa_dr.storage.staging import Stage, staged
 from salsa_dr.storage.table_files import TableFile
 
 _PART_ROWS = 1 << 19
+_REJECTED_QUERIES = ".rejected-queries.csv"
 
 
 def neighbors_to_file(
@@ -41,14 +43,12 @@ def neighbors_to_file(
             asking = replace(asking, options={})
         elif _is_store(reading.files[0]):
             reading = replace(reading, options={})
-        asking.require_apart(output)
-    reading.require_apart(output)
     identity = [one and input_identity(one.files, **one.options) for one in (reading, asking)]
-    with staged(output, identity, overwrite, "file") as stage:
-        source = _open(near, reading, f"{stage.scratch}/rows.zarr", None, f"{output}.rejected.csv")
-        asked: Any = asking and _open(
-            near, asking, f"{stage.scratch}/queries.zarr", source, f"{output}.rejected-queries.csv"
-        )
+    inputs = [reading.inputs, queries]
+    side_files = [REJECTED, _REJECTED_QUERIES]
+    with staged(output, identity, overwrite, FILE, inputs=inputs, side_files=side_files) as stage:
+        source = _open(near, reading, stage)
+        asked: Any = asking and _open(near, asking, stage, queries_of=source)
         given = near.open(source), asked and near.open(asked, source)
         with checkpointing(stage.scratch, lambda: near.identity(executor, *given), True) as saved:
             found = near.search(*given, executor, saved)[0]
@@ -77,12 +77,11 @@ def geodesics_to_file(
     executor: Executor,
 ) -> tuple[int, int]:
     """Write the Zarr array of geodesic distances, and return its shape."""
-    reading.require_apart(output)
+    rows = input_identity(reading.files, **reading.options)
     with staged(
-        output, input_identity(reading.files, **reading.options), overwrite, MATRIX
+        output, rows, overwrite, MATRIX, inputs=reading.inputs, side_files=[REJECTED]
     ) as stage:
-        rejected = f"{output.rstrip('/')}.rejected.csv"
-        source = near.open(_open(near, reading, f"{stage.scratch}/rows.zarr", None, rejected))
+        source = near.open(_open(near, reading, stage))
         identity = near.identity(executor, source)
         return write_geodesics(near, source, sources, stage, executor, identity)
 
@@ -91,10 +90,11 @@ def _is_store(path: Any) -> bool:
     return stores.store_kind(path) is not None
 
 
-def _open(near: Neighborhood, reading: Reading, at: str, like: Any, rejected: str) -> Any:
+def _open(near: Neighborhood, reading: Reading, stage: Stage, queries_of: Any = None) -> Any:
     if near.metric == "precomputed":
         return reading.matrix()
-    dataset, made = reading.open(at, like and like.features)
+    name, rejected = ("queries", _REJECTED_QUERIES) if queries_of else ("rows", REJECTED)
+    dataset, made = reading.open(f"{stage.scratch}/{name}.zarr", queries_of and queries_of.features)
     if made:
-        write_rejections(dataset, rejected)
+        write_rejections(dataset, stage, rejected)
     return dataset

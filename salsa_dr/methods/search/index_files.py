@@ -67,8 +67,8 @@ def open_index(
     index.check_parameters()
     if save is None:
         return _built(index, rows, folder)
-    rows.require_apart(save)
-    with staged(save, input_identity(rows.files, **rows.options), overwrite, INDEX) as stage:
+    identity = input_identity(rows.files, **rows.options)
+    with staged(save, identity, overwrite, INDEX, inputs=rows.inputs) as stage:
         for name in ("zarr.json", "model"):  # that a cut run with other settings may have left
             paths.remove(f"{stage.path}/{name}")
         with current_executor() as executor:

@@ -132,6 +132,31 @@ def test_every_way_in_gives_the_same_rows_and_other_criteria_combine(library):
     assert selected["selected"] == compared["b"]["new"] == (best < 0.7).sum()
 
 
+@pytest.mark.filterwarnings("ignore:The columns are standardised")
+@pytest.mark.parametrize("method", ["GTM", "PCA", "ClassicalMDS"])
+def test_distances_are_in_the_space_that_the_map_was_fitted_in(method):
+    X = np.random.default_rng(0).normal(size=(300, 5)) * [1e6, 1, 1, 1, 1]
+    X[200:250, 3] += 9
+    table = pd.DataFrame(X, columns=["weight", "logp", "area", "charge", "dipole"])
+    A, B = table[200:], table[:200]
+    Z = (X - X[:200].mean(axis=0)) / X[:200].std(axis=0)
+    model, distances = getattr(sd, method)(2).fit(B), cdist(Z[200:], Z[:200]).min(axis=1)
+    expected = np.flatnonzero(distances > usual_distance(Z[:200])).tolist()
+    assert sd.select(model, A, uncovered_by=B).index.tolist() == expected
+    assert sd.compare(model, A, B).novelty[0].n_new == len(expected) >= 50
+    near = sd.select(model, A, near=B[:1], nearest=100).sort_index()
+    np.testing.assert_allclose(near["distance"], cdist(Z[200:], Z[:1])[:, 0], rtol=0.01)
+
+
+def test_the_metric_suits_both_libraries_however_they_come(library):
+    _, data, path = library
+    X = np.asarray(data)
+    assert sd.compare(path, X[:100], X[100:]).metric == "tanimoto"
+    counts = X * np.arange(700)[:, None] % 3
+    model = sd.PCA(2).fit(counts)
+    assert sd.compare(model, X, counts).metric == sd.compare(model, counts, X).metric == "euclidean"
+
+
 def test_a_tiny_reference_needs_a_threshold(blobs):
     X, _, gtm = blobs
     few = np.tile(X[:5], (10, 1))

@@ -167,15 +167,18 @@ def _of_landscape(found: Landscape, of: Any, show: str | None) -> _Field:
 
 
 def _difference(found: Comparison) -> _Field:
-    (p, q), (a, b) = found.shares, (name[:20] for name in found.names)
+    (p, q), (a, b) = found.shares, found.names
     values = np.divide(p - q, p + q, out=np.full_like(p, np.nan), where=p + q > 0)
     title = "\n".join(
         f"{novelty.share:.1%} of {name} is new to {other}"
         for novelty, name, other in zip(found.novelty, (a, b), (b, a), strict=True)
         if novelty
     )
-    note = f"Novelty is judged between the rows ({found.metric}). Colours only show where they lie."
-    label, ticks = "difference in share, over the sum", (f"only\n{b}", "alike", f"only\n{a}")
+    note = "colours only show where rows lie; what is new is judged between the rows"
+    label, ticks = (
+        "difference in share, over the sum",
+        (f"only\n{literal(b, 16)}", "equal", f"only\n{literal(a, 16)}"),
+    )
     # Had the smaller library as large a share here, it would have so many rows to show.
     support = (p + q) * min(one.n_rows for one in found.tallies)
     scale = ScalarMappable(Normalize(-1, 1), colormaps["RdYlBu_r"])
@@ -224,7 +227,7 @@ def _draw(ax: Any, field: _Field) -> Any:
             field.scale, ax=ax, label=literal(field.label), shrink=0.75, extend=extend, pad=pad
         )
         if field.ticks:
-            bar.set_ticks([-1, 0, 1], labels=[*map(literal, field.ticks)])
+            bar.set_ticks([-1, 0, 1], labels=field.ticks)
         elif isinstance(field.scale.norm, LogNorm):
             steps = (1, 2, 5) if most < 300 * least else (1,)
             bar.locator = LogLocator(subs=steps if most > 10 * least else "all")

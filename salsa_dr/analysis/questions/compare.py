@@ -10,7 +10,14 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.analysis.maps.opening import open_placed, stem
 from salsa_dr.analysis.maps.placed import Placed
-from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, is_gtm, open_model
+from salsa_dr.analysis.maps.subjects import (
+    coordinates_of,
+    driving,
+    features_of,
+    has_features,
+    is_gtm,
+    open_model,
+)
 from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -121,8 +128,14 @@ def compare(
         fitted, names = open_model(model), library_names(model, a, b)
         first = open_library(fitted, a)
         second = open_placed(model) if b is None else open_library(fitted, b)
-        space = FeatureSpace.of(first, metric, f"Comparing {names[0]}")
+        if b is None and not (has_features(second) or second.lost or fitted.takes_matrix):
+            raise InputError(
+                "This map does not keep the rows that it was fitted on, and novelty is judged "
+                "between rows. Give them as the second library."
+            )
         other = features_of(second, f"Comparing with {names[1]}")
+        space = FeatureSpace.of(first, metric, f"Comparing {names[0]}", other)
+        other = space.scaled(other)
         novelty = (
             _novelty(executor, space, rows=space.rows, reference=other, threshold=threshold),
             _novelty(executor, space, rows=other, reference=space.rows, threshold=threshold),

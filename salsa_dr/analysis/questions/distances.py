@@ -1,17 +1,19 @@
 """The space in which questions about the data are answered: the rows' features and their metric."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 from salsa_dr.analysis.maps.placed import Placed
-from salsa_dr.analysis.maps.subjects import features_of, own_metric
+from salsa_dr.analysis.maps.subjects import features_of
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.comparing.metrics import Portable
+from salsa_dr.kernels.comparing.metrics import FUNCTION, Portable
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame.comparing import function_of, metric_name
+from salsa_dr.methods.frame.standardizing import SIGNED_MEASURES
 from salsa_dr.solvers.assessing.novelty import FEWEST_ROWS, Coverage
-from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.rows import RowSource, to_dense
 
 THRESHOLD = declare.number("", "of at least 0", lambda value: value >= 0, True)
 TOO_FEW = (
@@ -22,23 +24,42 @@ TOO_FEW = (
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """The features of rows on a map, as the map was fitted on them, under a metric."""
+    """The features of rows on a map, under a metric.
+
+    Attributes
+    ----------
+    rows : the features, standardised if the map's were
+    scaled : puts other rows, in the data's units, in the same space
+    """
 
     rows: RowSource
     metric: str
     function: Portable | None
+    scaled: Callable[[RowSource], RowSource]
 
     @classmethod
-    def of(cls, placed: Placed, metric: object, what: str) -> Self:
-        """Open the features, which `what` cannot do without. Positions never stand in for them."""
-        if getattr(placed.model, "takes_matrix", False):
+    def of(cls, placed: Placed, metric: object, what: str, other: RowSource | None = None) -> Self:
+        """Open the features, which `what` cannot do without. Positions never stand in for them.
+
+        Where neither `metric` nor the map names one, the metric suits the `other` rows too.
+        """
+        model = placed.model
+        if getattr(model, "takes_matrix", False):
             raise InputError(
                 f"{what} needs the rows' features, and this map was fitted on a precomputed "
                 "matrix. Fit a map to the features."
             )
         rows = features_of(placed, what)
-        metric = own_metric(placed.model) if metric == "auto" else metric
-        return cls(rows, metric_name(metric, rows), function_of(metric))
+        if rows.form == "dense" and to_dense(rows.read(0, 1)).dtype == object:
+            raise InputError(f"{what} needs rows of numbers or molecules, not other objects.")
+        metric = _own_metric(model) if metric == "auto" else metric
+        name = metric_name(metric, rows)
+        if name == "tanimoto" and other is not None:
+            name = metric_name(metric, other)
+        # Bits, counts and shares lose their meaning when they are centred.
+        takes_scaled_rows = name in (*SIGNED_MEASURES, FUNCTION)
+        scaled = model.scaled if model is not None and takes_scaled_rows else _unchanged
+        return cls(scaled(rows), name, function_of(metric), scaled)
 
     def coverage(
         self, executor: Executor, reference: RowSource, threshold: float | None
@@ -49,3 +70,18 @@ class FeatureSpace:
         return Coverage.of(
             executor, reference, metric=self.metric, function=self.function, threshold=threshold
         )
+
+
+def _own_metric(model: object) -> object:
+    """Return the metric that a map was fitted with, or "auto" if its method has none."""
+    name, given = getattr(model, "metric_", "auto"), getattr(model, "metric", None)
+    if name == FUNCTION and not callable(given):
+        raise InputError(
+            "This map was fitted with a function as its metric, and a store holds no code. "
+            "Give a metric, or in Python that function, with metric (--metric)."
+        )
+    return given if name == FUNCTION else name
+
+
+def _unchanged(rows: RowSource) -> RowSource:
+    return rows

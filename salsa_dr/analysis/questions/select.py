@@ -19,7 +19,6 @@ from salsa_dr.analysis.maps.subjects import (
     features_of,
     is_gtm,
     require_whole,
-    shareable,
 )
 from salsa_dr.analysis.questions.compare import open_library
 from salsa_dr.analysis.questions.conditions import Condition, Test
@@ -189,7 +188,7 @@ class Criteria:
             chosen = self._uncovered(executor, chosen)
         if self.near is not None:
             space = FeatureSpace.of(placed, self.metric, "Finding near rows")
-            queries = _queries(placed, space.rows, self.near)
+            queries = _queries(placed, space, self.near)
             searcher = Searcher(queries, space.metric, space.function)
             judge = partial(_distance, searcher, np.inf if self.within is None else self.within)
             limit = self.nearest or (NEAREST if self.within is None else len(placed))
@@ -203,12 +202,14 @@ class Criteria:
 
     def _uncovered(self, executor: Executor, chosen: Selection) -> Selection:
         placed = chosen.placed
-        space = FeatureSpace.of(placed, self.metric, "Finding new rows")
         if placed.model is None:
-            reference = shareable(_like(placed, space.rows, self.uncovered_by))
+            kind = features_of(placed, "Finding new rows").features
+            reference = open_rows(self.uncovered_by, like=kind)
         else:
             library = open_library(placed.model, self.uncovered_by, lazy=True)
             reference = features_of(library, "The library of uncovered_by")
+        space = FeatureSpace.of(placed, self.metric, "Finding new rows", reference)
+        reference = _in_space(space, reference)
         if (coverage := space.coverage(executor, reference, self.threshold)) is None:
             raise InputError(f"The library of uncovered_by {TOO_FEW}")
         log.info(f"A row is new if nothing in the library lies within {coverage.rule}.")
@@ -303,7 +304,7 @@ def _distance(searcher: Searcher, within: float, block: Block, first_row: int) -
     return np.where(distances <= within * (1 + 1e-12), distances, np.nan)
 
 
-def _queries(placed: Placed, source: RowSource, near: Any) -> Block:
+def _queries(placed: Placed, space: FeatureSpace, near: Any) -> Block:
     """Return the queries' features. Text is a SMILES, a file, or else the id of a row."""
     listed = isinstance(near, list | tuple) or getattr(near, "ndim", None) == 1
     given = list(near) if listed else [near]
@@ -311,18 +312,18 @@ def _queries(placed: Placed, source: RowSource, near: Any) -> Block:
     if not (named or isinstance(near, int | np.integer)):
         one_row = listed and np.asarray(near).dtype.kind in "biuf"
         near = np.atleast_2d(near) if one_row else given if hasattr(near, "GetAtoms") else near
-        return _like(placed, source, near).read_all()
-    molecules = (source.features or {}).get("fingerprint") in COMPUTED
+        return _like(placed, space, near)
+    molecules = (space.rows.features or {}).get("fingerprint") in COMPUTED
     blocks, smiles, ids = [], [], []
     for one in map(str, given):
         if molecules and smiles_atoms(one):
             smiles.append(one)
         elif "." in one and paths.exists(one):
-            blocks.append(_like(placed, source, one).read_all())
+            blocks.append(_like(placed, space, one))
         else:
             ids.append(one)
     if smiles:
-        blocks.append(_like(placed, source, smiles).read_all())
+        blocks.append(_like(placed, space, smiles))
     if ids:
         known = [one for one in ids if placed.ids.type == "text" or one.isdigit()]
         rows = (
@@ -335,21 +336,23 @@ def _queries(placed: Placed, source: RowSource, near: Any) -> Block:
             raise InputError(
                 f"The query {min(absent)!r} is not {what} or the id of a row on the map."
             )
-        blocks.append(subset(source, rows).read_all())
+        blocks.append(subset(space.rows, rows).read_all())
     return stack(blocks)
 
 
-def _like(placed: Placed, source: RowSource, given: Any) -> RowSource:
-    """Open other rows in the same space as `source`, the features of the rows on the map."""
-    rows: RowSource = (
-        placed.model.open_like(given) if placed.model else open_rows(given, like=source.features)
-    )
-    if rows.shape[1] != source.shape[1]:
+def _like(placed: Placed, space: FeatureSpace, queries: Any) -> Block:
+    model, kind = placed.model, space.rows.features
+    rows = open_rows(queries, like=kind) if model is None else model.open_like(queries)
+    return _in_space(space, rows).read_all()
+
+
+def _in_space(space: FeatureSpace, rows: RowSource) -> RowSource:
+    if rows.shape[1] != space.rows.shape[1]:
         raise InputError(
             f"The rows to compare with have {rows.shape[1]:,} features, and the rows on the map "
-            f"have {source.shape[1]:,}. Give the same columns."
+            f"have {space.rows.shape[1]:,}. Give the same columns."
         )
-    return rows
+    return space.scaled(rows)
 
 
 def _diverse(executor: Executor, chosen: Selection, count: int, space: FeatureSpace) -> Selection:

@@ -68,7 +68,7 @@ def command(
     """
     from salsa_dr.analysis.questions.compare import compare, library_names
 
-    wanted = results.tables_among(outputs, overwrite, map_path, a, b)
+    wanted = results.tables_among(outputs)
     with ExitStack() as stack:
         libraries = [one and options.rows_of([one], reading, map_path, stack) for one in (a, b)]
         found = compare(map_path, *libraries, threshold=threshold, metric=metric, min_rows=min_rows)
@@ -79,7 +79,7 @@ def command(
         else:
             from salsa_dr.analysis.pictures.node_pictures import save_landscape
 
-            save_landscape(found, path, size, dpi)
+            save_landscape(found, path, size, dpi, overwrite=overwrite)
     if as_json:
         results.echo_json(found.summary() | {"written": outputs})
     else:

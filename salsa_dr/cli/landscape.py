@@ -134,7 +134,9 @@ def command(
         else:
             from salsa_dr.analysis.pictures.node_pictures import save_landscape
 
-            save_landscape(found, path, size, dpi, of=of, show=show, limits=limits)
+            save_landscape(
+                found, path, size, dpi, overwrite=overwrite, of=of, show=show, limits=limits
+            )
     if predictions:
         from salsa_dr.analysis.questions.selection_files import write_tables
 

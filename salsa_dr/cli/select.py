@@ -97,7 +97,7 @@ def command(
     """
     from salsa_dr.analysis.maps.opening import open_placed
     from salsa_dr.analysis.questions.select import Criteria
-    from salsa_dr.analysis.questions.selection_files import require_writable, write_selection
+    from salsa_dr.analysis.questions.selection_files import write_selection
     from salsa_dr.execution.selection import current_executor
 
     reading = {name: given.pop(name) for name in READING_OPTIONS}
@@ -111,8 +111,6 @@ def command(
             [(x0, ys[0]), (x1, ys[0]), (x1, ys[1]), (x0, ys[1])] if ys else [[x0], [x1]]
         )
     criteria = Criteria(**given | {"near": given["near"] or None})
-    if output:
-        require_writable(output, overwrite, map_path, *files, *annotate, given["uncovered_by"])
     with ExitStack() as stack, current_executor() as executor:
         data = None
         if criteria.uncovered_by and not files:  # the reading options are then the library's

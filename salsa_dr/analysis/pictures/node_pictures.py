@@ -86,12 +86,14 @@ def plot_landscape(
     return _draw(ax, field)
 
 
-def save_landscape(subject: Any, path: str, size: Any, dpi: int, **look: Any) -> None:
+def save_landscape(
+    subject: Any, path: str, size: Any, dpi: int, *, overwrite: bool = False, **look: Any
+) -> None:
     """Write what `plot_landscape` draws, in the format that `path` ends in."""
     require_drawable(size := size or (7, 6), dpi)
     field, figure = _field(subject, **look), Figure(figsize=size, layout="compressed")
     _draw(_axes(figure, field), field)
-    save_figure(figure, path, dpi)
+    save_figure(figure, path, dpi, overwrite)
 
 
 def _axes(figure: Any, field: _Field) -> Any:

@@ -73,8 +73,10 @@ class FeatureSpace:
 
 
 def _own_metric(model: object) -> object:
-    """Return the metric that a map was fitted with, or "auto" if its method has none."""
-    name, given = getattr(model, "metric_", "auto"), getattr(model, "metric", None)
+    """Return the metric that a map was fitted with, or that its features call for, or "auto"."""
+    of_fingerprints = (getattr(model, "features_", None) or {}).get("kind") == "fingerprint"
+    name = getattr(model, "metric_", "tanimoto" if of_fingerprints else "auto")
+    given = getattr(model, "metric", None)
     if name == FUNCTION and not callable(given):
         raise InputError(
             "This map was fitted with a function as its metric, and a store holds no code. "

@@ -126,7 +126,7 @@ def select(
 
     def work(executor: Executor) -> Any:
         if out is not None:
-            require_writable(out, overwrite, model, data)
+            require_writable(out, overwrite, model, data, near, annotate, region, uncovered_by)
         chosen = criteria.apply(executor, open_placed(model, data, annotate=annotate, on=on))
         return (
             chosen.to_frame(executor)

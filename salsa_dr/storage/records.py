@@ -33,6 +33,11 @@ class Column(ABC):
     def arrow(self, start: int, stop: int) -> pa.Array:
         """Return rows `start` to `stop` as an Arrow array, with nulls for missing numbers."""
 
+    @property
+    def paths(self) -> list[str]:
+        """The stores that it is read from, if any."""
+        return []
+
     def __getitem__(self, rows: Any) -> Any:
         if isinstance(rows, int | np.integer):
             row = range(len(self))[rows]
@@ -86,6 +91,10 @@ class StoredColumn(Column):
 
     def __len__(self) -> int:
         return self.text.shape[0]
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.text.path]
 
     def arrow(self, start: int, stop: int) -> pa.Array:
         return as_type(self.text.read(start, stop), self.type)

@@ -4,32 +4,16 @@ import json
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.path import Path
 
 import salsa_dr as sd
-from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
 from salsa_dr.analysis.maps.opening import open_placed
 from salsa_dr.analysis.maps.regions import open_region
 
 XY = np.random.default_rng(0).normal(size=(300, 2))
-
-
-def test_a_censored_value_counts_at_its_bound():
-    cells = [">10000", " <= 1e-3 ", "≥5", "~2", "=.5", "-3", "n.d.", "", "5 nM", "><2", "inf"]
-    values, relations = as_numbers(pa.array(cells))
-    np.testing.assert_array_equal(values, [1e4, 1e-3, 5, 2, 0.5, -3, *[np.nan] * 5])
-    assert relations.tolist() == [1, -1, 1, *[0] * 8]
-    assert holds_numbers(pa.array([">1", "2", "n.d.", "", "NA"]))
-    assert not holds_numbers(pa.array(["007", "008", "1"]))
-
-
-@given(st.sampled_from(["", ">", "< ", "≤"]), st.floats(allow_nan=False, allow_infinity=False))
-def test_every_number_is_read_back(sign, value):
-    assert as_numbers(pa.array([f"{sign}{value!r}"]))[0][0] == value
 
 
 @pytest.mark.parametrize("name", ["assay.csv", "assay.parquet", "assay.xlsx", "semicolons.csv"])
@@ -60,7 +44,9 @@ def test_a_table_is_joined_and_its_matches_are_counted(library_map, name, tmp_pa
 def test_repeats_get_their_median(pairs):
     table = pd.DataFrame(pairs, columns=["id", "value"]).astype(float)
     expected = table.groupby("id")["value"].median().reindex(np.arange(10.0))
-    np.testing.assert_array_equal(open_placed(XY[:10], annotate=table).column("value"), expected)
+    np.testing.assert_array_equal(
+        open_placed(XY[:10], annotate=table, on="id").column("value"), expected
+    )
 
 
 def test_a_join_that_cannot_be_meant_is_refused(library_map):

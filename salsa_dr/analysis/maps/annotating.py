@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
-from salsa_dr.analysis.maps.tables import read_table, typed
+from salsa_dr.analysis.maps.repeats import one_row_a_key
+from salsa_dr.analysis.maps.tables import id_and_smiles, read_table, typed
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import as_text, blank_missing
 from salsa_dr.storage.kinds import some_of
@@ -20,6 +20,10 @@ from salsa_dr.storage.records import Column, RecordNumbers
 
 if TYPE_CHECKING:
     from salsa_dr.analysis.maps.placed import Placed
+
+
+# What a table calls the numbers of rows that have no ids. `select` and `transform` write "id".
+_ROW_NUMBERS = ("id", "row", naming.SOURCE_ROW)
 
 
 class NoMatches(InputError):
@@ -49,7 +53,10 @@ class Matches:
             more = ", ..." if self.keys - self.found > len(self.unmatched) else "."
             text += f" Unmatched: {', '.join(self.unmatched)}{more}"
         if self.repeated:
-            text += f" {self.repeated:,} are repeated, and get their median or commonest value."
+            text += (
+                f" {self.repeated:,} are repeated, and get the median of a measurement in one "
+                "unit, or else a cell of one of their rows."
+            )
         return text
 
 
@@ -59,7 +66,8 @@ class JoinedColumn(Column):
     def __init__(self, n_rows: int, rows: np.ndarray, cells: pa.Array) -> None:
         self.n_rows, self.rows = n_rows, rows
         self.type = "text" if pa.types.is_string(cells.type) else "number"
-        self.cells = cells if self.type == "text" else cells.cast(pa.float64(), safe=False)
+        exact = self.type == "text" or cells.type == pa.int64()
+        self.cells = cells if exact else cells.cast(pa.float64(), safe=False)
 
     def __len__(self) -> int:
         return self.n_rows
@@ -77,14 +85,20 @@ def join(
 ) -> tuple[dict[str, Column], Matches]:
     """Return the table's other columns in the order of the map's rows, and what matched."""
     name = "The table" if not isinstance(table, str | os.PathLike) else PurePath(table).name
-    columns = read_table(table)
+    columns, asked = read_table(table), on is not None
     try:
-        on = naming.find(on, [*columns], "--on") if on else _key_column(placed, [*columns])
+        on = naming.find(on, [*columns], "--on") if on else _key_column(placed, columns)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     encoded = blank_missing(as_keys(columns.pop(on))).dictionary_encode()
     keys, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
     against = _counterpart(placed, on)
+    if against == "id" and _lacks_ids(placed) and not (asked and on in _ROW_NUMBERS):
+        raise NoMatches(
+            f"{name}: the rows of {called} have no ids, so its {on!r} values cannot be matched to "
+            "them. Fit the map with an id column, or name a column that both have with --on. To "
+            "match row numbers from 0, call the table's column row and give --on row."
+        )
     pieces = placed.map(partial(_look_up, keys), [against], "Matching", with_coordinates=False)
     rows, places = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
     if not len(rows):
@@ -94,9 +108,12 @@ def join(
             f"map's ({', '.join(ours)}). Name the column that holds those with --on."
         )
     found, copies = np.bincount(places, minlength=len(keys)) > 0, np.bincount(codes[codes >= 0])
+    matched = (codes >= 0) & found[codes]
+    numbers = np.cumsum(found) - 1  # of the keys that were found
+    cells = {column: typed(one).filter(matched) for column, one in columns.items()}
     joined: dict[str, Column] = {
-        column: JoinedColumn(len(placed), rows, _merged(cells, codes, len(keys)).take(places))
-        for column, cells in columns.items()
+        column: JoinedColumn(len(placed), rows, one.take(numbers[places]))
+        for column, one in one_row_a_key(cells, numbers[codes[matched]]).items()
     }
     counts = len(keys), int(found.sum()), len(rows), len(placed), int((copies[found] > 1).sum())
     return joined, Matches(name, on, called, *counts, tuple(keys.filter(~found)[:3].to_pylist()))
@@ -112,24 +129,33 @@ def as_keys(cells: pa.Array) -> pa.Array:
     return text
 
 
-def _key_column(placed: "Placed", names: list[str]) -> str:
-    if (usual := getattr(getattr(placed.model, "_origin", None), "id_column", None)) in names:
-        return str(usual)
-    structures = naming.preferred(names, naming.SMILES_NAMES)
-    if structures and placed.smiles and isinstance(placed.ids, RecordNumbers):
-        return structures  # the table's ids would meet row numbers only by chance
-    found = naming.preferred(names, naming.ID_NAMES) or next(filter(naming.is_id, names), None)
-    found = found or naming.preferred(names, [*naming.TITLE_NAMES, *naming.SMILES_NAMES])
-    if found is None:
-        raise InputError(f"no column looks like ids. Name one with --on: {some_of(names)}.")
+def _lacks_ids(placed: "Placed") -> bool:
+    return isinstance(placed.column("id"), RecordNumbers)
+
+
+def _key_column(placed: "Placed", columns: dict[str, pa.Array]) -> str:
+    usual = getattr(getattr(placed.model, "_origin", None), "id_column", None)
+    try:
+        ids, structures = id_and_smiles(columns, usual)
+    except naming.AmbiguousColumn:
+        raise InputError(
+            f"several columns look like ids. Name one with --on: {some_of([*columns])}."
+        ) from None
+    if structures and placed.smiles and _lacks_ids(placed) and ids not in placed.named:
+        return structures
+    if (found := ids or structures) is None:
+        raise InputError(f"no column looks like ids. Name one with --on: {some_of([*columns])}.")
     return found
 
 
 def _counterpart(placed: "Placed", on: str) -> str:
     """Return the map's column that the table's keys are looked up in."""
-    if on in placed.columns:
-        return on
-    return "smiles" if placed.smiles and naming.key(on) in naming.SMILES_NAMES else "id"
+    if naming.key(on) in naming.SMILES_NAMES and on not in placed.named:
+        if not placed.smiles:
+            placed.require_whole("Matching by SMILES")
+        return "smiles" if placed.smiles else "id"
+    alike = [name for name in placed.named if naming.key(name) == naming.key(on)]
+    return on if on in alike else next(iter(alike), "id")
 
 
 def _look_up(keys: pa.Array, first_row: int, _: Any, columns: dict[str, pa.Array]) -> Any:
@@ -142,29 +168,3 @@ def _look_up(keys: pa.Array, first_row: int, _: Any, columns: dict[str, pa.Array
     places = pc.index_in(cells, keys).fill_null(-1).to_numpy()
     rows = np.flatnonzero(places >= 0)
     return first_row + rows, places[rows]
-
-
-def _merged(cells: pa.Array, codes: np.ndarray, n_keys: int) -> pa.Array:
-    """Return one cell for each key: the median of its numbers, or its commonest text."""
-    cells = typed(cells)
-    text = pa.types.is_string(cells.type)
-    if numbers := holds_numbers(cells):
-        ranks, relations = as_numbers(cells)
-    else:
-        words = blank_missing(cells).dictionary_encode().indices.fill_null(-1).to_numpy()
-        pairs = codes.astype(np.int64) * len(cells) + words
-        _, inverse, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-        ranks = np.where(words < 0, np.nan, -counts[inverse])
-    order = np.lexsort((ranks, codes))  # within a key, what is missing comes last
-    firsts = np.searchsorted(codes[order], np.arange(n_keys))
-    if not numbers:
-        return cells.take(order[firsts])
-    sizes = np.bincount(codes[(codes >= 0) & ~np.isnan(ranks)], minlength=n_keys)
-    lower, upper = order[firsts + np.maximum(sizes - 1, 0) // 2], order[firsts + sizes // 2]
-    middle = pa.array((ranks[lower] + ranks[upper]) / 2, from_pandas=True)
-    if not text:
-        return middle
-    # Between a number and a bound, the median is a bound too.
-    signs = np.array(["<", "", ">"])[np.sign(relations[lower] + relations[upper]) + 1]
-    spelt = pc.binary_join_element_wise(pa.array(signs), as_text(middle), "")
-    return pc.if_else(pa.array(lower == upper), cells.take(lower), spelt)

@@ -73,6 +73,7 @@ class Selection:
         self, executor: Executor, with_features: bool, first: int = 0
     ) -> Iterator[tuple[np.ndarray, pa.Table, Block | None]]:
         """Yield the rows' numbers, their table and their features, from row `first` on."""
+        self.placed.require_whole("Listing rows")
         placed, features = self.placed, self.features if with_features else None
         columns = {"id": placed.ids} | ({"smiles": placed.smiles} if placed.smiles else {})
         taken = {

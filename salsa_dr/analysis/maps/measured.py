@@ -1,43 +1,328 @@
-"""Assay results as numbers. A censored value such as ``>10000`` counts at its bound."""
+"""What a cell means: a number, a bound such as ``>10000``, a unit, no result, or other text."""
+
+import logging
+import re
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import MISSING, as_text, blank_missing, is_numeric
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_MEASURED = rf"^ *((>>?|<<?)?=?|[~≈≤≥]) *{_NUMBER} *$"
+log = logging.getLogger(__name__)
+
+# A relation is positive where the truth lies above the number, and negative where it lies below.
+AT_LEAST, ABOVE = 1, 2
+_SIGNS = {
+    0: ("", "=", "==", "~", "≈", "ca.", "eq"),
+    AT_LEAST: (">=", "≥", "=>", "ge"),
+    ABOVE: (">", ">>", "gt", "greater than"),
+    -AT_LEAST: ("<=", "≤", "=<", "le"),
+    -ABOVE: ("<", "<<", "lt", "less than"),
+}
+_RELATIONS = {sign: relation for relation, signs in _SIGNS.items() for sign in signs}
+
+MOLAR = {"M": 0, "mM": -3, "uM": -6, "nM": -9, "pM": -12, "fM": -15}  # powers of ten
+_BASE_UNIT = r"(?:[fpnuµμmck]?(?:M|mol|g|L|l|m|s|Da|cal|J|V|Hz|Pa)|%|min|hr?|days?|K|°C|Å|ppm|fold)"
+_UNIT = rf"{_BASE_UNIT}(?:-?\d)?(?:[/.]{_BASE_UNIT}(?:-?\d)?)*"
+_PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_CELL = (
+    rf"^(?P<sign>{'|'.join(map(re.escape, _RELATIONS))}) *"
+    rf"(?:(?P<plain>{_PLAIN})"
+    r"|(?P<grouped>[-+]?[1-9]\d{0,2}(?:[,' ]\d{3})+(?:\.\d*)?)"
+    r"|(?P<decimal_comma>[-+]?\d+,\d+(?:[eE][-+]?\d+)?))"
+    rf" *(?P<unit>{_UNIT})?$"
+)
+_NO_RESULT = r"(?i)^(n[./]?[dta]\.?|not (determined|tested|measured|available))$"
+CODE = r"^(0\d|\d{16,}$)"  # such as 007, or a serial number with more digits than a float holds
 
 
-def as_numbers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Return each cell's value, NaN where it has none, and its relation.
+class MixedScales(InputError):
+    """A column's numbers are in several units, or in two notations."""
 
-    The relation is 1 where the truth lies above the value, -1 where below, and else 0.
+
+class Quantity(NamedTuple):
+    """One number that a user wrote, with its relation and its unit."""
+
+    value: float
+    relation: int
+    unit: str
+
+    @classmethod
+    def of(cls, text: str) -> "Quantity | None":
+        """Return None for text that is no number. A comma may only group digits."""
+        read = measure(pa.array([text]))
+        if not read.known[0] or read.decimal_commas is not None:
+            return None
+        return cls(float(read.values[0]), int(read.relations[0]), read.unit_names[read.units[0]])
+
+    def in_unit(self, unit: str) -> float | None:
+        """Return the value in another unit, or None if it cannot be converted."""
+        if not self.unit or unit == self.unit:
+            return self.value
+        if unit not in MOLAR or self.unit not in MOLAR:
+            return None
+        return float(Decimal(repr(self.value)).scaleb(MOLAR[self.unit] - MOLAR[unit]))
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Some cells of a column, as numbers. Each array has an entry for each cell.
+
+    Attributes
+    ----------
+    cells : as they were written
+    values : the number or the bound; NaN where there is none
+    relations : 0 for an exact value, else `AT_LEAST` or `ABOVE`, or their negatives
+    units : places in `unit_names`, in which "" stands for no unit
+    unreadable : the cells that hold other text
+    no_result : those that say that nothing was measured, such as "n.d."
+    grouped, decimal_commas : the cells such as 1,200 and those such as 1,5; None if there are none
+    """
+
+    cells: pa.Array
+    values: np.ndarray
+    relations: np.ndarray
+    units: np.ndarray
+    unit_names: tuple[str, ...]
+    unreadable: np.ndarray
+    no_result: np.ndarray
+    grouped: np.ndarray | None = None
+    decimal_commas: np.ndarray | None = None
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return np.asarray(~np.isnan(self.values))
+
+    def census(self, among: np.ndarray | None = None) -> "Census":
+        """Count what all the cells hold, or those that a mask marks."""
+        chosen = np.ones(len(self.values), bool) if among is None else among
+        known = self.known & chosen
+        units = np.bincount(self.units[known], minlength=len(self.unit_names))
+        found = Census(Counter(bounds=int(np.count_nonzero(self.relations[known]))))
+        found.units.update({n: int(c) for n, c in zip(self.unit_names, units, strict=True) if c})
+        for kind in ("unreadable", "no_result", "grouped", "decimal_commas"):
+            if (marked := getattr(self, kind)) is not None and (marked := marked & chosen).any():
+                found.counts[kind] = int(marked.sum())
+                found.examples[kind] = pc.min(self.cells.filter(marked)).as_py()
+        if pa.types.is_string(self.cells.type):
+            found.counts["codes"] = int((self.codes & known).sum())
+        return found
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Which cells of text are digits that name something, and do not count it."""
+        return np.asarray(pc.match_substring_regex(self.cells, CODE))
+
+
+@dataclass(frozen=True)
+class Census:
+    """What the cells of a column hold. The sum over its pieces is the same in any order."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    units: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+    def __add__(self, other: "Census") -> "Census":
+        both = self.examples | other.examples
+        examples = {kind: min(cell, self.examples.get(kind, cell)) for kind, cell in both.items()}
+        return Census(self.counts + other.counts, self.units + other.units, examples)
+
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether the numbers outnumber the other text. Codes such as 007 are text."""
+        codes = self.counts["codes"]
+        return self.units.total() - codes > self.counts["unreadable"] + codes
+
+    @property
+    def unit(self) -> str:
+        """The unit of all the numbers, if they have one."""
+        return next(iter(self.units)) if len(self.units) == 1 else ""
+
+    @property
+    def mixes_units(self) -> bool:
+        """A column called "unit" may also name wards or plants, so one must be a known unit."""
+        return len(self.units) > 1 and any(re.fullmatch(_UNIT, unit) for unit in self.units)
+
+    def listed_units(self) -> str:
+        commonest = sorted(self.units.items(), key=lambda item: (-item[1], item[0]))[:6]
+        return ", ".join(f"{count:,} in {unit or 'no unit'}" for unit, count in commonest)
+
+    def listed(self, kind: str) -> str:
+        return f"{self.counts[kind]:,} cell(s) such as {self.examples[kind][:40]!r}"
+
+    def require_one_notation(self, name: str) -> None:
+        if self.counts["grouped"] and self.counts["decimal_commas"]:
+            raise MixedScales(
+                f"{name!r} holds both {self.examples['decimal_commas']!r} and "
+                f"{self.examples['grouped']!r}, so a comma may or may not be the decimal mark. "
+                "Write the numbers with points."
+            )
+
+    def require_one_scale(self, name: str) -> None:
+        """Refuse numbers that cannot be averaged."""
+        self.require_one_notation(name)
+        if self.mixes_units:
+            raise MixedScales(
+                f"{name!r} mixes units: {self.listed_units()}. Convert them to one, or first "
+                "keep the rows of one unit with select --where."
+            )
+
+    def report(self, name: str) -> None:
+        """Say how many cells are filled, but give no number."""
+        for kind, why in (("no_result", "give no result"), ("unreadable", "are not numbers")):
+            if self.counts[kind]:
+                log.warning(f"In {name!r}, {self.listed(kind)} {why}, and count as missing.")
+
+
+def with_qualifiers(cells: pa.Array, signs: pa.Array, units: pa.Array) -> pa.Array:
+    """Return cells together with the text of the relation and the unit beside each."""
+    return pa.StructArray.from_arrays([cells, signs, units], ["cell", "relation", "unit"])
+
+
+def plain(cells: pa.Array) -> pa.Array:
+    """Return a column's own cells, without any relations and units that stand beside them."""
+    return cells.field("cell") if pa.types.is_struct(cells.type) else cells
+
+
+def measure(cells: pa.Array) -> Measured:
+    """Read cells of any type. What one means never depends on the others.
+
+    They may be what `with_qualifiers` returned.
 
     Examples
     --------
-    >>> as_numbers(pa.array([">10000", "3.5", "<= 1", "n.d."]))[1].tolist()
-    [1, 0, -1, 0]
+    >>> read = measure(pa.array([">10,000", "3.5 nM", "<= 1", "n.d."]))
+    >>> read.values.tolist(), read.relations.tolist()
+    ([10000.0, 3.5, 1.0, nan], [2, 0, -1, 0])
     """
-    relations = np.zeros(len(cells), np.int8)
-    if not is_numeric(cells.type):
-        text = as_text(cells)  # a pattern that captures the parts would take three times as long
-        text = pc.if_else(
-            pc.match_substring_regex(text, _MEASURED), pc.ascii_trim(text, " "), "nan"
-        )
-        for relation, sign in ((1, ">"), (1, "≥"), (-1, "<"), (-1, "≤")):
-            relations[np.asarray(pc.starts_with(text, sign))] = relation
-        cells = pc.utf8_ltrim(text, "<>=~≈≤≥ ")
-    values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return np.where(np.isfinite(values), values, np.nan), relations
-
-
-def holds_numbers(cells: pa.Array) -> bool:
-    """Tell whether over half of the filled cells are numbers. Codes such as 007 are not."""
+    if pa.types.is_struct(cells.type):
+        return _qualified(measure(plain(cells)), cells.field("relation"), cells.field("unit"))
     if is_numeric(cells.type):
-        return True
-    filled = blank_missing(as_text(cells)).drop_null()
-    numbers = pc.match_substring_regex(filled, _MEASURED)
-    numbers = pc.and_not(numbers, pc.match_substring_regex(filled, r"^0\d"))
-    return 2 * numbers.true_count > len(filled)
+        return _exact(cells, cells)
+    # Most cells are plain numbers. The slow pattern sees each spelling of the others once.
+    text = as_text(cells)
+    simple = pc.match_substring_regex(text, f"^{_PLAIN}$")
+    read, rest = _exact(text, pc.if_else(simple, text, None)), ~np.asarray(simple)
+    spellings = text.filter(rest).dictionary_encode()
+    parsed, places = _parsed(spellings.dictionary), spellings.indices.to_numpy()
+    for name in ("values", "relations", "units", "unreadable", "no_result"):
+        getattr(read, name)[rest] = getattr(parsed, name)[places]
+    for name in ("grouped", "decimal_commas"):
+        if (marked := getattr(parsed, name)).any():
+            every = np.zeros(len(text), bool)
+            every[rest] = marked[places]
+            read = replace(read, **{name: every})
+    return replace(read, unit_names=parsed.unit_names)
+
+
+def _floats(numbers: pa.Array) -> np.ndarray:
+    values = numbers.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _exact(cells: pa.Array, numbers: pa.Array) -> Measured:
+    return Measured(
+        cells=cells,
+        values=_floats(numbers),
+        relations=np.zeros(len(cells), np.int8),
+        units=np.zeros(len(cells), np.int32),
+        unit_names=("",),
+        unreadable=np.zeros(len(cells), bool),
+        no_result=np.zeros(len(cells), bool),
+    )
+
+
+def _parsed(cells: pa.Array) -> Measured:
+    text = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r"\pZ", " "))
+    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    parts = (part.fill_null("") for part in pc.extract_regex(text, _CELL).flatten())
+    signs, numbers, grouped, decimal_commas, units = parts
+    numbers = pc.binary_join_element_wise(
+        numbers,
+        pc.replace_substring_regex(grouped, "[,' ]", ""),
+        pc.replace_substring(decimal_commas, ",", "."),
+        "",
+    )
+    values = _floats(pc.if_else(pc.equal(numbers, ""), None, numbers))
+    blank = np.asarray(pc.is_in(text, pa.array(MISSING)))
+    no_result = np.asarray(pc.match_substring_regex(text, _NO_RESULT)) & ~blank
+    unit_names, unit_numbers = _numbered(units, ("",))
+    return Measured(
+        cells=cells,
+        values=values,
+        relations=_relations(signs),
+        units=unit_numbers,
+        unit_names=unit_names,
+        unreadable=np.isnan(values) & ~blank & ~no_result,
+        no_result=no_result,
+        grouped=np.asarray(pc.match_substring(grouped, ",")),
+        decimal_commas=np.asarray(pc.not_equal(decimal_commas, "")),
+    )
+
+
+def _words(cells: pa.Array) -> tuple[list[str], np.ndarray]:
+    """Return the distinct cells without ChEMBL's quotes, and each cell's place among them."""
+    encoded = cells.dictionary_encode()
+    words = [word.strip("'\" ") for word in encoded.dictionary.to_pylist()]
+    return ["" if word in MISSING else word for word in words], encoded.indices.to_numpy()
+
+
+def _relations(signs: pa.Array) -> np.ndarray:
+    words, places = _words(signs)
+    return np.array([_RELATIONS.get(word.lower(), 0) for word in words], np.int8)[places]
+
+
+def _numbered(units: pa.Array, names: tuple[str, ...]) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return `names` with any further units, and each cell's place among them."""
+    words, places = _words(units)
+    words = [re.sub("[µμ]", "u", word) for word in words]
+    numbers = {name: n for n, name in enumerate(dict.fromkeys([*names, *words]))}
+    return tuple(numbers), np.array([numbers[word] for word in words], np.int32)[places]
+
+
+def _qualified(read: Measured, signs: pa.Array, units: pa.Array) -> Measured:
+    """A cell's own sign and unit come first. One whose two signs disagree cannot be read."""
+    relations = _relations(signs)
+    disagree = relations * read.relations < 0
+    unit_names, unit_numbers = _numbered(units, read.unit_names)
+    return replace(
+        read,
+        values=np.where(disagree, np.nan, read.values),
+        relations=np.where(read.relations, read.relations, relations),
+        units=np.where(read.units, read.units, unit_numbers),
+        unit_names=unit_names,
+        unreadable=read.unreadable | disagree,
+    )
+
+
+def reversed_signs(signs: pa.Array) -> pa.Array:
+    """Return the signs that hold for a negative logarithm: IC50 > 10 uM is pIC50 < 5."""
+    return pa.array(["<", "<=", "", ">=", ">"]).take(ABOVE - _relations(signs))
+
+
+def with_signs(read: Measured) -> pa.Array:
+    """Return the cells as text in which every bound shows its sign."""
+    text = as_text(read.cells)
+    signs = pa.array(["<", "<=", "", ">=", ">"]).take(ABOVE + read.relations * read.known)
+    signed = pc.binary_join_element_wise(signs, text, "")
+    return pc.if_else(pa.array(measure(read.cells).relations != 0), text, signed)
+
+
+def class_names(cells: pa.Array) -> pa.Array:
+    """Return cells as the names of their classes, null where missing. <20 is not of class 20."""
+    return blank_missing(with_signs(measure(cells)) if pa.types.is_struct(cells.type) else cells)
+
+
+def bound_kinds(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Say what means are, given which of them include values whose truth lies above, or below.
+
+    1 is a lower bound, -1 an upper bound, 2 neither of them, and 0 is exact.
+    """
+    return np.select([above & below, above, below], [2, 1, -1], 0)

@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -19,9 +20,9 @@ from salsa_dr.analysis.maps.foreign import (
     axis_columns,
     places_by_id,
 )
-from salsa_dr.analysis.maps.measured import as_numbers
+from salsa_dr.analysis.maps.measured import measure
 from salsa_dr.analysis.maps.placed import ArrayColumn, Placed
-from salsa_dr.analysis.maps.tables import read_table, typed
+from salsa_dr.analysis.maps.tables import id_and_smiles, read_table, typed
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.ingestion import objects
 from salsa_dr.ingestion.inputs import open_rows
@@ -138,6 +139,9 @@ def _fitted(model: Any) -> Placed:
         placed.smiles, placed.columns = records.smiles, dict(records.columns)
     except StoreError as error:
         placed.lost, placed.data = (str(error) if origin.dataset else None), None
+    for name in (model.features_ or {}).get("columns") or ():
+        if origin.dataset is None and name in placed.columns:
+            placed.held_features[name] = placed.columns.pop(name)
     for name in model.kept:
         placed.columns.setdefault(name, ArrayColumn(len(placed), partial(_detail, model, name)))
     return placed
@@ -192,12 +196,15 @@ def _described(placed: Placed, data: Any, folder: Any = None) -> Placed:
 
 
 def _adopt_table(placed: Placed, columns: dict[str, pa.Array]) -> None:
-    if name := naming.preferred([*columns], naming.SMILES_NAMES):
-        placed.smiles = HeldColumn(columns.pop(name), text=True)
-    names = [*columns]
-    name = naming.preferred(names, naming.ID_NAMES) or next(filter(naming.is_id, names), None)
-    if name := name or naming.preferred(names, naming.TITLE_NAMES):
-        placed.ids = HeldColumn(as_keys(columns.pop(name)), text=True)
+    ids, smiles = None, naming.preferred([*columns], naming.SMILES_NAMES)
+    features = (getattr(placed.model, "features_", None) or {}).get("columns") or ()
+    with suppress(naming.AmbiguousColumn):  # all of them then stay plain columns
+        usual = placed.model._origin.id_column if placed.model else None
+        ids, _ = id_and_smiles({n: one for n, one in columns.items() if n not in features}, usual)
+    if smiles:
+        placed.smiles = HeldColumn(columns.pop(smiles), text=True)
+    if ids:
+        placed.ids = HeldColumn(as_keys(columns.pop(ids)), text=True)
     placed.columns |= {name: HeldColumn(typed(cells)) for name, cells in columns.items()}
 
 
@@ -217,10 +224,42 @@ def _foreign(source: Any, data: Any) -> Placed:
             name, source = type(source).__name__, source.embedding_
         if is_path(source) or isinstance(source, dict) or objects.column_names(source):
             columns = read_table(source)
-            source = np.column_stack([as_numbers(columns.pop(n))[0] for n in axis_columns(columns)])
+            source = np.column_stack(
+                [measure(columns.pop(n)).values for n in axis_columns(columns)]
+            )
         placed = Placed(name, array := as_coordinates(source), RecordNumbers(len(array)))
         _adopt_table(placed, columns)
     return placed if data is None else _aligned(placed, *_as_dataset(data))
+
+
+def _places(own: Placed, whole: Placed) -> np.ndarray | None:
+    """Return where each row of the data stands among another tool's; None if in the same place."""
+
+    def keys(column: Column) -> pa.Array:
+        return as_keys(column.arrow(0, len(column)))
+
+    named = [not isinstance(one.ids, RecordNumbers) for one in (own, whole)]
+    if all(named):
+        ours, theirs = keys(own.ids), keys(whole.ids)
+        return None if ours.equals(theirs) else places_by_id(ours, theirs)
+    if naming.SOURCE_ROW in own.columns and naming.SOURCE_ROW not in whole.columns:
+        return places_by_id(keys(own.columns[naming.SOURCE_ROW]), keys(RecordNumbers(len(whole))))
+    remedy = (
+        "Give both an id column; or give a row for each row of the data, in its order; or put "
+        f"each row's number in the data, from 0, in a column called {naming.SOURCE_ROW}."
+    )
+    if len(own) != len(whole):
+        raise InputError(
+            f"There are {len(own):,} rows of coordinates for {len(whole):,} rows of data. {remedy}"
+        )
+    if named[0]:
+        ours, theirs = keys(own.ids), keys(whole.ids)
+        if not ours.equals(theirs) and ours.sort().equals(theirs.sort()):
+            raise InputError(
+                "The data has no ids, and those of the coordinates look like its row numbers in "
+                f"another order. {remedy}"
+            )
+    return None
 
 
 def _aligned(own: Placed, data: Any, folder: Any) -> Placed:
@@ -230,19 +269,10 @@ def _aligned(own: Placed, data: Any, folder: Any) -> Placed:
     )
     whole = _described(Placed(own.name, np.empty((n_rows, 0)), RecordNumbers(n_rows)), data, folder)
     ours, theirs = own.ids, whole.ids
-    if isinstance(ours, RecordNumbers) or (
-        isinstance(theirs, RecordNumbers) and len(own) == n_rows
-    ):
-        if len(own) != n_rows:
-            raise InputError(
-                f"There are {len(own):,} rows of coordinates for {n_rows:,} rows of data. "
-                "Give the coordinates an id column, or a row for each row of the data."
-            )
+    if (places := _places(own, whole)) is None:
         ids = theirs if isinstance(ours, RecordNumbers) else ours
         columns, smiles = whole.columns | own.columns, whole.smiles or own.smiles
         return replace(whole, coordinates=own.coordinates, ids=ids, smiles=smiles, columns=columns)
-    keys, wanted = as_keys(ours.arrow(0, len(own))), as_keys(theirs.arrow(0, n_rows))
-    places = np.arange(n_rows) if keys.equals(wanted) else places_by_id(keys, wanted)
     rows = np.flatnonzero(places >= 0)
 
     def pick(column: Column, chosen: np.ndarray) -> Column:

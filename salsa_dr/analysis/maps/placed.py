@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,30 +11,34 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.annotating import Matches, join
+from salsa_dr.analysis.maps.annotating import JoinedColumn, Matches, join
 from salsa_dr.analysis.maps.foreign import (
     StoredCoordinates,
 )
+from salsa_dr.analysis.maps.measured import Census, measure
+from salsa_dr.analysis.maps.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
+from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.kinds import some_of
 from salsa_dr.storage.maps import PIECE_ROWS
 from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.records import (
     Column,
     RecordNumbers,
-    StoredColumn,
     by_chunk,
 )
-from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.rows import Bits, Block, RowSource, to_dense
+from salsa_dr.storage.subsets import subset
 from salsa_dr.storage.values import pack
 
 log = logging.getLogger(__name__)
 
 SCAN_ROWS = 4 * PIECE_ROWS
+_READ_BYTES = 16 << 20
 
 
 class ArrayColumn(Column):
@@ -53,6 +57,35 @@ class ArrayColumn(Column):
     def arrow(self, start: int, stop: int) -> pa.Array:
         values = self.read(start, min(stop, self.n_rows))
         return pa.array(values if self.axis is None else values[:, self.axis], from_pandas=True)
+
+
+class FeatureColumn(Column):
+    """One of the rows' features, as the user gave it."""
+
+    type = "number"
+
+    def __init__(self, source: RowSource, number: int, paths: list[str]) -> None:
+        self.source, self.number, self._paths = source, number, paths
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @property
+    def paths(self) -> list[str]:
+        return self._paths
+
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        source, stop = self.source, min(stop, len(self))
+        step = source.chunk_rows * max(1, _READ_BYTES // source.row_bytes // source.chunk_rows)
+        blocks = (source.read(n, min(n + step, stop)) for n in range(start, stop, step))
+        values = np.concatenate([*map(self._within, blocks)] or [np.empty(0)])
+        cells = pa.array(values, from_pandas=True)
+        # By way of its digits, a float32 of 0.1 still equals the 0.1 of a condition.
+        return (cells.cast(pa.string()) if values.dtype == np.float32 else cells).cast(pa.float64())
+
+    def _within(self, block: Block) -> np.ndarray:
+        columns = block.toarray() if isinstance(block, Bits) else block
+        return to_dense(columns[:, [self.number]]).ravel()
 
 
 @dataclass(eq=False)
@@ -83,6 +116,7 @@ class Placed:
     matches: Matches | None = None
     lost: str | None = None
     rows: RowSource | None = None
+    held_features: dict[str, Column] = field(default_factory=dict)  # of a frame that was fitted
     folder: Any = None  # a temporary one that holds the columns
 
     def __len__(self) -> int:
@@ -107,19 +141,84 @@ class Placed:
             digest.update(np.ascontiguousarray(arrays[name]).tobytes())
         return digest.hexdigest()[:16]
 
-    def column(self, name: str) -> Column:
-        """Return a column, the "id", the "smiles" or an axis, by name."""
-        if name in self.columns:
-            return self.columns[name]
-        if name in self.axes:
-            return ArrayColumn(len(self), self.read, self.axes.index(name))
-        if (found := {"id": self.ids, "smiles": self.smiles}.get(name)) is not None:
-            return found
-        alike = [other for other in self.columns if naming.key(other) == naming.key(name)]
+    @cached_property
+    def features(self) -> dict[str, Column]:
+        """The features that have names, where the rows are known."""
+        source = self.data if self.rows is None else self.rows
+        source = open_dataset(source) if isinstance(source, str) and not self._of_matrix else source
+        if not isinstance(source, RowSource) or self._of_matrix:
+            return self.held_features
+        paths = [source.path] if isinstance(source, Dataset) else []
+        rows, names = subset(source, self.data_rows), (source.features or {}).get("columns") or ()
+        return {name: FeatureColumn(rows, number, paths) for number, name in enumerate(names)}
+
+    @property
+    def _of_matrix(self) -> bool:
+        return bool(getattr(self.model, "takes_matrix", False))
+
+    @cached_property
+    def named(self) -> dict[str, Column]:
+        """The columns and the named features. Like a column, a feature called x hides the axis."""
+        return {n: one for n, one in self.features.items() if n != "id"} | self.columns
+
+    @cached_property
+    def _qualifiers(self) -> dict[str, Qualifiers]:
+        """A joined value is qualified only by columns of its own table."""
+        tables: dict[int, dict[str, Column]] = {}
+        for name, column in self.columns.items():
+            if isinstance(column, JoinedColumn):
+                tables.setdefault(id(column.rows), {})[name] = column
+        own = {n: one for n, one in self.named.items() if not isinstance(one, JoinedColumn)}
+        found = {n: one for n, one in qualifiers_of(self.named).items() if n in own}
+        for table in (own, *tables.values()):
+            found |= {
+                n: one for n, one in qualifiers_of(table).items() if one.names or n not in found
+            }
+        return found
+
+    def has_column(self, name: str) -> bool:
+        own = name == "id" or (name == "smiles" and bool(self.smiles))
+        return own or name in self.named or name.removeprefix("map_") in self.axes
+
+    def name_of(self, wanted: str) -> str:
+        """Return the name of the column that is meant, whatever its case and punctuation."""
+        if self.has_column(wanted):
+            return wanted
+        alike = [name for name in self.named if naming.key(name) == naming.key(wanted)]
         if len(alike) == 1:
-            return self.columns[alike[0]]
-        remedy = f"Choose from: {some_of([*self.columns])}." if self.columns else "It has none."
-        raise InputError(f"There is no column {name!r} in the data. {self.lost or remedy}")
+            return alike[0]
+        features = (getattr(self.model, "features_", None) or {}).get("columns") or ()
+        if wanted in features and not (self.lost or self._of_matrix):
+            raise InputError(
+                f"{wanted!r} is a feature, and the map does not hold the rows' features. Give the "
+                "rows too: data= in Python, and on the command line as --help shows."
+            )
+        remedy = f"Choose from: {some_of([*self.named])}." if self.named else "It has none."
+        raise InputError(f"There is no column {wanted!r} in the data. {self.lost or remedy}")
+
+    def column(self, name: str) -> Column:
+        """Return a column, a named feature, the "id", the "smiles" or an axis, by name."""
+        if (name := self.name_of(name)) in self.named:
+            return self.named[name]
+        if (axis := name.removeprefix("map_")) in self.axes:
+            return ArrayColumn(len(self), self.read, self.axes.index(axis))
+        return self.smiles if name == "smiles" and self.smiles else self.ids
+
+    def qualified(self, name: str) -> Column:
+        """Return a column as `measure` should see it: with its relation and unit, if it has any."""
+        if (name := self.name_of(name)) in self._qualifiers:
+            return QualifiedColumn(name, self.named, self._qualifiers[name])
+        return self.column(name)
+
+    def census(self, column: Column) -> Census:
+        """Count what a column's cells hold. One pass."""
+        pieces = self.map(_census, {"": column}, "Reading the values", with_coordinates=False)
+        return sum(pieces, Census())
+
+    def require_whole(self, what: str) -> None:
+        """Refuse to do `what` without the SMILES and columns of a dataset that is lost."""
+        if self.lost:
+            raise InputError(f"{what} needs the rows that were mapped. {self.lost}")
 
     @property
     def read(self) -> Callable[[int, int], np.ndarray]:
@@ -129,7 +228,7 @@ class Placed:
     def map(
         self,
         function: Callable[[int, Any, dict[str, pa.Array]], Result],
-        columns: Sequence[str] = (),
+        columns: Sequence[str] | Mapping[str, Column] = (),
         description: str = "Reading",
         with_coordinates: bool = True,
     ) -> Iterator[Result]:
@@ -137,7 +236,7 @@ class Placed:
 
         The workers read what is in a store, and are sent the rest.
         """
-        chosen = {name: self.column(name) for name in columns}
+        chosen = columns if isinstance(columns, Mapping) else {n: self.column(n) for n in columns}
 
         def piece(start: int) -> tuple[int, Any, dict[str, Any]]:
             span = start, min(start + SCAN_ROWS, len(self))
@@ -164,7 +263,20 @@ class Placed:
         for name in {"id", *self.axes} & set(columns):  # the map's own stay within reach
             columns[f"table_{name}"] = columns.pop(name)
         smiles = self.smiles or structures
-        return replace(self, smiles=smiles, columns=self.columns | columns, matches=matches)
+        return replace(self, smiles=smiles, columns=self._beside(columns), matches=matches)
+
+    def _beside(self, joined: dict[str, Column]) -> dict[str, Column]:
+        """Add columns. A value that they replace goes with its relation and its unit."""
+        stale, needed = set[str](), set[str]()
+        for name, qualifiers in self._qualifiers.items():
+            (stale if name in joined else needed).update(qualifiers.names)
+        taken = needed & {name for one in qualifiers_of(joined).values() for name in one.names}
+        if taken:
+            raise InputError(
+                f"The map and the table both have a column {min(taken)!r}, for different values. "
+                "Name the table's after its value, as in IC50_relation and IC50_units."
+            )
+        return {n: one for n, one in self.columns.items() if n not in stale - needed} | joined
 
     @property
     def _small(self) -> bool:
@@ -173,7 +285,8 @@ class Placed:
     def _part(self, read: Any, span: tuple[int, int]) -> Any:
         """Return a piece's values, or a call that reads them where they are in a store."""
         owner = getattr(read, "__self__", None)
-        stored = isinstance(owner, ChunkedArray | StoredColumn | RecordNumbers | StoredCoordinates)
+        stored = isinstance(owner, ChunkedArray | RecordNumbers | StoredCoordinates)
+        stored |= isinstance(owner, Column) and bool(owner.paths)
         return partial(read, *span) if stored and not self.folder else read(*span)
 
     def _spread(self, function: Any, pieces: Iterable[Any]) -> Iterator[Any]:
@@ -198,6 +311,10 @@ def cells_at(columns: dict[str, Column], rows: np.ndarray) -> dict[str, pa.Array
         parts = [column.arrow(start, stop).take(inside) for start, stop, inside in groups]
         cells[name] = pa.concat_arrays(parts).take(order)
     return cells
+
+
+def _census(first_row: int, coordinates: None, columns: dict[str, pa.Array]) -> Census:
+    return measure(columns[""]).census()
 
 
 def _slice(array: np.ndarray, start: int, stop: int) -> np.ndarray:

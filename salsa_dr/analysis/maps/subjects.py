@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
-from salsa_dr.analysis.maps.placed import Placed
+from salsa_dr.analysis.maps.measured import Census, class_names, measure
+from salsa_dr.analysis.maps.placed import FeatureColumn, Placed
+from salsa_dr.analysis.maps.qualifiers import QualifiedColumn
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
@@ -22,11 +23,10 @@ from salsa_dr.methods.frame.placing import Pending, Placer
 from salsa_dr.solvers.topographic.gtm_model import GTMModel
 from salsa_dr.solvers.topographic.gtm_surveys import Observed
 from salsa_dr.storage import maps
-from salsa_dr.storage.cells import blank_missing
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.kinds import COMPUTED
-from salsa_dr.storage.records import Column, HeldColumn, StoredColumn, by_chunk
-from salsa_dr.storage.rows import Block, MemorySource, RowSource
+from salsa_dr.storage.records import Column, HeldColumn, by_chunk
+from salsa_dr.storage.rows import Block, MemorySource, RowSource, Window
 from salsa_dr.storage.subsets import Derived, subset
 
 
@@ -67,10 +67,25 @@ def _only_here(path: Any) -> bool:
     return isinstance(path, str) and path.startswith(f"{tempfile.gettempdir()}/salsa-dr-")
 
 
+class _SentInParts(Window):
+    """Rows that only this machine can read. A part is read here when it is asked for, and sent."""
+
+    def __init__(self, source: RowSource) -> None:
+        super().__init__(source, 0, len(source))
+        self.in_memory = True
+
+    def part(self, start: int, stop: int) -> RowSource:
+        return MemorySource(self.read(start, stop), self.features)
+
+    def __reduce__(self) -> tuple[type, tuple[Block, dict[str, Any] | None]]:
+        return MemorySource, (self.read_all(), self.features)
+
+
 def shareable(rows: RowSource) -> RowSource:
-    """Return rows in a form that every worker can read."""
-    here = _only_here(getattr(rows, "path", None))
-    return MemorySource(rows.read_all(), rows.features) if here else rows
+    """Return rows in a form that every worker can read. Keep their `Placed` while they are used."""
+    with current_executor() as executor:
+        local = executor.engine == "threads"
+    return _SentInParts(rows) if not local and _only_here(getattr(rows, "path", None)) else rows
 
 
 def has_features(placed: Placed) -> bool:
@@ -136,42 +151,66 @@ def require_whole(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
+class _SentCells(Column):
+    """A copy of a column that the workers cannot read where it is."""
+
+    def __init__(self, column: Column) -> None:
+        self.cells, self.type = column.arrow(0, len(column)), column.type
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        return self.cells[start:stop]
+
+
 @dataclass(frozen=True)
 class Values:
-    """Reads a column as numbers, or as named classes. It goes to the workers."""
+    """Reads a column as numbers on one scale, or as named classes. It goes to the workers."""
 
     name: str
     column: Column
     numeric: bool
+    census: Census
 
     @classmethod
     def of(cls, placed: Placed, given: Any, kind: str = "auto") -> "Values":
-        """`given` is a column's name, or a value for each row."""
+        """`given` is a column's name, or a value for each row. Every cell has its say."""
         if isinstance(given, str):
-            name, column = given, placed.column(given)
+            name, column = given, placed.qualified(given)
         else:
             name = str(getattr(given, "name", None) or "value")
             column = given if isinstance(given, Column) else _held(given)
         if len(column) != len(placed):
             raise InputError(f"There are {len(column):,} values for {len(placed):,} rows.")
-        if isinstance(column, StoredColumn) and _only_here(column.text.path):
-            column = HeldColumn(column.arrow(0, len(column)))
-        numeric = column.type != "text" or (kind != "class" and _mostly_numbers(column))
+        qualified = isinstance(column, QualifiedColumn)
+        in_wide_rows = isinstance(getattr(column, "cells", column), FeatureColumn)
+        if any(map(_only_here, column.paths)) or (in_wide_rows and not column.paths):
+            column = _SentCells(column)
+        census = placed.census(column) if qualified or column.type == "text" else Census()
+        if kind == "class":
+            numeric = column.type != "text" and not census.counts["bounds"]
+        else:
+            numeric = column.type != "text" or census.holds_numbers
         if kind == "property" and not numeric:
             raise InputError(f"{name!r} holds text, not numbers. Take it as classes.")
-        return cls(name, column, numeric)
+        if numeric:
+            census.require_one_scale(name)
+            census.report(name)
+        return cls(name, column, numeric, census if numeric else Census())
 
     def __call__(self, start: int, stop: int) -> Observed:
         return self.observe(self.column.arrow(start, stop))
 
-    def known_rows(self, executor: Executor) -> np.ndarray | None:
-        """Return the numbers of the rows that have a value; None if all have."""
+    def exact_rows(self, executor: Executor) -> np.ndarray | None:
+        """Return the numbers of the rows that have a value, and not a bound; None if all have."""
         starts = range(0, len(self.column), maps.PIECE_ROWS)
-        known = np.concatenate(list(self._spread(executor)(self._known, starts)))
-        return None if known.all() else np.flatnonzero(known)
+        exact = np.concatenate(list(self._spread(executor)(self._exact, starts)))
+        return None if exact.all() else np.flatnonzero(exact)
 
-    def _known(self, start: int) -> np.ndarray:
-        return ~np.isnan(self(start, start + maps.PIECE_ROWS).values)
+    def _exact(self, start: int) -> np.ndarray:
+        observed = self(start, start + maps.PIECE_ROWS)
+        return np.asarray(~np.isnan(observed.values) & (observed.sides == 0))
 
     def at(self, executor: Executor, rows: np.ndarray) -> Observed:
         """Return the values of some rows, whose numbers are sorted."""
@@ -182,16 +221,17 @@ class Values:
         return self.column.arrow(*group[:2]).take(group[2])
 
     def _spread(self, executor: Executor) -> Any:
-        return executor.map if isinstance(self.column, StoredColumn) else map
+        return executor.map if self.column.paths else map
 
     def observe(self, cells: pa.Array) -> Observed:
         if not self.numeric:
-            words = blank_missing(cells).dictionary_encode()
-            return Observed(as_numbers(words.indices)[0], words.dictionary.to_pylist())
-        values, relations = as_numbers(cells)
-        if (np.abs(values) > LARGEST_VALUE).any():
+            words = class_names(cells).dictionary_encode()
+            numbered = measure(words.indices)
+            return Observed(numbered.values, numbered.relations, words.dictionary.to_pylist())
+        read = measure(cells)
+        if (np.abs(read.values) > LARGEST_VALUE).any():
             raise InputError(f"{self.name!r} holds a value beyond {LARGEST_VALUE:g}. Rescale it.")
-        return Observed(values, None, int(np.count_nonzero(relations)))
+        return Observed(read.values, np.sign(read.relations) * read.known)
 
 
 def _held(values: Any) -> HeldColumn:
@@ -202,11 +242,3 @@ def _held(values: Any) -> HeldColumn:
     except (pa.ArrowException, TypeError):
         cells = pa.array([None if v is None or v != v else str(v) for v in values])
     return HeldColumn(cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells)
-
-
-def _mostly_numbers(column: Column) -> bool:
-    """Judge a column of text by the first of its chunks in which anything is filled in."""
-    for start in range(0, len(column), CHUNK_ROWS):
-        if len(filled := blank_missing(column.arrow(start, start + CHUNK_ROWS)).drop_null()):
-            return holds_numbers(filled)
-    return False

@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from salsa_dr.errors import InputError
 from salsa_dr.ingestion import objects
-from salsa_dr.storage import paths
+from salsa_dr.storage import listing, paths
 from salsa_dr.storage.cells import as_text, as_type, is_numeric, narrowest_type
+from salsa_dr.storage.readers import layout
+from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.formats import read_file
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Column
@@ -33,16 +35,38 @@ def as_arrow(values: Any) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
+def id_and_smiles(
+    columns: dict[str, pa.Array], usual_id: str | None = None
+) -> tuple[str | None, str | None]:
+    """Return the names of a table's id and SMILES columns. A saved index is not an id."""
+    sample = layout.Sample(pa.table(columns))
+    smiles = layout.named_smiles(sample, Options())
+    counters = [name for name, cells in columns.items() if _is_saved_index(name, cells)]
+    options = Options(usual_id_column=usual_id)
+    return layout.choose_id(sample, options, [*filter(None, [smiles]), *counters]), smiles
+
+
+def _is_saved_index(name: str, cells: pa.Array) -> bool:
+    unnamed = naming.key(name) in ("", "unnamed0") or naming.is_row_counter(name)
+    return unnamed and typed(cells).equals(pa.array(np.arange(len(cells))))
+
+
 def read_table(table: Any) -> dict[str, pa.Array]:
     """Return the columns of a frame, or of a CSV, TSV, Excel or Parquet file as text."""
     if isinstance(table, str | os.PathLike):
         if not paths.exists(table):
             raise InputError(f"{table} does not exist. Check the path.")
-        batches = list(read_file(os.fspath(table), Options(cells_only=True)))
+        files = listing.expand(os.fspath(table))
+        batches = [one for file in files for one in read_file(file, Options(cells_only=True))]
         if not batches or not batches[0].columns:
             raise InputError(f"{table} holds no table. Give a CSV, TSV, Excel or Parquet file.")
-        names = batches[0].columns
-        return {name: pa.concat_arrays([one.columns[name] for one in batches]) for name in names}
+        names = dict.fromkeys(name for one in batches for name in one.columns)  # tags may come late
+        return {
+            name: pa.concat_arrays(
+                [one.columns.get(name, pa.repeat("", len(one))) for one in batches]
+            )
+            for name in names
+        }
     if isinstance(table, dict):
         return {str(name): as_arrow(values) for name, values in table.items()}
     table = objects.tidied(table.compute() if objects.is_dask(table) else table)

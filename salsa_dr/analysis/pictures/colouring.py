@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.colors import to_hex, to_rgb
 
-from salsa_dr.analysis.maps.measured import as_numbers, holds_numbers
+from salsa_dr.analysis.maps.measured import Census, measure, plain
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 
@@ -35,6 +35,7 @@ class Colouring:
     classes: tuple[str, ...] = ()
     log: bool = False
     limits: Limits = (None, None)
+    unit: str = ""
 
     @classmethod
     def of(
@@ -42,9 +43,11 @@ class Colouring:
     ) -> "Colouring":
         """Judge a column by some `parts` of it. A log scale or limits ask for numbers."""
         limits, scaled = checked_limits(limits, log), log or limits is not None
-        cells = [filled for part in parts if len(filled := _filled(part))]
-        n_numbers = sum(len(part) for part in cells if holds_numbers(part[:1000]))
-        numeric = 2 * n_numbers >= sum(map(len, cells))
+        census, cells = Census(), []
+        for part in parts:
+            census += measure(part).census()
+            cells += [filled] if len(filled := _filled(part)) else []
+        numeric = census.holds_numbers or all(is_numeric(part.type) for part in cells)
         if scaled and not numeric:
             raise InputError(
                 f"{name!r} holds classes such as {cells[0][0].as_py()!r}, and a log scale or "
@@ -52,30 +55,43 @@ class Colouring:
             )
         if not numeric:
             return cls(name, _commonest(cells))
-        if not scaled and _CLASS_NAME.search(name) and all(map(_is_whole, cells)):
+        census.require_one_scale(name)
+        if scaled or census.counts["bounds"]:
+            return cls(name, log=log, limits=limits, unit=census.unit)
+        if _CLASS_NAME.search(name) and all(map(_is_whole, cells)):
             return cls(name, tuple(sorted(_commonest(cells), key=float)))
-        return cls(name, () if scaled else _codes(cells), log, limits)
+        return cls(name, _codes(cells), unit=census.unit)
+
+    @property
+    def label(self) -> str:
+        """The name with the unit, unless it has that already."""
+        said = self.unit.replace("u", "") in self.name
+        return self.name if said else f"{self.name} [{self.unit}]"
 
     @property
     def colours(self) -> tuple[str, ...]:
         """One for each class, and a last one for all others."""
         return (*PALETTE[: len(self.classes)], OTHER)
 
-    def encode(self, cells: pa.Array) -> tuple[np.ndarray, Counter[str]]:
+    def encode(self, cells: pa.Array) -> tuple[np.ndarray, np.ndarray, Census]:
         """Return each cell's class number or place on the scale, NaN if it has none.
 
-        Also counts the cells that were "censored", or that the scale leaves "unusable".
+        Also returns its relation, and a census that counts those that the scale leaves "unusable".
         """
         if self.classes:
             words = blank_missing(spelt(cells))
             codes = pc.index_in(words, pa.array(self.classes)).fill_null(len(self.classes))
-            return np.where(words.is_valid(), codes, np.nan), Counter()
-        values, relations = as_numbers(cells)
+            return np.where(words.is_valid(), codes, np.nan), np.zeros(len(cells)), Census()
+        read = measure(cells)
+        values = read.values
         if self.log:
             values = np.log10(values, out=np.full(len(values), np.nan), where=values > 0)
         known = ~np.isnan(values)
-        unusable = len(_filled(cells)) - int(known.sum())
-        return values, Counter(censored=int(np.count_nonzero(relations[known])), unusable=unusable)
+        census = read.census(known)
+        census.counts["unusable"] = int(
+            ((read.known & ~known) | read.unreadable | read.no_result).sum()
+        )
+        return values, read.relations, census
 
     def span(self, values: np.ndarray) -> tuple[float, float]:
         """Return the scale's ends: the limits, or else such that a few outliers do not set them."""
@@ -92,26 +108,28 @@ class Colouring:
         return (high - 1, high) if given[1] is not None else (low, low + 1)
 
 
-def remarks(colouring: Colouring, notes: Counter[str]) -> str:
+def remarks(colouring: Colouring, census: Census) -> str:
     """Say what became of the cells that `encode` counted."""
-    said = []
-    if notes["censored"]:
-        said.append(f"Censored values (>, <) count at their bound: {notes['censored']:,}.")
+    said, notes = [], census.counts
+    if notes["bounds"]:
+        said.append(f"Censored values (>, <) count at their bound: {notes['bounds']:,}.")
+        said.append("A mean that includes them is a bound too.")
     if notes["unusable"]:
         wanted = "numbers above 0" if colouring.log else "numbers"
         said.append(f"Cells that are not {wanted} count as missing: {notes['unusable']:,}.")
-    return " ".join(said)
+    return "\n".join(said)
 
 
 def spelt(cells: pa.Array) -> pa.Array:
     """Return cells as the text that names their class."""
+    cells = plain(cells)
     if is_numeric(cells.type) and not pa.types.is_integer(cells.type):
-        cells = pa.array(as_numbers(cells)[0] + 0.0, from_pandas=True)
+        cells = pa.array(measure(cells).values + 0.0, from_pandas=True)
     return as_text(cells)
 
 
 def _filled(cells: pa.Array) -> pa.Array:
-    if pa.types.is_floating(cells.type):
+    if pa.types.is_floating((cells := plain(cells)).type):
         return cells.filter(pc.invert(pc.is_nan(cells)))
     return (cells if is_numeric(cells.type) else blank_missing(cells)).drop_null()
 
@@ -128,7 +146,7 @@ def _commonest(parts: list[pa.Array]) -> tuple[str, ...]:
 
 
 def _is_whole(cells: pa.Array) -> bool:
-    return is_numeric(cells.type) and not (as_numbers(cells)[0] % 1).any()
+    return is_numeric(cells.type) and not (measure(cells).values % 1).any()
 
 
 def _codes(parts: list[pa.Array]) -> tuple[str, ...]:

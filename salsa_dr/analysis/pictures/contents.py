@@ -16,14 +16,13 @@ import pyarrow.compute as pc
 
 from salsa_dr import progress
 from salsa_dr.analysis.maps.annotating import JoinedColumn
-from salsa_dr.analysis.maps.measured import as_numbers
-from salsa_dr.analysis.maps.placed import Placed
+from salsa_dr.analysis.maps.measured import MixedScales, measure, plain, with_qualifiers, with_signs
+from salsa_dr.analysis.maps.placed import Placed, cells_at
 from salsa_dr.analysis.pictures.colouring import PALETTE, Colouring, spelt
 from salsa_dr.analysis.pictures.scene import (
     OVERLAY_COLOURS,
     Scene,
     column_name,
-    has_column,
     stretches,
 )
 from salsa_dr.analysis.pictures.view import View, histogram
@@ -40,6 +39,7 @@ MOST_MOLECULES, MOST_ROWS = 60_000, 200_000
 MOST_AXES = 6
 _MOST_READ_CELLS = 60_000_000  # of columns that nobody asked for
 _MOST_CELLS = 2_000_000
+_MOST_FEATURES = 32  # that are offered unasked: each one takes a reading of all the rows
 _MOST_TEXT = 24_000_000  # a browser unpacks this many bytes in about half a second
 _DRAWING_BYTES = 2.5  # in the page, about, for each character of a SMILES
 _JOB_SIZE = 512
@@ -76,6 +76,8 @@ def contents(
 ) -> dict[str, str]:
     """Return the page's packed parts by name. Together they take at most `room` bytes."""
     layers, base = scene.layers, scene.layers[0]
+    for layer in layers:
+        layer.require_whole("A page")
     molecules = any(layer.smiles for layer in layers)
     sample = min(sample or (MOST_MOLECULES if molecules else MOST_ROWS), 2 * MOST_ROWS)
     draws = [*map(_sample, layers, _shares(layers, sample))]
@@ -132,7 +134,7 @@ def contents(
         ],
         "shown": [view.axes.index(axis) for axis in scene.axes],
         "columns": [
-            {"name": name, "layers": [has_column(one, name) for one in layers]} for name in names
+            {"name": name, "layers": [one.has_column(name) for one in layers]} for name in names
         ],
         "hover": hover or brief[:4],
         "colour": scene.colouring and vars(scene.colouring),
@@ -144,6 +146,7 @@ def contents(
 
 
 def _is_brief(cells: pa.Array) -> bool:
+    cells = plain(cells)
     return is_numeric(cells.type) or (pc.max(pc.utf8_length(cells)).as_py() or 0) <= 100
 
 
@@ -179,6 +182,8 @@ def _other_columns(
     """Return the columns to offer unasked: annotations first, and as many as are quick to read."""
     columns = {name: one for layer in layers[::-1] for name, one in layer.columns.items()}
     names = sorted(columns, key=lambda name: not isinstance(columns[name], JoinedColumn))
+    features = dict.fromkeys(n for layer in layers for n in layer.named if n not in columns)
+    names += features if len(features) <= _MOST_FEATURES else []
     read = sum(min(len(one), len(stretches(len(one))) * CHUNK_ROWS) for one in layers)
     most = min(_MOST_READ_CELLS // read, _MOST_CELLS // sum(map(len, samples)))
     return [name for name in names if name not in needed][:most]
@@ -220,11 +225,25 @@ def _scan_piece(
 def _cells(layers: Sequence[Placed], samples: list[np.ndarray], name: str) -> pa.Array:
     """Return a column of the sampled rows, which is missing in the layers that lack it."""
     parts = [
-        layer.take(rows, [name])[name].combine_chunks()
-        if has_column(layer, name)
+        cells_at({name: layer.qualified(name)}, rows)[name]
+        if layer.has_column(name)
         else pa.nulls(len(rows))
         for layer, rows in zip(layers, samples, strict=True)
     ]
+    cells = _joined([*map(plain, parts)], name)
+    if not any(pa.types.is_struct(part.type) for part in parts):
+        return cells
+    beside = [
+        pa.concat_arrays([_field(part, field) for part in parts]) for field in ("relation", "unit")
+    ]
+    return with_qualifiers(cells, *beside)
+
+
+def _field(part: pa.Array, name: str) -> pa.Array:
+    return part.field(name) if pa.types.is_struct(part.type) else pa.repeat("", len(part))
+
+
+def _joined(parts: list[pa.Array], name: str) -> pa.Array:
     types = {part.type for part in parts} - {pa.null()}
     if name == "id" or not all(map(is_numeric, types)):
         return pa.concat_arrays([*map(as_text, parts)])
@@ -266,15 +285,22 @@ def _fitted(
 def _packed_column(rows: _Rows, name: str, chosen: Colouring | None) -> str:
     """The cells as text, with the classes, or the numbers where the text does not spell them."""
     cells, column = rows.cells[name], dict[str, Any]()
-    colouring = chosen if chosen and chosen.name == name else Colouring.of(name, [cells])
     column["cells"] = spelt(cells).to_pylist()
+    try:
+        colouring = chosen if chosen and chosen.name == name else Colouring.of(name, [cells])
+    except MixedScales as problem:  # the page can still list the cells
+        return _packed_json(column | {"numbers": [None] * len(cells), "problem": str(problem)})
     if colouring.classes:
         column["classes"] = colouring.classes
         column["blanks"] = MISSING
     elif not is_numeric(cells.type) and name != "id":
-        values, relations = as_numbers(cells)
-        column["numbers"] = pa.array(values, from_pandas=True).to_pylist()
-        column["censored"] = int(np.count_nonzero(relations))
+        read = measure(cells)
+        column["numbers"] = pa.array(read.values, from_pandas=True).to_pylist()
+        column["censored"] = int(np.count_nonzero(read.relations[read.known]))
+        if column["censored"]:
+            column["relations"] = read.relations.tolist()
+        if column["censored"] and pa.types.is_struct(cells.type):
+            column["shown"] = with_signs(read).to_pylist()
     return _packed_json(column)
 
 

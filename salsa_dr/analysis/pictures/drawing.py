@@ -1,7 +1,6 @@
 """Drawing a map's layers on Matplotlib axes."""
 
 import logging
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
+from salsa_dr.analysis.maps.measured import Census
 from salsa_dr.analysis.pictures import marks
 from salsa_dr.analysis.pictures.colouring import MISSING, OTHER, Colouring, remarks
 from salsa_dr.analysis.pictures.figures import literal
@@ -29,6 +29,10 @@ DENSITY = LinearSegmentedColormap.from_list(
 BACKDROP = LinearSegmentedColormap.from_list("backdrop", ["white", "#a0a0a0"])
 
 
+def _census(layers: list[Layer]) -> Census:
+    return sum((layer.spots.notes for layer in layers if layer.spots is not None), Census())
+
+
 @dataclass
 class Picture:
     """All that is to be drawn, which is small whatever the rows."""
@@ -45,6 +49,8 @@ class Picture:
         """Read the rows. Call it as the driver."""
         base, view = scene.layers[0], View.around(scene.layers, scene.axes)
         names, layers = [base.axes[axis] for axis in scene.axes], read_layers(scene, view)
+        if scene.colouring is not None:
+            _census(layers).require_one_scale(scene.colouring.name)
         return cls(scene.title, names, view, scene.colouring, layers, labels_of(base, view))
 
     def add_axes(self, figure: Any, place: Any) -> Any:
@@ -175,10 +181,12 @@ class Picture:
                     keys.add(heading, key(name, colour, total))
         else:
             keys.bar = painter.scale(means, stacked=measured[:, 0].max(initial=0) > 1)
+            for entry in marks.bound_keys(marks.kinds_of(measured)):
+                keys.add(heading, entry)
         gaps = sum((s.counts - marks.known_rows(s, colouring)).sum() for s in layers.values())
         if gaps:
             keys.add(heading, key("missing", MISSING, gaps))
-        if said := remarks(colouring, sum((spots.notes for spots in layers.values()), Counter())):
+        if said := remarks(colouring, _census(self.layers)):
             log.info("%s", said)
             below = {"xycoords": ("axes fraction", ax.xaxis.label), "va": "top", "ha": "center"}
             ax.annotate(literal(said), (0.5, -0.5), fontsize=7.5, color=OTHER, **below)
@@ -202,5 +210,5 @@ class Picture:
         painter.draw(
             replace(spots, positions=positions, counts=tallies[:, 0], tallies=tallies), False
         )
-        ax.set(ylabel=literal(colouring.name, 60), yscale="log" if colouring.log else "linear")
+        ax.set(ylabel=literal(colouring.label, 60), yscale="log" if colouring.log else "linear")
         ax.margins(y=0.08 * len(self.layers))

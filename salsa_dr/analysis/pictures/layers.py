@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.analysis.maps.placed import Placed
-from salsa_dr.analysis.pictures.scene import Scene, has_column
+from salsa_dr.analysis.pictures.scene import Scene
 from salsa_dr.analysis.pictures.spots import Spots, gather_spots
 from salsa_dr.analysis.pictures.view import DENSITY_BINS, View, histogram
 
@@ -32,7 +32,7 @@ def read_layers(scene: Scene, view: View) -> list[Layer]:
     """Make one pass over each layer's rows."""
     colouring, layers = scene.colouring, []
     for number, placed in enumerate(scene.layers):
-        coloured = colouring is not None and has_column(placed, colouring.name)
+        coloured = colouring is not None and placed.has_column(colouring.name)
         layers.append(layer := Layer(placed.name, len(placed), coloured))
         crowded = view.spacings is not None or len(placed) >= _FEWEST_FOR_DENSITY
         if number or coloured or not {1: True, 2: crowded, 3: False}[len(view.axes)]:

@@ -8,15 +8,21 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
+from salsa_dr.analysis.maps.measured import bound_kinds
 from salsa_dr.analysis.pictures.colouring import MISSING, Colouring
 from salsa_dr.analysis.pictures.figures import literal
+from salsa_dr.analysis.pictures.keys import key
 from salsa_dr.analysis.pictures.spots import Sizes, Spots
 
 SCALE = "viridis"
 _MOST_VECTORS = 3000
+# The marker and the words for each kind of mean that `bound_kinds` tells apart.
+_BOUNDS = {1: ("^", "at least"), -1: ("v", "at most"), 2: ("D", "bounds on both sides")}
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,13 @@ class Painter:
         tallies, style["label"] = spots.tallies[order], "coloured"
         if not self.colouring.classes:
             means = self._in_units(tallies[:, 1] / tallies[:, 0])
-            self._scatter(positions, areas, c=means, cmap=SCALE, norm=self._norm(), **style)
+            kinds = kinds_of(tallies)
+            areas = np.where(
+                np.abs(kinds) == 1, 2 * areas, areas
+            )  # a triangle fills less of its square
+            drawn = self._scatter(positions, areas, c=means, cmap=SCALE, norm=self._norm(), **style)
+            if kinds.any():
+                drawn.set_paths([*map(_outline, kinds)])
             return
         spot, kind = np.nonzero(tallies)
         ends = (tallies.cumsum(axis=1) / known[order, None])[spot, kind]
@@ -72,7 +84,7 @@ class Painter:
         """Return the colour scale, and the options of its bar."""
         below, above = (means < self.span[0]).any(), (means > self.span[1]).any()
         mean = "geometric mean" if self.colouring.log else "mean"
-        name = literal(self.colouring.name, 60)
+        name = literal(self.colouring.label, 60)
         options: dict[str, Any] = {
             "label": name + ("\n" if len(name) > 12 else " ") + f"({mean})" if stacked else name,
             "extend": ("neither", "min", "max", "both")[below + 2 * int(above)],
@@ -91,6 +103,31 @@ def scatter(ax: Any, positions: np.ndarray, **style: Any) -> Any:
 def known_rows(spots: Spots, colouring: Colouring) -> np.ndarray:
     """Return how many of each spot's rows have a value."""
     return spots.tallies.sum(axis=1) if colouring.classes else spots.tallies[:, 0]
+
+
+def kinds_of(tallies: np.ndarray) -> np.ndarray:
+    """Return which spots' means are bounds, as `bound_kinds` numbers them."""
+    return bound_kinds(tallies[:, 2] > 0, tallies[:, 3] > 0)
+
+
+def bound_keys(kinds: np.ndarray) -> list[Line2D]:
+    """Return a legend's entries for the kinds of bound that occur."""
+    present = (look for kind, look in _BOUNDS.items() if kind in kinds)
+    return [key(words, "#555555", marker=marker) for marker, words in present]
+
+
+def mark_bounds(ax: Any, positions: np.ndarray, kinds: np.ndarray) -> list[Line2D]:
+    """Mark the places whose mean is a bound, and return the legend's entries."""
+    look = {"s": 14, "color": "#555555", "edgecolors": "white", "linewidths": 0.5}
+    for kind in _BOUNDS.keys() & set(kinds.tolist()):
+        scatter(ax, positions[kinds == kind], marker=_BOUNDS[kind][0], **look)
+    return bound_keys(kinds)
+
+
+@lru_cache
+def _outline(kind: int) -> Path:
+    marker = MarkerStyle(_BOUNDS[kind][0] if kind else "o")
+    return marker.get_path().transformed(marker.get_transform())
 
 
 @lru_cache(4096)

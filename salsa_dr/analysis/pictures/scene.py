@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from salsa_dr.analysis.maps.annotating import JoinedColumn, NoMatches
 from salsa_dr.analysis.maps.opening import is_map, is_path, open_placed, stem, tables_of
-from salsa_dr.analysis.maps.placed import Placed
+from salsa_dr.analysis.maps.placed import Placed, cells_at
 from salsa_dr.analysis.maps.tables import typed
 from salsa_dr.analysis.pictures.colouring import Colouring
 from salsa_dr.errors import InputError
@@ -81,13 +81,8 @@ def _unshadowed(layer: Placed) -> Placed:
 
 def column_name(layers: Sequence[Placed], wanted: str) -> str:
     """Return the name of a column that some layer has, or refuse."""
-    columns = {name: one for layer in layers for name, one in layer.columns.items()}
-    found = replace(layers[0], columns=columns).column(wanted)
-    return next((name for name, one in columns.items() if one is found), wanted)
-
-
-def has_column(layer: Placed, name: str) -> bool:
-    return name in (*layer.columns, *layer.axes, "id") or (name == "smiles" and bool(layer.smiles))
+    columns = {name: one for layer in layers for name, one in layer.named.items()}
+    return replace(layers[0], columns=columns).name_of(wanted)
 
 
 def stretches(n_rows: int) -> np.ndarray:
@@ -99,11 +94,12 @@ def stretches(n_rows: int) -> np.ndarray:
 
 def _census(layers: Sequence[Placed], name: str) -> Iterator[pa.Array]:
     for layer in layers:
-        if has_column(layer, name):
-            if isinstance(column := layer.column(name), JoinedColumn):
-                yield column.cells
+        if layer.has_column(name):
+            column, starts = layer.qualified(name), stretches(len(layer))
+            if isinstance(own := layer.column(name), JoinedColumn):
+                yield cells_at({name: column}, own.rows)[name]
             else:
-                yield from (column.arrow(n, n + CHUNK_ROWS) for n in stretches(len(layer)).tolist())
+                yield from (column.arrow(n, n + CHUNK_ROWS) for n in starts.tolist())
 
 
 def _chosen_axes(placed: Placed, axes: Any) -> tuple[int, ...]:

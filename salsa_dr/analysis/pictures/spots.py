@@ -4,7 +4,6 @@ Rows that would share a marker become one spot, which knows their number and the
 or their mean value. On a GTM of fingerprints, nearly all rows are stacked on its nodes.
 """
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from salsa_dr.analysis.maps.measured import Census
 from salsa_dr.analysis.maps.placed import Placed
 from salsa_dr.analysis.pictures.colouring import Colouring
 from salsa_dr.analysis.pictures.view import Lattice, View
@@ -28,24 +28,25 @@ class Spots:
     ----------
     positions : (n_spots, n_axes), the mean of their rows'
     counts : their rows
-    tallies : the rows of each class; or for numbers, the rows that have one and then their sum
-    notes : how many cells were "censored" or "unusable"
+    tallies : the rows of each class; or for numbers, the rows that have one, their sum, and the
+        rows whose truth lies above and below their number
+    notes : what the cells held
     """
 
     positions: np.ndarray
     counts: np.ndarray
     tallies: np.ndarray
     side: float
-    notes: Counter[str]
+    notes: Census
 
 
 def gather_spots(placed: Placed, view: View, colouring: Colouring | None) -> Spots:
     """Make one pass over the rows."""
     (lattice, factors), n_axes = view.cells(), len(view.axes)
-    width = 0 if colouring is None else len(colouring.colours) if colouring.classes else 2
-    sums, notes = np.zeros((np.prod(lattice.shape), 1 + n_axes + width)), Counter[str]()
-    names = [] if colouring is None else [colouring.name]
-    for cells, part, noted in placed.map(partial(_sum_piece, view, lattice, colouring), names):
+    width = 0 if colouring is None else len(colouring.colours) if colouring.classes else 4
+    sums, notes = np.zeros((np.prod(lattice.shape), 1 + n_axes + width)), Census()
+    named = {} if colouring is None else {colouring.name: placed.qualified(colouring.name)}
+    for cells, part, noted in placed.map(partial(_sum_piece, view, lattice, colouring), named):
         sums[cells] += part
         notes += noted
     cells = np.flatnonzero(sums[:, 0])
@@ -90,20 +91,22 @@ def _sum_piece(
     first_row: int,
     coordinates: np.ndarray,
     cells: dict[str, Any],
-) -> tuple[np.ndarray, np.ndarray, Counter[str]]:
+) -> tuple[np.ndarray, np.ndarray, Census]:
     columns = view.columns(coordinates)
     counts = np.bincount(boxes := lattice.numbers(columns))
-    taken, notes = np.flatnonzero(counts), Counter[str]()
+    taken, notes = np.flatnonzero(counts), Census()
     spots = (np.cumsum(counts > 0) - 1)[boxes]
     sums = [counts[taken], *(np.bincount(spots, column) for column in columns)]
     if colouring is not None:
-        values, notes = colouring.encode(cells[colouring.name])
+        values, relations, notes = colouring.encode(cells[colouring.name])
         spots, values = spots[known := ~np.isnan(values)], values[known]
         if colouring.classes:
             pairs, width = values.astype(np.intp) * len(taken) + spots, len(colouring.colours)
             sums += [*np.bincount(pairs, minlength=width * len(taken)).reshape(width, -1)]
         else:
             sums += [np.bincount(spots, weights, len(taken)) for weights in (None, values)]
+            sides = relations[known] > 0, relations[known] < 0
+            sums += [np.bincount(spots[side], minlength=len(taken)) for side in sides]
     return taken, np.column_stack(sums), notes
 
 

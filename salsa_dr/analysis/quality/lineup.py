@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,11 @@ from salsa_dr.kernels.comparing.metrics import FORMULAS, Portable
 from salsa_dr.methods.frame.comparing import function_of, metric_name
 from salsa_dr.solvers.assessing.spaces import MatrixSpace, Space
 from salsa_dr.solvers.scaling.matrix_checks import check_matrix
-from salsa_dr.solvers.table import frame_for, measure
 from salsa_dr.storage import maps as map_stores
 from salsa_dr.storage import stores
 from salsa_dr.storage.maps import PIECE_ROWS
-from salsa_dr.storage.rows import Block, RowSource, to_dense
-from salsa_dr.storage.subsets import Derived, subset
+from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.subsets import subset
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Lineup:
         """Return a map whose rows are the first one's, with the column `label` if any has it."""
         alike = (one for one in self.maps if len(one) == len(self.maps[0]))
         return next(
-            (one for one in alike if isinstance(label, str) and label in one.columns), self.maps[0]
+            (one for one in alike if isinstance(label, str) and label in one.named), self.maps[0]
         )
 
     def own_features(self, placed: Placed) -> RowSource:
@@ -121,13 +120,8 @@ def line_up(
             features_of(replace(known, data_rows=None), "Scoring"), placed[0].data_rows
         )
         name = metric_name(metric, features)
-        if (
-            metric == "auto"
-            and name == "euclidean"
-            and models
-            and all(m._settings.get("standardize") for m in models)
-        ):
-            features = _standardised(executor, features)
+        if models and all(model.standardized_ for model in models):
+            features = models[0].scaled(features)
     if len(features) != len(placed[0]):
         raise InputError(
             f"There are {len(placed[0]):,} rows on the map, and {len(features):,} of data."
@@ -219,13 +213,3 @@ def _square(executor: Executor, data: Any, models: list[Any]) -> np.ndarray:
             "Ranks need every dissimilarity, and some are unknown. See the fit's stress_."
         )
     return values
-
-
-def _standardised(executor: Executor, source: RowSource) -> RowSource:
-    with executor.load(source, keep=False) as rows:
-        scale = frame_for(measure(executor, rows), source.form, True).scale
-    return Derived([(source, partial(_scaled, scale))], source.shape[1], source.chunk_rows)
-
-
-def _scaled(scale: np.ndarray, block: Block, first_row: int) -> np.ndarray:
-    return np.asarray(to_dense(block) * scale)

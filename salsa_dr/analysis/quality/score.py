@@ -1,5 +1,6 @@
 """How far a map can be trusted: what it keeps of its data's neighbours and distances."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -18,6 +19,8 @@ from salsa_dr.solvers.assessing.spaces import neighbours, paired
 from salsa_dr.solvers.topographic.gtm_surveys import FEW_NUMBERS
 from salsa_dr.storage.rows import MemorySource
 from salsa_dr.storage.samples import Sample
+
+log = logging.getLogger(__name__)
 
 MEASURES = (
     "trustworthiness",
@@ -68,7 +71,8 @@ def score(
     label : str or array-like, optional
         A column, or a value for each row, to predict from a row's neighbours that have one. Adds
         "neighbor_accuracy", beside "data_accuracy" (with neighbours in the data) and
-        "majority_accuracy"; or for measurements, "neighbor_r2" and "data_r2".
+        "majority_accuracy"; or for measurements, "neighbor_r2" and "data_r2", which leave out
+        censored values.
     held_out : optional
         Rows that were not fitted. Adds each GTM's "held_out_log_likelihood".
     measures : str or list of str
@@ -199,16 +203,18 @@ def _by_label(
     executor: Executor, lineup: Lineup, values: Values, queries: Any, k: int, seed: int
 ) -> list[Estimates]:
     """Predict each query's label from its nearest other rows that have one."""
-    lineup = lineup.among(values.known_rows(executor))
+    lineup = lineup.among(values.exact_rows(executor))
+    if n_bounds := values.census.counts["bounds"]:
+        log.warning(f"{n_bounds:,} values of {values.name!r} are only bounds, and are not scored.")
     if (n_rows := len(lineup)) < 2:
         raise InputError(f"Only {n_rows} row(s) have a value of {values.name!r}. Choose another.")
     rows = queries(n_rows)
     spaces = lineup.spaces(executor, rows)
     near = neighbours(executor, spaces[0], spaces, rows, min(k, n_rows - 1), seed)
     needed = np.unique(np.concatenate([rows, *map(np.ravel, near)]))
-    labels, names, censored = values.at(executor, lineup.numbers(needed))
+    labels, _, names = values.at(executor, lineup.numbers(needed))
     distinct = np.unique(labels)
-    codes = not censored and len(distinct) <= FEW_NUMBERS and (distinct == np.rint(distinct)).all()
+    codes = not n_bounds and len(distinct) <= FEW_NUMBERS and (distinct == np.rint(distinct)).all()
     truth, judged = labels[np.searchsorted(needed, rows)], []
     for numbers in near:
         theirs = labels[np.searchsorted(needed, numbers)]

@@ -1,5 +1,6 @@
 """Landscapes: rows and their values, shared among a GTM's nodes by responsibility."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,10 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from salsa_dr.analysis.maps.measured import Census, bound_kinds
 from salsa_dr.analysis.maps.opening import open_placed
 from salsa_dr.analysis.maps.subjects import Values, driving, features_of, gtm_of, require_whole
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.kernels.topographic.gtm_nodes import MOST_MOLECULES, Tally
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame import placing
 from salsa_dr.solvers.topographic.gtm_model import GTMModel
@@ -20,7 +23,11 @@ from salsa_dr.storage.kinds import some_of
 from salsa_dr.storage.maps import PIECE_ROWS, axis_names
 from salsa_dr.storage.rows import Block, RowSource
 
+log = logging.getLogger(__name__)
+
+FEWEST_MOLECULES = 3  # with a value, at a node that is ranked
 _NO_SUPPORT = 1e-6  # rows
+_NOTICEABLE = 0.01  # share of a node's support
 _SURE = 1.96  # standard errors
 TEMPERATURE = declare.either(
     declare.number("", "from 1 to 1e12", lambda t: 1 <= t <= 1e12),
@@ -47,8 +54,9 @@ def landscape(
     data : optional
         Rows in any form that `transform` takes. By default, the map's own.
     column : str or array-like, optional
-        A column's name, or a value for each row. Missing values are skipped, and one such as
-        ">10000" counts at its bound. Without it, there is only the density.
+        A column's name, or a value for each row. Missing values are skipped. One such as
+        ">10000" counts at its bound, and makes the mean a bound too. Without a column, there is
+        only the density.
     kind : {"auto", "property", "class"}
         "auto" takes text, and up to 12 different whole numbers, as classes.
     temperature : float or "auto"
@@ -79,7 +87,9 @@ def landscape(
                 chosen, survey = float(temperature), surveyor.at(temperature)
         if values and not survey.known.n_rows:
             raise InputError(f"No row has a value of {values.name!r}. Choose another column.")
-        return Landscape(placed.model, values and values.name, chosen, survey)  # type: ignore[arg-type]
+        if values is None:
+            return Landscape(placed.model, None, chosen, survey)
+        return Landscape(placed.model, values.name, chosen, survey, values.census)
 
     return driving(work, data)
 
@@ -95,6 +105,9 @@ class Landscape:
     density : the rows at each node; it sums to `n_rows`
     support : those of them that have a value
     mean, std : of a property; NaN where there is no support
+    bounds : whether censored values make the mean a lower bound (1), an upper one (-1), or
+        neither (2); 0 where it is exact
+    molecules : the distinct rows with a value whose most likely node it is, counted up to 50
     classes, probabilities : the classes in order, and each one's share at each node
     n_rows, n_missing, n_censored : counts of rows
     """
@@ -103,6 +116,7 @@ class Landscape:
     name: str | None
     temperature: float
     survey: Survey = field(repr=False)
+    census: Census = field(default_factory=Census, repr=False)
 
     def __repr__(self) -> str:
         of = "" if self.name is None else f" of {self.name!r}"
@@ -122,7 +136,25 @@ class Landscape:
 
     @property
     def n_censored(self) -> int:
-        return self.survey.censored
+        return sum(one.n_rows for side, one in self.survey.measured.items() if side)
+
+    @property
+    def unit(self) -> str:
+        return self.census.unit
+
+    @property
+    def molecules(self) -> np.ndarray:
+        return self.survey.molecules.counts(len(self.density))
+
+    @property
+    def bounds(self) -> np.ndarray:
+        self._require("property")
+        return bound_kinds(*(self._share_on(side) > _NOTICEABLE for side in (1, -1)))
+
+    def _share_on(self, side: int) -> np.ndarray:
+        """Return the share of each node's support whose truth lies above (1) or below (-1)."""
+        bounded = self.survey.measured.get(side)
+        return np.asarray((bounded.mass if bounded else 0) / self._divisor)
 
     @property
     def density(self) -> np.ndarray:
@@ -179,11 +211,14 @@ class Landscape:
         import pandas as pd
 
         frame = node_frame(self.model).assign(density=self.density)
-        if self.kind == "property":
-            return frame.assign(support=self.support, mean=self.mean, std=self.std)
+        if self.kind == "density":
+            return frame
+        frame = frame.assign(support=self.support, molecules=self.molecules)
         if self.kind == "class":
-            shares = pd.DataFrame(self.probabilities, columns=self._class_columns)
-            return frame.assign(support=self.support).join(shares)
+            return frame.join(pd.DataFrame(self.probabilities, columns=self._class_columns))
+        frame = frame.assign(mean=self.mean, std=self.std)
+        if self.n_censored:
+            frame = frame.assign(share_above=self._share_on(1), share_below=self._share_on(-1))
         return frame
 
     @property
@@ -193,26 +228,52 @@ class Landscape:
     def best(self, n: int = 10, of: Any = None) -> Any:
         """Return the `n` most promising rows of `to_frame`, each with the "bound" that ranks it.
 
-        That is the cautious end of a 95% interval, so a node needs many rows as well as good ones.
+        That is the cautious end of a 95% interval, so a node needs many molecules as well as good
+        ones: at least three, where any node has so many. A censored value that could be worse than
+        its number counts as the worst value of all.
         `of` is a class, by default the rarest; or for a property "high", the default, or "low".
         A density landscape gives its fullest nodes.
         """
-        n = require_whole("n", n, 0)
-        frame, mass = self.to_frame(), self._divisor
+        n, frame = require_whole("n", n, 0), self.to_frame()
         if self.kind == "density":
             return frame.nlargest(n, "density")
-        if self.kind == "class":  # Wilson's interval
-            hits, square = self.survey.sums[:, self.class_number(of)], _SURE**2
-            reach = _SURE * np.sqrt(hits * (mass - hits).clip(0) / mass + square / 4)
-            frame = frame.assign(bound=(hits + square / 2 - reach) / (mass + square))
-            return frame[hits > _NO_SUPPORT].nlargest(n, "bound")
-        declare.choice("", None, "high", "low").check("of, for a property,", of)
-        known, (overall,) = self.survey.known, self.survey.overall
-        variance = (known.scatter + known.mass * (known.mean - overall) ** 2).sum() / known.n_rows
-        # A node of few rows is taken to vary as all the rows do.
-        reach = _SURE * np.sqrt((known.scatter + 4 * variance) / (mass + 4) / mass)
-        frame = frame.assign(bound=self.mean + reach if of == "low" else self.mean - reach).dropna()
-        return frame.nsmallest(n, "bound") if of == "low" else frame.nlargest(n, "bound")
+        # Measuring one molecule again adds a row, but says no more about its neighbours.
+        molecules = self.molecules
+        count = np.minimum(self._divisor, np.where(molecules < MOST_MOLECULES, molecules, np.inf))
+        count = np.where(molecules, count, np.nan)
+        if self.kind == "class":
+            bound = self._least_share(self.class_number(of), count)
+        else:
+            declare.choice("", None, "high", "low").check("of, for a property,", of)
+            bound = self._cautious_mean(-1 if of == "low" else 1, count)
+        frame = frame.assign(bound=bound).dropna(subset="bound")
+        if (most := frame["molecules"].max()) < FEWEST_MOLECULES:
+            log.warning(f"No node that can be ranked has more than {most} distinct molecule(s).")
+        frame = frame[frame["molecules"] >= min(FEWEST_MOLECULES, most)]
+        lowest = self.kind == "property" and of == "low"
+        return frame.nsmallest(n, "bound") if lowest else frame.nlargest(n, "bound")
+
+    def _least_share(self, number: int, count: np.ndarray) -> np.ndarray:
+        """Return the low end of Wilson's interval for a class, or NaN where it is absent."""
+        hits, square = self.probabilities[:, number] * count, _SURE**2
+        reach = _SURE * np.sqrt(hits * (count - hits).clip(0) / count + square / 4)
+        return np.where(hits > _NO_SUPPORT, (hits + square / 2 - reach) / (count + square), np.nan)
+
+    def _cautious_mean(self, better: int, count: np.ndarray) -> np.ndarray:
+        """Return the worse end of each mean's interval. High values are `better` if that is 1.
+
+        It is NaN where all the values could be worse than their numbers.
+        """
+        worst = self.survey.extremes[0 if better > 0 else 1]
+        sure = Tally(0, np.zeros_like(count))
+        for side, rows in sorted(self.survey.measured.items()):
+            sure += replace(rows, mean=worst, scatter=0.0) if side == -better else rows
+        overall = (sure.mass * sure.mean).sum() / sure.n_rows
+        variance = (sure.scatter + sure.mass * (sure.mean - overall) ** 2).sum() / sure.n_rows
+        # A node of few molecules is taken to vary as all the rows do.
+        scatter = sure.scatter * count / self._divisor + 4 * variance
+        bound = sure.mean - better * _SURE * np.sqrt(scatter / (count + 4) / count)
+        return np.where(self._share_on(-better) < 1 - _NOTICEABLE, bound, np.nan)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's expected value, or its likeliest class."""
@@ -277,9 +338,11 @@ class Landscape:
     def summary(self, of: Any = None) -> dict[str, Any]:
         """Return the counts as JSON, with the "overall" mean, or share of the class `of`."""
         counts = {"rows": self.n_rows, "missing": self.n_missing, "censored": self.n_censored}
+        counts["unreadable"] = self.census.counts["unreadable"]
         about: dict[str, Any] = {
             "kind": self.kind,
             "column": self.name,
+            "unit": self.unit,
             "temperature": self.temperature,
         }
         about |= counts | {"nodes": len(self.density)}

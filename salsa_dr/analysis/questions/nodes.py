@@ -30,7 +30,7 @@ def magnification(model: Any) -> np.ndarray:
     model = open_model(model)
     gtm = gtm_of(model, "Magnification")
     grid, weights = gtm.grid, gtm.sheet.weights[:-1]
-    weights = weights if model._settings["standardize"] else weights / gtm.scale
+    weights = weights if model.standardized_ else weights / gtm.scale
     gram, steps, factors = weights @ weights.T, _STEP * np.eye(len(grid.shape)), []
     for nodes in np.array_split(grid.nodes, -(-grid.n_nodes * grid.n_functions // 2**21)):
         slopes = [grid.functions_at(nodes + h) - grid.functions_at(nodes - h) for h in steps]
@@ -99,7 +99,7 @@ def describe_nodes(
             frame[heading] = (
                 np.array(cells[name].to_pylist(), object).reshape(found.rows.shape).tolist()
             )
-        unit = 1.0 if placed.model._settings["standardize"] else 1 / gtm.scale[0]
+        unit = 1.0 if placed.model.standardized_ else 1 / gtm.scale[0]
         frame["distances"] = (unit * np.sqrt(found.squares)).tolist()
 
         kind = placed.model.features_ or {}

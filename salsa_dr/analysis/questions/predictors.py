@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from salsa_dr.analysis.maps.measured import class_names
 from salsa_dr.analysis.maps.opening import open_placed
+from salsa_dr.analysis.maps.placed import Placed
 from salsa_dr.analysis.maps.subjects import Values, driving, gtm_of, is_gtm, open_model
 from salsa_dr.analysis.questions.landscapes import TEMPERATURE, Landscape, landscape
 from salsa_dr.errors import InputError
@@ -59,9 +61,7 @@ class _OnLandscape(BaseEstimator):
             gtm = (_flexible(len(rows)) if self.gtm is None else clone(self.gtm)).fit(rows)
             X = X if named or as_paths(X) else rows  # molecules are fingerprinted once
         placed = open_placed(gtm, X, lazy=True)
-        if named:
-            y = np.asarray(Values.of(placed, y).column)
-        state, values, kind = self._target(y, len(placed))
+        state, values, kind = self._target(y, placed)
         fitted = landscape(placed, None, values, kind=kind, temperature=self.temperature)
         return state | {
             "gtm_": gtm,
@@ -70,7 +70,7 @@ class _OnLandscape(BaseEstimator):
             "n_features_in_": gtm.n_features_in_,
         }
 
-    def _target(self, y: Any, n_rows: int) -> tuple[dict[str, Any], Any, str]:
+    def _target(self, y: Any, placed: Placed) -> tuple[dict[str, Any], Any, str]:
         """Return the attributes that `y` gives, the landscape's values, and its kind."""
         raise NotImplementedError
 
@@ -117,9 +117,16 @@ class LandscapeClassifier(ClassifierMixin, _OnLandscape):
 
     classes_: np.ndarray
 
-    def _target(self, y: Any, n_rows: int) -> tuple[dict[str, Any], Any, str]:
-        labels = labels_of(y, n_rows)
-        codes = np.asarray(labels.codes(0, n_rows))
+    def _target(self, y: Any, placed: Placed) -> tuple[dict[str, Any], Any, str]:
+        if isinstance(y, str):
+            values = Values.of(placed, y, "class")
+            y = (
+                placed.column(y)
+                if values.numeric
+                else class_names(values.column.arrow(0, len(placed)))
+            )
+        labels = labels_of(y, len(placed))
+        codes = np.asarray(labels.codes(0, len(placed)))
         return {"classes_": labels.classes}, np.where(codes < 0, np.nan, codes), "class"
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -137,10 +144,12 @@ class LandscapeRegressor(RegressorMixin, _OnLandscape):
     """Predicts a row's value from the means at its nodes, weighted by responsibility.
 
     The parameters and attributes are those of `LandscapeClassifier`, without `classes_`.
+    A censored value counts at its bound.
     """
 
-    def _target(self, y: Any, n_rows: int) -> tuple[dict[str, Any], Any, str]:
-        return {}, column_or_1d(np.asarray(y), warn=True), "property"
+    def _target(self, y: Any, placed: Placed) -> tuple[dict[str, Any], Any, str]:
+        values = y if isinstance(y, str) else column_or_1d(np.asarray(y), warn=True)
+        return {}, values, "property"
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's expected value."""

@@ -1,6 +1,7 @@
 """What the rows of one block say about a fitted GTM's nodes."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from salsa_dr.kernels.comparing.metrics import power_of_two
 from salsa_dr.kernels.compiling import kernel
 from salsa_dr.kernels.tiles import as_table, empty_table
 from salsa_dr.kernels.topographic.gtm_rows import Placer
-from salsa_dr.storage.rows import Block
+from salsa_dr.storage.rows import Bits, Block
+
+MOST_MOLECULES = 50  # that are counted at a node
+_HASH_BITS = 40
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,17 @@ def tally(
     chosen: np.ndarray,
     values: np.ndarray | None = None,
     floor: float | None = None,
+    homes: np.ndarray | None = None,
 ) -> Tally:
-    """Tally the rows that the mask `chosen` marks, and their `values`, which are finite."""
+    """Tally the rows that the mask `chosen` marks, and their `values`, which are finite.
+
+    `homes` has a place for each row of the block. A chosen row's gets its most likely node.
+    """
     part = block if chosen.all() else block[np.flatnonzero(chosen)]
     if not (n_rows := part.shape[0]):
         return Tally(0, np.zeros(placer.back.nodes.prod()))
     posterior, tiles = placer.logits.posteriors(
-        part, placer.back, n_values=2 * (values is not None)
+        part, placer.back, find_node=homes is not None, n_values=2 * (values is not None)
     )
     if values is not None:  # sums may be float32, so they are taken around a typical value
         values = values[chosen]
@@ -58,12 +66,14 @@ def tally(
         unit = power_of_two(np.abs(values - centre).max())
         values = (values - centre) / unit
     moments = empty_table(len(posterior.top), placer.back.columns, placer.logits.frame.dtype)
-    unlikely, usable = 0, True
+    unlikely, usable, places = 0, True, np.flatnonzero(chosen)
     for rows, tile, projected in tiles:
         if values is not None:
             posterior.values[:, : tile.n_rows] = values[rows], np.square(values[rows])
         posterior(projected, tile.n_rows, moments)
         usable &= bool(np.isfinite(posterior.top[: tile.n_rows] + moments[: tile.n_rows, 0]).all())
+        if homes is not None and usable:
+            homes[places[rows]] = posterior.node[: tile.n_rows]
         if floor is not None and usable:
             unlikely += int((placer.log_likelihoods(posterior, tile) < floor).sum())
     if not usable:
@@ -74,6 +84,60 @@ def tally(
     mean = np.divide(posterior.mass(0), mass, out=np.zeros_like(mass), where=mass > 0)
     scatter = np.maximum(posterior.mass(1) - mass * mean**2, 0)
     return Tally(n_rows, mass, centre + unit * mean, unit**2 * scatter, unlikely)
+
+
+@dataclass(frozen=True)
+class Molecules:
+    """The distinct rows at each node, up to `MOST_MOLECULES`. Rows of equal features are one.
+
+    Each of the sorted `keys` is a node's number followed by the hash of a row.
+    """
+
+    keys: np.ndarray
+
+    @classmethod
+    def of(cls, block: Block, homes: np.ndarray) -> "Molecules":
+        """Take each row at its most likely node. Rows whose home is -1 are left out."""
+        hashes = (_hashes(block) >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
+        return cls._trimmed(np.sort((homes << _HASH_BITS | hashes)[homes >= 0]))
+
+    @classmethod
+    def _trimmed(cls, keys: np.ndarray) -> "Molecules":
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        nodes = keys >> _HASH_BITS
+        surplus = np.flatnonzero(nodes[MOST_MOLECULES:] == nodes[:-MOST_MOLECULES])
+        return cls(np.delete(keys, MOST_MOLECULES + surplus))
+
+    def __add__(self, other: "Molecules") -> "Molecules":
+        return self._trimmed(np.sort(np.concatenate([self.keys, other.keys]), kind="stable"))
+
+    def counts(self, n_nodes: int) -> np.ndarray:
+        return np.bincount(self.keys >> _HASH_BITS, minlength=n_nodes)
+
+
+def _hashes(block: Block) -> np.ndarray:
+    """Return a 64-bit hash of each row."""
+    if not isinstance(block, Bits | np.ndarray):
+        block = block @ np.sin(np.arange(block.shape[1]) + 1.0)[:, None]
+    data = np.ascontiguousarray(block.packed if isinstance(block, Bits) else block).view(np.uint8)
+    words = data if data.shape[1] % 4 else data.view(np.uint32)
+    return _weighted_sums(words, _multipliers(words.shape[1]))
+
+
+@cache
+def _multipliers(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
+
+
+@kernel
+def _weighted_sums(words: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(words), np.uint64)
+    for row in range(len(words)):
+        total = np.uint64(0)
+        for n in range(len(multipliers)):
+            total += np.uint64(words[row, n]) * multipliers[n]
+        sums[row] = total
+    return sums
 
 
 @dataclass(frozen=True)

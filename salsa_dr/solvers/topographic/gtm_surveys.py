@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +11,7 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, Loaded
-from salsa_dr.kernels.topographic.gtm_nodes import Tally, tally
+from salsa_dr.kernels.topographic.gtm_nodes import Molecules, Tally, tally
 from salsa_dr.kernels.topographic.gtm_rows import Placer
 from salsa_dr.solvers.topographic.gtm_model import GTMModel
 from salsa_dr.storage.rows import Block, stack
@@ -24,11 +24,14 @@ _TEMPERATURES = 9
 
 
 class Observed(NamedTuple):
-    """Some rows' values, NaN where missing. With `names`, they are indices into those."""
+    """Some rows' values, NaN where missing. With `names`, they are indices into those.
+
+    A row's side is 1 where the truth lies above its value, -1 where below, and else 0.
+    """
 
     values: np.ndarray
+    sides: np.ndarray
     names: list[str] | None = None
-    censored: int = 0
 
 
 Reader: TypeAlias = Callable[[int, int], Observed]
@@ -36,31 +39,38 @@ Reader: TypeAlias = Callable[[int, int], Observed]
 
 @dataclass(frozen=True)
 class Survey:
-    """The rows without a value, and those with one: by class, or else all in `measured`."""
+    """The rows without a value, and those with one: by class, or else in `measured` by side.
+
+    `molecules` are the distinct rows that have a value, and `extremes` the least and greatest one.
+    """
 
     missing: Tally
-    classes: dict[Any, Tally]
-    measured: Tally | None = None
-    censored: int = 0
+    classes: dict[Any, Tally] = field(default_factory=dict)
+    measured: dict[int, Tally] = field(default_factory=dict)
+    molecules: Molecules = field(default_factory=lambda: Molecules(np.empty(0, np.int64)))
+    extremes: tuple[float, float] = (np.inf, -np.inf)
     kind: str = "auto"
 
     def __add__(self, other: "Survey") -> "Survey":
-        both = replace(self, missing=self.missing + other.missing)
-        both = replace(both, censored=self.censored + other.censored)
-        if self.measured is None and other.measured is None:
-            shared = {
-                k: one + other.classes[k] for k, one in self.classes.items() if k in other.classes
-            }
-            classes = self.classes | other.classes | shared
+        lows, highs = zip(self.extremes, other.extremes, strict=True)
+        both = Survey(
+            missing=self.missing + other.missing,
+            molecules=self.molecules + other.molecules,
+            extremes=(min(lows), max(highs)),
+            kind=self.kind,
+        )
+        if not (self.measured or other.measured):
+            classes = _added(self.classes, other.classes)
             if _are_classes(len(classes), self.kind):
                 return replace(both, classes=classes)
-        return replace(both, classes={}, measured=self.known + other.known)
+        sides = (one.measured or {0: one.known} for one in (self, other))
+        return replace(both, measured=_added(*sides))
 
     @cached_property
     def known(self) -> Tally:
         """All the rows that have a value. A class that is a number counts as that number."""
-        if self.measured is not None:
-            return self.measured
+        if self.measured:
+            return reduce(operator.add, (self.measured[side] for side in sorted(self.measured)))
         each = [
             one if isinstance(key, str) else replace(one, mean=key)
             for key, one in sorted(self.classes.items())
@@ -70,8 +80,8 @@ class Survey:
     @cached_property
     def sums(self) -> np.ndarray:
         """Each node's mass of each class in order, or its mass times its mean: (K, columns)."""
-        if self.measured is not None:
-            return (self.measured.mass * self.measured.mean)[:, None]
+        if self.measured:
+            return (self.known.mass * self.known.mean)[:, None]
         return np.column_stack([self.classes[key].mass for key in sorted(self.classes)])
 
     @property
@@ -83,6 +93,10 @@ class Survey:
     def deviations(self) -> np.ndarray:
         """How far each node's sums lie above what `overall` would give."""
         return np.asarray(self.sums - self.known.mass[:, None] * self.overall)
+
+
+def _added(first: dict[Any, Tally], second: dict[Any, Tally]) -> dict[Any, Tally]:
+    return first | second | {key: one + second[key] for key, one in first.items() if key in second}
 
 
 def _are_classes(count: int, kind: str) -> bool:
@@ -97,18 +111,26 @@ def _are_classes(count: int, kind: str) -> bool:
 def _survey(placer: Placer, read: Reader | None, kind: str, block: Block, first_row: int) -> Survey:
     n_rows, count = block.shape[0], partial(tally, placer, block, first_row)
     if read is None:
-        return Survey(count(np.ones(n_rows, bool)), {})
-    values, names, censored = read(first_row, first_row + n_rows)
+        return Survey(count(np.ones(n_rows, bool)))
+    values, sides, names = read(first_row, first_row + n_rows)
     known, kind = ~np.isnan(values), "class" if names is not None else kind
-    survey = Survey(count(~known), {}, None, censored, kind)
-    if kind == "class" or (
-        kind == "auto" and not censored and (values == np.rint(values))[known].all()
-    ):
-        distinct = np.unique(values[known]).tolist()
-        if _are_classes(len(distinct), kind):
-            classes = {names[int(v)] if names else v: count(values == v) for v in distinct}
-            return replace(survey, classes=classes)
-    return replace(survey, measured=count(known, values))
+    numbers, homes = values[known], np.full(n_rows, -1, np.int64)
+    classes, measured = {}, {}
+    whole = kind == "auto" and not sides.any() and (numbers == np.rint(numbers)).all()
+    if (kind == "class" or whole) and _are_classes(len(distinct := np.unique(numbers)), kind):
+        for value in distinct.tolist():
+            classes[names[int(value)] if names else value] = count(values == value, homes=homes)
+    else:
+        for side in (0, 1, -1) if sides.any() else (0,):
+            measured[side] = count(known & (sides == side), values, homes=homes)
+    return Survey(
+        missing=count(~known),
+        classes=classes,
+        measured=measured,
+        molecules=Molecules.of(block, homes),
+        extremes=(numbers.min(initial=np.inf), numbers.max(initial=-np.inf)),
+        kind=kind,
+    )
 
 
 @dataclass(frozen=True)
@@ -140,7 +162,7 @@ class Surveyor:
         step = -(-best.known.n_rows // _MOST_LEFT_OUT)
         picked = self.executor.map_reduce(partial(_some_known, self.read, step), self.rows)
         block, values = stack([one for one, _ in picked]), [v for _, some in picked for v in some]
-        if best.measured is None:
+        if not best.measured:
             numbers = {key: n for n, key in enumerate(sorted(best.classes))}
             truth = np.eye(len(numbers))[[numbers[value] for value in values]]
         else:
@@ -172,6 +194,6 @@ class Surveyor:
 
 
 def _some_known(read: Reader, step: int, block: Block, first_row: int) -> list[tuple[Block, list]]:
-    values, names, _ = read(first_row, first_row + block.shape[0])
+    values, _, names = read(first_row, first_row + block.shape[0])
     rows = np.flatnonzero(~np.isnan(values))[::step]
     return [(block[rows], [names[int(v)] if names else v for v in values[rows].tolist()])]

@@ -95,8 +95,13 @@ def _data_at(filesystem: AbstractFileSystem, path: str) -> Iterator[str]:
             continue
         if not is_folder:
             yield inner
-        elif not stores.store_kind(filesystem.unstrip_protocol(inner)):  # an earlier run's output
+        elif not _is_output(filesystem.unstrip_protocol(inner)):
             yield from _data_at(filesystem, inner)
+
+
+def _is_output(folder: str) -> bool:
+    """Whether a folder is a store of ours. One that is being moved into place has no root yet."""
+    return bool(stores.store_kind(folder)) or (folder.endswith(".zarr") and not is_zarr(folder))
 
 
 def _matches(filesystem: AbstractFileSystem, pattern: str) -> Iterator[str]:

@@ -77,6 +77,12 @@ def test_truncated_files_are_errors(ingest, tmp_path, name):
         ingest((tmp_path / name).read_bytes()[:-300], f"cut-{name}")
 
 
+def test_a_second_array_in_an_npy_file_is_not_dropped(ingest):
+    np.save(file := io.BytesIO(), X)
+    with pytest.raises(sd.InputError, match="more follows its first array"):
+        ingest(file.getvalue() * 2, "a.npy")
+
+
 def test_one_of_several_arrays_is_asked_for(ingest, tmp_path):
     np.savez(tmp_path / "two.npz", train=X.T, test=X[:4])
     with pytest.raises(sd.InputError, match=r"could be train, test.*--array"):

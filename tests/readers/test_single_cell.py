@@ -54,6 +54,15 @@ def test_a_cut_matrix_market_file_is_an_error(ingest, form):
         ingest(b"".join(lines[:-3]), "a.mtx")
 
 
+def test_matrix_market_values_are_never_read_in_part(ingest):
+    start = "%%MatrixMarket matrix coordinate integer general\r% a, b\r2 2 2\r2 2 1e+05\r1 1 "
+    np.testing.assert_array_equal(ingest(start + "1.5", "a.mtx"), [[1.5, 0], [0, 1e5]])
+    with pytest.raises(sd.InputError, match="holds ','"):
+        ingest(start + "1,5", "a.mtx")
+    with pytest.raises(sd.InputError, match="Not a Matrix Market file"):
+        ingest("1 2\n" * 5000, "a.mtx")
+
+
 def write_10x_folder(folder, prefix="", features="features", ending=".gz", genes=GENES):
     folder.mkdir(exist_ok=True)
     lines = [f"ENSG{n}\t{gene}\tGene Expression\n" for n, gene in enumerate(genes)]

@@ -53,6 +53,8 @@ class _Stream:
 def read_npy(path: str, options: Options) -> Iterator[Batch]:
     with open_bytes(path) as file:
         yield from array_batches({"array": _Stream(file)}, options)
+        if file.read(1):
+            raise InputError("more follows its first array. Save the rows as one array.")
 
 
 def read_npz(path: str, options: Options) -> Iterator[Batch]:

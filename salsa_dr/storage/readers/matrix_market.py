@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from tempfile import NamedTemporaryFile
 
 import numpy as np
+from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.readers.arrays import array_batches
@@ -13,13 +15,12 @@ from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.files import open_bytes, text_blocks
 from salsa_dr.storage.readers.options import Options
 
+_IN_NUMBERS = b"0123456789+-.eE \t\n" + b"NaNnanInfinity"
+
 
 def read(path: str, options: Options) -> Iterator[Batch]:
     """Yield the matrix's rows; or, where barcodes and features label it, a row for each barcode."""
-    from scipy.io import mmread
-
-    with open_bytes(path) as file:
-        matrix = mmread(file, spmatrix=False)
+    matrix = _matrix(path, options)
     labels = label_files(path)
     if not labels:
         yield from array_batches({"matrix": matrix}, options)
@@ -43,6 +44,30 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     names = [fields[:2][-1] for fields in features]
     ids = np.array([fields[0] for fields in barcodes], object)
     yield from cell_batches(matrix, {"id": ids}, names, replace(options, array=None))
+
+
+def _matrix(path: str, options: Options) -> np.ndarray | sparse.coo_array:
+    """Have SciPy read a plain copy of the file.
+
+    Given a damaged stream instead of a path, SciPy aborts the process. It also stops reading a
+    value at the first character that does not fit, so that 1,5, or 1.5 among integers, would be 1.
+    """
+    from scipy.io import mmread
+
+    with NamedTemporaryFile(suffix=".mtx") as copy:
+        for block in text_blocks(path, options.encoding):
+            values = (re.sub(r"(?m)^\s*%.*", "", block) if "%" in block else block).encode()
+            if stray := values.translate(None, _IN_NUMBERS):
+                raise InputError(
+                    f"it holds {stray.decode()[0]!r}, but a Matrix Market file has only plain "
+                    "numbers, such as 1.5, below its comments. Correct it, or its ending."
+                )
+            if not copy.tell():
+                block = re.sub(r"(?i)\A(%.* )integer", r"\1real", block)
+            copy.write(block.encode())
+        copy.write(b"\n")
+        copy.flush()
+        return mmread(copy.name, spmatrix=False)
 
 
 def label_files(path: str) -> list[str]:

@@ -18,7 +18,7 @@ from salsa_dr.analysis.maps.subjects import (
     is_gtm,
     open_model,
 )
-from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace
+from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace, measurable_rows
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.kernels.topographic.gtm_nodes import Tally, tally
@@ -133,7 +133,7 @@ def compare(
                 "This map does not keep the rows that it was fitted on, and novelty is judged "
                 "between rows. Give them as the second library."
             )
-        other = features_of(second, f"Comparing with {names[1]}")
+        other = measurable_rows(second, f"Comparing with {names[1]}")
         space = FeatureSpace.of(first, metric, f"Comparing {names[0]}", other)
         other = space.scaled(other)
         novelty = (

@@ -22,6 +22,19 @@ TOO_FEW = (
 )
 
 
+def measurable_rows(placed: Placed, what: str) -> RowSource:
+    """Return the rows' features, or refuse `what`. Positions on the map never stand in for them."""
+    if getattr(placed.model, "takes_matrix", False):
+        raise InputError(
+            f"{what} needs the rows' features, and this map was fitted on a precomputed matrix. "
+            "Fit a map to the features."
+        )
+    rows = features_of(placed, what)
+    if rows.form == "dense" and to_dense(rows.read(0, 1)).dtype == object:
+        raise InputError(f"{what} needs rows of numbers or molecules, not other objects.")
+    return rows
+
+
 @dataclass(frozen=True)
 class FeatureSpace:
     """The features of rows on a map, under a metric.
@@ -39,19 +52,11 @@ class FeatureSpace:
 
     @classmethod
     def of(cls, placed: Placed, metric: object, what: str, other: RowSource | None = None) -> Self:
-        """Open the features, which `what` cannot do without. Positions never stand in for them.
+        """Open the features, which `what` cannot do without.
 
         Where neither `metric` nor the map names one, the metric suits the `other` rows too.
         """
-        model = placed.model
-        if getattr(model, "takes_matrix", False):
-            raise InputError(
-                f"{what} needs the rows' features, and this map was fitted on a precomputed "
-                "matrix. Fit a map to the features."
-            )
-        rows = features_of(placed, what)
-        if rows.form == "dense" and to_dense(rows.read(0, 1)).dtype == object:
-            raise InputError(f"{what} needs rows of numbers or molecules, not other objects.")
+        model, rows = placed.model, measurable_rows(placed, what)
         metric = _own_metric(model) if metric == "auto" else metric
         name = metric_name(metric, rows)
         if name == "tanimoto" and other is not None:

@@ -22,7 +22,7 @@ from salsa_dr.analysis.maps.subjects import (
 )
 from salsa_dr.analysis.questions.compare import open_library
 from salsa_dr.analysis.questions.conditions import Condition, Test
-from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace
+from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace, measurable_rows
 from salsa_dr.analysis.questions.nodes import checked_nodes
 from salsa_dr.analysis.questions.selection_files import require_writable, write_selection
 from salsa_dr.errors import InputError
@@ -202,8 +202,8 @@ class Criteria:
 
     def _uncovered(self, executor: Executor, chosen: Selection) -> Selection:
         placed = chosen.placed
+        kind = measurable_rows(placed, "Finding new rows").features
         if placed.model is None:
-            kind = features_of(placed, "Finding new rows").features
             reference = open_rows(self.uncovered_by, like=kind)
         else:
             library = open_library(placed.model, self.uncovered_by, lazy=True)

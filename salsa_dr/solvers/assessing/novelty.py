@@ -173,7 +173,7 @@ def _nearest(
         distances, _ = Searcher(rows, metric, function).nearest(queries, 1, limit=limit)
         return task.numbers, distances[:, 0]
     distances, _ = Searcher(distinct_rows(rows)[0], metric, function).nearest(queries, 2)
-    first, second = distances.T
+    first, second = distances[:, 0], distances[:, 1]
     return task.numbers, np.where(first > 0, first, second)
 
 

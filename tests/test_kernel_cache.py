@@ -15,7 +15,7 @@ def package(tmp_path, monkeypatch):
     (tmp_path / "middle.py").write_text("from salsa_dr.inner import (\n    factor,\n)\n")
     (tmp_path / "scale.py").write_text("from salsa_dr.middle import FACTOR\n")
     monkeypatch.setattr(machine_code, "_PACKAGE", tmp_path)
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path
 
 

@@ -154,11 +154,15 @@ def _report(summary: dict[str, Any], best: Any) -> None:
     if summary["kind"] == "class":
         line += f" {summary['overall']:.1%} have {summary['column']} = {summary['class']}."
     elif summary["kind"] == "property":
-        line += f" Their mean {summary['column']} is {summary['overall']:.4g}."
-    line += f" {summary['missing']:,} have no value." * bool(summary["missing"])
-    line += f" {summary['censored']:,} values such as >10000 count at their bound." * bool(
-        summary["censored"]
-    )
+        unit = f" {summary['unit']}" if summary["unit"] else ""
+        line += f" Their mean {summary['column']} is {summary['overall']:.4g}{unit}."
+    if summary["missing"]:
+        line += f" {summary['missing']:,} have no value."
+    if summary["censored"]:
+        line += (
+            f" {summary['censored']:,} values such as >10000 are only bounds. Means count them at "
+            "the bound; the ranking takes them at their worst."
+        )
     click.echo(line)
     lists = ("ids", "smiles", "distances", "features", "values", "overall")
     others = [

@@ -25,7 +25,8 @@ _PICTURES = ("map", "cooling", "shepard", "residual-variance", "u-matrix", "both
 @click.option(
     "--color",
     metavar="COLUMN",
-    help="Colour by a column, or an MDS map by stress. A value such as >10000 counts at its bound.",
+    help="Colour by a column or a named feature, or an MDS map by stress. Spots with a value such "
+    "as >10000 are drawn as bounds.",
 )
 @click.option("--log", is_flag=True, help="Colour on a log scale.")
 @options.limits_option

@@ -9,7 +9,7 @@ import click
 from salsa_dr.storage.endings import TABLES
 
 
-def tables_among(outputs: Sequence[str], *unused: Any) -> list[str]:
+def tables_among(outputs: Sequence[str]) -> list[str]:
     """Return the outputs that are tables."""
     return [one for one in outputs if one.lower().endswith(TABLES)]
 

@@ -13,7 +13,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     There is no fastmath: kernels spell out their vector arithmetic, so its order is fixed.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     compiled._cache = MachineCodeCache(function)  # Numba has no setting that chooses a cache
     return compiled
 

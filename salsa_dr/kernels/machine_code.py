@@ -69,13 +69,14 @@ class MachineCodeCache(NullCache):
 
     def _file_name(self, signature: object, codegen: CPUCodegen) -> str:
         cpu = codegen.magic_tuple()
-        key = repr((self._source, signature, cpu, _VERSIONS, numba.config.BOUNDSCHECK))
+        checks = os.environ.get("NUMBA_BOUNDSCHECK")
+        key = repr((self._source, signature, cpu, _VERSIONS, checks))
         return f"{self._name}.{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
 
 
 def _folders() -> list[Path]:
     """Return where machine code may be, in order: beside the source, or in the user's cache."""
-    if chosen := numba.config.CACHE_DIR:
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "salsa_dr")]
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return [_PACKAGE / "__pycache__", Path(user_cache, "salsa_dr", "kernels")]

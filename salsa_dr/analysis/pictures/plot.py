@@ -51,8 +51,8 @@ def plot(
         Rows to place on the map, in any form that `transform` takes; by default, the fitted rows.
         For another tool's coordinates, the rows that they stand for.
     color : str or array-like, optional
-        The name of a column, or a value for each row: numbers or classes. A value such as
-        ``>10000`` counts at its bound. On an MDS map, "stress" is each fitted row's stress.
+        The name of a column, or a value for each row: numbers or classes. Spots with a value such
+        as ``>10000`` are drawn as bounds. On an MDS map, "stress" is each row's stress.
     ax : Matplotlib axes, optional
         For three axes of a map, axes with ``projection="3d"``.
     overlay : optional

@@ -14,6 +14,7 @@ from matplotlib.ticker import LogLocator, StrMethodFormatter
 from salsa_dr.analysis.maps.subjects import gtm_of, open_model
 from salsa_dr.analysis.pictures.colouring import OTHER, PALETTE, checked_limits
 from salsa_dr.analysis.pictures.figures import literal, require_drawable, save_figure
+from salsa_dr.analysis.pictures.marks import mark_bounds
 from salsa_dr.analysis.questions.compare import Comparison
 from salsa_dr.analysis.questions.landscapes import Landscape
 from salsa_dr.analysis.questions.nodes import magnification
@@ -21,6 +22,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.methods.frame import parameters as declare
 
 SOLID_ROWS = 10  # a node with fewer is faded
+_FAINT = 0.2  # the opacity below which a node is hardly seen
 _VIEWS = {
     "density": ("density",),
     "property": ("mean", "std", "density"),
@@ -43,6 +45,7 @@ class _Field:
     unit: str = "node"
     ticks: tuple[str, ...] = ()  # words for the ends and the middle of the scale
     note: str = ""
+    bounds: np.ndarray | None = None  # where a mean is only a bound, as `Landscape.bounds`
 
     def colours(self) -> np.ndarray:
         if self.scale is not None:
@@ -158,14 +161,16 @@ def _of_landscape(found: Landscape, of: Any, show: str | None) -> _Field:
             getattr(found, show),
             f"{'mean' if show == 'mean' else 'standard deviation'} of {name}",
         )
+        label += f" ({found.unit})" if found.unit and found.unit not in name else ""
     # Nodes that are all but invisible must not stretch the scale.
     low, high = _span(values[support >= min(2.0, np.quantile(support[np.isfinite(values)], 0.5))])
     scale = ScalarMappable(
         Normalize(*((0, min(high, 1)) if show == "probability" else (low, high))), "viridis"
     )
     if found.n_censored:
-        title += f" ({found.n_censored:,} censored, at their bound)"
-    return _Field(grid.nodes, grid.shape, title, label, values, scale, support)
+        title += f" ({found.n_censored:,} censored)"
+    bounds = found.bounds if show == "mean" else None
+    return _Field(grid.nodes, grid.shape, title, label, values, scale, support, bounds=bounds)
 
 
 def _difference(found: Comparison) -> _Field:
@@ -198,6 +203,17 @@ def _difference(found: Comparison) -> _Field:
     )
 
 
+def _mark_bounds(ax: Any, field: _Field, kinds: np.ndarray) -> None:
+    """Mark the nodes whose mean is a bound; on a 1-D map, at the top of their bars."""
+    places = field.centres
+    if len(field.shape) == 1:
+        places = np.column_stack([places, field.values])
+    if keys := mark_bounds(ax, places, kinds):
+        ax.legend(
+            handles=keys, loc="upper left", bbox_to_anchor=(0, -0.09), frameon=False, fontsize=8
+        )
+
+
 def _draw(ax: Any, field: _Field) -> Any:
     colours, (low, high) = field.colours(), (field.centres.min(axis=0), field.centres.max(axis=0))
     half = (high - low) / (np.array(field.shape) - 1) / 2
@@ -213,13 +229,15 @@ def _draw(ax: Any, field: _Field) -> Any:
         heights = field.support if field.classes else np.nan_to_num(field.values)
         ax.bar(field.centres[:, 0], heights, 2 * half[0], color=colours)
         ax.set_ylabel("rows at the node" if field.classes else "")
+    if field.bounds is not None:
+        _mark_bounds(ax, field, field.bounds * (colours[:, 3] > _FAINT))
     ax.set(**{f"{axis}label": axis for axis in "xyz"[: len(field.shape)]})
     ax.set_title(literal(field.title), fontsize=11, wrap=True)
     for axis in "xyz"[: len(field.shape)] if field.unit == "node" else "":
         ax.set(**{f"{axis}ticks": [-1, -0.5, 0, 0.5, 1]})
 
     if field.scale is not None:
-        values, (least, most) = field.values[colours[:, 3] > 0.2], field.scale.get_clim()
+        values, (least, most) = field.values[colours[:, 3] > _FAINT], field.scale.get_clim()
         beyond = int((values < least).any() and field.support is not None) + 2 * int(
             (values > most).any()
         )

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from salsa_dr.analysis.maps.frames import Selection
 from salsa_dr.analysis.maps.opening import open_placed
@@ -21,7 +20,7 @@ from salsa_dr.analysis.maps.subjects import (
     require_whole,
 )
 from salsa_dr.analysis.questions.compare import open_library
-from salsa_dr.analysis.questions.conditions import Condition, Test
+from salsa_dr.analysis.questions.conditions import Condition, Test, passing_rows
 from salsa_dr.analysis.questions.distances import THRESHOLD, TOO_FEW, FeatureSpace, measurable_rows
 from salsa_dr.analysis.questions.nodes import checked_nodes
 from salsa_dr.analysis.questions.selection_files import require_writable, write_selection
@@ -181,7 +180,7 @@ class Criteria:
         if region:
             region.require_on(placed)
         if (conditions := self._conditions()) or region:
-            chosen = Selection(placed, _scan(placed, region, conditions))
+            chosen = Selection(placed, passing_rows(placed, conditions, region))
         if self.nodes is not None:
             chosen = _narrowed(executor, chosen, *_at_nodes(placed, self.nodes), "node")
         if self.uncovered_by is not None:
@@ -239,24 +238,6 @@ class Criteria:
             count=count,
         )
         return chosen.taking(best.rows, "stress", -best.values)
-
-
-def _scan(placed: Placed, region: Any, conditions: list[Condition]) -> np.ndarray:
-    names = sorted(set().union(*(condition.columns for condition in conditions)))
-    work = partial(_passing, region, conditions)
-    return np.concatenate(list(placed.map(work, names, "Selecting", region is not None)))
-
-
-def _passing(
-    region: Any,
-    conditions: list[Condition],
-    first_row: int,
-    points: Any,
-    columns: dict[str, pa.Array],
-) -> np.ndarray:
-    masks = [condition(columns) for condition in conditions]
-    masks += [region.contains(points)] if region else []
-    return first_row + np.flatnonzero(np.all(masks, axis=0))
 
 
 def _narrowed(
@@ -327,7 +308,7 @@ def _queries(placed: Placed, space: FeatureSpace, near: Any) -> Block:
     if ids:
         known = [one for one in ids if placed.ids.type == "text" or one.isdigit()]
         rows = (
-            _scan(placed, None, [Condition(((Test("id", "in", tuple(known)),),))])
+            passing_rows(placed, [Condition(((Test("id", "in", tuple(known)),),))])
             if known
             else np.empty(0, int)
         )

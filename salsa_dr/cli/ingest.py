@@ -31,6 +31,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--fingerprint-column": {"metavar": "NAME", "help": "A column of ready-made fingerprints."},
     "--columns": {"metavar": "A,B,...", "help": "The numeric columns to use as features."},
     "--label-columns": {"metavar": "A,B,...", "help": "Numeric columns that are not features."},
+    "--drop-missing": {
+        "type": click.Choice(["rows", "columns"]),
+        "help": "Leave out those in which a feature is missing, infinite or not a number.",
+    },
     "--delimiter": {"metavar": "CHAR", "help": "One character, 'tab' or 'space'."},
     "--decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
     "--header/--no-header": {"help": "Whether the table's first row names its columns."},

@@ -17,7 +17,11 @@ FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 _PER_INCH = {"in": 1.0, "cm": 2.54, "mm": 25.4}
 
 as_json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace a table or dataset.")
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace a table, a dataset, or a picture that salsa-dr did not draw.",
+)
 map_argument = click.argument("map_path", type=InputPath(), metavar="MAP.zarr")
 
 

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
+from itertools import zip_longest
 from typing import Any
 
 from salsa_dr import progress
@@ -10,15 +11,17 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
+from salsa_dr.ingestion import gaps
 from salsa_dr.ingestion.pipeline import read_batches, with_features
 from salsa_dr.ingestion.reuse import EarlierRelease, kind_to_make
-from salsa_dr.ingestion.sources import Input, inputs_of, only_rows
+from salsa_dr.ingestion.sources import Input, as_paths, inputs_of, only_rows
 from salsa_dr.storage import listing, stores
 from salsa_dr.storage import paths as locations
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.dataset_writer import DatasetWriter, Tally, TooNarrow
 from salsa_dr.storage.kinds import Kind
 from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.readers.features import ReadAgain
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.staging import Stage, staged
 
@@ -57,6 +60,9 @@ def ingest(
         Needed only where it is not obvious. Without a header, columns are "1", "2" and so on.
     columns, label_columns : list of str, optional
         The numeric columns to use as features; or those to keep aside from them.
+    drop_missing : {"rows", "columns"}, optional
+        What to leave out where a feature is missing, infinite or not a number. By default that is
+        an error.
     delimiter, decimal, header, skip_rows, encoding : optional
         For text tables that are ambiguous, or not in UTF-8.
     sheet, array : str, optional
@@ -83,7 +89,8 @@ def ingest(
         chosen, old = _settle(options, like, reuse)
         inputs = inputs_of(paths, chosen)
         identity = _identity(inputs, chosen, old)
-        with staged(out, identity, overwrite) as stage:
+        read = [as_paths(paths), paths if isinstance(paths, Dataset) else None, reuse]
+        with staged(out, identity, overwrite, inputs=read) as stage:
             earlier = EarlierRelease(old, chosen.like) if old else None
             writer = _write_rows(inputs, chosen, earlier, stage, executor)
             about = writer.finish()
@@ -110,10 +117,7 @@ def input_identity(
 
 
 def _settle(given: dict[str, Any], like: Kind | None, reuse: Any) -> tuple[Options, Dataset | None]:
-    known = [field.name for field in fields(Options) if field.name != "cells_only"]
-    if unknown := sorted(set(given) - set(known)):
-        raise InputError(f"There is no reading option {unknown[0]!r}: {', '.join(known)}.")
-    options = Options(**given, like=like)
+    options = Options.given(given, like)
     if reuse is None:
         return options, None
     old = reuse if isinstance(reuse, Dataset) else open_dataset(reuse)
@@ -133,7 +137,7 @@ def _identity(inputs: list[Input], options: Options, old: Dataset | None) -> dic
         "options": {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in asdict(options).items()
-            if value is not None
+            if value not in (None, {})
         },
         "reuse": old and old.identity,
         "rdkit": version("rdkit"),
@@ -153,14 +157,20 @@ def _write_rows(
     if locations.exists(checkpoint):
         writer.load(checkpoint)
     while True:
+        verdicts = writer.tally.verdicts
         try:
-            _append_rest(writer, inputs, options, earlier, checkpoint, executor)
+            chosen = replace(options, verdicts=verdicts)
+            _append_rest(writer, inputs, chosen, earlier, checkpoint, executor)
         except TooNarrow as wider:
-            locations.remove(checkpoint)
-            locations.remove(stage.path)
-            writer = DatasetWriter(stage.path, Tally(*wider.args))
+            form, dtype = wider.args
+            tally = Tally(form, dtype, verdicts)
+        except ReadAgain as found:
+            tally = Tally(verdicts=verdicts | found.verdicts)
         else:
             break
+        locations.remove(checkpoint)
+        locations.remove(stage.path)
+        writer = DatasetWriter(stage.path, tally)
     for name in locations.list_files(stage.path) if resumed else ():
         if name.endswith(".partial"):  # a write that the kill cut short
             locations.remove(f"{stage.path}/{name}")
@@ -177,7 +187,9 @@ def _append_rest(
 ) -> None:
     tally, rows = writer.tally, only_rows(inputs)
     start = (len(tally.files) - 1, tally.files[-1]["read"]) if tally.files else (0, 0)
-    batches = read_batches(inputs, options, executor, start, tally.kind)
+    batches = read_batches(
+        inputs, options, executor, start, tally.kind, tally.layout.get("guesses")
+    )
     saved, between_batches = time.monotonic(), True
     with progress.task("Reading", rows and len(rows), "records") as task:  # type: ignore[arg-type]
         task.advance(tally.read, f"resumed after {tally.read:,}" if tally.read else None)
@@ -206,6 +218,8 @@ def _mostly_rejected(tally: Tally, name: str) -> str:
     cause = "Is the file damaged, or of another format than its name says?"
     if column and reason in ("not valid SMILES", "empty structure"):
         cause = f"Column {column!r} probably does not hold SMILES; name one with --smiles-column."
+    if reason == gaps.REASON:
+        cause = "Give --drop-missing columns instead."
     if "timed out" in reason:
         cause = "Allow more time with --molecule-timeout."
     return (
@@ -215,7 +229,8 @@ def _mostly_rejected(tally: Tally, name: str) -> str:
 
 
 def _summary(tally: Tally, inputs: list[Input], features: Kind) -> dict[str, Any]:
-    files = zip(inputs, tally.files, strict=True)
+    files = zip_longest(inputs, tally.files, fillvalue={"read": 0, "rejected": 0})
+    layout = {name: value for name, value in tally.layout.items() if name != "guesses"}
     return {
         "read": tally.read,
         "kept": tally.kept,
@@ -224,6 +239,6 @@ def _summary(tally: Tally, inputs: list[Input], features: Kind) -> dict[str, Any
         "reasons": dict(sorted(tally.reasons.items(), key=lambda pair: -pair[1])),
         "features": features,
         "kept_columns": [*tally.columns],
-        **tally.layout,
+        **layout,
         "files": [{"path": one.name, **counts} for one, counts in files],
     }

@@ -1,6 +1,7 @@
 """`open_rows`: whatever an estimator is given, as a source of rows."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,18 @@ from salsa_dr.ingestion import objects
 from salsa_dr.ingestion.pipeline import read_batches, with_features
 from salsa_dr.ingestion.recipes import by_parent_rule_of
 from salsa_dr.ingestion.sources import Input, TableInput, as_paths, inputs_of, only_rows
+from salsa_dr.storage.cells import is_numeric
 from salsa_dr.storage.dataset import Dataset
-from salsa_dr.storage.kinds import Kind, numbers_kind, require_like, some_of
+from salsa_dr.storage.kinds import Kind, numbers_kind, require_like
 from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.readers.layout import SAMPLE_ROWS, Sample, choose_layout
+from salsa_dr.storage.readers.features import ReadAgain, require_guesses
+from salsa_dr.storage.readers.layout import Layout, choose_layout
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.sample import SAMPLE_ROWS, Sample
 from salsa_dr.storage.rows import Bits, MemorySource, RowSource, stack, to_dense
 
 
-def open_rows(X: Any, like: Kind | None = None) -> RowSource:
+def open_rows(X: Any, like: Kind | None = None, **reading: Any) -> RowSource:
     """Return an array, frame, list of SMILES, dataset or path as a source of rows.
 
     Stores, Zarr arrays and Dask collections stay where they are. Files and molecules are read
@@ -31,8 +35,10 @@ def open_rows(X: Any, like: Kind | None = None) -> RowSource:
         The `features` of a fitted model. Molecules get the same fingerprint and named columns are
         chosen by name; features of another kind are refused. The width of plain numbers is for
         the caller to check.
+    **reading
+        The reading options of `ingest`.
     """
-    options, X = Options(like=like or None), objects.tidied(X)
+    options, X = Options.given(reading, like), objects.tidied(X)
     if as_paths(X) is not None:
         inputs = inputs_of(X, options)
         rows = only_rows(inputs)
@@ -53,44 +59,65 @@ def open_rows(X: Any, like: Kind | None = None) -> RowSource:
     return rows
 
 
-def _frame_rows(frame: Any, options: Options) -> RowSource:
-    """Choose a frame's columns as those of a file are chosen."""
-    lazy = objects.is_dask(frame)
-    head = next(objects.partitions(frame), frame._meta) if lazy else frame
+def frame_sample(frame: Any) -> Sample:
+    """Return the first rows of a pandas, Polars, Arrow or Dask frame."""
+    head = next(objects.partitions(frame), frame._meta) if objects.is_dask(frame) else frame
     head = head.head(SAMPLE_ROWS) if hasattr(head, "head") else head[:SAMPLE_ROWS]
-    names = objects.column_names(frame) or []
-    sample = Sample(objects.as_table(head).select(names), typed=True)  # type: ignore[union-attr]
-    if not len(head):
-        return objects.as_rows(frame)
+    return Sample(objects.as_table(head))
+
+
+def _frame_layout(frame: Any, sample: Sample, options: Options) -> Layout:
+    """Choose a frame's columns as those of a file are chosen."""
     try:
         layout = choose_layout(sample, options.following(options.like), with_ids=False)
     except InputError as error:
         raise InputError(f"The frame cannot be used: {error}") from None
-    if not layout.features:
-        name = layout.fingerprint or layout.smiles or ""
-        needed = objects.select(frame, [name])
-        table = objects.as_table(needed.compute() if lazy else needed)
-        chosen: Any = {"fingerprint_column" if layout.fingerprint else "smiles_column": name}
-        return _gather([TableInput(table)], Options(like=options.like, **chosen), every_row=True)
-    aside = sorted(set(names) - set(layout.features))
-    if aside and not options.like:
-        warnings.warn(f"These columns are not used as features: {some_of(aside)}.", stacklevel=4)
+    if layout.guesses:
+        guessed = objects.select(frame, [*layout.guesses])
+        try:
+            for part in objects.partitions(guessed) if objects.is_dask(frame) else [guessed]:
+                table = objects.as_table(part)
+                require_guesses(layout.guesses, {name: table[name] for name in layout.guesses})  # type: ignore[index]
+        except ReadAgain as found:
+            verdicts = options.verdicts | found.verdicts
+            return _frame_layout(frame, sample, replace(options, verdicts=verdicts))
+    return layout
+
+
+def _frame_rows(frame: Any, options: Options) -> RowSource:
+    sample = frame_sample(frame)
+    if not sample.n_rows:
+        return objects.as_rows(frame)
+    layout = _frame_layout(frame, sample, options)
     for note in layout.notes:
         warnings.warn(note, stacklevel=4)
-    rows = objects.as_rows(
-        frame if layout.features == names else objects.select(frame, layout.features)
-    )
-    rows.features = (rows.features or {}) | layout.kind
-    return rows
+    names = layout.features or [layout.fingerprint or layout.smiles or ""]
+    needed = frame if names == objects.column_names(frame) else objects.select(frame, names)
+    if layout.features and all(is_numeric(sample.columns[name].type) for name in names):
+        rows = objects.as_rows(needed)
+        rows.features = (rows.features or {}) | layout.kind
+        return rows
+    table = objects.as_table(needed.compute() if objects.is_dask(frame) else needed)
+    chosen = replace(options, id_column=None, label_columns=None, smiles_column=None)
+    if layout.features:
+        chosen = replace(
+            chosen, columns=None if layout.kind["columns"] and options.like else tuple(names)
+        )
+    elif layout.fingerprint:
+        chosen = replace(chosen, fingerprint_column=layout.fingerprint)
+    else:
+        chosen = replace(chosen, smiles_column=layout.smiles)
+    return _gather([TableInput(table.select(names))], chosen, every_row=True)  # type: ignore[union-attr]
 
 
 def _gather(inputs: list[Input], options: Options, every_row: bool) -> RowSource:
     """Read inputs into memory. With `every_row` a rejection is an error, and else a warning."""
 
-    def read() -> tuple[RowSource, list[tuple[int, str]]]:
-        blocks, rejected, done = [], [], 0
+    def read(options: Options) -> tuple[RowSource, list[tuple[int, str]], list[str]]:
+        blocks, rejected, notes, done = [], [], [], 0
         for batch in with_features(read_batches(inputs, options, executor), executor):
             rejected += [(done + index, why) for index, why in sorted(batch.rejected.items())]
+            notes = notes if done else batch.layout.get("notes", [])
             done += len(batch)
             blocks.append(batch.rows[np.delete(np.arange(len(batch)), [*batch.rejected])])  # type: ignore[index]
             if rejected and every_row:
@@ -99,10 +126,18 @@ def _gather(inputs: list[Input], options: Options, every_row: bool) -> RowSource
             blocks = [to_dense(block) for block in blocks]
         block, kind = pack_if_binary(stack(blocks)), batch.kind
         known = {"binary": isinstance(block, Bits)} if kind["kind"] == "numbers" else {}
-        return MemorySource(block, kind | known), rejected
+        return MemorySource(block, kind | known), rejected, notes
+
+    def read_until_settled(options: Options) -> tuple[RowSource, list[tuple[int, str]], list[str]]:
+        try:
+            return read(options)
+        except ReadAgain as found:
+            return read_until_settled(replace(options, verdicts=options.verdicts | found.verdicts))
 
     with current_executor() as executor:
-        rows, rejected = executor.lead(read)
+        rows, rejected, notes = executor.lead(lambda: read_until_settled(options))
+    for note in notes:
+        warnings.warn(note, stacklevel=4)
     if rejected:
         index, why = rejected[0]
         first = f"Record {index:,} (from 0) of {inputs[0].name} gives no row: {why}."

@@ -13,6 +13,7 @@ from salsa_dr.storage.cells import NUMBER
 from salsa_dr.storage.kinds import bits_kind, numbers_kind
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.readers.encoded import from_bit_strings
+from salsa_dr.storage.readers.sample import FROM_FRAME
 from salsa_dr.storage.rows import Bits, MemorySource, RowSource
 from salsa_dr.storage.zarr_source import ZarrSource
 
@@ -76,7 +77,8 @@ def as_table(data: Any) -> pa.Table | None:
         return None
     if names := column_names(data):
         if _library(data) != "pandas":
-            return pa.table(data)
+            table = pa.table(data)
+            return table.replace_schema_metadata({**(table.schema.metadata or {}), FROM_FRAME: ""})
         columns = {name: _arrow_column(data[name]) for name in names}
     elif (smiles := as_smiles(data)) is not None:
         columns = {"smiles": smiles}
@@ -85,7 +87,7 @@ def as_table(data: Any) -> pa.Table | None:
     levels = _index_columns(data.index) if _library(data) == "pandas" else {}
     index = {name: _arrow_column(one) for name, one in levels.items() if name not in columns}
     about = {"pandas": json.dumps({"index_columns": [*index]})}  # as in pandas' Parquet files
-    return pa.table(index | columns, metadata=about)
+    return pa.table(index | columns, metadata={**about, FROM_FRAME: ""})
 
 
 def _index_columns(index: Any) -> dict[str, Any]:

@@ -11,17 +11,18 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion import supervisor
+from salsa_dr.ingestion.gaps import without_gaps
 from salsa_dr.ingestion.recipes import require_one_rdkit
 from salsa_dr.ingestion.reuse import EarlierRelease, structure_digests
 from salsa_dr.ingestion.sources import Input
 from salsa_dr.storage.kinds import READY_MADE, Kind, describe_kind, require_like, settings_of
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.readers.batches import Batch
+from salsa_dr.storage.readers.features import Guess, require_guesses
 from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.rows import Bits
 
@@ -32,26 +33,30 @@ def read_batches(
     executor: Executor,
     start: tuple[int, int] = (0, 0),
     kind: Kind | None = None,
+    guesses: dict[str, Guess] | None = None,
 ) -> Generator[Batch, None, None]:
     """Yield the inputs' records from `start`, an input's number and a record's number in it.
 
-    All must give features of one `kind`, which is by default that of the first.
+    All must give features of one `kind`, which is by default that of the first, and bear out the
+    `guesses` on which it set columns aside. An input without records adds none.
     """
     for number in range(start[0], len(inputs)):
         source, done = inputs[number], start[1] if number == start[0] else 0
         chosen = options.following(options.like or kind)
-        for batch in source.batches(chosen, done, executor):
-            _require_finite(batch, source.name, done)
+        for batch in without_gaps(
+            source.batches(chosen, done, executor), options, source.name, done
+        ):
+            guesses = batch.layout.get("guesses", {}) if guesses is None else guesses
+            require_guesses(guesses, batch.columns | {batch.layout.get("id_column", ""): batch.ids})
             _require_wanted(batch, chosen, source.name, explicit=options.fingerprint is not None)
             kind = kind or batch.kind
             require_one_rdkit(batch.kind, kind, source.name)
             if batch.kind != kind and options.like:  # each suits `like`; they must suit each other
                 require_like(batch.kind, True, kind, source.name)
             batch.file = number
-            done += len(batch)
             yield batch
-        if not done:
-            raise InputError(f"There are no records in {source.name}. Is it the right input?")
+    if not kind:
+        raise InputError(f"There are no records in {inputs[0].name}. Is it the right input?")
 
 
 def _require_wanted(batch: Batch, options: Options, name: str, explicit: bool) -> None:
@@ -72,23 +77,6 @@ def _require_wanted(batch: Batch, options: Options, name: str, explicit: bool) -
     if batch.rows is not None and like["kind"] == "fingerprint":
         batch.rows = pack_if_binary(batch.rows)
     require_like(kind, batch.rows is None or isinstance(batch.rows, Bits), like, name)
-
-
-def _require_finite(batch: Batch, name: str, first_record: int) -> None:
-    rows = batch.rows
-    if rows is None or isinstance(rows, Bits) or rows.dtype.kind != "f":
-        return
-    if np.isfinite(rows if isinstance(rows, np.ndarray) else rows.data).all():
-        return
-    cells = sparse.coo_array(rows.astype(np.float64))
-    bad = np.flatnonzero(~np.isfinite(cells.data))[0]
-    row, column = (int(axis[bad]) for axis in cells.coords)
-    names = batch.kind.get("columns") or batch.kind.get("positions")
-    raise InputError(
-        f"{name}: row {first_record + row + 1:,}, column {names[column] if names else column + 1!r}"
-        f" is {'missing (NaN)' if np.isnan(cells.data[bad]) else 'infinite'}, counting rows of "
-        "data from 1. Fill it in, or leave out that row or column."
-    )
 
 
 def with_features(

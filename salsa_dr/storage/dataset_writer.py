@@ -33,6 +33,7 @@ class Tally:
     Attributes
     ----------
     form, dtype : how the features are stored; chosen by the first rows unless given
+    verdicts : whether a column is a feature, where an earlier pass over the input has shown that
     files : the records read and rejected in each input so far
     columns : the array of each kept column, in order
     reasons : the commonest reasons for rejection, with their counts
@@ -40,6 +41,7 @@ class Tally:
 
     form: str | None = None
     dtype: str = "uint8"
+    verdicts: dict[str, bool] = field(default_factory=dict)
     kind: dict[str, Any] = field(default_factory=dict)
     layout: dict[str, Any] = field(default_factory=dict)
     read: int = 0
@@ -62,7 +64,7 @@ class DatasetWriter:
         tally = self.tally
         if not tally.read:
             tally.kind, tally.layout = batch.kind, batch.layout
-        if batch.file == len(tally.files):
+        while batch.file >= len(tally.files):
             tally.files.append({"read": 0, "rejected": 0})
         n_read = len(batch)
         kept = np.arange(n_read)
@@ -73,7 +75,8 @@ class DatasetWriter:
             kept = np.delete(kept, [*batch.rejected])
             batch = batch.take(kept)
         assert batch.rows is not None
-        self._append_features(batch.rows)
+        if len(kept):
+            self._append_features(batch.rows)
         self._append_records(batch, tally.read + kept)
         tally.read += n_read
         tally.kept += len(kept)

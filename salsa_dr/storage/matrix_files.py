@@ -18,16 +18,17 @@ from salsa_dr.storage.matrices import (
     RowsMatrix,
     StoredMatrix,
 )
-from salsa_dr.storage.matrix_text import Labelled, read_text, read_workbook
+from salsa_dr.storage.matrix_text import Labelled, from_cells
 from salsa_dr.storage.readers.arrays import npy_header
+from salsa_dr.storage.readers.excel import read_sheet
 from salsa_dr.storage.readers.files import open_bytes, suffix_of
-from salsa_dr.storage.readers.formats import PARQUET, WORKBOOKS, read_file, reading
+from salsa_dr.storage.readers.formats import ARRAYS, PARQUET, WORKBOOKS, read_file, reading
 from salsa_dr.storage.readers.names import key
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.text import read_rows
 from salsa_dr.storage.rows import MemorySource, stack, to_dense
 
 DAMDS_SUFFIX = ".bin"
-_ARRAYS = (".npz", ".mat", ".h5", ".hdf5", ".hdf", ".zarr")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "all", "mean", "average")
 
 
@@ -61,14 +62,17 @@ def _read(path: str, options: Options, byte_order: str | None) -> Matrix:
 
         with open_bytes(path) as file:
             return frame_matrix(pd.read_parquet(file))
-    if suffix in _ARRAYS:
+    if suffix in ARRAYS:
         batches = list(read_file(path, options))
-        if sparse.issparse(batches[0].rows):
-            return RowsMatrix(MemorySource(stack([batch.rows for batch in batches])))
-        values = np.concatenate([to_dense(batch.rows) for batch in batches])
         ids = [name for batch in batches if batch.ids is not None for name in batch.ids.to_pylist()]
+        if sparse.issparse(batches[0].rows):
+            matrix = RowsMatrix(MemorySource(stack([batch.rows for batch in batches])))
+            matrix.labels = tuple(ids) or None
+            return matrix
+        values = np.concatenate([to_dense(batch.rows) for batch in batches])
         return labelled_matrix(Labelled(values, ids or None))
-    return labelled_matrix((read_workbook if suffix in WORKBOOKS else read_text)(path, options))
+    read_cells = read_sheet if suffix in WORKBOOKS else read_rows
+    return labelled_matrix(from_cells(read_cells(path, options), options))
 
 
 def array_matrix(array: Any) -> Matrix:

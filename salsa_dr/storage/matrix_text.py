@@ -1,20 +1,17 @@
 """Matrices as people save them in text and workbooks: labelled or not, whole or a triangle."""
 
-import csv
 import re
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import MISSING, NUMBER
-from salsa_dr.storage.readers.files import text_blocks
-from salsa_dr.storage.readers.names import only
-from salsa_dr.storage.readers.numbers import has_decimal_commas
+from salsa_dr.storage.readers.headers import Row, is_content, mirrors_labels
+from salsa_dr.storage.readers.numbers import as_numbers, require_decimal_mark
 from salsa_dr.storage.readers.options import Options
-from salsa_dr.storage.readers.text import given_delimiter
 
-Row = list[str]
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _MISSING = {*MISSING, ".", "–", "—"}  # noqa: RUF001
 
@@ -28,35 +25,6 @@ class Labelled:
     columns: list[str] | None = None
 
 
-def read_text(path: str, options: Options) -> Labelled:
-    lines = "".join(text_blocks(path, options.encoding)).split("\n")[options.skip_rows or 0 :]
-    if any("\0" in line for line in lines[:4]):
-        raise InputError("it holds NUL bytes. If it is text, give its --encoding.")
-    lines = [line.rstrip("\x1a") for line in lines if line.strip() and not _is_comment(line)]
-    delimiter = given_delimiter(options)
-    if delimiter is None:
-        last = lines[-8:]
-        marks = (mark for mark in "\t;|," if 2 * sum(mark in line for line in last) > len(last))
-        delimiter = next(marks, " ")
-    if delimiter == " ":
-        lines = [line.strip().replace("\t", " ") for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
-    return _from_cells([[cell.strip() for cell in row] for row in reader], options)
-
-
-def read_workbook(path: str, options: Options) -> Labelled:
-    from salsa_dr.storage.readers.excel import read_sheets
-
-    every = read_sheets(path, options)
-    tables = [name for name, rows in every.items() if len(rows) > 1 and len(rows[0]) > 1]
-    name = only(tables, "the matrix's sheet", "--sheet") or next(iter(every))
-    return _from_cells(every[name][options.skip_rows or 0 :], options)
-
-
-def _is_comment(line: str) -> bool:
-    return line.startswith("# ") or line.strip() == "#" or line.lower().startswith("sep=")
-
-
 def _is_word(cell: str) -> bool:
     return cell not in _MISSING and not NUMBER.fullmatch(cell)
 
@@ -65,8 +33,9 @@ def _trimmed(row: Row) -> Row:
     return row[: max(n for n, cell in enumerate(row) if cell) + 1]
 
 
-def _from_cells(cells: list[Row], options: Options) -> Labelled:
-    cells = [row for row in cells if any(row)]
+def from_cells(cells: list[Row], options: Options) -> Labelled:
+    """Read a matrix from the cells of a text file or a sheet."""
+    cells = [row for row in cells[options.skip_rows or 0 :] if is_content(row)]
     rows = _table([_trimmed(row) for row in cells])
     last = [len(row) for row in cells[-3:]]
     if len(rows) > 3 and last[0] == last[1] > last[2]:
@@ -127,10 +96,12 @@ def _has_header(rows: list[Row]) -> bool:
     if len(firsts) < 2 or _hollow(rows, 0):
         return False
     square_below = len(top) == len(firsts) == max(map(len, rows[1:]))
-    mirrored = top[-len(firsts) :] == firsts and (
-        len(top) == len(firsts) or not NUMBER.fullmatch(top[0])
+    return (
+        square_below
+        or mirrors_labels(top, rows[1:])
+        or top == firsts
+        or (not top[0] and all(firsts))
     )
-    return square_below or mirrored or (not top[0] and all(firsts))
 
 
 def _numbers(body: list[Row], rows: Row | None, columns: Row | None, options: Options) -> Labelled:
@@ -143,25 +114,20 @@ def _numbers(body: list[Row], rows: Row | None, columns: Row | None, options: Op
             "its rows grow shorter, as if an upper triangle had been pushed to the left. Leave "
             "the cells below the diagonal empty, or save the lower triangle."
         )
-    commas = options.decimal == "," if options.decimal else _has_decimal_commas(body)
+    decimal = options.decimal or _decimal_mark(body)
     values = np.full((len(body), width), np.nan)
     for number, row in enumerate(body):
         name = repr(rows[number]) if rows else f"{number + 1:,}"
         if len(row) > width:
             raise InputError(f"row {name} has {len(row)} values under a header of {width} names.")
-        text = [cell.replace(".", "_").replace(",", ".") for cell in row] if commas else row
-        try:
-            if any("_" in cell for cell in text if commas):
-                raise ValueError
-            values[number, : len(row)] = ["nan" if cell in _MISSING else cell for cell in text]
-        except ValueError:
-            odd = "." if commas else ","
-            column = next(n for n, cell in enumerate(row) if _is_word(cell) or odd in cell)
-            raise InputError(
-                f"row {name}, column {repr(columns[column]) if columns else column + 1} holds "
-                f"{row[column][:40]!r}, which is not a number with the decimal mark "
-                f"{',' if commas else '.'!r}. Correct it, or leave it empty if it is unknown."
-            ) from None
+        values[number, : len(row)] = found = as_numbers(pa.array(row, pa.string()), decimal)
+        for column in np.flatnonzero(np.isnan(found)).tolist():
+            if row[column] not in _MISSING:
+                raise InputError(
+                    f"row {name}, column {repr(columns[column]) if columns else column + 1} holds "
+                    f"{row[column][:40]!r}, which is not a number with the decimal mark "
+                    f"{decimal!r}. Correct it, or leave it empty if it is unknown."
+                )
     if lengths == [*range(1, len(body) + 1)] and rows and columns and rows[:-1] == columns[1:]:
         # R prints a triangle without the first row, the last column and the diagonal.
         values = np.pad(values, ((1, 0), (0, 1)), constant_values=np.nan)
@@ -169,13 +135,13 @@ def _numbers(body: list[Row], rows: Row | None, columns: Row | None, options: Op
     return Labelled(values, rows, columns)
 
 
-def _has_decimal_commas(body: list[Row]) -> bool:
+def _decimal_mark(body: list[Row]) -> str:
     cells = [cell for row in body[-64:] for cell in row]
-    commas, dotted = has_decimal_commas(cells), [cell for cell in cells if "." in cell[1:]]
+    dotted = [cell for cell in cells if "." in cell[1:]]
     hundreds = any(len(cell) == 3 and cell.isdecimal() for cell in cells)
-    if commas is None or (hundreds and dotted and all(map(_THOUSANDS.fullmatch, dotted))):
+    if hundreds and dotted and all(map(_THOUSANDS.fullmatch, dotted)):
         raise InputError(
-            f"its {'commas' if commas is None else 'points'} may be decimal marks or group "
-            "thousands. Give --decimal, or save the numbers without grouping."
+            "its points may be decimal marks or group thousands. Give --decimal, or save the "
+            "numbers without grouping."
         )
-    return commas
+    return require_decimal_mark(pa.array(cells, pa.string()))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from salsa_dr.storage.rows import Bits, Block, RowSource
+from salsa_dr.storage.rows import Bits, Block
 
 # Beyond this width, binary rows are smaller in sparse form than packed.
 _WIDEST_SPARSE = 16_384
@@ -29,17 +29,6 @@ def pack_if_binary(block: Block) -> Block:
             return block
         packed[start : start + step] = np.packbits(ones, axis=1)
     return Bits(packed, width)
-
-
-def is_binary(source: RowSource) -> bool:
-    """Tell whether rows hold only 0 and 1. Reading stops at the first chunk with another value."""
-    if source.form == "bits":
-        return True
-    for start in range(0, len(source), source.chunk_rows):
-        block = source.read(start, min(start + source.chunk_rows, len(source)))
-        if _ones(block if isinstance(block, np.ndarray) else block.data) is None:
-            return False
-    return True
 
 
 def _ones(rows: Any) -> Any:

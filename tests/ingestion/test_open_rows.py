@@ -60,7 +60,7 @@ def test_nothing_is_copied_or_made_dense_and_bits_are_packed():
 @pytest.mark.parametrize("convert", FRAMES)
 def test_frames_choose_columns_as_files_do(convert):
     with pytest.warns(UserWarning, match="not used as features: id, label"):
-        rows = open_rows(convert(FRAME.assign(id=range(20), label=1)))
+        rows = open_rows(convert(FRAME.assign(id=range(20), label="a")))
     np.testing.assert_array_equal(values(rows), X)
     np.testing.assert_array_equal(values(open_rows(convert(FRAME[[*"cab"]]), rows.features)), X)
     with pytest.raises(sd.InputError, match="no 'c'"):

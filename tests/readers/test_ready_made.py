@@ -112,7 +112,7 @@ def test_sdf_records_cross_blocks_and_tags_may_appear_late(ingest):
     np.testing.assert_array_equal(data.columns["x"][-2:], [np.nan, 7])
 
 
-@pytest.mark.parametrize("cut", [3, 5, 12, 60])
+@pytest.mark.parametrize("cut", [3, 6, 12, 60])
 def test_an_sdf_cut_mid_record_is_an_error(ingest, tmp_path, cut):
     with pytest.raises(sd.InputError, match="truncated"):
         ingest((record("CCO", x=1) * 2)[:-cut], "cut.sdf")

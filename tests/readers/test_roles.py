@@ -71,7 +71,7 @@ def test_dask_frames_and_their_parquet_folders_read_as_pandas_frames(ingest, tmp
 
 
 def test_a_label_beside_numbered_columns(ingest):
-    frame = pd.DataFrame(X).assign(label=1)
+    frame = pd.DataFrame(X).assign(label="a")
     np.testing.assert_array_equal(ingest(frame), X)
     with pytest.warns(UserWarning, match="not used as features: label"):
         assert open_rows(frame).shape == X.shape

@@ -7,20 +7,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+
 from salsa_dr.errors import InputError
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.ingestion import objects
 from salsa_dr.ingestion.ingest import ingest
-from salsa_dr.ingestion.inputs import open_rows
+from salsa_dr.ingestion.inputs import frame_sample, open_rows
 from salsa_dr.ingestion.matrices import open_matrix
 from salsa_dr.ingestion.sources import as_paths, inputs_of, only_rows
 from salsa_dr.storage.dataset import Dataset, HeldRows
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.readers import layout
+from salsa_dr.storage.readers.names import AmbiguousColumn, key
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.sample import SAMPLE_ROWS
 from salsa_dr.storage.records import HeldColumn, HeldRecords
-from salsa_dr.storage.rows import MemorySource, RowSource
+from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
+
+# The named features of a frame up to this size are held too, so that a map can be coloured by them.
+_HELD_FEATURES, _HELD_CELLS = 64, 1_000_000
 
 
 def origin_of(source: RowSource, owned: bool = False) -> Origin:
@@ -44,16 +51,25 @@ def setting_aside(names: Sequence[str], files: Any, options: dict[str, Any]) -> 
 def open_for_fit(
     X: Any, matrix: bool, aside: Sequence[str] = (), **options: Any
 ) -> tuple[RowSource, Origin]:
-    """Open the rows, without the columns `aside`.
+    """Open the rows, without the columns `aside`, under `ingest`'s reading `options`.
 
     A plain file becomes a dataset in a temporary folder, to be saved later.
     """
     source: RowSource
     if matrix:
         return (source := open_matrix(X, **options)), origin_of(source)
-    if as_paths(X) is None and not isinstance(X, RowSource):
-        return _open_object(objects.tidied(X), aside)
-    if only_rows(inputs_of(X, Options())) is not None:
+    options = {name: value for name, value in options.items() if value is not None}
+    X = objects.tidied(X)
+    in_python = as_paths(X) is None and not isinstance(X, RowSource)
+    if in_python and not options.get("drop_missing") and (objects.column_names(X) or not options):
+        return _open_object(X, aside, options)
+    stored = only_rows(inputs_of(X, Options.given(options)))
+    if stored is not None and options.keys() - {"drop_missing"}:
+        raise InputError(
+            f"The input already holds features, so {next(iter(options))} has nothing to act on. "
+            "Leave it out, or give the original table."
+        )
+    if stored is not None and not options:
         return (source := open_rows(X)), origin_of(source)
     folder = tempfile.TemporaryDirectory(prefix="salsa-dr-")
     dataset = ingest(X, f"{folder.name}/data.zarr", **setting_aside(aside, X, options))
@@ -85,31 +101,38 @@ def _fetched(frame: Any, head: Any, names: list[str], n_rows: int) -> Any:
     return objects.as_table(whole.reset_index(drop=True) if counts else whole)
 
 
-def _open_object(X: Any, aside: Sequence[str]) -> tuple[RowSource, Origin]:
+def _open_object(X: Any, aside: Sequence[str], options: dict[str, Any]) -> tuple[RowSource, Origin]:
     """Open an array, a frame or SMILES. What is not a feature is held, to describe the rows."""
     names = objects.column_names(X) or []
-    rest = [name for name in names if name not in aside]
-    source = open_rows(X if rest == names else objects.select(X, rest))
-    features = set((source.features or {}).get("columns") or ())
+    if aside := [name for name in names if key(name) in map(key, aside)]:
+        given = Options.given(options).label_columns or ()
+        options = options | {"label_columns": (*given, *aside)}
+    source = open_rows(X, **options)
+    kind = source.features or {}
+    features = set(kind.get("columns") or kind.get("vectors") or ())
     others = [name for name in names if name not in features]
     if not objects.is_dask(X):
-        head = X.head(layout.SAMPLE_ROWS) if hasattr(X, "head") else X
         table = objects.as_table(objects.select(X, others or names[:1]) if names else X)
     elif names and len(source):
-        head = next(objects.partitions(X)).head(layout.SAMPLE_ROWS)
+        head = next(objects.partitions(X)).head(SAMPLE_ROWS)
         table = _fetched(X, head, others, len(source))
     else:
         table = None
     if table is None:
         return source, Origin()
     columns = {name: table[name] for name in table.column_names if name not in features}
+    small = len(features) <= _HELD_FEATURES and len(features) * len(source) <= _HELD_CELLS
+    if small and kind.get("columns") and not objects.is_dask(X):
+        values = to_dense(source.read_all()).T.copy()
+        columns |= zip(kind["columns"], map(pa.array, values), strict=True)
     if not columns:
         return source, Origin()
-    id_column = smiles = None
-    with suppress(InputError):  # where it is unclear which holds the ids, all are plain columns
-        smiles = layout.named_smiles(layout.Sample(table, typed=True), Options())
-        found = layout.choose_layout(layout.Sample(objects.as_table(head), typed=True), Options())
-        id_column, smiles = found.id, found.smiles
+    sample, chosen = frame_sample(X if names else table), Options.given(options)
+    smiles, id_column = layout.choose_layout(sample, chosen, with_ids=False).smiles, None
+    with suppress(
+        AmbiguousColumn
+    ):  # where it is unclear which holds the ids, all are plain columns
+        id_column = layout.choose_id(sample, chosen, {smiles, *features, *aside})
     roles = (
         HeldColumn(columns.pop(name), text=True) if name in columns and name not in aside else None
         for name in (id_column, smiles)

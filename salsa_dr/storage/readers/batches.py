@@ -21,6 +21,7 @@ class Batch:
     structures : SMILES, or mol blocks if `molblocks`, to make the features from
     ids, smiles, columns : text, one cell a record
     rejected : the reason for each record that gives no row, by its index in this batch
+    unreadable : where the first cell is that should be a number and is a word, and what it holds
     changed : which structures differ from their parents
     digests : a hash of each structure, by which a later release can reuse its row
     file : the input's number
@@ -35,6 +36,7 @@ class Batch:
     smiles: pa.Array | None = None
     columns: dict[str, pa.Array] = field(default_factory=dict)
     rejected: dict[int, str] = field(default_factory=dict)
+    unreadable: str | None = None
     changed: np.ndarray | None = None
     digests: np.ndarray | None = None
     file: int = 0

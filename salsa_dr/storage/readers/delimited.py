@@ -1,151 +1,180 @@
-"""The cells of CSV and TSV files, once their delimiter and heading are known."""
+"""The cells of CSV and TSV files, once their delimiter and heading are known.
 
-from collections.abc import Generator, Iterator
+Polars, which is fast, parses the clean blocks of a large file. Python's `csv`, which says what is
+wrong and where, parses any other block, and small files.
+"""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import IO
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from salsa_dr.errors import InputError
-from salsa_dr.storage.cells import text_bytes
 from salsa_dr.storage.readers.ahead import ahead
 from salsa_dr.storage.readers.files import LONG_LINE, MAX_LINE, open_bytes
-from salsa_dr.storage.readers.headers import Heading
+from salsa_dr.storage.readers.headers import Heading, Row
 
+FURTHER_CELLS = "further cells"  # the column for what a row has beyond the header's width
 _BLOCK = 2**23
+_END = "\x1a"  # DOS's end of file. Put after a block, it is a row unless a quotation is open.
+_WIDEST_QUICK = 4096  # Polars' cost for each column outweighs its speed beyond this
 
 
-def read_cells(
-    path: str,
-    encoding: str | None,
-    delimiter: str,
-    heading: Heading,
-    skipped: int,
-    numbers: list[str],
-) -> Generator[pa.Table, None, None]:
-    """Yield the cells below the first `skipped` lines as text, but `numbers` perhaps as floats."""
-    with open_bytes(path) as file:
-        offset = lines = 0
-        if numbers and not encoding:
-            offset, lines = yield from _clean_numbers(file, delimiter, heading, skipped, numbers)
-            file.seek(offset)
-        if offset:
-            skipped = 0
-        yield from _any_cells(file, encoding, delimiter, heading, skipped, lines)
+def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[Row, int]]:
+    """Yield each row's cells, with the number of lines up to its end."""
+    csv.field_size_limit(max(csv.field_size_limit(), 32 * MAX_LINE))
+    if delimiter == " ":
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    return ((row, reader.line_num) for row in reader)
 
 
-def _clean_numbers(
-    file: IO[bytes], delimiter: str, heading: Heading, skipped: int, numbers: list[str]
-) -> Generator[pa.Table, None, tuple[int, int]]:
-    """Parse whole blocks with Polars, which is the faster, until one has a blemish or is the last.
+@dataclass(frozen=True)
+class Parser:
+    """Reads cells as text, but the columns `numbers` perhaps as floats.
 
-    Returns the bytes and the lines that were read. Small files never pay for importing it.
+    With `ragged`, a row may have more cells than the header.
     """
-    numeric = set(numbers)
 
-    def parse(block: bytes) -> pa.Table | None:
+    delimiter: str
+    heading: Heading
+    numbers: set[str]
+    ragged: bool
+
+    def read(
+        self, path: str, encoding: str | None, skipped: int
+    ) -> Generator[pa.Table, None, None]:
+        """Yield the table below the first `skipped` lines."""
+
+        def begun() -> Iterator[tuple[bytes, Future[pa.Table | None]]]:
+            for number, block in enumerate(_blocks(path, encoding, skipped)):
+                small = not number and len(block) < _BLOCK // 4  # not worth importing Polars
+                yield block, parsers.submit(self._quickly, b"" if small else block)
+
+        line = skipped
+        # Part of each parse is serial, and a second parse fills the cores meanwhile.
+        with ThreadPoolExecutor(2, "salsa-dr-parser") as parsers, closing(ahead(begun())) as blocks:
+            for block, parsed in blocks:
+                if (table := parsed.result()) is None:
+                    rows = self._whole_rows(block, (later for later, _ in blocks))
+                    yield self._table(rows, line)
+                    line += rows[-1][1] if rows else 0
+                else:
+                    yield table
+                    line += len(table)
+
+    def _quickly(self, block: bytes) -> pa.Table | None:
+        """Parse a block if each of its lines is one whole row."""
+        names, delimiter = self.heading.names, self.delimiter
+        quote = '"' if b'"' in block else None
+        if (
+            not block
+            or len(names) > _WIDEST_QUICK
+            or (quote and f'{delimiter} "'.encode() in block)
+        ):
+            return None
         import polars as pl
 
-        quote = '"' if b'"' in block else None
-        if not block.endswith(b"\n") or (quote and block.count(b'"') % 2):
-            return None
-        types = [pl.Float64 if name in numeric else pl.String for name in heading.names]
-        schema = {f"column_{n + 1}": kind for n, kind in enumerate(types)}
-        try:
-            frame = pl.read_csv(
-                block, has_header=False, separator=delimiter, schema=schema, quote_char=quote
-            )
-        except pl.exceptions.PolarsError:
-            return None
-        columns = frame.to_arrow().columns
-        table = heading.table(columns)
-        # A null is a short line, a blank one or a missing number: Polars does not say which.
-        whole = not (columns[-1].null_count or any(table[name].null_count for name in numbers))
-        return table if whole else None
-
-    def begun() -> Iterator[tuple[int, Future[pa.Table | None]]]:
-        while len(block := file.read(_BLOCK)) == _BLOCK:
-            block += file.readline(MAX_LINE)
-            yield len(block), parsers.submit(parse, block)
-
-    offset = lines = 0
-    above = b"".join(file.readline(MAX_LINE) for _ in range(skipped))
-    # Part of each parse is serial, and a second parse fills the cores meanwhile.
-    with ThreadPoolExecutor(2, "salsa-dr-parser") as parsers, closing(ahead(begun())) as blocks:
-        for size, parsed in blocks:
-            if (table := parsed.result()) is None:
-                break
-            yield table
-            offset, lines = (offset or len(above)) + size, (lines or skipped) + len(table)
-    return offset, lines
-
-
-def _any_cells(
-    file: IO[bytes],
-    encoding: str | None,
-    delimiter: str,
-    heading: Heading,
-    skipped: int,
-    lines_before: int,
-) -> Iterator[pa.Table]:
-    ragged = []
-
-    def on_ragged(row: csv.InvalidRow) -> str:
-        if not row.text.strip(delimiter + " \t\x1a") or row.text.startswith("#"):
-            return "skip"
-        ragged.append(row)
-        return "error"
-
-    names = [str(n) for n in range(len(heading.names))]
-    reading = csv.ReadOptions(
-        column_names=names,
-        skip_rows=skipped,
-        block_size=MAX_LINE,
-        encoding=encoding or "utf8",
-        use_threads=False,
-    )
-    parsing = csv.ParseOptions(
-        delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
-    )
-    converting = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-    try:
-        with csv.open_csv(file, reading, parsing, converting) as reader:
-            for cells in reader:
-                _require_closed_quotes(cells, delimiter)
-                yield heading.table(cells.columns)
-    except pa.ArrowInvalid as error:
-        if "Empty CSV file" in str(error):
-            return
-        if "straddl" in str(error):
-            raise InputError(f"{LONG_LINE} Is a quotation mark left open?") from None
-        if "UTF8" in str(error):
-            raise UnicodeError from None
-        if not ragged:
-            raise
-        row = ragged[0]
-        raise InputError(
-            f"line {lines_before + row.number:,} has {row.actual_columns} cells, not "
-            f"{row.expected_columns}: {row.text[:60]!r}. Is the file truncated, or is a "
-            f"{delimiter!r} left unquoted?"
-        ) from None
-
-
-def _require_closed_quotes(cells: pa.RecordBatch, delimiter: str) -> None:
-    """Refuse a cell that holds whole lines of the table, which a stray quotation mark took in."""
-    gaps = cells.num_columns - 1
-    for column in cells.columns:
-        if ord("\n") not in np.frombuffer(text_bytes(column), np.uint8):
-            continue
-        for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
-            n_lines = len(cell.strip().splitlines()) - 1
-            # In a narrow table, prose has as many commas by chance. It does not end in a line end.
-            telling = gaps > 2 or delimiter == "\t" or cell.endswith("\n")
-            if telling and n_lines > 0 and cell.count(delimiter) == n_lines * gaps:
-                raise InputError(
-                    f"a quotation mark before {cell[:40]!r} is left open, and takes in the next "
-                    f"{n_lines:,} line(s). Close it or remove it."
+        for numbers in [self.numbers, set()] if self.numbers else [set()]:
+            types = [pl.Float64 if name in numbers else pl.String for name in names]
+            schema = {f"column_{n + 1}": kind for n, kind in enumerate(types)}
+            try:
+                frame = pl.read_csv(
+                    block, has_header=False, separator=delimiter, schema=schema, quote_char=quote
                 )
+            except pl.exceptions.PolarsError:
+                continue
+            columns = frame.to_arrow().columns
+            if not quote and not columns[-1].null_count:
+                return self.heading.table(columns)
+            # Polars fills out a short line and lets a quotation run on, so count what it read.
+            data = np.frombuffer(block, np.uint8)
+            n_lines = np.count_nonzero(data[:-1] == ord("\n")) + 1
+            n_gaps = np.count_nonzero(data == ord(delimiter))
+            for cells, kind in zip(columns, types, strict=True):
+                if quote and kind == pl.String:
+                    n_gaps -= pc.sum(pc.count_substring(cells, delimiter), min_count=0).as_py()
+            whole = n_lines == len(frame) and n_gaps == n_lines * (len(names) - 1)
+            return self.heading.table(columns) if whole else None
+        return None
+
+    def _whole_rows(self, block: bytes, later: Iterator[bytes]) -> list[tuple[Row, int]]:
+        """Parse a block, with the `later` ones that a quoted cell runs on into."""
+        while True:
+            text = block.decode() + ("" if block.endswith((b"\n", b"\r")) else "\n")
+            *rows, (last, _) = split_rows(io.StringIO(text + _END, None), self.delimiter)
+            if last == [_END]:
+                return rows
+            if len(last[-1]) > MAX_LINE or not (more := next(later, b"")):
+                raise _left_open(last[-1].removesuffix(_END))
+            block += more
+
+    def _table(self, rows: list[tuple[Row, int]], lines_before: int) -> pa.Table:
+        names, delimiter = self.heading.names, self.delimiter
+        width = max(n for n, name in enumerate(names) if name is not None) + 1
+        kept, further, previous = [], {}, 0
+        for row, end in rows:
+            start, previous = previous + 1, end
+            if end > start:
+                self._require_closed_quotes(row)
+            if len(row) < width or (len(row) > width and any(map(str.strip, row[width:]))):
+                text = delimiter.join(row)
+                if not text.strip(f"{delimiter} \t{_END}") or text.startswith("#"):
+                    continue
+                if len(row) < width or not self.ragged:
+                    raise InputError(
+                        f"line {lines_before + start:,} has {len(row)} cells, not {width}: "
+                        f"{text[:60]!r}. Is the file truncated, or is a {delimiter!r} left "
+                        "unquoted?"
+                    )
+                further[len(kept)] = delimiter.join(row[width:])
+            kept.append(row)
+        table = self.heading.from_rows(kept)
+        if further:
+            cells = pa.array([further.get(number, "") for number in range(len(kept))])
+            table = table.append_column(FURTHER_CELLS, cells)
+        return table
+
+    def _require_closed_quotes(self, row: Row) -> None:
+        """Refuse a cell that holds whole lines of the table, which a stray quotation took in."""
+        gaps = len(self.heading.names) - 1
+        for cell in row:
+            n_lines = cell.strip().count("\n")
+            # In a narrow table, prose has as many commas by chance. It does not end in a line end.
+            telling = gaps > 2 or self.delimiter == "\t" or cell.endswith("\n")
+            if telling and n_lines > 0 and cell.count(self.delimiter) == n_lines * gaps:
+                raise _left_open(cell)
+
+
+def _left_open(cell: str) -> InputError:
+    n_lines = cell.strip().count("\n")
+    return InputError(
+        f"a quotation mark before {cell[:40]!r} is left open, and takes in the next "
+        f"{n_lines:,} line(s). Close it or remove it; or is the file truncated?"
+    )
+
+
+def _blocks(path: str, encoding: str | None, skipped: int) -> Iterator[bytes]:
+    """Yield a file as UTF-8 in runs of whole lines, without the first `skipped` lines."""
+    with open_bytes(path) as raw:
+        file = codecs.EncodedFile(raw, "utf-8", encoding) if encoding else raw
+        rest, more = b"", file.read(_BLOCK)
+        while more:
+            following = file.read(_BLOCK)
+            cut = (more.rfind(b"\n") + 1 or more.rfind(b"\r") + 1) if following else len(more)
+            if not cut or len(more) - cut > MAX_LINE:
+                raise InputError(LONG_LINE)
+            block, rest = b"".join([rest, memoryview(more)[:cut]]), more[cut:]
+            more = following
+            if skipped:
+                *passed, block = re.split(rb"\r\n?|\n", block, maxsplit=skipped)
+                skipped -= len(passed)
+            yield block.removeprefix(codecs.BOM_UTF8)

@@ -8,26 +8,20 @@ from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.files import open_bytes
 from salsa_dr.storage.readers.headers import Row, find_heading
-from salsa_dr.storage.readers.layout import SAMPLE_ROWS, choose_layout
+from salsa_dr.storage.readers.layout import choose_layout
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.sample import SAMPLE_ROWS
 from salsa_dr.storage.readers.tables import text_batches
 
 _BATCH_ROWS = 16_384
 
 
 def read(path: str, options: Options) -> Iterator[Batch]:
-    """Yield the records of the sheet that is named, or that plainly holds the table."""
-    names = [*(sheets := read_sheets(path, options))]
-    tables = [name for name in names if len(sheets[name]) > 1 and len(sheets[name][0]) > 1]
-    with_smiles = [
-        name
-        for name in names
-        if any(naming.key(cell).endswith("smiles") for row in sheets[name][:20] for cell in row)
-    ]
-    name = naming.only(with_smiles or tables, "the sheet to read", "--sheet")
-    rows = sheets[name] if name else max(sheets.values(), key=len)
+    """Yield the records of a workbook's table."""
+    rows = read_sheet(path, options)
     first = rows[: SAMPLE_ROWS + (options.skip_rows or 0)]
-    heading = find_heading(first, options)
+    if (heading := find_heading(first, options)) is None:
+        return
     starts = range(heading.first_row, len(rows), _BATCH_ROWS)
     cells = (heading.from_rows(rows[start : start + _BATCH_ROWS]) for start in starts)
     sample = heading.sample(first)
@@ -36,14 +30,21 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     yield from text_batches(cells, sample, layout, options)
 
 
-def read_sheets(path: str, options: Options) -> dict[str, list[Row]]:
-    """Return the cells of the sheet that is named, or of every sheet, as text."""
+def read_sheet(path: str, options: Options) -> list[Row]:
+    """Return as text the cells of the sheet that is named, or that plainly holds the table."""
     with open_bytes(path) as file:
         book = CalamineWorkbook.from_filelike(file)
-    names = book.sheet_names
     if options.sheet:
-        names = [naming.find(options.sheet, names, "--sheet")]
-    return {name: _rows(book, name) for name in names}
+        return _rows(book, naming.find(options.sheet, book.sheet_names, "--sheet"))
+    sheets = {name: _rows(book, name) for name in book.sheet_names}
+    tables = [name for name, rows in sheets.items() if len(rows) > 1 and len(rows[0]) > 1]
+    with_smiles = [
+        name
+        for name, rows in sheets.items()
+        if any(naming.key(cell).endswith("smiles") for row in rows[:20] for cell in row)
+    ]
+    name = naming.only(with_smiles or tables, "the sheet to read", "--sheet")
+    return sheets[name] if name else max(sheets.values(), key=len)
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:

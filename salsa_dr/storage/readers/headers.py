@@ -2,15 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from statistics import mode
 
+import numpy as np
 import pyarrow as pa
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import MISSING, NUMBER
 from salsa_dr.storage.csv_text import restore_formulas
 from salsa_dr.storage.readers import names as naming
-from salsa_dr.storage.readers.layout import Sample
+from salsa_dr.storage.readers.numbers import is_number
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.sample import Sample
 
 Row = list[str]
 
@@ -37,31 +40,51 @@ class Heading:
 
     def from_rows(self, rows: list[Row]) -> pa.Table:
         width = len(self.names)
-        padded = [row[:width] + [""] * (width - len(row)) for row in rows]
-        return self.table([pa.array(cells, pa.string()) for cells in zip(*padded, strict=True)])
+        cells: Row = []
+        for row in rows:
+            cells += row if len(row) == width else row[:width] + [""] * (width - len(row))
+        by_column = np.arange(len(cells)).reshape(-1, width).T.ravel()
+        text = pa.array(cells, pa.string()).take(by_column)
+        return self.table([text.slice(n * len(rows), len(rows)) for n in range(width)])
 
     def sample(self, rows: list[Row]) -> Sample:
-        body = [row for row in rows[self.first_row :] if _is_content(row)]
+        body = [row for row in rows[self.first_row :] if is_content(row)]
         return Sample(self.from_rows(body), self.named)
 
 
-def find_heading(rows: list[Row], options: Options, molecules: bool = False) -> Heading:
+def find_heading(rows: list[Row], options: Options, molecules: bool = False) -> Heading | None:
     """Pass over titles and comments, and decide whether the first row of the table is a header.
 
     With `molecules`, the rows are known to hold SMILES, so that only a known name makes a header.
+    Returns None if there are no records.
     """
     start = _table_start(rows) if options.skip_rows is None else options.skip_rows
     start = next((n for n in range(start, len(rows)) if any(rows[n])), len(rows))
     if start == len(rows):
-        raise InputError("there are no records in it.")
-    top, below = _uncommented(rows[start]), [row for row in rows[start + 1 :] if _is_content(row)]
+        return None
+    top, stop = _uncommented(rows[start]), start + 1
+    if top[0] == "PUBCHEM_RESULT_TAG":  # further rows give each column's type, meaning and unit
+        stop += sum(row[0].startswith("RESULT_") for row in rows[stop:] if row)
+    below = [row for row in rows[stop:] if is_content(row)]
     named = options.header
     if named is None:
         named = top != rows[start] or _is_header(top, below, options, molecules)
     body = below if named else [top, *below]
     if not body:
-        raise InputError("there are no records below its header.")
-    width = Counter(map(len, body)).most_common(1)[0][0]
+        return None
+    if (
+        named
+        and options.skip_rows is None
+        and _is_an_axis(top, below)
+        and _is_an_axis(body[0], body[1:])
+    ):
+        raise InputError(
+            "its first two rows both run in order like wavelengths or times, so both look like "
+            f"headers. Give --header, with --skip-rows {start + 1} to take the second as the "
+            f"header or --skip-rows {start} if the second is data."
+        )
+    widths = Counter(map(len, body))
+    width = len(top) if named and len(top) in widths else widths.most_common(1)[0][0]
     filled = {n for row in body for n, cell in enumerate(row) if cell}
     if not named:
         top = [str(n + 1) if n in filled else "" for n in range(width)]
@@ -74,11 +97,14 @@ def find_heading(rows: list[Row], options: Options, molecules: bool = False) -> 
     used = [name if top[n] or n in filled else None for n, name in enumerate(_distinct(names))]
     skipped = sum(any(row) for row in rows[:start])
     notes = [f"Passed over {skipped} line(s) above the table."] if skipped else []
-    return Heading(start + named, used, named, notes)
+    return Heading(stop if named else start, used, named, notes)
 
 
-def _is_content(row: Row) -> bool:
-    return any(row) and not (row[0].startswith("#") and (len(row) == 1 or row[0] == "#"))
+def is_content(row: Row) -> bool:
+    """Tell a row of the table from a blank line, a comment, or Excel's "sep=" line."""
+    if not any(row) or row[0].lower().startswith("sep="):
+        return False
+    return not (row[0] == "#" or row[0].startswith("# " if len(row) > 1 else "#"))
 
 
 def _uncommented(row: Row) -> Row:
@@ -89,7 +115,7 @@ def _uncommented(row: Row) -> Row:
 
 
 def _is_data(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) or naming.smiles_atoms(cell) > 1
+    return is_number(cell) or naming.smiles_atoms(cell) > 1
 
 
 def _table_start(rows: list[Row]) -> int:
@@ -97,7 +123,8 @@ def _table_start(rows: list[Row]) -> int:
     filled = [[cell for cell in row if cell] for row in rows]
     lower = [row for row in rows if any(row)]
     lower = lower[len(lower) // 2 :]
-    widest = max((sum(map(bool, row)) for row in lower), default=0)
+    usual = mode(map(len, lower)) if lower else 0
+    widest = max((sum(map(bool, row[:usual])) for row in lower), default=0)
     longest = max(map(len, lower), default=0)
     first, start, gap = None, None, False
     for index, cells in enumerate(filled):
@@ -108,12 +135,12 @@ def _table_start(rows: list[Row]) -> int:
             2 * len(cells) > widest and len(cells) <= longest + 1
         ):
             return index
-        if cells[0].startswith("#") and len(rows[index]) - (cells[0] == "#") != longest:
+        if cells[0].startswith("#") and len(rows[index]) - (cells[0] == "#") != usual:
             continue
         wide = 2 * len(cells) > widest and len(cells) <= longest + 1
         if _is_data(cells[0]) or (wide and any(map(_is_data, cells))):
             return index if start is None else start
-        if wide and (start is None or gap or len(rows[start]) != longest):
+        if wide and (start is None or gap or len(rows[start]) != usual):
             start, gap = index, False
             first = index if first is None else first
     return first or 0
@@ -123,8 +150,9 @@ def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) ->
     given = {options.smiles_column, options.id_column, options.fingerprint_column}
     given |= {*(options.columns or ()), *(options.label_columns or ())}
     for cell, *column in zip(top, *below[:16], strict=False):
-        structures = sum(naming.smiles_atoms(other) > 1 for other in column)
-        if naming.smiles_atoms(cell) and 2 * structures > len(column):
+        if naming.smiles_atoms(cell) and 2 * sum(naming.smiles_atoms(c) > 1 for c in column) > len(
+            column
+        ):
             return False
     if any(naming.is_heading(cell) or (cell in given and not cell.isdecimal()) for cell in top):
         return True
@@ -132,41 +160,53 @@ def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) ->
         return False
     if (expected := (options.like or {}).get("columns")) and set(expected) <= set(top):
         return True
-    counting = [str(n) for n in range(len(top))]
-    if top in (counting, ["", *counting[:-1]]) and len(top) > 2:  # as pandas numbers its columns
+    numbers = [cell for cell in top if is_number(cell)]
+    if numbers == [str(n) for n in range(len(numbers))] and len(numbers) > 2 - (not top[0]):
+        return True  # as pandas numbers its columns
+    if mirrors_labels(top, below):
         return True
-    if (
-        not top[0]
-        and below
-        and all(row[0] == name for row, name in zip(below, top[1:], strict=False))
-    ):
-        return True  # a square matrix with the same labels on both sides
     below = [row[len(row) - len(top) :] if row[-1] else row for row in below[:16]]
     over_numbers = [
         cell
         for cell, *column in zip(top, *below, strict=False)
-        if cell not in MISSING and 2 * sum(bool(NUMBER.fullmatch(c)) for c in column) > len(column)
+        if cell not in MISSING and 2 * sum(map(is_number, column)) > len(column)
     ]
-    words = [cell for cell in over_numbers if not NUMBER.fullmatch(cell)]
+    words = [cell for cell in over_numbers if not is_number(cell)]
+    if _is_an_axis(top, below):
+        if words or not top[0] or _is_an_axis(below[0], below[1:]):
+            return True
+        raise InputError(
+            "its first row, unlike the next ones, runs in order like wavelengths or times, so it "
+            "could be a header or data. Give --header or --no-header."
+        )
     if words and 2 * len(words) <= len(over_numbers):
         raise InputError(
             f"its first row has {words[0]!r} among numbers, so it could be a header or data. "
             "Give --header or --no-header."
-        )
-    if not words and _is_an_axis(top) and len(below) > 2 and not any(map(_is_an_axis, below)):
-        raise InputError(
-            "its first row, unlike the next ones, runs in order like wavelengths or times, so it "
-            "could be a header or data. Give --header or --no-header."
         )
     if over_numbers:
         return bool(words)
     return not any(_is_data(cell) or len(cell) > 60 for cell in top)
 
 
-def _is_an_axis(row: Row) -> bool:
-    values = [float(cell.replace(",", ".")) for cell in row[1:] if NUMBER.fullmatch(cell)]
-    ordered = sorted(set(values))
-    return len(values) >= 9 and values in (ordered, ordered[::-1])
+def mirrors_labels(top: Row, below: list[Row]) -> bool:
+    """Tell whether a row repeats the labels down the first column, as in a square matrix."""
+    pairs = list(zip(below, top[1:], strict=False))
+    return not is_number(top[0]) and len(pairs) > 1 and all(row[0] == name for row, name in pairs)
+
+
+def _is_an_axis(row: Row, below: list[Row]) -> bool:
+    """Tell whether a row's numbers run in order, as those of most rows below it do not."""
+
+    def runs_in_order(cells: Row) -> bool:
+        values = [float(cell.replace(",", ".")) for cell in cells[1:] if NUMBER.fullmatch(cell)]
+        ordered = sorted(set(values))
+        return len(values) >= 9 and values in (ordered, ordered[::-1])
+
+    others = below[:16]
+    return (
+        len(others) > 2 and runs_in_order(row) and 2 * sum(map(runs_in_order, others)) < len(others)
+    )
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.kinds import some_of
@@ -14,13 +14,17 @@ SMILES_NAMES = """smiles isomericsmiles isosmiles pubchemsmiles pubchemopeneyeis
 ID_NAMES = """id cid compoundcid pubchemcid pubchemcompoundcid moleculechemblid chemblid
     cmpdchemblid compoundid moleculeid molid chemid zincid sampleid idnumber identifier sid
     pubchemsid pubchemsubstanceid""".split()  # noqa: SIM905
-TITLE_NAMES = """name title compound molecule compoundname moleculename sample index idx indexlevel0
-    unnamed0 row rownames num no nr""".split()  # noqa: SIM905
+TITLE_NAMES = """name title compound molecule compoundname moleculename sample patient subject
+    index idx indexlevel0 unnamed0 row rownames num no nr""".split()  # noqa: SIM905
 DASK_INDEX = "__null_dask_index__"  # starts again in each partition
 SOURCE_ROW = "source_row"  # in a selection, this and the columns after it are not features
 STRUCTURE_NAMES = ("mol", "molecule", "structure", "compound")
 _LABEL_WORDS = {"label", "labels", "class", "classes", "target", "category", "cluster", "species"}
 _LABEL_NAMES = {"group", "outcome", "split", "fold", "activity", "active", "digit", "type"}
+DATAWARRIOR = (
+    "its structures are DataWarrior's idcodes, which only DataWarrior reads. Export an SDF there, "
+    "or add a column of SMILES and export a text file."
+)
 
 _ATOM = r"Cl|Br|[BCNOPSFIbcnops*]|\[[^\]\s]+\]"
 _SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[-=#$:/\\.()%\d<>])*( \|.*\|)?")
@@ -48,14 +52,22 @@ def is_row_counter(name: str) -> bool:
     return name in ("index", "__index_level_0__", DASK_INDEX)
 
 
-def is_label(name: str, names: Sequence[str]) -> bool:
-    """Whether the name is that of an id or a label, and so not of a feature."""
+def is_plainly_no_feature(name: str) -> bool:
+    """Whether the name alone makes a column an id or a label, whatever it holds."""
+    return key(name) in ("id", "name", "index") or key(name) in _LABEL_WORDS
+
+
+def is_row_name(name: str) -> bool:
+    """Whether the name is one that ids, titles or row numbers go by. NO is nitric oxide."""
+    return name != "NO" and (not name or key(name) in TITLE_NAMES or is_id(name))
+
+
+def is_label(name: str, names: Collection[str]) -> bool:
+    """Whether the name is one that ids or labels go by."""
     if key(name) == "y":
         return not {"x", "z"} & {key(other) for other in names}
-    if not name or key(name) in _LABEL_NAMES or key(name) in TITLE_NAMES:
-        return name != "NO"  # nitric oxide
-    words = _words(name)
-    return is_id(name) or (bool(words) and words[-1] in _LABEL_WORDS)
+    last_word = "".join(_words(name)[-1:])
+    return is_row_name(name) or key(name) in _LABEL_NAMES or last_word in _LABEL_WORDS
 
 
 def is_heading(cell: str) -> bool:
@@ -79,7 +91,7 @@ def preferred(names: Sequence[str], order: Sequence[str]) -> str | None:
     return next((found[name] for name in order if name in found), None)
 
 
-def find(wanted: str, names: Sequence[str], option: str) -> str:
+def find(wanted: str, names: Collection[str], option: str) -> str:
     """Return the name that the user means, whatever its case and punctuation."""
     if wanted in names:
         return wanted

@@ -1,7 +1,9 @@
 """The choices that a user can make about how input is read."""
 
 import codecs
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage import kinds
@@ -31,8 +33,11 @@ class Options:
     array: str | None = None
     transpose: bool | None = None
     molecule_timeout: float | None = None
+    drop_missing: str | None = None
     usual_id_column: str | None = None  # gives the ids if the table has it and none is named
     cells_only: bool | None = None  # read a table for its text alone: no column gets a role
+    # Whether a column is a feature, where the whole table has shown what its first rows did not.
+    verdicts: dict[str, bool] = field(default_factory=dict, hash=False)
     like: Kind | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
@@ -55,12 +60,23 @@ class Options:
             object.__setattr__(self, "fingerprint", self.fingerprint.lower())
         if self.decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
+        if self.drop_missing not in (None, "rows", "columns"):
+            raise InputError(f"drop_missing is 'rows' or 'columns', not {self.drop_missing!r}.")
         if self.molecule_timeout is not None and self.molecule_timeout <= 0:
             raise InputError("The time allowed for a molecule must be above 0 seconds.")
         if self.columns and (self.fingerprint or self.fingerprint_column):
             raise InputError("Features are numeric columns or a fingerprint. Ask for only one.")
         if self.fingerprint not in (None, *kinds.READY_MADE):
             self.computed_kind()
+
+    @classmethod
+    def given(cls, options: Mapping[str, Any], like: Kind | None = None) -> "Options":
+        """Return the options that a user gave by name, refusing unknown names."""
+        internal = ("cells_only", "verdicts", "like")
+        known = [one.name for one in fields(cls) if one.name not in internal]
+        if unknown := sorted(set(options) - set(known)):
+            raise InputError(f"There is no reading option {unknown[0]!r}: {', '.join(known)}.")
+        return cls(**options, like=like or None)
 
     def computed_kind(self) -> Kind:
         """Return the fingerprint to make from structures."""

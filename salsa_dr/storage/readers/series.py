@@ -35,5 +35,6 @@ def read(path: str, options: Options) -> Iterator[Batch]:
             )
         columns = {str(n + 1): pc.list_element(cells, n) for n in range(width)}
         labels = {"label": columns.pop(str(width))} if labelled else {}
-        yield Batch(numbers_kind(len(columns)), to_rows(pa.table(columns), done), columns=labels)
+        rows, unreadable = to_rows(pa.table(columns), done)
+        yield Batch(numbers_kind(len(columns)), rows, columns=labels, unreadable=unreadable)
         done += len(lines)

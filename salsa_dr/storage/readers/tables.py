@@ -11,19 +11,27 @@ from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.csv_text import restore_formulas
 from salsa_dr.storage.readers import encoded
 from salsa_dr.storage.readers.batches import Batch
-from salsa_dr.storage.readers.layout import Layout, Sample, choose_layout
-from salsa_dr.storage.readers.numbers import COMMA_NUMBER, has_decimal_commas, to_rows
+from salsa_dr.storage.readers.layout import Layout, choose_layout
+from salsa_dr.storage.readers.numbers import (
+    COMMA_NUMBER,
+    decimal_mark,
+    end_to_end,
+    require_decimal_mark,
+    to_rows,
+)
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.sample import Sample
 
 
 def typed_batches(tables: Iterable[pa.Table], options: Options) -> Iterator[Batch]:
     """Read tables whose columns have types and whose text is verbatim, such as Parquet's."""
     layout, done = None, 0
     for table in filter(len, tables):
-        layout = layout or choose_layout(Sample(table, typed=True), options)
+        layout = layout or choose_layout(Sample(table), options)
         batch = make_batch(layout, _other_columns(table, layout))
         if layout.features:
-            batch.rows = to_rows(table.select(layout.features), done, options.decimal or ".")
+            cells = table.select(layout.features)
+            batch.rows, batch.unreadable = to_rows(cells, done, options.decimal or ".")
         done += len(table)
         yield batch
 
@@ -32,13 +40,13 @@ def text_batches(
     tables: Iterable[pa.Table], sample: Sample, layout: Layout, options: Options
 ) -> Iterator[Batch]:
     """Read tables of text as people and spreadsheets write them."""
-    decimal = options.decimal or _decimal_mark(sample, layout.features)
-    with_commas = [
+    features = end_to_end([sample.columns[name] for name in layout.features])
+    decimal = options.decimal or require_decimal_mark(features)
+    with_commas = {
         name
-        for name in sample.numeric
-        if name not in (layout.id, *layout.features)
-        and (decimal == "," or (not options.decimal and has_decimal_commas(sample.cells(name))))
-    ]
+        for name in sample.numeric.keys() - {layout.id, *layout.features}
+        if decimal == "," or (options.decimal or decimal_mark(as_text(sample.columns[name]))) == ","
+    }
     done = 0
     for table in filter(len, map(_without_blank_rows, tables)):
         columns = _other_columns(table, layout)
@@ -48,7 +56,7 @@ def text_batches(
                 columns[name] = pc.replace_substring_regex(cells, COMMA_NUMBER, r"\1.\2")
         batch = make_batch(layout, columns)
         if layout.features:
-            batch.rows = to_rows(table.select(layout.features), done, decimal)
+            batch.rows, batch.unreadable = to_rows(table.select(layout.features), done, decimal)
             if batch.ids is not None and batch.ids[-1].as_py().lower() in ("total", "sum"):
                 raise InputError(f"row {done + len(table):,} is a total, not a sample. Remove it.")
         done += len(table)
@@ -76,24 +84,13 @@ def _other_columns(table: pa.Table, layout: Layout) -> dict[str, pa.Array]:
     return {name: as_text(table[name]) for name in table.column_names if name not in features}
 
 
-def _decimal_mark(sample: Sample, features: list[str]) -> str:
-    cells = [cell for name in features for cell in sample.cells(name)]
-    commas = has_decimal_commas(cells)
-    if commas is None:
-        cell = next(cell for cell in cells if "," in cell)
-        raise InputError(
-            f"the comma in {cell!r} could be a decimal mark or could group thousands. "
-            "Give --decimal , for the first; for the second, remove the grouping."
-        )
-    return "," if commas else "."
-
-
 def _without_blank_rows(table: pa.Table) -> pa.Table:
-    if pa.float64() in table.schema.types:  # already parsed, and found whole
+    if any(one.type == pa.float64() and not one.null_count for one in table.columns):
         return table
     blank = np.ones(len(table), bool)
     for index in range(table.num_columns):
-        blank &= np.asarray(pc.equal(pc.ascii_trim_whitespace(table.column(index)), ""))
+        cells = table.column(index)
+        blank &= np.asarray(pc.equal(pc.ascii_trim_whitespace(as_text(cells)), ""))
         if not blank.any():
             return table
     return table.filter(~blank)

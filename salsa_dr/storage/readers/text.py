@@ -1,6 +1,5 @@
 """Text tables: CSV, TSV, whitespace tables, .smi and CID-SMILES."""
 
-import csv
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -10,20 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
-from salsa_dr.storage.cells import is_text
 from salsa_dr.storage.readers import delimited
 from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.batches import Batch
-from salsa_dr.storage.readers.files import MAX_LINE, suffix_of, text_blocks
+from salsa_dr.storage.readers.files import suffix_of, text_blocks
 from salsa_dr.storage.readers.headers import Heading, Row, find_heading
-from salsa_dr.storage.readers.layout import SAMPLE_ROWS, choose_layout
+from salsa_dr.storage.readers.layout import choose_layout
 from salsa_dr.storage.readers.lines import split_lines
+from salsa_dr.storage.readers.numbers import TRUTHS
 from salsa_dr.storage.readers.options import Options
+from salsa_dr.storage.readers.sample import SAMPLE_ROWS
 from salsa_dr.storage.readers.tables import text_batches
 
 SMILES_SUFFIXES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
-_EXTENSIONS = re.compile(r" \|\S*\|(?=\s|$)")  # CXSMILES, which no fingerprint here looks at
+_EXTENSION = re.compile(r" (\|\S*\|)(?=\s|$)")  # of CXSMILES: it belongs to the SMILES before it
+_GLUE = "\x7f"  # stands for that space while a line is split at white space
 
 
 def read(path: str, options: Options) -> Iterator[Batch]:
@@ -31,8 +32,10 @@ def read(path: str, options: Options) -> Iterator[Batch]:
     smi = suffix_of(path) in SMILES_SUFFIXES
     lines = _first_lines(path, options)
     delimiter = _delimiter(lines, options, smi)
-    rows, line_ends = _first_rows(lines, delimiter)
-    heading = _continued(find_heading(rows, options, molecules=smi), path, delimiter, options)
+    rows, line_ends = _rows(lines, delimiter)
+    if (heading := find_heading(rows, options, molecules=smi)) is None:
+        return
+    heading = _continued(heading, path, delimiter, options)
     skipped = line_ends[heading.first_row - 1] if heading.first_row else 0
     quoted = any('"' in line for line in lines)
     # Lists of molecules have no quoting, and their lines may stop early or run on.
@@ -53,13 +56,26 @@ def read(path: str, options: Options) -> Iterator[Batch]:
         if listing:
             tables = (_without_empty(table, {layout.smiles, layout.id}) for table in tables)
     else:
-        numbers = [] if options.decimal == "," or layout.id in layout.features else layout.features
-        cells = delimited.read_cells(path, options.encoding, delimiter, heading, skipped, numbers)
-        tables = cells
-        if any(f'{delimiter} "' in line for line in lines[:8]):
-            tables = map(_unquoted, tables)
+        numbers = {
+            name
+            for name in layout.features
+            if name != layout.id and sample.columns[name][0].as_py() not in TRUTHS
+        }
+        # BindingDB adds cells for a protein's further chains. A stray comma would look the same.
+        ragged = (
+            delimiter == "\t" and not layout.features and bool(layout.smiles or options.cells_only)
+        )
+        parser = delimited.Parser(delimiter, heading, numbers, ragged)
+        tables = cells = parser.read(path, options.encoding, skipped)
     with closing(cells):  # after an error, the garbage collector must not be left to join threads
         yield from text_batches(tables, sample, layout, options)
+
+
+def read_rows(path: str, options: Options) -> list[Row]:
+    """Return all the cells of a small table, whose rows may differ in length."""
+    delimiter = _delimiter(_first_lines(path, options), options, smi=False)
+    lines = "".join(text_blocks(path, options.encoding)).rstrip("\x1a").split("\n")
+    return _rows(lines, delimiter)[0]
 
 
 def _first_lines(path: str, options: Options) -> list[str]:
@@ -69,6 +85,8 @@ def _first_lines(path: str, options: Options) -> list[str]:
         for block in blocks:
             if "\0" in block:
                 raise InputError("it holds NUL bytes. If it is text, give its --encoding.")
+            if block.startswith("<datawarrior-fileinfo>"):
+                raise InputError(naming.DATAWARRIOR)
             lines += block.removesuffix("\n").split("\n")
             size += len(block)
             if len(lines) > wanted or (size > 2**18 and len(lines) > wanted - SAMPLE_ROWS + 20):
@@ -82,25 +100,21 @@ def _continued(heading: Heading, path: str, delimiter: str, options: Options) ->
     if heading.named or first == path or options.header is False:
         return heading
     try:
-        above = find_heading(_first_rows(_first_lines(first, options), delimiter)[0], options)
+        above = find_heading(_rows(_first_lines(first, options), delimiter)[0], options)
     except (FileNotFoundError, KeyError):  # in a folder, or in an archive
         return heading
-    alike = above.named and len(above.names) == len(heading.names)
-    return replace(heading, names=above.names, named=True) if alike else heading
-
-
-def given_delimiter(options: Options) -> str | None:
-    delimiter = _DELIMITER_NAMES.get(options.delimiter or "", options.delimiter or None)
-    if delimiter and len(delimiter) != 1:
-        raise InputError(f"--delimiter is one character, 'tab' or 'space', not {delimiter!r}.")
-    return delimiter
+    if above and above.named and len(above.names) == len(heading.names):
+        return replace(heading, names=above.names, named=True)
+    return heading
 
 
 def _delimiter(lines: list[str], options: Options, smi: bool) -> str:
-    if given := given_delimiter(options):
+    if given := _DELIMITER_NAMES.get(options.delimiter or "", options.delimiter):
+        if len(given) != 1:
+            raise InputError(f"--delimiter is one character, 'tab' or 'space', not {given!r}.")
         return given
     lines = [line for line in lines[options.skip_rows or 0 :] if line.strip()]
-    lines = [line for line in lines if not line.startswith("#")][:40]
+    lines = [_EXTENSION.sub("", line) for line in lines if not line.startswith("#")][:40]
     if smi and all(naming.smiles_atoms(line.split()[0]) for line in lines[-1:]):
         return "\t" if 2 * sum("\t" in line.strip() for line in lines) > len(lines) else " "
     from clevercsv import Detector
@@ -112,14 +126,17 @@ def _delimiter(lines: list[str], options: Options, smi: bool) -> str:
     return " " if stray else found
 
 
-def _first_rows(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
+def _rows(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
     """Return the rows that the lines make, and the number of lines up to the end of each."""
     if delimiter == " " and not any('"' in line for line in lines):
-        return [_EXTENSIONS.sub("", line).split() for line in lines], [*range(1, len(lines) + 1)]
-    csv.field_size_limit(max(csv.field_size_limit(), 32 * MAX_LINE))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
-    pairs = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+        rows = [[cell.replace(_GLUE, " ") for cell in _glued(line).split()] for line in lines]
+        return rows, [*range(1, len(lines) + 1)]
+    pairs = [([*map(str.strip, row)], end) for row, end in delimited.split_rows(lines, delimiter)]
     return [row for row, _ in pairs], [end for _, end in pairs]
+
+
+def _glued(text: str) -> str:
+    return _EXTENSION.sub(rf"{_GLUE}\1", text)
 
 
 def _split(
@@ -129,9 +146,11 @@ def _split(
         if skipped:
             *passed, block = block.split("\n", skipped)
             skipped -= len(passed)
-        if delimiter == " " and " |" in block:
-            block = _EXTENSIONS.sub("", block)
-        yield heading.table(split_lines(block, delimiter, len(heading.names)))
+        extended = delimiter == " " and " |" in block
+        cells = split_lines(_glued(block) if extended else block, delimiter, len(heading.names))
+        if extended:
+            cells = [pc.replace_substring(column, _GLUE, " ") for column in cells]
+        yield heading.table(cells)
 
 
 def _without_empty(table: pa.Table, needed: set[str | None]) -> pa.Table:
@@ -140,12 +159,3 @@ def _without_empty(table: pa.Table, needed: set[str | None]) -> pa.Table:
     return table.drop_columns(
         [name for name in optional if pc.all(pc.equal(table[name], "")).as_py()]
     )
-
-
-def _unquoted(table: pa.Table) -> pa.Table:
-    """Remove the quotation marks that a space after the delimiter hid from the parser."""
-    columns = [
-        pc.replace_substring_regex(one, r'^ +"(.*)"\s*$', r"\1") if is_text(one.type) else one
-        for one in table.columns
-    ]
-    return pa.table(columns, names=table.column_names)

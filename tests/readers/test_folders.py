@@ -134,3 +134,12 @@ def database():
 def test_a_file_that_cannot_be_read_is_called_what_it_is(ingest, name, content, message):
     with pytest.raises(sd.InputError, match=message):
         ingest(content(), name)
+
+
+def test_a_folder_on_s3_with_the_consoles_folder_marks(ingest, bucket):
+    for name in ("in/", "in/k=1/", "in/_SUCCESS"):
+        bucket.call_s3("put_object", Bucket="bucket", Key=name, Body=b"")
+    for key in (1, 2):
+        bucket.pipe(f"bucket/in/k={key}/part.parquet", written(FRAME[[*"abc"]].to_parquet))
+    for given in ("s3://bucket/in", "s3://bucket/in/", "s3://bucket/*/k=*/*"):
+        assert list(ingest(given).columns["k"]) == [1] * 12 + [2] * 12

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import scipy.io
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 
 import salsa_dr as sd
 from salsa_dr.storage.readers import arrays, single_cell
@@ -161,3 +162,19 @@ def test_a_map_finds_its_genes_by_name(tmp_path):
     np.testing.assert_allclose(pca.transform(backwards), pca.transform(COUNTS), atol=1e-5)
     with pytest.raises(sd.InputError, match=r"lacks 1 of the 10 features.*G0"):
         pca.transform(write_anndata(tmp_path / "c.h5ad", genes=slice(1, None)))
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.coo_array])
+def test_a_matrix_market_file_can_hold_dissimilarities(tmp_path, form):
+    distances = squareform(pdist(COUNTS))
+    (path := tmp_path / "a.mtx").write_bytes(matrix_market(form(distances), symmetry="symmetric"))
+    np.testing.assert_allclose(sd.open_matrix(path).read(0, 20), distances, rtol=1e-6)
+
+
+def test_anndata_can_hold_dissimilarities(tmp_path):
+    distances = squareform(pdist(COUNTS))
+    with h5py.File(path := write_anndata(tmp_path / "a.h5ad"), "r+") as file:
+        anndata.io.write_elem(file, "obsp/apart", distances)
+    matrix = sd.open_matrix(path, array="obsp/apart")
+    np.testing.assert_allclose(matrix.read(0, 20), distances, rtol=1e-6)
+    assert list(matrix.labels) == BARCODES

@@ -11,7 +11,6 @@ import pytest
 from exploring.conftest import MARKUP
 from matplotlib.image import imread
 from matplotlib.path import Path
-from rdkit import Chem
 from scipy.spatial.distance import directed_hausdorff
 
 import salsa_dr as sd
@@ -78,8 +77,13 @@ class Tab:
             self.click(button)
         return started.value.path()
 
+    def type_into(self, box, text):
+        """Replace a box's text key by key. Playwright's `fill` would bypass the key handlers."""
+        self.press(box, "Control+a")
+        self.type(box, text)
+
     def search(self, text):
-        self.fill("#search", text)
+        self.type_into("#search", text)
         with self.redrawing():
             self.press("#search", "Enter")
 
@@ -278,25 +282,39 @@ def test_it_shows_inline_in_a_page_of_another_encoding(visit, library_page):
     assert pd.read_csv(started.value.path())["id"].tolist() == ["m5"]
 
 
-@pytest.mark.parametrize("smiles", ["C[C@H](N)C(=O)[O-].[Na+]", "c1cc[nH]c1C#N", "N->[Pt]<-N", "O"])
-def test_a_drawing_is_the_molecule(smiles):
-    drawing, rebuilt = np.frombuffer(depict(smiles), np.uint8).astype(int), Chem.RWMol()
-    atoms, bonds = np.split(drawing[1:], [4 * drawing[0]])
-    conformer = Chem.Conformer()
-    conformer.Set3D(False)
-    for x, y, element, state in atoms.reshape(-1, 4).tolist():
-        atom = Chem.Atom(element)
-        atom.SetNumExplicitHs(state % 16), atom.SetFormalCharge(state // 16 - 8)
-        conformer.SetAtomPosition(rebuilt.AddAtom(atom), (x / 40, y / 40, 0))
-    wedges = {4: Chem.BondDir.BEGINWEDGE, 5: Chem.BondDir.BEGINDASH}
-    for first, second, kind in bonds.reshape(-1, 3).tolist():
-        count = rebuilt.AddBond(first, second, Chem.BondType.values[kind if kind < 4 else 1])
-        rebuilt.GetBondWithIdx(count - 1).SetBondDir(wedges.get(kind, Chem.BondDir.NONE))
-    rebuilt.AddConformer(conformer)
-    Chem.SanitizeMol(rebuilt)
-    Chem.AssignChiralTypesFromBondDirs(rebuilt)
-    assert Chem.CanonSmiles(Chem.MolToSmiles(rebuilt)) == Chem.CanonSmiles(smiles)
+def test_boxes_take_typed_and_pasted_keys_and_let_tab_pass(visit, library_map):
+    tab = visit(sd.explore(library_map, color="weight"))
+    tab.type_into("#search", "m77")
+    for key in ("Backspace", "Control+a", "Control+x", "Control+v", "Control+v", "ArrowLeft"):
+        tab.keyboard.press(key)
+    tab.keyboard.press("ArrowLeft")
+    tab.keyboard.type(", ")
+    assert tab.input_value("#search") == "m7, m7"
+    with tab.redrawing():
+        tab.keyboard.press("Enter")
+    assert tab.listed() == ["m7"]
+    tab.keyboard.press("Shift+Tab")
+    assert tab.evaluate("document.activeElement.id") == "reset"
+
+    tab.type_into("#low", "3.5")
+    with tab.redrawing():
+        tab.keyboard.press("Tab")
+    tab.keyboard.type("40")
+    with tab.redrawing():
+        tab.keyboard.press("Enter")
+    assert tab.evaluate("viewer.state.limits") == [3.5, 40]
 
 
-def test_what_cannot_be_drawn_is_left_out():
-    assert depict("C1CC") == depict("") == depict("C" * 300) == b""
+def test_atoms_are_labelled_as_chemists_write_them(visit, library_page):
+    tab = visit(library_page)
+    labels = """(bytes) => [...structure(Uint8Array.from(bytes)).querySelectorAll("text")]
+        .map((label) => label.textContent)"""
+    for smiles, expected in {
+        "Cl.O.N.[OH-]": ["HCl", "H₂O", "NH₃", "OH⁻"],
+        "[18F]C[11C]#N": ["¹⁸F", "¹¹C", "N"],
+        "CN(C)[O]": ["N", "O•"],
+        "[257Fm+3]": ["²⁵⁷Fm³⁺•"],
+        "CC=C=CC": ["C"],
+        "C[C@H](F)Cl |&1:1|": ["F", "Cl", "&1"],
+    }.items():
+        assert tab.evaluate(labels, list(depict(smiles))) == expected

@@ -5,6 +5,10 @@ const ELEMENTS = `* H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V C
   Er Tm Yb Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm Bk Cf Es Fm Md No
   Lr Rf Db Sg Bh Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og`.split(/\s+/);
 const ATOM_COLOURS = { N: "#0055b3", O: "#c43c00", S: "#8f7400", P: "#a85a00", F: "#007a58", Cl: "#007a58", Br: "#882255", I: "#882255" };
+// The last byte of a triple, as `Mark` in depiction.py.
+const MARK = { double: 2, triple: 3, wedge: 4, hashedWedge: 5, crossedDouble: 6, dative: 7, radical: 8, isotope: 9, heavyIsotope: 10, andGroup: 11, orGroup: 12 };
+const HYDROGEN_FIRST = ["O", "S", "Se", "Te", "F", "Cl", "Br", "I"]; // when alone: H₂O and HCl, but NH₃
+const [SUBSCRIPTS, SUPERSCRIPTS] = ["₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"];
 const [WIDTH, HEIGHT, MARGIN, LONGEST_BOND] = [220, 140, 20, 21];
 
 function svg(tag, attributes, text = "") {
@@ -22,10 +26,19 @@ function readDrawing(bytes) {
     atoms.push({ x, y, symbol: ELEMENTS[number], hydrogens: state % 16, charge: (state >> 4) - 8, beside: [] });
   }
   for (; at < bytes.length; at += 3) {
-    const [from, to] = [atoms[bytes[at]], atoms[bytes[at + 1]]];
-    bonds.push({ from, to, kind: bytes[at + 2] });
-    from.beside.push(to);
-    to.beside.push(from);
+    const [index, number, kind] = bytes.subarray(at, at + 3);
+    const from = atoms[index];
+    if (kind === MARK.radical) from.unpaired = number;
+    else if (kind === MARK.isotope) from.mass = number;
+    else if (kind === MARK.heavyIsotope) from.mass = number + 256;
+    else if (kind === MARK.andGroup) from.group = `&${number}`;
+    else if (kind === MARK.orGroup) from.group = `or${number}`;
+    else {
+      const to = atoms[number];
+      bonds.push({ from, to, kind });
+      from.beside.push(to);
+      to.beside.push(from);
+    }
   }
   return { atoms, bonds };
 }
@@ -39,14 +52,23 @@ function structure(bytes) {
   for (const atom of atoms) {
     atom.x = WIDTH / 2 + (atom.x - wide / 2) * scale;
     atom.y = HEIGHT / 2 - (atom.y - high / 2) * scale;
-    atom.labelled = atom.symbol !== "C" || atom.charge !== 0 || !atom.beside.length;
+    atom.labelled = atom.symbol !== "C" || atom.charge || atom.mass || atom.unpaired || !atom.beside.length || isInsideAllene(atom, bonds);
   }
   const unit = typical * scale;
   const picture = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" });
   const ink = { stroke: "#222", fill: "#222", "stroke-width": Math.min(1.1, unit / 10), "stroke-linecap": "round" };
   picture.append(svg("path", { ...ink, d: bonds.map((bond) => bondPath(bond, unit)).join("") }));
   picture.append(...atoms.filter((atom) => atom.labelled).map((atom) => atomLabel(atom, 0.66 * unit)));
+  for (const { x, y, group } of atoms.filter((atom) => atom.group)) {
+    picture.append(svg("text", { x: x + 0.15 * unit, y: y - 0.15 * unit, "font-size": 0.4 * unit, fill: "#666" }, group));
+  }
   return picture;
+}
+
+// Two double bonds in a line would look like one, if the atom between them had no label.
+function isInsideAllene(atom, bonds) {
+  const doubled = ({ from, to, kind }) => (from === atom || to === atom) && [MARK.double, MARK.crossedDouble].includes(kind);
+  return bonds.filter(doubled).length === 2;
 }
 
 function bondPath({ from, to, kind }, unit) {
@@ -56,13 +78,15 @@ function bondPath({ from, to, kind }, unit) {
   const point = (along, across) => `${from.x + along * dx - across * dy} ${from.y + along * dy + across * dx}`;
   const line = (across, inset = 0) => `M${point(Math.max(start, inset), across)}L${point(Math.min(end, length - inset), across)}`;
   const gap = 0.17 * unit;
-  if (kind === 3) return line(0) + line(gap) + line(-gap);
-  if (kind === 4) return `M${point(start, 0)}L${point(end, 0.6 * gap)}L${point(end, -0.6 * gap)}Z`;
-  if (kind === 5) {
+  if (kind === MARK.triple) return line(0) + line(gap) + line(-gap);
+  if (kind === MARK.wedge) return `M${point(start, 0)}L${point(end, 0.6 * gap)}L${point(end, -0.6 * gap)}Z`;
+  if (kind === MARK.hashedWedge) {
     const rung = (share) => [0.7, -0.7].map((side) => point(start + share * (end - start), side * share * gap));
     return [0.2, 0.4, 0.6, 0.8, 1].map((share) => `M${rung(share).join("L")}`).join("");
   }
-  if (kind !== 2) return line(0);
+  if (kind === MARK.crossedDouble) return [gap, -gap].map((side) => `M${point(start, side / 2)}L${point(end, -side / 2)}`).join("");
+  if (kind === MARK.dative) return `${line(0)}M${point(end, 0)}L${point(end - 1.3 * gap, gap / 2)}L${point(end - 1.3 * gap, -gap / 2)}Z`;
+  if (kind !== MARK.double) return line(0);
   if (from.beside.length === 1 || to.beside.length === 1) return line(gap / 2) + line(-gap / 2);
   // The second line goes on the side with more neighbours, which in a ring is the inside.
   const sides = [...from.beside, ...to.beside].map((atom) => (atom.y - from.y) * dx - (atom.x - from.x) * dy);
@@ -83,18 +107,25 @@ function ringSide(from, to, dx, dy) {
   return 1;
 }
 
-function atomLabel({ x, y, symbol, hydrogens, charge, beside }, size) {
-  const digits = (count, figures) => (count > 1 ? figures[Math.min(count, 9)] : "");
-  const attached = (hydrogens ? "H" : "") + digits(hydrogens, "₀₁₂₃₄₅₆₇₈₉");
-  const sign = charge ? digits(Math.abs(charge), "⁰¹²³⁴⁵⁶⁷⁸⁹") + (charge > 0 ? "⁺" : "⁻") : "";
+function atomLabel({ x, y, symbol, hydrogens, charge, mass, unpaired, beside }, size) {
+  const spelt = (number, figures) => [...String(number)].map((digit) => figures[digit]).join("");
+  const attached = (hydrogens ? "H" : "") + (hydrogens > 1 ? spelt(hydrogens, SUBSCRIPTS) : "");
+  const multiple = Math.abs(charge) > 1 ? spelt(Math.abs(charge), SUPERSCRIPTS) : "";
+  const sign = (charge ? multiple + (charge > 0 ? "⁺" : "⁻") : "") + "•".repeat(unpaired ?? 0);
+  const isotope = mass ? spelt(mass, SUPERSCRIPTS) : "";
   const [right, down] = [(atom) => atom.x - x, (atom) => atom.y - y].map((step) => beside.reduce((sum, atom) => sum + step(atom), 0));
   const look = { "font-size": size, fill: ATOM_COLOURS[symbol] ?? "#222", y: y + 0.36 * size };
   const half = (symbol.length > 1 ? 0.5 : 0.37) * size;
+  const start = x - half - 0.38 * size * isotope.length; // so that the symbol lies on the atom
+  if (!beside.length) {
+    const formula = HYDROGEN_FIRST.includes(symbol) && charge >= 0 ? attached + isotope + symbol : isotope + symbol + attached;
+    return svg("text", { ...look, x, "text-anchor": "middle" }, formula + sign);
+  }
   if (hydrogens && beside.length > 1 && Math.abs(down) > Math.abs(right)) {
-    const label = svg("text", { ...look, x: x - half }, symbol + sign);
+    const label = svg("text", { ...look, x: start }, isotope + symbol + sign);
     label.append(svg("tspan", { x: x - half, dy: (down > 0 ? -0.88 : 0.88) * size }, attached));
     return label;
   }
-  if (hydrogens && right > 0.3 * size) return svg("text", { ...look, x: x + half, "text-anchor": "end" }, attached + sign + symbol);
-  return svg("text", { ...look, x: x - half }, symbol + attached + sign);
+  if (hydrogens && right > 0.3 * size) return svg("text", { ...look, x: x + half, "text-anchor": "end" }, attached + sign + isotope + symbol);
+  return svg("text", { ...look, x: start }, isotope + symbol + attached + sign);
 }

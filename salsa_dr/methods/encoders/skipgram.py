@@ -151,16 +151,21 @@ class SkipGram(Method):
         super().check_parameters()
         require_extra("gensim", "skipgram", "Training word vectors")
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: None = None, **options: Any) -> Self:
         """Learn vectors from token sequences, strings, text files, or any input of molecules."""
         self.check_parameters()
         X = corpus.listed(X)
-        text = corpus.open_text(X, self.sentences, self.tokenizer)
-        return self._fit(X if text is None else text)
+        text = corpus.open_text(X, self.sentences, self.tokenizer, options.get("encoding"))
+        if text is None:
+            return self._fit(X, **options)
+        options.pop("encoding", None)
+        if options:
+            raise InputError(f"{min(options)} has nothing to act on in text. Leave it out.")
+        return self._fit(text)
 
-    def fit_transform(self, X: Any, y: None = None, **matrices: Any) -> np.ndarray:
+    def fit_transform(self, X: Any, y: None = None, **options: Any) -> np.ndarray:
         """Learn the vectors, and return one for each sentence or molecule."""
-        self.fit(X := corpus.listed(X))
+        self.fit(X := corpus.listed(X), **options)
         return np.array(self.embedding_) if self._model.substructures else self.transform(X)
 
     def _reads(self) -> tuple[str, str]:
@@ -180,6 +185,8 @@ class SkipGram(Method):
 
     def open_like(self, X: Any) -> RowSource:
         """Return sentences or molecules as their counts of the vocabulary's words."""
+        if isinstance(X, Bags):
+            return X
         model, X = self._model, corpus.listed(X)
         if (sentences := corpus.open_text(X, *self._reads())) is None:
             if model.substructures is None:

@@ -432,9 +432,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
             )
 
         def run() -> None:
-            if not self._origin.owned:
-                saving.require_apart(paths.absolute(path), self._origin.dataset)
-            with staged(path, uuid.uuid4().hex, overwrite, maps.MAP) as stage:
+            dataset = None if self._origin.owned else self._origin.dataset
+            with staged(path, uuid.uuid4().hex, overwrite, maps.MAP, inputs=dataset) as stage:
                 about = self.write(executor, stage.path, path, Checkpoint(), model_only)
                 stores.mark_complete(stage.path, maps.MAP, about)
 

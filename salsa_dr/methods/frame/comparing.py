@@ -83,7 +83,11 @@ def metric_name(metric: Any, source: RowSource) -> str:
         return FUNCTION if callable(metric) else str(metrics.ALIASES.get(metric, metric))
     if are_fingerprints(source):
         return "tanimoto"
-    _refuse_unannounced_matrix(source)
+    refuse_unannounced_matrix(
+        source,
+        "Give metric='precomputed' (--metric precomputed); or name a metric, such as 'euclidean', "
+        "if its columns are features.",
+    )
     return "euclidean"
 
 
@@ -242,18 +246,18 @@ def landmark_rows(
     return block, landmarks
 
 
-def _refuse_unannounced_matrix(source: RowSource) -> None:
+def has_zero_diagonal(source: RowSource) -> bool:
+    """Tell whether a square matrix begins as dissimilarities do: symmetric about zeros."""
+    corner = to_dense(source.read(0, min(len(source), 32)))[:, :32]
+    return bool(corner.any() and not corner.diagonal().any() and np.allclose(corner, corner.T))
+
+
+def refuse_unannounced_matrix(source: RowSource, remedy: str) -> None:
     """A table of dissimilarities would pass for features, and give a plausible but wrong map."""
     size = len(source)
     if size != source.shape[1] or size < 4 or source.form != "dense":
         return
-    corner = to_dense(source.read(0, min(size, 32)))[:, :32]
     names = (source.features or {}).get("columns")
     mirrored = bool(names) and hasattr(source, "ids") and list(source.ids[:32]) == names[:32]  # type: ignore[index]
-    hollow = corner.any() and not corner.diagonal().any() and np.allclose(corner, corner.T)
-    if mirrored or hollow:
-        raise InputError(
-            "The input looks like a matrix of dissimilarities. Give metric='precomputed' "
-            "(--metric precomputed); or name a metric, such as 'euclidean', if its columns are "
-            "features."
-        )
+    if mirrored or has_zero_diagonal(source):
+        raise InputError(f"The input looks like a matrix of dissimilarities. {remedy}")

@@ -27,6 +27,7 @@ from salsa_dr.storage.samples import Sample
 log = logging.getLogger(__name__)
 
 LANDMARKS = 2_000
+_FOR_DISTANCES = "For distances, use ClassicalMDS with metric='precomputed'."
 FEWER_LANDMARKS = "Give a smaller n_landmarks."
 
 KERNEL = replace(
@@ -71,9 +72,16 @@ def kernel_parameters(most_exact: int) -> dict[str, declare.Parameter]:
 
 def kernel_name(kernel: str, source: RowSource) -> str:
     """Return the name of the kernel that the parameter `kernel` means for these rows."""
-    if kernel == "auto":
-        return "tanimoto" if comparing.are_fingerprints(source) else "rbf"
-    return similarities.ALIASES.get(kernel, kernel)
+    if kernel != "auto":
+        return similarities.ALIASES.get(kernel, kernel)
+    if comparing.are_fingerprints(source):
+        return "tanimoto"
+    comparing.refuse_unannounced_matrix(
+        source,
+        f"{_FOR_DISTANCES} For similarities, give kernel='precomputed'; or name a kernel, such as "
+        "'rbf', if its columns are features.",
+    )
+    return "rbf"
 
 
 def ridge_for(alpha: float | None, features: Expansion, n_rows: int, scatter: float) -> float:
@@ -142,6 +150,11 @@ class Kernelized(Method):
                 raise InputError(
                     f"A precomputed kernel is a square matrix, but this has {len(source):,} rows "
                     f"and {source.shape[1]:,} columns. Give each row's kernel with every row."
+                )
+            if comparing.has_zero_diagonal(source):
+                raise InputError(
+                    "The matrix has zeros on its diagonal, where a kernel has each row's "
+                    f"similarity to itself. {_FOR_DISTANCES} Else fill the diagonal in."
                 )
             reference = Reference(Metric(name), columns=numbers)
             return Chosen(Landmarks(Kernel(name), reference, True), None)

@@ -19,11 +19,13 @@ from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
 
 
-def open_indexed(X: Any, window: int | None, by_function: bool) -> tuple[RowSource, Origin]:
+def open_indexed(
+    X: Any, window: int | None, by_function: bool, **options: Any
+) -> tuple[RowSource, Origin]:
     """Open the data. A `window` lets it be one series, and a function lets it be any objects."""
     if window is None and by_function and things.are_things(X):
         return things.open_things(X), Origin()
-    return open_for_fit(_as_table(X) if window else X, False)
+    return open_for_fit(_as_table(X) if window else X, False, **options)
 
 
 def searched(source: RowSource, window: int | None, normalize: bool) -> RowSource:

@@ -17,7 +17,6 @@ from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.kernels.comparing.measures import Measure, in_form
 from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import saving
 from salsa_dr.methods.frame.comparing import metric_name
 from salsa_dr.methods.registry import METHODS
 from salsa_dr.methods.search import index_stores
@@ -32,7 +31,7 @@ from salsa_dr.solvers.search.answers import Ask, Pruning, require_room
 from salsa_dr.solvers.search.full_rows import FullRows
 from salsa_dr.solvers.search.sketch_trees import STRUCTURES
 from salsa_dr.solvers.search.windows import Windows, standardised
-from salsa_dr.storage import paths, stores
+from salsa_dr.storage import stores
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import HeldRecords, Records
@@ -144,15 +143,17 @@ class SimilarityIndex(BaseEstimator):
         for name, parameter in self.parameters.items():
             parameter.check(name, getattr(self, name))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """Index the rows of `X`, which is anything that the other estimators take.
 
         An array is not copied, so it must not change afterwards. A dataset stays in its store.
+        `options` say how a file or a frame is read, as for `salsa_dr.ingest`.
         """
         self.check_parameters()
 
         def run() -> dict[str, Any]:
-            return self.fit_rows(*open_indexed(X, self.window, callable(self.metric)), executor)
+            source, origin = open_indexed(X, self.window, callable(self.metric), **options)
+            return self.fit_rows(source, origin, executor)
 
         with current_executor(X) as executor:
             return self._adopt(executor.lead(run))
@@ -318,9 +319,10 @@ class SimilarityIndex(BaseEstimator):
         check_is_fitted(self)
 
         def run() -> None:
-            if not self._origin.owned:
-                saving.require_apart(paths.absolute(path), self._origin.dataset)
-            with staged(path, uuid.uuid4().hex, overwrite, index_stores.INDEX) as stage:
+            dataset = None if self._origin.owned else self._origin.dataset
+            with staged(
+                path, uuid.uuid4().hex, overwrite, index_stores.INDEX, inputs=dataset
+            ) as stage:
                 self.write(executor, stage.path, path)
 
         with current_executor() as executor:

@@ -9,6 +9,8 @@ from salsa_dr.solvers.embeddings.sparse_systems import solve_positive
 from salsa_dr.solvers.embeddings.spectrum import lowest_eigenpairs
 from salsa_dr.storage.rows import Block, RowSource
 
+_FEWEST_JUDGED_EDGES, _JUDGED_EDGES = 200, 1000
+_STANDARD_ERRORS = 5  # of a correlation, beyond which it is not chance
 _READ_VALUES = 1 << 22
 
 
@@ -74,7 +76,38 @@ def read_graph(matrix: RowSource) -> sparse.csr_array:
     half = (upper + lower) / (2 if upper.nnz and lower.nnz else 1)
     if not half.nnz:
         raise InputError("The graph has no edge between two nodes. Give some weights above 0.")
+    _refuse_lengths(upper.maximum(lower))
     return sparse.csr_array(half + half.T)
+
+
+def _refuse_lengths(upper: sparse.csr_array) -> None:
+    """Refuse distances given as weights, which would tie each node to its farthest neighbours.
+
+    Distances are small between nodes whose links agree, and no detour is shorter than an edge.
+    """
+    if upper.nnz < _FEWEST_JUDGED_EDGES or np.ptp(upper.data) < 1e-6 * upper.data.max():
+        return
+    graph = upper + upper.T
+    most_links = int(np.diff(graph.indptr).max())
+    count = min(_JUDGED_EDGES, upper.nnz, max(2, _READ_VALUES // most_links))
+    judged = np.linspace(0, upper.nnz - 1, count).astype(np.int64)
+    values = upper.data[judged]
+    heads = graph[np.searchsorted(upper.indptr, judged, "right") - 1]
+    tails = graph[upper.indices[judged]]
+    detours = (heads * (tails > 0) + tails * (heads > 0)).tocoo()
+    if not detours.nnz or (detours.data < 0.999 * values[detours.row]).any():
+        return
+    # The cosine of the two ends' other links. The edge itself would bias it.
+    squares = [((end * end).sum(axis=1) - values**2).clip(1e-150) for end in (heads, tails)]
+    agreement = (heads * tails).sum(axis=1) / np.sqrt(squares[0] * squares[1])
+    with np.errstate(invalid="ignore"):  # where all agree alike, nothing is told
+        correlation = np.corrcoef(values, agreement)[0, 1]
+    if correlation < -_STANDARD_ERRORS / np.sqrt(count):
+        raise InputError(
+            "The graph's values look like distances, but a weight is higher the more alike two "
+            "nodes are. Give the rows themselves, or a matrix with metric='precomputed'; or "
+            "convert the stored values, such as to exp(-(d / d.mean())**2)."
+        )
 
 
 def eigenmap(count: int, threads: int, graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from salsa_dr.storage.paths import PathLike
 
 def summarise(path: PathLike) -> dict[str, Any]:
     """Describe a dataset, a map, placed rows or a plain Zarr array."""
+    about: dict[str, Any]
     about = {"kind": "array"} if listing.is_zarr_array(path) else stores.open_store(path)
     summary = {
         "path": str(path),

@@ -154,7 +154,8 @@ class Kernelized(Method):
             if comparing.has_zero_diagonal(source):
                 raise InputError(
                     "The matrix has zeros on its diagonal, where a kernel has each row's "
-                    f"similarity to itself. {_FOR_DISTANCES} Else fill the diagonal in."
+                    "similarity to itself. Distances give no positive eigenvalue, or only "
+                    f"meaningless ones. {_FOR_DISTANCES} For similarities, fill the diagonal in."
                 )
             reference = Reference(Metric(name), columns=numbers)
             return Chosen(Landmarks(Kernel(name), reference, True), None)

@@ -1,7 +1,7 @@
 """The cells of CSV and TSV files, once their delimiter and heading are known.
 
-Polars, which is fast, parses the clean blocks of a large file. Python's `csv`, which says what is
-wrong and where, parses any other block, and small files.
+Python's `csv` defines how a block reads, and says what is wrong where. Arrow gives the same cells
+faster if each line is one whole row, and Polars faster still if they are mostly numbers.
 """
 
 import codecs
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.readers.ahead import ahead
@@ -24,8 +24,9 @@ from salsa_dr.storage.readers.headers import Heading, Row
 
 FURTHER_CELLS = "further cells"  # the column for what a row has beyond the header's width
 _BLOCK = 2**23
+_PEEK = 2**16
+_WIDEST_FOR_POLARS = 4096
 _END = "\x1a"  # DOS's end of file. Put after a block, it is a row unless a quotation is open.
-_WIDEST_QUICK = 4096  # Polars' cost for each column outweighs its speed beyond this
 
 
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[Row, int]]:
@@ -55,13 +56,15 @@ class Parser:
         """Yield the table below the first `skipped` lines."""
 
         def begun() -> Iterator[tuple[bytes, Future[pa.Table | None]]]:
-            for number, block in enumerate(_blocks(path, encoding, skipped)):
-                small = not number and len(block) < _BLOCK // 4  # not worth importing Polars
-                yield block, parsers.submit(self._quickly, b"" if small else block)
+            for block in _blocks(path, encoding, skipped):
+                yield block, parsers.submit(self._quickly, block)
 
         line = skipped
         # Part of each parse is serial, and a second parse fills the cores meanwhile.
-        with ThreadPoolExecutor(2, "salsa-dr-parser") as parsers, closing(ahead(begun())) as blocks:
+        with (
+            ThreadPoolExecutor(2, "salsa-dr-parser") as parsers,
+            closing(ahead(begun())) as blocks,
+        ):
             for block, parsed in blocks:
                 if (table := parsed.result()) is None:
                     rows = self._whole_rows(block, (later for later, _ in blocks))
@@ -73,44 +76,60 @@ class Parser:
 
     def _quickly(self, block: bytes) -> pa.Table | None:
         """Parse a block if each of its lines is one whole row."""
-        names, delimiter = self.heading.names, self.delimiter
         quote = '"' if b'"' in block else None
-        if (
-            not block
-            or len(names) > _WIDEST_QUICK
-            or (quote and f'{delimiter} "'.encode() in block)
-        ):
+        if quote:
+            last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+            spaced = f'{self.delimiter} "'.encode() in block[:_PEEK]  # only `csv` unquotes these
+            if spaced or last_line.count(b'"') % 2:
+                return None
+        large = 2 * len(block) > _BLOCK  # a small file does not pay for importing Polars
+        table = (
+            self._by_polars(block, quote)
+            if large and 0 < len(self.numbers) <= _WIDEST_FOR_POLARS
+            else None
+        )
+        table = table or self._by_arrow(block, quote, self.numbers)
+        if table is None and self.numbers:
+            table = self._by_arrow(block, quote, set())
+        if table is None or (quote and len(table) != _n_lines(block)):
             return None
+        return self.heading.table(table.columns)
+
+    def _by_polars(self, block: bytes, quote: str | None) -> pa.Table | None:
         import polars as pl
 
-        for numbers in [self.numbers, set()] if self.numbers else [set()]:
-            types = [pl.Float64 if name in numbers else pl.String for name in names]
-            schema = {f"column_{n + 1}": kind for n, kind in enumerate(types)}
-            try:
-                frame = pl.read_csv(
-                    block, has_header=False, separator=delimiter, schema=schema, quote_char=quote
-                )
-            except pl.exceptions.PolarsError:
-                continue
-            columns = frame.to_arrow().columns
-            if not quote and not columns[-1].null_count:
-                return self.heading.table(columns)
-            # Polars fills out a short line and lets a quotation run on, so count what it read.
-            data = np.frombuffer(block, np.uint8)
-            n_lines = np.count_nonzero(data[:-1] == ord("\n")) + 1
-            n_gaps = np.count_nonzero(data == ord(delimiter))
-            for cells, kind in zip(columns, types, strict=True):
-                if quote and kind == pl.String:
-                    n_gaps -= pc.sum(pc.count_substring(cells, delimiter), min_count=0).as_py()
-            whole = n_lines == len(frame) and n_gaps == n_lines * (len(names) - 1)
-            return self.heading.table(columns) if whole else None
-        return None
+        schema = {
+            f"column_{number}": pl.Float64 if name in self.numbers else pl.String
+            for number, name in enumerate(self.heading.names, 1)
+        }
+        try:
+            table = pl.read_csv(
+                block, has_header=False, separator=self.delimiter, schema=schema, quote_char=quote
+            ).to_arrow()
+        except pl.exceptions.PolarsError:
+            return None
+        return None if table.columns[-1].null_count else table  # Polars fills out a short line
+
+    def _by_arrow(self, block: bytes, quote: str | None, numbers: set[str]) -> pa.Table | None:
+        types = {
+            str(number): pa.float64() if name in numbers else pa.string()
+            for number, name in enumerate(self.heading.names)
+        }
+        size = len(block) + 1
+        reading = arrow_csv.ReadOptions(column_names=[*types], block_size=size, use_threads=False)
+        parsing = arrow_csv.ParseOptions(
+            delimiter=self.delimiter, quote_char=quote or False, ignore_empty_lines=False
+        )
+        converting = arrow_csv.ConvertOptions(column_types=types, null_values=[])
+        try:
+            return arrow_csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
+        except pa.ArrowInvalid:
+            return None
 
     def _whole_rows(self, block: bytes, later: Iterator[bytes]) -> list[tuple[Row, int]]:
         """Parse a block, with the `later` ones that a quoted cell runs on into."""
         while True:
-            text = block.decode() + ("" if block.endswith((b"\n", b"\r")) else "\n")
-            *rows, (last, _) = split_rows(io.StringIO(text + _END, None), self.delimiter)
+            *rows, (last, _) = split_rows(io.StringIO(block.decode() + _END, None), self.delimiter)
             if last == [_END]:
                 return rows
             if len(last[-1]) > MAX_LINE or not (more := next(later, b"")):
@@ -154,6 +173,10 @@ class Parser:
                 raise _left_open(cell)
 
 
+def _n_lines(block: bytes) -> int:
+    return np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+
+
 def _left_open(cell: str) -> InputError:
     n_lines = cell.strip().count("\n")
     return InputError(
@@ -173,6 +196,8 @@ def _blocks(path: str, encoding: str | None, skipped: int) -> Iterator[bytes]:
             if not cut or len(more) - cut > MAX_LINE:
                 raise InputError(LONG_LINE)
             block, rest = b"".join([rest, memoryview(more)[:cut]]), more[cut:]
+            if not following and not block.endswith(b"\n"):
+                block += b"\n"
             more = following
             if skipped:
                 *passed, block = re.split(rb"\r\n?|\n", block, maxsplit=skipped)

@@ -13,6 +13,7 @@ from salsa_dr.storage.cells import MISSING, NUMBER, as_text, is_numeric
 COMMA_NUMBER = r"^([-+]?\d*),(\d+(?:[eE][-+]?\d+)?)$"
 TRUTHS = ("False", "True", "FALSE", "TRUE", "false", "true")  # alternately 0 and 1
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_CACHED_CELLS = 2**16  # columns are turned into rows faster in pieces that the cache holds
 _PADDING = ' \t\u00a0"'
 
 
@@ -79,8 +80,9 @@ def to_rows(
         pairs = zip(table.column_names, table.columns, strict=True)
         return np.column_stack([_vectors(name, cells) for name, cells in pairs]), None
     if set(types) in ({pa.float32()}, {pa.float64()}):
-        (batch,) = table.combine_chunks().to_batches()
-        return batch.to_tensor(null_to_nan=True).to_numpy(), None
+        pieces = table.to_batches(max(256, _CACHED_CELLS // len(types)))
+        tensors = [piece.to_tensor(null_to_nan=True).to_numpy() for piece in pieces if len(piece)]
+        return np.concatenate(tensors), None
     values, texts = np.empty((len(types), len(table))), []
     for number, column in enumerate(table.columns):
         if is_numeric(column.type):

@@ -208,6 +208,8 @@ def _mark_bounds(ax: Any, field: _Field, kinds: np.ndarray) -> None:
     places = field.centres
     if len(field.shape) == 1:
         places = np.column_stack([places, field.values])
+    if len(field.shape) == 3:
+        ax.computed_zorder = False  # by depth, the nodes would hide some of the marks
     if keys := mark_bounds(ax, places, kinds):
         ax.legend(
             handles=keys, loc="upper left", bbox_to_anchor=(0, -0.09), frameon=False, fontsize=8

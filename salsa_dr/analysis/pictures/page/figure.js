@@ -108,17 +108,19 @@ class Figure {
   // One filled outline for each colour is far quicker to draw than a marker for each spot.
   flatTraces() {
     const traces = new Map();
-    this.eachSlice(({ at }, colour, diameter, from, to, level, hollow) => {
+    this.eachSlice((spot, colour, diameter, from, to, level, hollow) => {
+      const [at, shape] = [spot.at, spot.shares ? null : boundShape(spot)];
       const name = `${level} ${colour}`;
       const look = hollow ? { line: { color: colour, width: 1.3, simplify: false } } : { fill: "toself", fillcolor: colour, line: { width: 0, simplify: false } };
       if (!traces.has(name)) traces.set(name, { ...QUIET, ...look, mode: "lines", x: [], y: [], meta: { level, colour } });
       const { x, y } = traces.get(name);
-      const steps = Math.ceil((to - from) * Math.min(28, 4 + 1.2 * diameter));
+      const steps = shape?.corners ?? Math.ceil((to - from) * Math.min(28, 4 + 1.2 * diameter));
+      const radius = (shape ? 0.65 : 0.5) * diameter; // corners enclose less than a circle
       if (to - from < 1) x.push(at[0]), y.push(at[1]);
       for (let step = 0; step <= steps; step++) {
-        const angle = 2 * Math.PI * (from + ((to - from) * step) / steps);
-        x.push(at[0] + (Math.sin(angle) * diameter * this.perPixel[0]) / 2);
-        y.push(at[1] + (Math.cos(angle) * diameter * this.perPixel[1]) / 2);
+        const angle = 2 * Math.PI * ((shape?.turn ?? from) + ((to - from) * step) / steps);
+        x.push(at[0] + Math.sin(angle) * radius * this.perPixel[0]);
+        y.push(at[1] + Math.cos(angle) * radius * this.perPixel[1]);
       }
       x.push(null), y.push(null);
     });
@@ -127,11 +129,11 @@ class Figure {
 
   // In depth, a stack's classes stand side by side, each as large as its share.
   deepTraces() {
-    const trace = (symbol) => ({
+    const trace = () => ({
       type: "scatter3d", mode: "markers", hoverinfo: "none", showlegend: false, x: [], y: [], z: [], meta: [],
-      marker: { symbol, size: [], color: [], opacity: 1, line: { width: 0 } },
+      marker: { symbol: [], size: [], color: [], opacity: 1, line: { width: 0 } },
     });
-    const [filled, open] = [trace("circle"), trace("circle-open")];
+    const [filled, open] = [trace(), trace()];
     this.deepSpots = [[], []];
     this.eachSlice((spot, colour, diameter, from, to, level, hollow) => {
       const { x, y, z, marker } = hollow ? open : filled;
@@ -139,6 +141,7 @@ class Figure {
       [x, y, z].forEach((values, n) => values.push(spot.at[n] + reach * (n ? Math.cos(angle) : Math.sin(angle))));
       marker.size.push(Math.max(2.5, 0.75 * diameter * Math.sqrt(to - from)));
       marker.color.push(colour);
+      marker.symbol.push(hollow ? "circle-open" : !spot.shares && boundShape(spot) ? "diamond" : "circle");
       this.deepSpots[+Boolean(hollow)].push(spot);
     });
     return [filled, open];

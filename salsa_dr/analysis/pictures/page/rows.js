@@ -49,17 +49,18 @@ class Rows {
   }
 
   // A column is unpacked on first use. Its `values` are class numbers or numbers, NaN if missing.
+  // `relations` is above 0 where the truth lies above the number, and below 0 where it lies below.
   async load(name) {
     const column = this.column(name);
     if (!column || column.cells) return column;
-    const { cells, classes, blanks, numbers, censored } = await unpackJson(`column-${this.columns.indexOf(column)}`);
+    const { cells, classes, blanks, numbers, censored, relations, shown, problem } = await unpackJson(`column-${this.columns.indexOf(column)}`);
     const codes = new Map([...(blanks ?? []).map((word) => [word, NaN]), ...(classes ?? []).map((word, n) => [word, n])]);
     const values = new Float64Array(cells.length);
     for (let row = 0; row < cells.length; row++) {
       if (classes) values[row] = codes.get(cells[row]) ?? classes.length;
       else values[row] = numbers ? (numbers[row] ?? NaN) : cells[row] === "" ? NaN : +cells[row];
     }
-    return Object.assign(column, { cells, classes, values, censored });
+    return Object.assign(column, { cells, classes, values, censored, relations, shown, problem });
   }
 
   where(test) {

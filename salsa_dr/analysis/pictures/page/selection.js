@@ -29,7 +29,8 @@ function card(rows, row, colours) {
   else if (smiles) node.append(element("div", smiles));
   if (rows.layers.length > 1) node.append(element("div", `in ${rows.layers[layer].name}`));
   for (const name of new Set([...(colours ? [colours.column.name] : []), ...rows.hover])) {
-    const { cells, values, classes } = rows.column(name);
+    const { values, classes, shown, cells: written } = rows.column(name);
+    const cells = shown ?? written;
     const long = !classes && cells[row].length > 8 && +cells[row] === values[row] && !Number.isInteger(values[row]);
     if (cells[row] !== "") node.append(element("div", `${name}: ${long ? rounded(values[row]) : cells[row]}`));
   }

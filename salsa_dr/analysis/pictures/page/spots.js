@@ -53,17 +53,20 @@ class Colours {
   }
 
   // Count the rows that have a value, and find each class's rows or the mean place.
+  // `above` and `below` count the values that are only bounds, by the side that the truth lies on.
   tally(members) {
     const shares = this.classes && new Array(this.classes.length + 1).fill(0);
-    let [known, sum] = [0, 0];
+    let [known, sum, above, below] = [0, 0, 0, 0];
     for (const row of members) {
       const place = this.places[row];
       if (Number.isNaN(place)) continue;
       known += 1;
       if (shares) shares[place] += 1;
       else sum += place;
+      if (this.column.relations?.[row] > 0) above += 1;
+      if (this.column.relations?.[row] < 0) below += 1;
     }
-    return { known, shares, mean: sum / known };
+    return { known, shares, mean: sum / known, above, below };
   }
 
   // Take the limits given, or else such that a few outlying spots do not set the scale.
@@ -93,15 +96,26 @@ class Colours {
   }
 
   describe(members) {
-    const { known, shares, mean } = this.tally(members);
+    const { known, shares, mean, above, below } = this.tally(members);
     const name = this.column.name;
     if (!known) return `${name}: missing`;
     const gaps = known < members.length ? ` (${counted(members.length - known)} missing)` : "";
-    if (!shares) return `${name}: ${this.log ? "geometric mean" : "mean"} ${rounded(this.inUnits(mean))}${gaps}`;
+    if (!shares) {
+      const hedge = above && below ? "about " : above ? "at least " : below ? "at most " : "";
+      const bounds = hedge && ` (${counted(above + below)} censored${above && below ? ", on both sides" : ""})`;
+      return `${name}: ${this.log ? "geometric mean" : "mean"} ${hedge}${rounded(this.inUnits(mean))}${bounds}${gaps}`;
+    }
     const parts = shares.map((count, n) => [count, this.classes[n] ?? "other"]).filter(([count]) => count);
     const said = parts.sort((a, b) => b[0] - a[0]).slice(0, 5);
     return said.map(([count, word]) => `${name} = ${word}: ${counted(count)} (${Number(((100 * count) / known).toFixed(1))}%)`).join("\n") + gaps;
   }
+}
+
+// A mean that is only a bound is a triangle that points towards the truth, or a diamond if both ways.
+// Return how many corners it has, and the share of a turn at which the first lies.
+function boundShape({ above, below }) {
+  if (above && below) return { corners: 4, turn: 0 };
+  return above || below ? { corners: 3, turn: above ? 0 : 0.5 } : null;
 }
 
 // Area is in proportion to the rows where that fits between two diameters, and else to a power of them.

@@ -233,7 +233,8 @@ class Viewer {
       sampled ? `This page holds a sample: ${samples.join(", and ")}. The density is of all rows.` : `This page holds all ${rowsOf(count)}.`,
       "Rows that share a place are one spot, sized by their number.",
       ...this.rows.matches,
-      colours?.column.censored && `Censored values (>, <) count at their bound: ${counted(colours.column.censored)}.`,
+      colours?.column.censored && `Censored values (>, <) count at their bound: ${counted(colours.column.censored)}. A mean that includes them is a bound too, drawn ${this.figure.deep ? "as ◆" : "as ▲ (at least), ▼ (at most) or ◆ (either)"}.`,
+      colours?.column.problem,
       dropped && `Values of 0 or less count as missing: ${counted(dropped)}.`,
       this.figure.deep && "Drag to rotate. To lasso, set the third axis to none.",
     ];

@@ -230,13 +230,14 @@ def test_overlays_and_censored_annotations(visit, library, library_map):
     assert all(text in notes for text in ("bound: 1.", "missing: 1.", "3 of its 3 'id' values"))
     tab.search("new")
     assert tab.listed() == ["new 0", "new 1", "new 2"]
-    assert "geometric mean 100 (1 missing)" in tab.text_content("#summary")
+    assert "geometric mean at least 100 (1 censored) (1 missing)" in tab.text_content("#summary")
     assert "IC50: >10000" in tab.text_content("#cards")
 
 
 def test_a_sample_says_so_and_its_region_is_of_all_rows(visit, monkeypatch):
     xy = (rng := np.random.default_rng(0)).normal(size=(40_000, 2))
     table = pd.DataFrame(xy, columns=["x", "y"]).assign(text=[rng.bytes(60).hex() for _ in xy])
+    table.insert(0, "id", range(40_000))
     monkeypatch.setattr(explore, "MOST_BYTES", len(sd.explore(xy[:1]).html) + 600_000)
     page = sd.explore(table, hover=["text"], annotate={"id": [39_999], "hit": ["yes"]})
     assert explore.MOST_BYTES - 100_000 < len(page.html.encode()) <= explore.MOST_BYTES

@@ -45,8 +45,12 @@ def test_parents_equal_those_of_rdkits_standardiser():
     settings.preferOrganic = True
     parents = [rdMolStandardize.ChargeParent(Chem.MolFromSmiles(one), settings) for one in SMILES]
     expected = sd.Fingerprints(structures="as-is").transform(parents)
-    differing = (sd.Fingerprints().transform(SMILES) != expected).any(axis=1)
+    by_rule_1 = open_rows(SMILES, like=sd.Fingerprints().fit().features_ | {"parent_rule": 1})
+    differing = (by_rule_1.read_all().toarray() != expected).any(axis=1)
     assert np.array(SMILES)[differing].tolist() == []
+    differing = (sd.Fingerprints().transform(SMILES) != expected).any(axis=1)
+    an_inorganic_salt_and_a_solvate = ["N[Co+3](N)(N)(N)(N)N.Cl[Hg](Cl)Cl", "CCO.COC"]
+    assert np.array(SMILES)[differing].tolist() == an_inorganic_salt_and_a_solvate
 
 
 def test_rdkits_bit_vectors_are_rows(tmp_path):

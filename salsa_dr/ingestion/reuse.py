@@ -102,7 +102,7 @@ class EarlierRelease:
             )
         reasons = _other_recipe(dataset.features, wanted or kind_to_make(dataset))
         self._reusable = not reasons
-        note = f"Every fingerprint was made again: the earlier release {' and '.join(reasons)}."
+        note = f"Every fingerprint was made again: the earlier release {', and '.join(reasons)}."
         self.notes = [note] if reasons else []
         self._dataset, n_rows = dataset, len(dataset)
         self._names, self._records = _on_disk(n_rows, np.uint64), _on_disk(n_rows, np.uint64)

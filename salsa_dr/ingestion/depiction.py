@@ -140,6 +140,7 @@ def _atom_marks(drawn: Chem.Mol, atoms: list[Chem.Atom]) -> Iterator[tuple[int, 
                 if mass < 256
                 else (index, mass - 256, Mark.HEAVY_ISOTOPE)
             )
-    for number, group in enumerate(drawn.GetStereoGroups(), start=1):
+    groups: list[Chem.StereoGroup] = list(drawn.GetStereoGroups())
+    for number, group in enumerate(groups, start=1):
         if mark := _GROUPS.get(group.GetGroupType()):
             yield from ((atom.GetIdx(), number, mark) for atom in group.GetAtoms())

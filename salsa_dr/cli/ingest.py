@@ -111,9 +111,9 @@ def command(files: tuple[str, ...], output: str, as_json: bool, **options: Any) 
     """
     from pathlib import Path
 
-    from salsa_dr.ingestion.ingest import ingest
+    from salsa_dr.ingestion.ingest import write_dataset
 
-    dataset = ingest(
+    dataset = write_dataset(
         [Path(file) if "://" not in file else file for file in files], output, **options
     )
     click.echo(json.dumps(dataset.summary, indent=1) if as_json else describe(dataset.summary))

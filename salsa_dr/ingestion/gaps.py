@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -29,6 +30,12 @@ def without_gaps(
         batch.rejected |= dict.fromkeys(np.unique(rows).tolist(), REASON)
         done += len(batch)
         yield batch
+
+
+def require_no_gaps(batch: Batch, options: Options, name: str) -> None:
+    """Refuse an input that is one batch, and from which nothing may be left out."""
+    if len(_gaps(batch)[0]):
+        raise _refusal(batch, iter(()), replace(options, drop_missing=None), name=name, done=0)
 
 
 def _gaps(batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,7 +68,8 @@ def _refusal(
     if first.unreadable:
         example = f"{first.unreadable}, which is not a number"
     by_column: Counter[int] = Counter()
-    listed, n_rows = [], 0
+    listed: list[str] = []
+    n_rows = 0
     for batch in chain([first], later):
         rows, columns, _ = _gaps(batch)
         by_column.update(columns.tolist())
@@ -70,7 +78,8 @@ def _refusal(
         n_rows, done = n_rows + len(rows), done + len(batch)
     counts = {column_name(number): count for number, count in sorted(by_column.items())}
     can_drop_columns = names and not options.like  # a map needs all that it was fitted with
-    if options.drop_missing and can_drop_columns:
+    already_tried = all(options.verdicts.get(column) is False for column in counts)
+    if options.drop_missing and can_drop_columns and not already_tried:
         return ReadAgain(dict.fromkeys(counts, False))
     remedy = "--drop-missing rows"
     if can_drop_columns:

@@ -1,9 +1,9 @@
 """`ingest`: any input to a dataset, with every record accounted for."""
 
 import time
+import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from itertools import zip_longest
 from typing import Any
 
 from salsa_dr import progress
@@ -81,8 +81,25 @@ def ingest(
     Returns
     -------
     Dataset
-        Its `summary` has the counts, and its `rejections` each record that gave no row.
+        Its `summary` has the counts, and its `rejections` each record that gave no row. Its
+        notes, such as which numeric columns were set aside, are also given as warnings.
     """
+    dataset = write_dataset(paths, out, reuse=reuse, like=like, overwrite=overwrite, **options)
+    for note in dataset.summary.get("notes", ()):
+        warnings.warn(note, stacklevel=2)
+    return dataset
+
+
+def write_dataset(
+    paths: Any,
+    out: PathLike,
+    *,
+    reuse: PathLike | Dataset | None = None,
+    like: Kind | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Dataset:
+    """Do the work of `ingest`, for a caller that reports the summary itself."""
 
     def write() -> str:
         record = RunRecord(executor, "ingest")
@@ -229,7 +246,8 @@ def _mostly_rejected(tally: Tally, name: str) -> str:
 
 
 def _summary(tally: Tally, inputs: list[Input], features: Kind) -> dict[str, Any]:
-    files = zip_longest(inputs, tally.files, fillvalue={"read": 0, "rejected": 0})
+    empty = [{"read": 0, "rejected": 0}] * (len(inputs) - len(tally.files))
+    files = zip(inputs, tally.files + empty, strict=True)
     layout = {name: value for name, value in tally.layout.items() if name != "guesses"}
     return {
         "read": tally.read,

@@ -9,6 +9,7 @@ import numpy as np
 from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.ingestion import objects
+from salsa_dr.ingestion.gaps import require_no_gaps
 from salsa_dr.ingestion.pipeline import read_batches, with_features
 from salsa_dr.ingestion.recipes import by_parent_rule_of
 from salsa_dr.ingestion.sources import Input, TableInput, as_paths, inputs_of, only_rows
@@ -16,6 +17,7 @@ from salsa_dr.storage.cells import is_numeric
 from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.kinds import Kind, numbers_kind, require_like
 from salsa_dr.storage.packing import pack_if_binary
+from salsa_dr.storage.readers.batches import Batch
 from salsa_dr.storage.readers.features import ReadAgain, require_guesses
 from salsa_dr.storage.readers.layout import Layout, choose_layout
 from salsa_dr.storage.readers.options import Options
@@ -93,9 +95,12 @@ def _frame_rows(frame: Any, options: Options) -> RowSource:
         warnings.warn(note, stacklevel=4)
     names = layout.features or [layout.fingerprint or layout.smiles or ""]
     needed = frame if names == objects.column_names(frame) else objects.select(frame, names)
-    if layout.features and all(is_numeric(sample.columns[name].type) for name in names):
+    typed = all(is_numeric(sample.columns[name].type) for name in names)
+    if layout.features and typed and not objects.holds_objects(needed):
         rows = objects.as_rows(needed)
         rows.features = (rows.features or {}) | layout.kind
+        if isinstance(rows, MemorySource):
+            require_no_gaps(Batch(layout.kind, rows.block), options, "The frame")
         return rows
     table = objects.as_table(needed.compute() if objects.is_dask(frame) else needed)
     chosen = replace(options, id_column=None, label_columns=None, smiles_column=None)
@@ -114,7 +119,8 @@ def _gather(inputs: list[Input], options: Options, every_row: bool) -> RowSource
     """Read inputs into memory. With `every_row` a rejection is an error, and else a warning."""
 
     def read(options: Options) -> tuple[RowSource, list[tuple[int, str]], list[str]]:
-        blocks, rejected, notes, done = [], [], [], 0
+        blocks, rejected, done = [], [], 0
+        notes: list[str] = []
         for batch in with_features(read_batches(inputs, options, executor), executor):
             rejected += [(done + index, why) for index, why in sorted(batch.rejected.items())]
             notes = notes if done else batch.layout.get("notes", [])

@@ -67,6 +67,11 @@ def column_names(data: Any) -> list[str] | None:
     return names
 
 
+def holds_objects(frame: Any) -> bool:
+    """Tell whether a pandas frame has columns in which numbers and words may be mixed."""
+    return _library(frame) == "pandas" and any(kind == np.object_ for kind in frame.dtypes)
+
+
 def select(frame: Any, names: list[str]) -> Any:
     return frame.select(names) if isinstance(frame, pa.Table | pa.RecordBatch) else frame[names]
 
@@ -86,7 +91,7 @@ def as_table(data: Any) -> pa.Table | None:
         return None
     levels = _index_columns(data.index) if _library(data) == "pandas" else {}
     index = {name: _arrow_column(one) for name, one in levels.items() if name not in columns}
-    about = {"pandas": json.dumps({"index_columns": [*index]})}  # as in pandas' Parquet files
+    about = {b"pandas": json.dumps({"index_columns": [*index]})}  # as in pandas' Parquet files
     return pa.table(index | columns, metadata={**about, FROM_FRAME: ""})
 
 

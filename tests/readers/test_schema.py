@@ -16,6 +16,8 @@ from sklearn.preprocessing import StandardScaler
 import salsa_dr as sd
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.storage.readers import delimited
+from salsa_dr.storage.readers.formats import read_file
+from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.rows import to_dense
 
 X = np.random.default_rng(0).normal(size=(20, 12)).round(3)
@@ -112,10 +114,9 @@ def test_a_frame_of_numbers_is_used_whole_and_a_file_says_what_it_sets_aside(ing
     with pytest.warns(UserWarning, match="'label' is used as a feature"):
         whole = sd.PCA().fit(frame)
     np.testing.assert_allclose(whole.transform(path), whole.transform(frame))
-    for read in (sd.PCA().fit, open_rows):
+    for read in (sd.PCA().fit, open_rows, ingest):
         with pytest.warns(UserWarning, match="not used as features: label"):
             read(path)
-    assert "not used as features: label" in ingest(path).summary["notes"][0]
 
 
 def test_fit_takes_the_names_of_columns(tmp_path):
@@ -256,3 +257,38 @@ def test_an_empty_file_among_several_adds_no_rows(ingest, tmp_path, empty):
     assert np.asarray(data).tolist() == [[1, 2], [3, 4]]
     assert [one["read"] for one in data.summary["files"]] == [0, 1, 0, 1, 0]
     assert data.origin(1)[0].endswith("part3.csv")
+
+
+def test_a_short_header_of_wavelengths_is_asked_about_and_counting_rows_are_data(ingest):
+    with pytest.raises(sd.InputError, match="--header or --no-header"):
+        ingest(pd.DataFrame(X[:, :3], columns=[450, 550, 650]).to_csv(index=False), "a.csv")
+    counted = np.arange(12).reshape(4, 3)
+    text = pd.DataFrame(counted).to_csv(index=False, header=False)
+    np.testing.assert_array_equal(ingest(text, "a.csv"), counted)
+
+
+@pytest.mark.parametrize("odd", ["ND", np.nan])
+def test_a_frames_odd_cells_are_named_wherever_they_lie(odd):
+    frame = pd.DataFrame({"a": np.arange(500) / 4, "b": [odd] * 250 + [1.5] * 250})
+    for ordered in (frame, frame.iloc[::-1]):
+        with pytest.raises(sd.InputError, match=r"gaps: b \(250\)"):
+            sd.PCA().fit(ordered)
+    with pytest.warns(UserWarning, match="250 of 500 records gave no row"):
+        assert len(sd.PCA(1).fit_transform(frame, drop_missing="rows")) == 250
+
+
+@settings(
+    max_examples=40,
+    deadline=None,
+    derandomize=True,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(st.lists(st.text('ab,"\n é', max_size=8), min_size=30, max_size=30), st.integers(48, 400))
+def test_quoted_cells_read_the_same_wherever_blocks_end(tmp_path, monkeypatch, notes, size):
+    monkeypatch.setattr(delimited, "_BLOCK", size)
+    notes = [f"x{note}x" for note in notes]
+    frame = pd.DataFrame({"a": np.arange(30) / 4, "b": 1.5, "name": notes})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    batches = list(read_file(str(tmp_path / "a.csv"), Options(id_column="name")))
+    assert [cell for batch in batches for cell in batch.ids.to_pylist()] == notes
+    np.testing.assert_array_equal(np.vstack([batch.rows for batch in batches]), frame[["a", "b"]])

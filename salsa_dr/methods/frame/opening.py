@@ -73,8 +73,6 @@ def open_for_fit(
         return (source := open_rows(X)), origin_of(source)
     folder = tempfile.TemporaryDirectory(prefix="salsa-dr-")
     dataset = ingest(X, f"{folder.name}/data.zarr", **setting_aside(aside, X, options))
-    for note in dataset.summary.get("notes", ()):
-        warnings.warn(note, stacklevel=2)
     if rejected := dataset.summary["rejected"]:
         warnings.warn(
             f"{rejected:,} of {dataset.summary['read']:,} records gave no row. The ids of the "

@@ -139,7 +139,8 @@ class Parser:
     def _table(self, rows: list[tuple[Row, int]], lines_before: int) -> pa.Table:
         names, delimiter = self.heading.names, self.delimiter
         width = max(n for n, name in enumerate(names) if name is not None) + 1
-        kept, further, previous = [], {}, 0
+        kept: list[Row] = []
+        further, previous = {}, 0
         for row, end in rows:
             start, previous = previous + 1, end
             if end > start:
@@ -174,7 +175,7 @@ class Parser:
 
 
 def _n_lines(block: bytes) -> int:
-    return np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 def _left_open(cell: str) -> InputError:

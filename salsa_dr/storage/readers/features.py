@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage import kinds
+from salsa_dr.storage.cells import NUMBER
 from salsa_dr.storage.kinds import Kind, some_of
 from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.readers.numbers import as_numbers
@@ -161,10 +162,17 @@ def _guessed(sample: Sample, options: Options) -> Features:
             "Name them with --smiles-column, --fingerprint-column or --columns."
         )
     unused = [name for name in free if name in aside or name not in roles]
-    unused = [name for name in unused if sample.from_frame or name in sample.numeric]
+    if not sample.from_frame:  # nobody expects a file's columns of words to be features
+        unused = [name for name in unused if not _holds_words(sample, name)]
     doubtful = [name for name in names if roles[name] and name not in options.verdicts]
-    guesses = {name: role for name, role in aside.items() if role != "named"}
+    guesses: dict[str, Guess] = {name: role for name, role in aside.items() if role != "named"}
     return Features(names, guesses, _notes(unused, doubtful))
+
+
+def _holds_words(sample: Sample, name: str) -> bool:
+    return (
+        name not in sample.numeric and bool(sample.cells(name)) and not sample.mostly(name, NUMBER)
+    )
 
 
 def _notes(unused: list[str], doubtful: list[str]) -> list[str]:
@@ -176,7 +184,7 @@ def _notes(unused: list[str], doubtful: list[str]) -> list[str]:
     if unused:
         notes.append(
             f"These columns are not used as features: {some_of(unused)}. They look like ids or "
-            "labels; --columns overrides that."
+            "labels, or are empty; --columns overrides that."
         )
     return notes
 

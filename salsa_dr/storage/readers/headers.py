@@ -79,7 +79,7 @@ def find_heading(rows: list[Row], options: Options, molecules: bool = False) -> 
         and _is_an_axis(body[0], body[1:])
     ):
         raise InputError(
-            "its first two rows both run in order like wavelengths or times, so both look like "
+            "its first two rows both resemble wavelengths or times, so both look like "
             f"headers. Give --header, with --skip-rows {start + 1} to take the second as the "
             f"header or --skip-rows {start} if the second is data."
         )
@@ -161,7 +161,8 @@ def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) ->
     if (expected := (options.like or {}).get("columns")) and set(expected) <= set(top):
         return True
     numbers = [cell for cell in top if is_number(cell)]
-    if numbers == [str(n) for n in range(len(numbers))] and len(numbers) > 2 - (not top[0]):
+    counts = numbers == [str(n) for n in range(len(numbers))] and len(numbers) > 2 - (not top[0])
+    if counts and not (all(top) and len(below) > 2 and all(map(_runs_in_order, below[:16]))):
         return True  # as pandas numbers its columns
     if mirrors_labels(top, below):
         return True
@@ -176,7 +177,7 @@ def _is_header(top: Row, below: list[Row], options: Options, molecules: bool) ->
         if words or not top[0] or _is_an_axis(below[0], below[1:]):
             return True
         raise InputError(
-            "its first row, unlike the next ones, runs in order like wavelengths or times, so it "
+            "its first row, unlike the next ones, looks like wavelengths or times, so it "
             "could be a header or data. Give --header or --no-header."
         )
     if words and 2 * len(words) <= len(over_numbers):
@@ -195,18 +196,29 @@ def mirrors_labels(top: Row, below: list[Row]) -> bool:
     return not is_number(top[0]) and len(pairs) > 1 and all(row[0] == name for row, name in pairs)
 
 
+def _numbers_of(row: Row) -> list[float]:
+    return [float(cell.replace(",", ".")) for cell in row if NUMBER.fullmatch(cell)]
+
+
+def _runs_in_order(row: Row) -> bool:
+    values = _numbers_of(row[1:])
+    ordered = sorted(set(values))
+    return values in (ordered, ordered[::-1])
+
+
 def _is_an_axis(row: Row, below: list[Row]) -> bool:
-    """Tell whether a row's numbers run in order, as those of most rows below it do not."""
+    """Tell whether a row's numbers could name the columns, as they are unlike those below.
 
-    def runs_in_order(cells: Row) -> bool:
-        values = [float(cell.replace(",", ".")) for cell in cells[1:] if NUMBER.fullmatch(cell)]
-        ordered = sorted(set(values))
-        return len(values) >= 9 and values in (ordered, ordered[::-1])
-
-    others = below[:16]
-    return (
-        len(others) > 2 and runs_in_order(row) and 2 * sum(map(runs_in_order, others)) < len(others)
-    )
+    Either many run in order, or a few do that are whole and exceed the measured values below.
+    """
+    values, others = _numbers_of(row[1:]), below[:16]
+    if len(values) < 2 or len(others) < 3 or not _runs_in_order(row):
+        return False
+    if len(values) >= 9 and 2 * sum(map(_runs_in_order, others)) < len(others):
+        return True
+    lower = [value for other in others for value in _numbers_of(other[1:])]
+    measured = 4 * sum(map(float.is_integer, lower)) < len(lower)
+    return measured and all(value.is_integer() and value > max(lower) for value in values)
 
 
 def _distinct(names: list[str]) -> list[str]:

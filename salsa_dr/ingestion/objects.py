@@ -184,6 +184,8 @@ def _checked(data: Any) -> Any:
         return data.astype(data.dtype.newbyteorder("="), copy=False)
     from sklearn.utils import check_array
 
+    if _library(data) in ("pandas", "polars") and len(data.shape) == 1:
+        data = data.to_list()  # its items may be vectors
     if np.ma.is_masked(data):
         data = data.astype(float).filled(np.nan)
     array = check_array(data, accept_sparse="csr", ensure_all_finite=False, input_name="X")

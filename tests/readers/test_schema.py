@@ -171,15 +171,16 @@ def test_the_usual_id_column_is_taken_only_where_there_is_one(ingest):
     assert list(ingest(text, "a.csv", usual_id_column="key").ids) == ["1", "2"]
 
 
-def test_a_second_header_row_is_not_a_sample(ingest):
-    lengths = np.arange(1000, 1600, 50)
+@pytest.mark.parametrize("width", [3, 12])
+def test_a_second_header_row_is_not_a_sample(ingest, width):
+    lengths, values = np.arange(1000, 1600, 50)[:width], X[:, :width]
     headers = [["nm", *lengths], ["1/cm", *(1e7 / lengths).round(1)]]
-    rows = [*headers, *([f"s{n}", *row] for n, row in enumerate(X))]
+    rows = [*headers, *([f"s{n}", *row] for n, row in enumerate(values))]
     text = "".join(";".join(map(str, row)) + "\n" for row in rows)
     for options in ({}, {"header": True}):
         with pytest.raises(sd.InputError, match=r"both look like headers.*--skip-rows 1"):
             ingest(text, "a.csv", **options)
-    np.testing.assert_array_equal(ingest(text, "a.csv", header=True, skip_rows=1), X)
+    np.testing.assert_array_equal(ingest(text, "a.csv", header=True, skip_rows=1), values)
 
 
 @pytest.mark.parametrize("names", [range(11), range(400, 422, 2)])
@@ -242,6 +243,7 @@ def test_a_column_of_vectors_is_the_features(ingest, tmp_path):
         assert (list(data.ids), list(data.columns["mass"])) == (names, list(X[:, 0]))
         np.testing.assert_array_equal(to_dense(open_rows(table, data.features).read_all()), X)
         np.testing.assert_allclose(sd.PCA().fit_transform(table), sd.PCA().fit_transform(X))
+    np.testing.assert_array_equal(open_rows(frame["embedding"]).read_all(), X)
     assert ingest(frame, columns=["mass", "price"]).shape == (20, 2)
     with pytest.raises(sd.InputError, match=r"could be embedding, other.*--columns"):
         ingest(frame.assign(other=[*X]))

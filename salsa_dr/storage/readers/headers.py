@@ -209,16 +209,17 @@ def _runs_in_order(row: Row) -> bool:
 def _is_an_axis(row: Row, below: list[Row]) -> bool:
     """Tell whether a row's numbers could name the columns, as they are unlike those below.
 
-    Either many run in order, or a few do that are whole and exceed the measured values below.
+    Either many run in order, or a few do that far exceed the values below.
     """
     values, others = _numbers_of(row[1:]), below[:16]
     if len(values) < 2 or len(others) < 3 or not _runs_in_order(row):
         return False
     if len(values) >= 9 and 2 * sum(map(_runs_in_order, others)) < len(others):
         return True
-    lower = [value for other in others for value in _numbers_of(other[1:])]
+    lower = [abs(value) for other in others[1:] for value in _numbers_of(other[1:])]
     measured = 4 * sum(map(float.is_integer, lower)) < len(lower)
-    return measured and all(value.is_integer() and value > max(lower) for value in values)
+    margin = 1 if all(map(float.is_integer, values)) else 10
+    return measured and min(values) > margin * max(lower)
 
 
 def _distinct(names: list[str]) -> list[str]:

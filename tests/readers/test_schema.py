@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import salsa_dr as sd
+from salsa_dr import progress
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.storage.readers import delimited
 from salsa_dr.storage.readers.formats import read_file
@@ -294,3 +295,21 @@ def test_quoted_cells_read_the_same_wherever_blocks_end(tmp_path, monkeypatch, n
     batches = list(read_file(str(tmp_path / "a.csv"), Options(id_column="name")))
     assert [cell for batch in batches for cell in batch.ids.to_pylist()] == notes
     np.testing.assert_array_equal(np.vstack([batch.rows for batch in batches]), frame[["a", "b"]])
+
+
+@pytest.mark.parametrize("stop_at", [3, 40])
+def test_a_stopped_run_resumes_to_the_same_features(tmp_path, monkeypatch, stop_at):
+    """Row 2,000 makes `activity` a feature. The run stops before that is found, or after."""
+    monkeypatch.setattr(delimited, "_BLOCK", 1024)
+    activity = but_last(np.arange(2000) % 2, 0.5)
+    frame = pd.DataFrame({"a": np.arange(2000) / 4, "b": 1.5, "activity": activity})
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    updates = itertools.count()
+
+    def listener(task):
+        if next(updates) == stop_at:
+            raise KeyboardInterrupt
+
+    with progress.listening(listener), pytest.raises(KeyboardInterrupt):
+        sd.ingest(path, tmp_path / "a.zarr")
+    np.testing.assert_array_equal(sd.ingest(path, tmp_path / "a.zarr"), frame)

@@ -56,7 +56,8 @@ class Parser:
         """Yield the table below the first `skipped` lines."""
 
         def begun() -> Iterator[tuple[bytes, Future[pa.Table | None]]]:
-            for block in _blocks(path, encoding, skipped):
+            size = _BLOCK if self.numbers else MAX_LINE  # text takes more memory than numbers
+            for block in _blocks(path, encoding, skipped=skipped, size=size):
                 yield block, parsers.submit(self._quickly, block)
 
         line = skipped
@@ -186,13 +187,13 @@ def _left_open(cell: str) -> InputError:
     )
 
 
-def _blocks(path: str, encoding: str | None, skipped: int) -> Iterator[bytes]:
+def _blocks(path: str, encoding: str | None, *, skipped: int, size: int) -> Iterator[bytes]:
     """Yield a file as UTF-8 in runs of whole lines, without the first `skipped` lines."""
     with open_bytes(path) as raw:
         file = codecs.EncodedFile(raw, "utf-8", encoding) if encoding else raw
-        rest, more = b"", file.read(_BLOCK)
+        rest, more = b"", file.read(size)
         while more:
-            following = file.read(_BLOCK)
+            following = file.read(size)
             cut = (more.rfind(b"\n") + 1 or more.rfind(b"\r") + 1) if following else len(more)
             if not cut or len(more) - cut > MAX_LINE:
                 raise InputError(LONG_LINE)

@@ -134,7 +134,9 @@ def _lacks_ids(placed: "Placed") -> bool:
 
 
 def _key_column(placed: "Placed", columns: dict[str, pa.Array]) -> str:
-    usual = getattr(getattr(placed.model, "_origin", None), "id_column", None)
+    # An assay repeats its compounds' ids, so a well-known name comes before distinct values.
+    known = [naming.key(placed.id_name)] if placed.id_name else []
+    usual = naming.preferred([*columns], [*known, *naming.ID_NAMES])
     try:
         ids, structures = id_and_smiles(columns, usual)
     except naming.AmbiguousColumn:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ _CELL = (
     rf" *(?P<unit>{_UNIT})?$"
 )
 _NO_RESULT = r"(?i)^(n[./]?[dta]\.?|not (determined|tested|measured|available))$"
+_FEW_SPELLINGS = 64
 CODE = r"^(0\d|\d{16,}$)"  # such as 007, or a serial number with more digits than a float holds
 
 
@@ -109,16 +110,19 @@ class Measured:
         found.units.update({n: int(c) for n, c in zip(self.unit_names, units, strict=True) if c})
         for kind in ("unreadable", "no_result", "grouped", "decimal_commas"):
             if (marked := getattr(self, kind)) is not None and (marked := marked & chosen).any():
-                found.counts[kind] = int(marked.sum())
+                found.counts[kind] = int(np.count_nonzero(marked))
                 found.examples[kind] = pc.min(self.cells.filter(marked)).as_py()
         if pa.types.is_string(self.cells.type):
-            found.counts["codes"] = int((self.codes & known).sum())
+            found.counts["codes"] = int(np.count_nonzero(self.codes & known))
         return found
 
     @cached_property
     def codes(self) -> np.ndarray:
         """Which cells of text are digits that name something, and do not count it."""
-        return np.asarray(pc.match_substring_regex(self.cells, CODE))
+        long = pc.greater_equal(pc.binary_length(self.cells), 16)
+        codes = np.array(pc.or_(pc.starts_with(self.cells, "0"), long)) & self.known
+        codes[codes] = pc.match_substring_regex(self.cells.filter(codes), CODE)
+        return np.asarray(codes)
 
 
 @dataclass(frozen=True)
@@ -209,9 +213,12 @@ def measure(cells: pa.Array) -> Measured:
     # Most cells are plain numbers. The slow pattern sees each spelling of the others once.
     text = as_text(cells)
     simple = pc.match_substring_regex(text, f"^{_PLAIN}$")
-    read, rest = _exact(text, pc.if_else(simple, text, None)), ~np.asarray(simple)
-    spellings = text.filter(rest).dictionary_encode()
-    parsed, places = _parsed(spellings.dictionary), spellings.indices.to_numpy()
+    read = _exact(text, pc.if_else(simple, text, None))
+    rest = np.flatnonzero(pc.invert(simple))
+    encoded = text.filter(pc.invert(simple)).dictionary_encode()
+    spellings, places = encoded.dictionary, encoded.indices.to_numpy().astype(np.intp)
+    few = len(spellings) <= _FEW_SPELLINGS
+    parsed = _remembered(tuple(spellings.to_pylist())) if few else _parsed(spellings)
     for name in ("values", "relations", "units", "unreadable", "no_result"):
         getattr(read, name)[rest] = getattr(parsed, name)[places]
     for name in ("grouped", "decimal_commas"):
@@ -237,6 +244,12 @@ def _exact(cells: pa.Array, numbers: pa.Array) -> Measured:
         unreadable=np.zeros(len(cells), bool),
         no_result=np.zeros(len(cells), bool),
     )
+
+
+@lru_cache(256)
+def _remembered(spellings: tuple[str, ...]) -> Measured:
+    """The pieces of a column mostly share a few spellings, and patterns are slow to compile."""
+    return _parsed(pa.array(spellings, pa.string()))
 
 
 def _parsed(cells: pa.Array) -> Measured:

@@ -134,11 +134,15 @@ def _fitted(model: Any) -> Placed:
     ids = known.ids if known else RecordNumbers(len(coordinates))
     ids = ids if origin.labels is None else HeldColumn(pa.array(origin.labels), text=True)
     placed = Placed(type(model).__name__, coordinates, ids, model=model, data=origin.dataset)
+    placed.id_name = origin.id_column
     try:
         records = model.annotations()
         placed.smiles, placed.columns = records.smiles, dict(records.columns)
+        if origin.dataset:  # placed rows have copies of their columns, but not of their features
+            replace(origin, records=None, held=None).annotations()
     except StoreError as error:
-        placed.lost, placed.data = (str(error) if origin.dataset else None), None
+        placed.data = None
+        placed.lost = str(error) if origin.dataset and not placed.smiles else None
     for name in (model.features_ or {}).get("columns") or ():
         if origin.dataset is None and name in placed.columns:
             placed.held_features[name] = placed.columns.pop(name)
@@ -154,7 +158,7 @@ def _detail(model: Any, name: str, start: int, stop: int) -> np.ndarray:
 def _newly_placed(model: Any, data: Any, lazy: bool) -> Placed:
     from salsa_dr.methods.frame.placing import Pending
 
-    data, folder = (data, None) if model.takes_matrix else _as_dataset(data, model.features_)
+    data, folder = (data, None) if model.takes_matrix else as_dataset(data, model.features_)
     rows = model.open_like(data)
     if hasattr(model, "embedding_") and model.was_fitted_on(rows):  # t-SNE would place them anew
         coordinates = model.embedding_
@@ -168,7 +172,7 @@ def _newly_placed(model: Any, data: Any, lazy: bool) -> Placed:
     return _described(replace(placed, rows=rows), data, folder)
 
 
-def _as_dataset(data: Any, like: Any = None) -> tuple[Any, Any]:
+def as_dataset(data: Any, like: Any = None) -> tuple[Any, Any]:
     """Open a store; read files into a temporary one; leave anything else as it is."""
     from salsa_dr.ingestion.ingest import ingest
 
@@ -189,6 +193,7 @@ def _described(placed: Placed, data: Any, folder: Any = None) -> Placed:
     placed.data, placed.folder = data, folder
     if isinstance(data, Records):
         placed.ids, placed.smiles, placed.columns = data.ids, data.smiles, dict(data.columns)
+        placed.id_name = data.summary.get("id_column") if isinstance(data, Dataset) else None
         placed.data = data if folder or getattr(data, "in_memory", False) else data.path
     elif objects.column_names(objects.tidied(data)) or objects.as_smiles(data) is not None:
         _adopt_table(placed, read_table(data))
@@ -205,6 +210,7 @@ def _adopt_table(placed: Placed, columns: dict[str, pa.Array]) -> None:
         placed.smiles = HeldColumn(columns.pop(smiles), text=True)
     if ids:
         placed.ids = HeldColumn(as_keys(columns.pop(ids)), text=True)
+        placed.id_name = ids
     placed.columns |= {name: HeldColumn(typed(cells)) for name, cells in columns.items()}
 
 
@@ -229,7 +235,7 @@ def _foreign(source: Any, data: Any) -> Placed:
             )
         placed = Placed(name, array := as_coordinates(source), RecordNumbers(len(array)))
         _adopt_table(placed, columns)
-    return placed if data is None else _aligned(placed, *_as_dataset(data))
+    return placed if data is None else _aligned(placed, *as_dataset(data))
 
 
 def _places(own: Placed, whole: Placed) -> np.ndarray | None:

@@ -116,6 +116,7 @@ class Placed:
     matches: Matches | None = None
     lost: str | None = None
     rows: RowSource | None = None
+    id_name: str | None = None  # of the column that the ids came from
     held_features: dict[str, Column] = field(default_factory=dict)  # of a frame that was fitted
     folder: Any = None  # a temporary one that holds the columns
 
@@ -158,8 +159,12 @@ class Placed:
 
     @cached_property
     def named(self) -> dict[str, Column]:
-        """The columns and the named features. Like a column, a feature called x hides the axis."""
-        return {n: one for n, one in self.features.items() if n != "id"} | self.columns
+        """The columns, the named features, and the ids under the name that they came with.
+
+        Like a column, a feature called x hides the axis.
+        """
+        ids = {self.id_name: self.ids} if self.id_name and self.ids.type == "text" else {}
+        return {n: one for n, one in (ids | self.features).items() if n != "id"} | self.columns
 
     @cached_property
     def _qualifiers(self) -> dict[str, Qualifiers]:
@@ -259,6 +264,8 @@ class Placed:
         with current_executor() as executor:
             columns, matches = executor.lead(partial(join, self, table, on, called))
         log.log(logging.WARNING if matches.unmatched else logging.INFO, "%s", matches)
+        if replaced := [name for name in columns if name in self.named]:
+            log.info("Its columns replace those of %s: %s.", called, some_of(replaced))
         structures = columns.pop(naming.preferred([*columns], naming.SMILES_NAMES) or "", None)
         for name in {"id", *self.axes} & set(columns):  # the map's own stay within reach
             columns[f"table_{name}"] = columns.pop(name)

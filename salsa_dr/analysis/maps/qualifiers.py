@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import pyarrow as pa
 
@@ -36,12 +37,10 @@ def _qualified_by(columns: Mapping[str, Column], words: tuple[str, ...]) -> dict
     """Return, for each value that has one, its column whose name ends or begins with a word."""
     found: dict[str, str] = {}
     texts = {name: _stem(name) for name, column in columns.items() if column.type == "text"}
-    stems = {
-        name: stem.removesuffix(word).removeprefix(word).removesuffix("value")
-        for word in words
-        for name, stem in texts.items()
-        if stem.endswith(word) or stem.startswith(word)
-    }
+    stems: dict[str, str] = {}
+    for word, (name, stem) in product(words, texts.items()):
+        if stem.endswith(word) or stem.startswith(word):
+            stems.setdefault(name, stem.removesuffix(word).removeprefix(word).removesuffix("value"))
     # A column that names its value, as IC50_relation does, has the first claim.
     for qualifier, stem in sorted(stems.items(), key=lambda item: item[1] in _ANY_VALUE):
         values = [name for name in columns if name != qualifier and _stem(name) == stem]

@@ -182,7 +182,7 @@ def _other_columns(
     """Return the columns to offer unasked: annotations first, and as many as are quick to read."""
     columns = {name: one for layer in layers[::-1] for name, one in layer.columns.items()}
     names = sorted(columns, key=lambda name: not isinstance(columns[name], JoinedColumn))
-    features = dict.fromkeys(n for layer in layers for n in layer.named if n not in columns)
+    features = dict.fromkeys(n for layer in layers for n in layer.features if n not in columns)
     names += features if len(features) <= _MOST_FEATURES else []
     read = sum(min(len(one), len(stretches(len(one))) * CHUNK_ROWS) for one in layers)
     most = min(_MOST_READ_CELLS // read, _MOST_CELLS // sum(map(len, samples)))

@@ -14,6 +14,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.methods.frame import parameters as declare
+from salsa_dr.methods.frame.standardizing import should_standardize
 from salsa_dr.methods.gtm import GTM
 from salsa_dr.solvers.scaling.pairs import distinct_rows
 from salsa_dr.solvers.table import gather_sample
@@ -98,6 +99,8 @@ def choose_gtm(
 
     def work(executor: Executor) -> Choice:
         train, test = _split(executor, X, held_out, max_rows, declare.draw_seed(random_state))
+        # Likelihoods compare only on one scale, so that is settled before any fit.
+        base.set_params(standardize=should_standardize(base.standardize, train, executor))
         scores: dict[Setting, tuple[float, np.ndarray]] = {}
 
         def likelihood(setting: Setting) -> float:

@@ -11,9 +11,10 @@ from salsa_dr.ingestion.inputs import open_rows
 from salsa_dr.ingestion.matrices import open_matrix
 from salsa_dr.methods.frame import parameters as declare
 from salsa_dr.methods.frame.comparing import METRIC, function_of, metric_name
+from salsa_dr.methods.frame.standardizing import Standardizer, should_standardize
 from salsa_dr.solvers.assessing.judging import estimate
 from salsa_dr.solvers.neighborhoods.points import gather_points
-from salsa_dr.solvers.table import gather_sample
+from salsa_dr.solvers.table import gather_sample, measure_rows
 
 MOST_ROWS, MOST_QUERIES = 100_000, 4_000
 
@@ -52,7 +53,10 @@ def intrinsic_dimension(
         source = (
             open_matrix(X) if matrix else gather_sample(executor, open_rows(X), MOST_ROWS, seed)
         )
-        points = gather_points(source, executor, metric_name(metric, source), function_of(metric))
+        name = metric_name(metric, source)
+        if name == "euclidean" and should_standardize("auto", source, executor):
+            source = Standardizer.of(measure_rows(source, executor), source.form).rows(source)
+        points = gather_points(source, executor, name, function_of(metric))
         if len(points) <= n_neighbors:
             raise InputError(
                 f"Only {len(points):,} rows differ. Ask for fewer than {n_neighbors} neighbours."

@@ -106,7 +106,8 @@ def line_up(
     placed[0] = open_placed(placed[0], annotate=annotate, on=on)
 
     models = [one.model for one in placed if one.model is not None]
-    metric = own_metric(*models) if metric == "auto" else metric
+    as_fitted = metric == "auto"
+    metric = own_metric(*models) if as_fitted else metric
     known = next((one for one in opened.values() if one.data is not None), placed[0])
     features: Any
     if metric == "precomputed":
@@ -120,7 +121,7 @@ def line_up(
             features_of(replace(known, data_rows=None), "Scoring"), placed[0].data_rows
         )
         name = metric_name(metric, features)
-        if models and all(model.standardized_ for model in models):
+        if as_fitted and models and all(model.standardized_ for model in models):
             features = models[0].scaled(features)
     if len(features) != len(placed[0]):
         raise InputError(

@@ -111,6 +111,10 @@ def score(
         gtms = [one.model if is_gtm(one.model) else None for one in lineup.maps]
         if held_out is not None and not any(gtms):
             raise InputError("Only a GTM has a likelihood, and none is given. Leave out held_out.")
+        recipes = [gtm.features_ for gtm in gtms if gtm]
+        if any(recipe != recipes[0] for recipe in recipes):
+            log.warning("The GTMs have different features, so their likelihoods are left out.")
+            gtms = [None] * len(gtms)
         values = None if label is None else Values.of(lineup.described(label), label)
         queries = partial(_queries, lineup, n_queries, k, seed)
         found = _geometry(executor, lineup, rows := queries(n_rows), k, seed, wanted)

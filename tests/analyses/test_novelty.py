@@ -120,6 +120,8 @@ def test_every_way_in_gives_the_same_rows_and_other_criteria_combine(library):
     for given_as in (ours, "ours.csv", "placed.zarr", dataset, ours["smiles"].tolist()):
         assert sd.select(path, uncovered_by=given_as).index.tolist() == expected != []
         assert sd.compare(path, given_as).novelty[1].n_new == len(expected)
+    of_another_tool = sd.select(sd.load(path).embedding_, data, uncovered_by="ours.csv")
+    assert of_another_tool.index.tolist() == expected
     some = sd.select(path, where="acid == 1", uncovered_by=ours, threshold=0.7, diverse=5)
     assert (len(some), set(some["acid"])) == (5, {1})
     np.testing.assert_allclose(some["nearest_similarity"], best[some.index])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.analysis.maps.frames import Selection
-from salsa_dr.analysis.maps.opening import open_placed
+from salsa_dr.analysis.maps.opening import as_dataset, open_placed
 from salsa_dr.analysis.maps.placed import ArrayColumn, Placed
 from salsa_dr.analysis.maps.regions import open_region
 from salsa_dr.analysis.maps.subjects import (
@@ -18,6 +18,7 @@ from salsa_dr.analysis.maps.subjects import (
     features_of,
     is_gtm,
     require_whole,
+    shareable,
 )
 from salsa_dr.analysis.questions.compare import open_library
 from salsa_dr.analysis.questions.conditions import Condition, Test, passing_rows
@@ -203,7 +204,9 @@ class Criteria:
         placed = chosen.placed
         kind = measurable_rows(placed, "Finding new rows").features
         if placed.model is None:
-            reference = open_rows(self.uncovered_by, like=kind)
+            # A file's temporary folder is kept for as long as a name refers to it.
+            stored, _folder = as_dataset(self.uncovered_by, kind)
+            reference = shareable(open_rows(stored, like=kind))
         else:
             library = open_library(placed.model, self.uncovered_by, lazy=True)
             reference = features_of(library, "The library of uncovered_by")

@@ -221,12 +221,20 @@ def measure(cells: pa.Array) -> Measured:
     parsed = _remembered(tuple(spellings.to_pylist())) if few else _parsed(spellings)
     for name in ("values", "relations", "units", "unreadable", "no_result"):
         getattr(read, name)[rest] = getattr(parsed, name)[places]
-    for name in ("grouped", "decimal_commas"):
-        if (marked := getattr(parsed, name)).any():
-            every = np.zeros(len(text), bool)
-            every[rest] = marked[places]
-            read = replace(read, **{name: every})
-    return replace(read, unit_names=parsed.unit_names)
+
+    def spread(marked: np.ndarray | None) -> np.ndarray | None:
+        if marked is None or not marked.any():
+            return None
+        every = np.zeros(len(text), bool)
+        every[rest] = marked[places]
+        return every
+
+    return replace(
+        read,
+        unit_names=parsed.unit_names,
+        grouped=spread(parsed.grouped),
+        decimal_commas=spread(parsed.decimal_commas),
+    )
 
 
 def _floats(numbers: pa.Array) -> np.ndarray:

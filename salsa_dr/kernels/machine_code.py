@@ -16,11 +16,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core.base import BaseContext
 from numba.core.caching import NullCache
 from numba.core.codegen import CPUCodegen
 from numba.core.compiler import CompileResult
@@ -41,7 +41,7 @@ class MachineCodeCache(NullCache):
         self._name = f"{function.__module__}.{function.__qualname__}"
         self._source = _source_digest(Path(inspect.getfile(function)))
 
-    def load_overload(self, sig: object, target_context: BaseContext) -> CompileResult | None:
+    def load_overload(self, sig: object, target_context: Any) -> CompileResult | None:
         """Return the cached code, or None to have Numba compile it."""
         target_context.refresh()
         name = self._file_name(sig, target_context.codegen())
@@ -53,7 +53,7 @@ class MachineCodeCache(NullCache):
                     return CompileResult._rebuild(target_context, *pickle.loads(code))
         return None
 
-    def save_overload(self, sig: object, cres: CompileResult) -> None:
+    def save_overload(self, sig: object, cres: Any) -> None:
         """Save newly compiled code in the first folder that takes it."""
         if cres.library.has_dynamic_globals:  # it holds addresses that only this process has
             return

@@ -51,9 +51,11 @@ def require_finite(block: Block, first_row: int | np.ndarray) -> None:
     value = values.flat[place]
     what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else f"{value:g}"
     number = first_row[row] if isinstance(first_row, np.ndarray) else first_row + row
+    remedy = "Fill that value in, or drop its row or column."
+    if np.isfinite(value):
+        remedy = "It is too large to square. Take that column's logarithm, or drop the column."
     raise InputError(
-        f"Input contains {what} in row {number:,}, column {column} (counting from 0). "
-        "Fill that value in, or drop its row or column."
+        f"Input contains {what} in row {number:,}, column {column} (counting from 0). {remedy}"
     )
 
 

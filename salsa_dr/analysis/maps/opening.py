@@ -136,7 +136,7 @@ def _fitted(model: Any) -> Placed:
     placed = Placed(type(model).__name__, coordinates, ids, model=model, data=origin.dataset)
     placed.id_name = origin.id_column
     try:
-        records = model.annotations()
+        records = origin.annotations()
         placed.smiles, placed.columns = records.smiles, dict(records.columns)
         if origin.dataset:  # placed rows have copies of their columns, but not of their features
             replace(origin, records=None, held=None).annotations()

@@ -60,6 +60,8 @@ def open_scene(
     for table in tables_of(annotate, on):
         layers = _annotated(layers, table, on)
     layers = [*map(_unshadowed, layers)]
+    if color is None and (groups := getattr(base.model, "within", None)) in base.columns:
+        color = groups
     if color is None:
         if log or limits is not None:
             raise InputError("A log scale and limits are those of a colour. Give --color too.")

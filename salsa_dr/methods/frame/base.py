@@ -1,5 +1,6 @@
 """What every method shares: scikit-learn's conventions, any input, engines, and saving."""
 
+import copy
 import hashlib
 import logging
 import uuid
@@ -64,6 +65,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     parameters: ClassVar[dict[str, Parameter]]
     details: ClassVar[tuple[str, ...]] = ()  # what `transform --details` adds to the coordinates
     kept: ClassVar[tuple[str, ...]] = ()  # the details that a map keeps for each fitted row
+    within: ClassVar[str | None] = None  # the detail whose groups have coordinates of their own
     matrices: ClassVar[dict[str, str]] = {}  # what `fit` takes beside X, with a line of help
     target: ClassVar[targets.Target | None] = None  # what `fit` needs as y
 
@@ -321,7 +323,10 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, A
     def annotations(self) -> Records:
         """Return the fitted rows' ids, SMILES and other columns, through the map's dataset."""
         check_is_fitted(self)
-        return self._origin.annotations()
+        records = copy.copy(self._origin.annotations())
+        features = set((self.features_ or {}).get("columns") or ())
+        records.columns = {k: v for k, v in records.columns.items() if k not in features}
+        return records
 
     def was_fitted_on(self, X: Any) -> bool:
         """Tell whether `embedding_` holds the coordinates of the rows `X`.

@@ -16,7 +16,7 @@ from salsa_dr import __version__
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
-from salsa_dr.ingestion.ingest import ingest, input_identity
+from salsa_dr.ingestion.ingest import input_identity, write_dataset
 from salsa_dr.ingestion.matrices import open_matrix
 from salsa_dr.ingestion.sources import inputs_of, only_rows
 from salsa_dr.methods.frame import placing, saving, targets
@@ -86,7 +86,7 @@ class Reading:
                 )
             return stored, False
         if stores.store_kind(at) is None:
-            ingest(self.files, at, like=like, usual_id_column=self.usual_ids, **self.options)
+            write_dataset(self.files, at, like=like, usual_id_column=self.usual_ids, **self.options)
         dataset = open_dataset(at)
         self.report(dataset.summary)
         return dataset, True
@@ -160,7 +160,7 @@ def transform_to_file(
     inputs = [map_path, reading.inputs]
     side_files = [REJECTED] if kind == FILE else []
     record, store, like = RunRecord(executor, "transform"), MapStore(map_path), estimator.features_
-    unasked = estimator.kept if kind == maps.PLACEMENT else ()
+    unasked = estimator.kept if kind == maps.PLACEMENT else filter(None, [estimator.within])
     outputs = ("embedding", *(estimator.details if details else unasked))
     rows = input_identity(reading.files, like=like, **reading.options)
     identity = [__version__, rows, listing.stamp(f"{store.path}/model"), outputs]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.frame import placing
-from salsa_dr.storage import maps, outputs, paths, stores
+from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunk_files import copy_files, member_files, write_chunk
 from salsa_dr.storage.chunks import TEXT, Appender
@@ -33,10 +33,6 @@ class ZarrSink:
             if first_row == 0:
                 shape = (self.n_rows, *values.shape[1:])
                 stores.create_array(path, shape, values.dtype, PIECE_ROWS, compress=False)
-
-
-def require_apart(output: str, *inputs: str | None) -> None:
-    outputs.require_apart([output], inputs)
 
 
 def write_rows(

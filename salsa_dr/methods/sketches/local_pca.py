@@ -104,6 +104,7 @@ class LocalPCA(Method):
         "random_state": declare.seed("The seed of the samples."),
     }
     details = kept = ("cluster", "error")
+    within = "cluster"
     _model: Subspaces
 
     def __init__(

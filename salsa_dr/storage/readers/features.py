@@ -115,6 +115,7 @@ def _given_aside(sample: Sample, options: Options) -> set[str]:
         aside.add(naming.find(options.id_column, sample.columns, "--id-column"))
     if naming.SOURCE_ROW in sample.columns:
         aside.update(sample.names[sample.names.index(naming.SOURCE_ROW) :])
+        aside.update({"id"} & set(sample.names))
     return aside | set(sample.index)
 
 

@@ -15,7 +15,7 @@ from salsa_dr.storage.values import storable
 LARGEST_VALUE = 1e150  # squares must stay finite
 
 
-@storable
+@storable("Moments")
 @dataclass(frozen=True)
 class Moments:
     """The count of rows, and each column's mean and sum of squared deviations."""

@@ -1,6 +1,7 @@
 """Solvers' states as JSON and arrays. Nothing is pickled, so opening a file runs no code."""
 
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,15 +10,40 @@ from scipy import sparse
 from salsa_dr.storage.rows import Bits
 
 _Class = TypeVar("_Class", bound=type)
-_CLASSES: dict[str, type] = {"Bits": Bits}
 
 
-def storable(cls: _Class) -> _Class:
-    """Allow a dataclass in what is packed. Its name and its fields are part of the store format."""
-    if (known := _CLASSES.get(cls.__name__, cls)).__module__ != cls.__module__:
-        raise TypeError(f"{known.__module__} has a storable {cls.__name__} too. Rename this one.")
-    _CLASSES[cls.__name__] = cls
-    return cls
+@dataclass(frozen=True)
+class StoredClass:
+    """How a dataclass is written: under a `tag`, and each of its fields under a key."""
+
+    cls: type
+    tag: str
+    keys: dict[str, str]
+
+
+BY_TAG: dict[str, StoredClass] = {}
+_BY_CLASS: dict[type, StoredClass] = {}
+
+
+def storable(tag: str, **stored_as: str) -> Callable[[_Class], _Class]:
+    """Allow a dataclass in stores and checkpoints, under a tag that never changes.
+
+    The class may be renamed or moved freely. A field is stored under its name; when it is renamed,
+    give the key that it has in stores, as in `storable("Sheet", noise_variance="variance")`.
+    A new field needs a default, which older stores get.
+    """
+
+    def register(cls: _Class) -> _Class:
+        if tag in BY_TAG and BY_TAG[tag].cls.__module__ != cls.__module__:
+            raise TypeError(f"The tag {tag!r} belongs to {BY_TAG[tag].cls}. Choose another.")
+        keys = {field.name: stored_as.get(field.name, field.name) for field in fields(cls)}
+        BY_TAG[tag] = _BY_CLASS[cls] = StoredClass(cls, tag, keys)
+        return cls
+
+    return register
+
+
+storable("Bits")(Bits)
 
 
 def plain(value: Any) -> Any:
@@ -40,8 +66,9 @@ def pack(value: Any, arrays: dict[str, np.ndarray], name: str = "") -> Any:
         parts = (value.data, value.indices, value.indptr), value.shape
         return {"sparse": pack(parts, arrays, name)}
     if is_dataclass(value):
-        members = {field.name: getattr(value, field.name) for field in fields(value)}
-        return {"class": type(value).__name__, **pack(members, arrays, name)}
+        stored = _BY_CLASS[type(value)]
+        members = {key: getattr(value, field) for field, key in stored.keys.items()}
+        return {"class": stored.tag, **pack(members, arrays, name)}
     if isinstance(value, dict):
         return {"members": {key: pack(one, arrays, f"{name}.{key}") for key, one in value.items()}}
     if isinstance(value, tuple | list):
@@ -60,4 +87,8 @@ def unpack(packed: Any, arrays: Any) -> Any:
     if "sparse" in packed:
         return sparse.csr_array(*unpack(packed["sparse"], arrays))
     members = {key: unpack(member, arrays) for key, member in packed["members"].items()}
-    return _CLASSES[packed["class"]](**members) if "class" in packed else members
+    if "class" not in packed:
+        return members
+    stored = BY_TAG[packed["class"]]
+    field_names = {key: field for field, key in stored.keys.items()}
+    return stored.cls(**{field_names[key]: member for key, member in members.items()})

@@ -82,7 +82,7 @@ class Portable:
         self.function = cloudpickle.loads(state)
 
 
-@storable
+@storable("Metric")
 @dataclass(frozen=True)
 class Metric:
     """A metric, with the origin and the units in which float32 does justice to some rows.

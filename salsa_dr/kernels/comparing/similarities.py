@@ -28,7 +28,7 @@ _LEAST_EXPONENT = -50  # beyond it, products would be denormal and slow
 _VALUES_AT_ONCE = 1 << 19
 
 
-@storable
+@storable("Kernel")
 @dataclass(frozen=True)
 class Kernel:
     """A kernel by name. `flat` says that a Gaussian is so wide that it is 1 but for rounding."""
@@ -131,7 +131,7 @@ def add_both_ways(
             product[np.uintp(column + n), k] += room[n, k]
 
 
-@storable
+@storable("ExpandedSquares")
 @dataclass(frozen=True)
 class ExpandedSquares(Metric):
     """Squared distances as `|x|^2 + |y|^2 - 2 x.y`, which takes half the work of differences.

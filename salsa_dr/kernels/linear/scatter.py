@@ -19,7 +19,7 @@ _LISTED_ROWS = 8192  # at once
 _LISTED_PAIR_COST = 5  # in words that are counted at once
 
 
-@storable
+@storable("Scatter")
 @dataclass(frozen=True)
 class Scatter:
     """Each class's count and mean, and the summed outer products of rows less their class's mean.

@@ -31,7 +31,7 @@ _BATCH_ROWS = 128, 1024
 _PRETRAINING = 4  # each layer gets one epoch for this many of the whole network's
 
 
-@storable
+@storable("AutoencoderModel")
 @dataclass(frozen=True)
 class AutoencoderModel:
     """Trained weights, in the space of the centred, scaled rows."""

@@ -26,7 +26,7 @@ from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("Vocabulary")
 @dataclass(frozen=True)
 class Vocabulary:
     """Word vectors, and for molecules the kind of their substructures."""

@@ -32,7 +32,7 @@ _MOST_STRAYS = 3
 _STRAY = 100  # times the width of every other column
 
 
-@storable
+@storable("Standardizer")
 @dataclass(frozen=True)
 class Standardizer:
     """Turns rows into `(row - mean) * scale`. Sparse rows stay sparse if every mean is zero."""
@@ -75,7 +75,7 @@ class Standardizer:
         return placer(self.apply(block), first_row)
 
 
-@storable
+@storable("StandardizedModel")
 @dataclass(frozen=True)
 class StandardizedModel:
     """What a store holds for a model that was fitted on standardised rows."""

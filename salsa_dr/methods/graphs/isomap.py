@@ -34,7 +34,7 @@ FEWEST_LANDMARKS, MOST_LANDMARKS = 256, 1024
 _LANDMARK_VALUES = 1 << 28  # their distances from all rows, which `transform` holds
 
 
-@storable
+@storable("IsomapModel")
 @dataclass(frozen=True)
 class IsomapModel:
     """A fitted Isomap.

@@ -48,7 +48,7 @@ SCALE = declare.choice(
 Estimate = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 
 
-@storable
+@storable("NeighborModel")
 @dataclass(frozen=True)
 class NeighborModel:
     """An embedding of distinct rows.

@@ -35,7 +35,7 @@ PARAMETERS = neighborly.PARAMETERS | {
 }
 
 
-@storable
+@storable("StochasticLayout")
 @dataclass(frozen=True)
 class StochasticLayout:
     coordinates: np.ndarray

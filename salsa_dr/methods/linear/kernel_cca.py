@@ -41,7 +41,7 @@ from salsa_dr.storage.subsets import Derived
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("KernelCCAModel")
 @dataclass(frozen=True)
 class KernelCCAModel:
     """Each view's way to its coordinates, and the second view's width, kind and scaling."""

@@ -28,7 +28,7 @@ from salsa_dr.storage.subsets import Derived
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("KernelLDAModel")
 @dataclass(frozen=True)
 class KernelLDAModel:
     classes: tuple[Any, ...]

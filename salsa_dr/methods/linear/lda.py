@@ -28,7 +28,7 @@ _AMOUNT = declare.number(
 )
 
 
-@storable
+@storable("LDAModel")
 @dataclass(frozen=True)
 class LDAModel:
     classes: tuple[Any, ...]

@@ -32,7 +32,7 @@ def _is_size(value: Any) -> bool:
     return declare.whole("", 1).accepts(value) or fraction.accepts(value)
 
 
-@storable
+@storable("PCAModel")
 @dataclass(frozen=True)
 class PCAModel:
     """The components, and what `partial_fit` goes on from: the scatter, or more components."""

@@ -39,7 +39,7 @@ _HISTORY = [
 ]
 
 
-@storable
+@storable("Clustering")
 @dataclass(frozen=True)
 class Clustering:
     """An annealed run in its space, and the (L, D) axes that rows are drawn along."""

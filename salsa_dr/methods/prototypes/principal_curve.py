@@ -26,7 +26,7 @@ from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("CurveModel")
 @dataclass(frozen=True)
 class CurveModel:
     """A curve in its space."""

@@ -39,7 +39,7 @@ _HISTORY = [
 ]
 
 
-@storable
+@storable("SOMModel")
 @dataclass(frozen=True)
 class SOMModel:
     """A trained lattice in its space, and its quantisation and topographic errors."""

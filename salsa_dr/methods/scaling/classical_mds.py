@@ -25,7 +25,7 @@ from salsa_dr.storage.samples import Sample
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("ClassicalModel")
 @dataclass(frozen=True)
 class ClassicalModel:
     """Coordinates are `(values - mean) @ axes`.

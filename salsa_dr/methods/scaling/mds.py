@@ -30,7 +30,7 @@ MOST_EXACT_NONMETRIC, LANDMARKS_NONMETRIC = 5_000, 3_000
 _HISTORY = [("stage", "U8"), ("temperature", float), ("stress", float), ("rows", int)]
 
 
-@storable
+@storable("MDSModel")
 @dataclass(frozen=True)
 class MDSModel:
     """A fit's result. `places` and `landmarks` are as in `Chosen`; `shepard` is in its units."""

@@ -66,7 +66,7 @@ def sketch_name(text: str) -> str:
     return next((name for name in METHODS if name.replace("-", "") == plain), text.lower())
 
 
-@storable
+@storable("Bound")
 @dataclass(frozen=True)
 class Bound:
     """A fitted sketch, by its method, parameters and model; with no method, the rows themselves.

@@ -19,7 +19,7 @@ from salsa_dr.storage.rows import Block, RowSource
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("IndexModel")
 @dataclass(frozen=True)
 class IndexModel:
     """What a fit has built. `parts` are the clusters that have a tree, if the sketch has any."""

@@ -25,7 +25,7 @@ _SWEEPS = 4  # at most, in search of a far pair
 _NOTHING_LEFT = 1e-13  # of the first pair's squared distance
 
 
-@storable
+@storable("FastMapModel")
 @dataclass(frozen=True)
 class FastMapModel:
     """Axis n runs from pivot 2n to pivot 2n + 1, which are `lengths[n]` apart along it.

@@ -25,7 +25,7 @@ FEWEST_PIVOTS = 16
 _POOL_ROWS = 1000  # at least, to find pivots that differ
 
 
-@storable
+@storable("MetricMapModel")
 @dataclass(frozen=True)
 class MetricMapModel:
     """Coordinates are `(squared distances from the pivots - mean) @ axes`."""

@@ -22,7 +22,7 @@ from salsa_dr.storage.values import storable
 _KINDS = {"means": MEANS, "variances": VARIANCES, "lines": LINES}
 
 
-@storable
+@storable("Segments")
 @dataclass(frozen=True)
 class Segments:
     edges: np.ndarray

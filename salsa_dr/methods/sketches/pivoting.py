@@ -43,7 +43,7 @@ def measure_named(name: str, metric: Any) -> Measure:
     return Measure(name, function_of(metric) if name == FUNCTION else None)
 
 
-@storable
+@storable("Pivots")
 @dataclass(frozen=True)
 class Pivots:
     """A few of the fitted rows: a block, or a tuple of objects. `numbers` say which."""

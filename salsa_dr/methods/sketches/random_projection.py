@@ -25,7 +25,7 @@ from salsa_dr.storage.values import storable
 _MOST_DENSIFIED = 1 << 22  # values of a thin matrix
 
 
-@storable
+@storable("RandomAxes")
 @dataclass(frozen=True)
 class RandomAxes:
     """(n_features, n_components), dense or sparse."""

@@ -53,7 +53,7 @@ def require_length(n_components: int, most: int, length: int) -> None:
         )
 
 
-@storable
+@storable("Coefficients")
 @dataclass(frozen=True)
 class Coefficients:
     """Which coefficients are kept of series of some length, and their share of the energy."""

@@ -22,7 +22,7 @@ _FINEST = 1e-5  # of an axis: finer detail may be the error of the eigenvector
 Embed = Callable[[sparse.csr_array], tuple[np.ndarray, np.ndarray]]
 
 
-@storable
+@storable("PartsLayout")
 @dataclass(frozen=True)
 class PartsLayout:
     """Coordinates of a graph's nodes. Parts are numbered from the largest down.

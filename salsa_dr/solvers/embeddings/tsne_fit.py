@@ -80,7 +80,7 @@ def _repel_by_tree(points: np.ndarray, out: np.ndarray, sums: np.ndarray, thread
     out *= -sums[0]
 
 
-@storable
+@storable("TSNEState")
 @dataclass(frozen=True)
 class TSNEState:
     """The optimiser's state after `steps` of one phase."""

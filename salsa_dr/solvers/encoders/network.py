@@ -10,7 +10,7 @@ import numpy as np
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("Design")
 @dataclass(frozen=True)
 class Design:
     """The encoder's `widths`, from the rows' to the code's. The decoder mirrors them."""
@@ -59,7 +59,7 @@ class Design:
         return weights
 
 
-@storable
+@storable("Training")
 @dataclass(frozen=True)
 class Training:
     """The weights and Adam's two means, stacked; the steps and rows so far; each round's error."""

@@ -25,7 +25,7 @@ _SENTENCES_AT_ONCE = 1024
 _LAST_RATE = 0.004  # of the first
 
 
-@storable
+@storable("WordVectors")
 @dataclass(frozen=True)
 class WordVectors:
     """A vocabulary, commonest first, as the bytes of a JSON list; its counts and its vectors."""
@@ -41,7 +41,7 @@ class WordVectors:
         return dict(zip(json.loads(self.spellings.tobytes()), count()))
 
 
-@storable
+@storable("Epochs")
 @dataclass(frozen=True)
 class Epochs:
     """The vectors of words, and of words as contexts, after some epochs."""

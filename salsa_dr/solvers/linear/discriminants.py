@@ -18,7 +18,7 @@ _RANK_TOLERANCE = 1e-10  # of a column's variance
 _LEAST_SHRINKAGE = 1e-6
 
 
-@storable
+@storable("Discriminants")
 @dataclass(frozen=True)
 class Discriminants:
     """Along `(row - mean) @ axes`, classes have variance 1 and their means lie farthest apart.

@@ -30,7 +30,7 @@ _MOST_CHEAP_BYTES = 128 << 20  # of kernel values that are kept even if they are
 _DEAR_SECONDS = 5e-8  # for a pair, beyond which they are kept within the memory budget
 
 
-@storable
+@storable("Components")
 @dataclass(frozen=True)
 class Components:
     """The centred kernel matrix's eigenvalues, and the `fitted` rows' coordinates if known."""

@@ -23,7 +23,7 @@ from salsa_dr.storage.values import storable
 _BAND_ROWS = 512
 
 
-@storable
+@storable("Landmarks")
 @dataclass(frozen=True)
 class Landmarks:
     """What a kernel compares rows with. Unless it is `precise`, it does so in float32."""
@@ -97,7 +97,7 @@ def require_symmetric(square: np.ndarray) -> None:
         )
 
 
-@storable
+@storable("Expansion")
 @dataclass(frozen=True)
 class Expansion:
     """Coordinates `kernel(row, landmarks) @ weights - offset`. Each column of weights sums to 0."""

@@ -25,7 +25,7 @@ _ALWAYS_ONE_PASS = 512  # columns
 _TOLERANCE = 1e-9
 
 
-@storable
+@storable("Principal")
 @dataclass(frozen=True)
 class Principal:
     """The top eigenpairs of the covariance of `(row - mean) * scale`, with divisor `count`.

@@ -26,7 +26,7 @@ SPARE_AXES = 7  # beyond those that are kept, so that these converge quickly
 _TRIES = 12  # starting subspaces for each that is wanted
 
 
-@storable
+@storable("Subspaces")
 @dataclass(frozen=True)
 class Subspaces:
     """Cluster c has `centres[c]`, measured from `mean`, and the orthonormal columns of `bases[c]`.

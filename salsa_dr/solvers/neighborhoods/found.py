@@ -10,7 +10,7 @@ import numpy as np
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("Found")
 @dataclass(frozen=True)
 class Found:
     """Lists of neighbours, end to end: query q has those from `starts[q]` to `starts[q + 1]`."""

@@ -30,7 +30,7 @@ _EDGE_SECONDS = 6e-10  # for each source
 _ROUND_BYTES = 256 << 20  # of rows that a worker sends back at once
 
 
-@storable
+@storable("Network")
 @dataclass(frozen=True)
 class Network:
     """A symmetric graph whose nodes are renumbered so that neighbours lie close in memory.

@@ -28,7 +28,7 @@ from salsa_dr.storage.values import storable
 JUDGED_POINTS = 1000  # among whose pairs the residual variance is measured
 
 
-@storable
+@storable("Chart")
 @dataclass(frozen=True)
 class Chart:
     """A network, and the way from geodesics to coordinates.

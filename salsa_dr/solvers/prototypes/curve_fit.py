@@ -24,7 +24,7 @@ _CLEARLY = 0.05  # how much less width a start must leave, as a logarithm, to re
 _SEARCH_PASSES = 12
 
 
-@storable
+@storable("Curve")
 @dataclass(frozen=True)
 class Curve:
     """Evenly spaced vertices, and the degrees of freedom that they were smoothed with.

@@ -13,7 +13,7 @@ from salsa_dr.storage.values import storable
 _ROW_GAP = math.sqrt(3) / 2  # between the rows of a hexagonal lattice
 
 
-@storable
+@storable("Lattice")
 @dataclass(frozen=True)
 class Lattice:
     """Nodes one unit apart; the last axis varies fastest.

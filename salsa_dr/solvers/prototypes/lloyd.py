@@ -13,7 +13,7 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("Clusters")
 @dataclass(frozen=True)
 class Clusters:
     """Centres, their rows' mass, and a cost for a row that is no less than theirs."""
@@ -23,7 +23,7 @@ class Clusters:
     cost: float
 
 
-@storable
+@storable("Moving")
 @dataclass(frozen=True)
 class Moving:
     """Where a run stands, as `kernels.lloyd` keeps it."""

@@ -24,7 +24,7 @@ _USUAL = 1.5  # rows that a map has not seen cost up to this many times more tha
 _FEWEST_KEPT = 3  # the mean of fewer rows would give them away
 
 
-@storable
+@storable("Organised")
 @dataclass(frozen=True)
 class Organised:
     """The nodes' centres, and the mass, mean and cost of the rows that each was last given.

@@ -27,7 +27,7 @@ _POWER_ITERATIONS = 2
 _CANDIDATES = 512  # rows that a trial may put new centres on
 
 
-@storable
+@storable("Annealed")
 @dataclass(frozen=True)
 class Annealed:
     """Clusters, and how they were reached. While they split, each has a guess at its longest axis.

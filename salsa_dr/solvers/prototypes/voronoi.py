@@ -52,7 +52,7 @@ class Shapes(NamedTuple):
     reach: np.ndarray
 
 
-@storable
+@storable("Space")
 @dataclass(frozen=True)
 class Space:
     """The rows `(x - mean) * scale` that a model lives among, their spread, and their mean cost."""

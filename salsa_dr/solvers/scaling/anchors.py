@@ -33,7 +33,7 @@ def sammon_weights(values: np.ndarray, size: float) -> np.ndarray:
     return np.asarray(np.float32(size) / np.maximum(values, np.float32(NEAR * size)))
 
 
-@storable
+@storable("Anchors")
 @dataclass(frozen=True)
 class Anchors:
     """Fitted points in a random order, so that the first few stand for all.

@@ -31,7 +31,7 @@ class Scaling:
     points: np.ndarray
 
 
-@storable
+@storable("Triangulation")
 @dataclass(frozen=True)
 class Triangulation:
     """Gower's formula: coordinates are `(squares - mean) @ axes`.

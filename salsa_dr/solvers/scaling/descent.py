@@ -13,7 +13,7 @@ _QUIET_STEPS = 3
 _NEGLIGIBLE = 1e-14  # of a normalised stress, below which float32 sees only rounding
 
 
-@storable
+@storable("Descent")
 @dataclass(frozen=True)
 class Descent:
     """Where a descent stands.

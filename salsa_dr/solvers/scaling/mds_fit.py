@@ -49,7 +49,7 @@ class Settings:
     seed: int
 
 
-@storable
+@storable("Layout")
 @dataclass(frozen=True)
 class Layout:
     """Points, (L, n_points) in the tiles' unit, and how they were reached.

@@ -46,7 +46,7 @@ class Tile(NamedTuple):
     first_column: int
 
 
-@storable
+@storable("Reference")
 @dataclass(frozen=True)
 class Reference:
     """The points that new rows are measured against.

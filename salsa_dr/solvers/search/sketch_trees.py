@@ -40,7 +40,7 @@ def _widened(sketches: np.ndarray, multiple: int) -> np.ndarray:
     return wide
 
 
-@storable
+@storable("BoxTree")
 @dataclass(frozen=True)
 class BoxTree:
     """Laid out as `kernels.boxes` describes. `order` gives the row of each sketch."""
@@ -98,7 +98,7 @@ class BoxTree:
         return Candidates(self.order[found[: sizes[sizes > 0].sum()]], sizes, seen)
 
 
-@storable
+@storable("VantageForest")
 @dataclass(frozen=True)
 class VantageForest:
     """A vantage-point tree for each part."""

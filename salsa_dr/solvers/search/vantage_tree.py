@@ -26,7 +26,7 @@ TRUE_METRICS = (
 _CHECKED_ROWS = 24
 
 
-@storable
+@storable("VantageTree")
 @dataclass(frozen=True)
 class VantageTree:
     """Laid out as `kernels.vantage` describes."""

@@ -13,7 +13,7 @@ from salsa_dr.storage.values import storable
 _WEAKEST = 1e-6  # basis directions weaker than this, beside the strongest, are dropped
 
 
-@storable
+@storable("Axis")
 @dataclass(frozen=True)
 class Axis:
     """One axis's nodes and Gaussians, and the orthonormal functions that are mixed from them."""
@@ -54,7 +54,7 @@ class Axis:
         return np.where(squares > 0, squares, 1.0)
 
 
-@storable
+@storable("Grid")
 @dataclass(frozen=True)
 class Grid:
     """Nodes on a regular grid in [-1, 1]^L, and Gaussians on a coarser one.

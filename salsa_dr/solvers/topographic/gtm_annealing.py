@@ -22,7 +22,7 @@ _POWER_ITERATIONS = 2
 _COLLAPSE_PASSES = 20
 
 
-@storable
+@storable("Run")
 @dataclass(frozen=True)
 class Run:
     """A sheet and how it was reached.
@@ -46,7 +46,7 @@ class Run:
         return Run(sheet, self.temperature, history, self.passes + passes, settled.converged)
 
 
-@storable
+@storable("Spectrum")
 @dataclass(frozen=True)
 class Spectrum:
     """The rows' mean, their columns' mean variance, and the covariance's top L + 1 eigenpairs."""

@@ -15,7 +15,7 @@ _STRETCH = 1.3  # EM's steps are too short; beyond 4/3, momentum makes longer on
 _LONG_PASS_ROWS = 2_000_000  # such a pass reports its own progress
 
 
-@storable
+@storable("Settling")
 @dataclass(frozen=True)
 class Settling:
     """Where EM stands.

@@ -15,7 +15,7 @@ from salsa_dr.storage.rows import Form
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("GTMModel")
 @dataclass(frozen=True)
 class GTMModel:
     """A sheet with no bias, in the space of the rows `(x - origin) * scale`.

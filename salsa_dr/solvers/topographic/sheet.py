@@ -12,7 +12,7 @@ from salsa_dr.solvers.topographic.grid import Grid
 from salsa_dr.storage.values import storable
 
 
-@storable
+@storable("Sheet")
 @dataclass(frozen=True)
 class Sheet:
     """Centres `basis @ weights[:-1] + weights[-1]`, and the noise variance around each."""

@@ -16,11 +16,11 @@ from gtm import our_problem
 from jobs import in_a_process, main, option, peak_gib
 
 import salsa_dr as sd
-from salsa_dr.ingestion.sources import Input
+from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.sources import Input
 from salsa_dr.storage.cells import as_text
-from salsa_dr.storage.kinds import numbers_kind
+from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.readers.batches import Batch
 
 SCORED_ROWS = 20_000
 
@@ -43,7 +43,7 @@ def stored(rows, copies, path):
                     "outcome": pa.array(np.where(values > 7.5, "active", "inactive")),
                 }
                 columns = {name: as_text(one) for name, one in columns.items()}
-                yield Batch(numbers_kind(rows.shape[1]), block, columns=columns)
+                yield Batch(numeric_features(rows.shape[1]), block, columns=columns)
 
     return sd.ingest(Copies(), path)
 

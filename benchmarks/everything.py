@@ -30,7 +30,7 @@ from peers import CLUSTERS, COEFFICIENTS, GAMMA, NEIGHBOURS, PEERS, SIDE
 
 import salsa_dr as sd
 from salsa_dr.execution.resources import core_count, launcher_rank
-from salsa_dr.methods.registry import METHODS, method_class
+from salsa_dr.methods.base.registry import METHODS, method_class
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Case:
         """Return the parameters, with no more landmarks than half the rows."""
         return {
             key: min(value, n_rows // 2) if key == "n_landmarks" else value
-            for key, value in self.parameters.items()
+            for key, value in self._parameters.items()
         }
 
 

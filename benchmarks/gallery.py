@@ -12,7 +12,7 @@ from common import DATA
 from matplotlib.lines import Line2D
 
 import salsa_dr as sd
-from salsa_dr.methods.registry import METHODS, method_class
+from salsa_dr.methods.base.registry import METHODS, method_class
 
 COLUMNS = 5
 

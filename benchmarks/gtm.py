@@ -33,10 +33,10 @@ from threadpoolctl import threadpool_limits
 
 import salsa_dr as sd
 from salsa_dr.execution.resources import core_count
-from salsa_dr.ingestion.inputs import open_rows
-from salsa_dr.kernels.tiles import Frame
-from salsa_dr.solvers.table import Table, measure
-from salsa_dr.solvers.topographic.gtm_steps import Problem
+from salsa_dr.io.inputs import open_rows
+from salsa_dr.methods.gtm.steps import GTMProblem
+from salsa_dr.numerics.centered_rows import CenteredRows, measure
+from salsa_dr.numerics.tiles import Centering
 
 REFERENCE = {"grid_size": 30, "basis_size": 12}
 
@@ -46,8 +46,10 @@ def our_problem(gtm, X, executor):
     """Load rows for passes with a fitted model's grid and units."""
     model, source = gtm._model, open_rows(X)
     with executor.load(source) as rows:
-        frame = Frame(model.origin, model.scale, source.form)
-        yield Problem(Table(executor, rows, frame, measure(executor, rows)), model.grid, gtm.alpha)
+        frame = Centering(model.origin, model.scale, source.form)
+        yield GTMProblem(
+            CenteredRows(executor, rows, frame, measure(executor, rows)), model.grid, gtm.alpha
+        )
 
 
 def pass_seconds(gtm, X):
@@ -111,14 +113,14 @@ def fit(report):
     report.figure("Default fit", ours, "s", note=f"{gtm.n_iter_} passes")
     report.figure("Its held-out log-likelihood a row", score, "", at_least=-18.4)
 
-    spent, step = [], Problem.hessian_step
+    spent, step = [], GTMProblem.hessian_step
 
     def timed_step(*arguments):
         seconds, result = timed(step, *arguments)
         spent.append(seconds)
         return result
 
-    with mock.patch.object(Problem, "hessian_step", timed_step):
+    with mock.patch.object(GTMProblem, "hessian_step", timed_step):
         whole = timed(sd.GTM(**REFERENCE).fit, train)[0]
     report.figure("Hessian blocks' share of it", sum(spent) / whole, "", at_most=1 / 3)
 

@@ -21,7 +21,7 @@ import pyarrow as pa
 from common import COMMAND, DATA, Report, maccs
 
 import salsa_dr as sd
-from salsa_dr.methods.frame.saving import ZarrSink
+from salsa_dr.methods.base.saving import ZarrSink
 from salsa_dr.storage import stores
 from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender

@@ -25,8 +25,8 @@ import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.execution.blocks import block_rows
 from salsa_dr.execution.dask_clusters import local_client
-from salsa_dr.kernels.topographic.gtm import expectation
-from salsa_dr.solvers.topographic.gtm_em import Settler
+from salsa_dr.methods.gtm.em import EMSolver
+from salsa_dr.methods.gtm.expectation_kernels import expectation
 from salsa_dr.storage.checkpoints import Checkpoint
 
 PUBCHEM = 100_000_000
@@ -85,7 +85,7 @@ def converged(report):
         sd.using("threads") as executor,
         our_problem(gtm, dataset(PUBCHEM // 10), executor) as problem,
     ):
-        settler = Settler(0.0, 20, Checkpoint(), progress.Task(""))
+        settler = EMSolver(0.0, 20, Checkpoint(), progress.Task(""))
         sheet = executor.lead(partial(settler.settle, problem, gtm._model.sheet, 1.0)).sheet
         with our_problem(gtm, held_out, executor) as test:
             gain = test.log_likelihood(sheet) - test.log_likelihood(gtm._model.sheet)

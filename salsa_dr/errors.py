@@ -21,3 +21,8 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.signal = signal.Signals(number)
+
+
+def some_of(names: list[str], most: int = 12) -> str:
+    """List names, leaving out the middle of a long list."""
+    return ", ".join(names if len(names) <= most else [*names[: most - 2], "...", names[-1]])

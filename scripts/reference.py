@@ -6,7 +6,7 @@ import click
 
 import salsa_dr as sd
 from salsa_dr.cli.main import cli
-from salsa_dr.methods.registry import METHODS, method_class
+from salsa_dr.methods.base.registry import METHODS, method_class
 
 HEAD = """# Reference
 
@@ -52,7 +52,7 @@ def print_commands() -> None:
     context = click.Context(cli)
     commands = {name: cli.get_command(context, name) for name in cli.list_commands(context)}
     fit = commands["fit"].get_command(context, "gtm")
-    own = {f"--{name.replace('_', '-')}" for name in method_class("gtm").parameters}
+    own = {f"--{name.replace('_', '-')}" for name in method_class("gtm")._parameters}
     fit.params = [one for one in fit.params if not own & set(one.opts)]
     listed = {name: options(fit if name == "fit" else one) for name, one in commands.items()}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands.launching import salsa
+from cli.launching import salsa
 from rdkit import Chem
 from support import made_up_smiles
 

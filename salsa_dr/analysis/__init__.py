@@ -1,1 +1,1 @@
-"""Pictures of fitted maps."""
+"""Questions about a map: scores, selections, comparisons and landscapes."""

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from salsa_dr.errors import some_of
 from salsa_dr.storage import listing, stores
 from salsa_dr.storage.dataset import open_dataset
-from salsa_dr.storage.kinds import describe_kind, numbers_kind, some_of
+from salsa_dr.storage.feature_specs import describe_features, numeric_features
 from salsa_dr.storage.paths import PathLike
 
 
@@ -32,7 +33,7 @@ def summarise(path: PathLike) -> dict[str, Any]:
 def in_words(summary: dict[str, Any], brief: bool = False) -> str:
     """Lay a summary out for reading; `brief` leaves out the parameters and the run."""
     rows = "no rows" if summary["n_rows"] is None else f"{summary['n_rows']:,} rows"
-    features = describe_kind(summary["features"] or numbers_kind(summary["n_features"]))
+    features = describe_features(summary["features"] or numeric_features(summary["n_features"]))
     if summary.get("parameters", {}).get("metric") == "precomputed":
         features = "precomputed dissimilarities"
     method = f"{summary['method'].upper()} " if "method" in summary else ""

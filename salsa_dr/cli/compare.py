@@ -66,7 +66,7 @@ def command(
     \b
       salsa-dr select map.zarr A --uncovered-by B -o new.csv
     """
-    from salsa_dr.analysis.questions.compare import compare, library_names
+    from salsa_dr.analysis.comparison.compare import compare, library_names
 
     wanted = results.tables_among(outputs)
     with ExitStack() as stack:
@@ -77,7 +77,7 @@ def command(
         if path in wanted:
             results.write_frame(found.to_frame(), path, overwrite)
         else:
-            from salsa_dr.analysis.pictures.node_pictures import save_landscape
+            from salsa_dr.plots.node_pictures import save_landscape
 
             save_landscape(found, path, size, dpi, overwrite=overwrite)
     if as_json:

@@ -10,11 +10,11 @@ import click
 from salsa_dr.cli.ingest import READING_OPTIONS, describe, reading_options
 from salsa_dr.cli.paths import InputPath
 from salsa_dr.cli.running import computing
-from salsa_dr.methods.registry import METHODS, method_class
+from salsa_dr.methods.base.registry import METHODS, method_class
 
 if TYPE_CHECKING:
-    from salsa_dr.methods.frame.files import Reading
-    from salsa_dr.methods.frame.parameters import Parameter
+    from salsa_dr.io.reading import InputFiles
+    from salsa_dr.old_parameters import Parameter
 
 
 BYTE_ORDER = click.Option(
@@ -41,12 +41,12 @@ _TARGETS = {
 
 def reading_of(
     files: tuple[str, ...], arguments: dict[str, Any], matrices: Iterable[str] = ()
-) -> "Reading":
+) -> "InputFiles":
     """Take the reading options, and the files of `matrices`, out of a command's arguments."""
-    from salsa_dr.methods.frame.files import Reading
+    from salsa_dr.io.reading import InputFiles
 
     given = {name: arguments.pop(name) for name in READING_OPTIONS}
-    return Reading(
+    return InputFiles(
         [file if "://" in file else Path(file) for file in files],
         {name: value for name, value in given.items() if value is not None},
         lambda summary: click.echo(describe(summary), err=True),
@@ -58,6 +58,8 @@ def reading_of(
 
 def _option(name: str, parameter: "Parameter", default: Any) -> click.Option:
     flag, parse = f"--{name.replace('_', '-')}", parameter.parse
+    if getattr(parameter, "is_flag", False):
+        parse = None
     if parse is None and default == "auto":
         return click.Option(
             [f"{flag}/--no-{flag[2:]}"],
@@ -98,7 +100,7 @@ def _method_command(name: str) -> click.Command:
     ) -> None:
         from salsa_dr.analysis.summary import in_words, summarise
         from salsa_dr.execution.selection import current_executor
-        from salsa_dr.methods.frame.files import fit_to_store
+        from salsa_dr.methods.base.files import fit_to_store
 
         reading = reading_of(files, rest, method.matrices)
         estimator = method(**rest)
@@ -109,11 +111,11 @@ def _method_command(name: str) -> click.Command:
         click.echo(json.dumps(summary, indent=1) if as_json else in_words(summary, brief=True))
 
     defaults = method().get_params()
-    options = [_option(key, one, defaults[key]) for key, one in method.parameters.items()]
+    options = [_option(key, one, defaults[key]) for key, one in method._parameters.items()]
     for key, line in method.matrices.items():
         options.append(click.Option([f"--{key}"], type=InputPath(), metavar="FILE", help=line))
     target = [_TARGETS[method.target]] if method.target else []
-    fit.params[2:2] = target + options + [BYTE_ORDER] * ("metric" in method.parameters)
+    fit.params[2:2] = target + options + [BYTE_ORDER] * ("metric" in method._parameters)
     return fit
 
 

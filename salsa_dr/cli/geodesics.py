@@ -50,7 +50,7 @@ def command(
     --metric precomputed. Run the command again to resume.
     """
     from salsa_dr.execution.selection import current_executor
-    from salsa_dr.methods.graphs.neighbor_files import geodesics_to_file
+    from salsa_dr.neighbors.files import geodesics_to_file
 
     given = neighborhood_of(rest), reading_of(files, rest), sources, output, overwrite
     with current_executor() as executor:

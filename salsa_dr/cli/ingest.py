@@ -8,7 +8,8 @@ import click
 
 from salsa_dr.cli.paths import InputPath
 from salsa_dr.cli.running import computing
-from salsa_dr.storage.kinds import ALIASES, COMPUTED, READY_MADE, describe_kind, some_of
+from salsa_dr.errors import some_of
+from salsa_dr.storage.feature_specs import ALIASES, COMPUTED, READY_MADE, describe_features
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--fingerprint": {
@@ -69,7 +70,7 @@ def describe(summary: dict[str, Any]) -> str:
             f"  {count:,} rejected: {why}"
             for why, count in [*summary.get("reasons", {}).items()][:5]
         ),
-        f"Features: {describe_kind(summary['features'])}.",
+        f"Features: {describe_features(summary['features'])}.",
     ]
     if positions := summary["features"].get("positions"):
         lines.append(f"Feature columns, by number: {some_of(positions)}.")
@@ -111,7 +112,7 @@ def command(files: tuple[str, ...], output: str, as_json: bool, **options: Any) 
     """
     from pathlib import Path
 
-    from salsa_dr.ingestion.ingest import write_dataset
+    from salsa_dr.io.ingest import write_dataset
 
     dataset = write_dataset(
         [Path(file) if "://" not in file else file for file in files], output, **options

@@ -10,7 +10,7 @@ from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
 from salsa_dr.errors import InputError
-from salsa_dr.storage.endings import TABLES
+from salsa_dr.io.endings import TABLES
 
 
 def _temperature(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
@@ -105,9 +105,9 @@ def command(
     \b
       salsa-dr landscape map.zarr assay.csv --column active --describe -o landscape.png
     """
-    from salsa_dr.analysis.maps.opening import open_placed
-    from salsa_dr.analysis.questions.landscapes import landscape
-    from salsa_dr.analysis.questions.nodes import describe_nodes
+    from salsa_dr.analysis.landscapes.landscapes import landscape
+    from salsa_dr.analysis.landscapes.nodes import describe_nodes
+    from salsa_dr.analysis.maps.opening import open_map_rows
 
     if bool(predict) != bool(predictions) or (predict and not column):
         raise InputError("--predict, --predictions and --column go together.")
@@ -115,7 +115,7 @@ def command(
     temperature = ("auto" if predict else 1.0) if temperature is None else temperature
     with ExitStack() as stack:
         data = options.rows_of(files, reading, map_path, stack)
-        placed = open_placed(map_path, data, annotate=annotate, on=on, lazy=True)
+        placed = open_map_rows(map_path, data, annotate=annotate, on=on, lazy=True)
         found = landscape(placed, None, column, kind=kind, temperature=temperature)
         if (of is not None and found.kind != "class") or (low and found.kind != "property"):
             raise InputError(
@@ -132,13 +132,13 @@ def command(
         if path in wanted:
             results.write_frame(nodes, path, overwrite)
         else:
-            from salsa_dr.analysis.pictures.node_pictures import save_landscape
+            from salsa_dr.plots.node_pictures import save_landscape
 
             save_landscape(
                 found, path, size, dpi, overwrite=overwrite, of=of, show=show, limits=limits
             )
     if predictions:
-        from salsa_dr.analysis.questions.selection_files import write_tables
+        from salsa_dr.analysis.selection.files import write_tables
 
         write_tables(found.prediction_tables(predict), predictions, overwrite)
     summary = found.summary(of) | {"written": [*outputs, *filter(None, [predictions])]}

@@ -9,7 +9,7 @@ from salsa_dr.cli.fit import BYTE_ORDER, reading_of
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
-from salsa_dr.storage.endings import TABLES
+from salsa_dr.io.endings import TABLES
 
 _OPTIONS = (
     click.argument("files", nargs=-1, required=True, type=InputPath(), metavar="INPUT..."),
@@ -50,7 +50,7 @@ def neighborhood_options(function: Callable[..., None]) -> Callable[..., None]:
 
 def neighborhood_of(arguments: dict[str, Any]) -> Any:
     """Take those options out of a command's arguments."""
-    from salsa_dr.methods.graphs.neighbors import PARAMETERS, Neighborhood
+    from salsa_dr.neighbors.nearest import PARAMETERS, Neighborhood
 
     return Neighborhood(**{name: arguments.pop(name) for name in PARAMETERS})
 
@@ -79,7 +79,7 @@ def command(
     and distance. Run the command again to resume.
     """
     from salsa_dr.execution.selection import current_executor
-    from salsa_dr.methods.graphs.neighbor_files import neighbors_to_file
+    from salsa_dr.neighbors.files import neighbors_to_file
 
     given = neighborhood_of(rest), reading_of(files, rest), queries, output, overwrite
     with current_executor() as executor:

@@ -11,7 +11,7 @@ import click
 from salsa_dr.cli.fit import reading_of
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.errors import InputError
-from salsa_dr.storage.endings import TABLES
+from salsa_dr.io.endings import TABLES
 
 FIGURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 _PER_INCH = {"in": 1.0, "cm": 2.54, "mm": 25.4}

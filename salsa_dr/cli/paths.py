@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from salsa_dr.storage.endings import PICTURES, TABLES
+from salsa_dr.io.endings import PICTURES, TABLES
 
 # The names of the parameters that say what to write, and of those that may name a file to read.
 _OUTPUTS = ("output", "outputs", "predictions", "save")

@@ -89,7 +89,7 @@ def command(
     MAP.zarr is a map, rows that transform placed on one, or another tool's coordinates: a table
     with the columns x and y (or such as UMAP1 and UMAP2), or an array.
     """
-    from salsa_dr.analysis.pictures.scene import open_scene
+    from salsa_dr.plots.scene import open_scene
 
     page = output.lower().endswith(".html")
     others = {"--show": show, "--size": size} if page else {"--hover": hover, "--sample": sample}
@@ -98,11 +98,11 @@ def command(
         raise InputError(f"{unused} is for {kind}. Leave it out, or change the output.")
     scene = open_scene(map_path, **content)
     if page:
-        from salsa_dr.analysis.pictures.explore import make_page
+        from salsa_dr.explorer.explore import make_page
 
         make_page(scene, hover or None, sample).save(output, overwrite=overwrite)
     else:
-        from salsa_dr.analysis.pictures.plot import save_picture
+        from salsa_dr.plots.plot import save_picture
 
         plain = not (content["color"] or content["overlay"])
         save_picture(scene, output, show or ("both" if plain else "map"), size, dpi, overwrite)

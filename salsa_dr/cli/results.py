@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from salsa_dr.storage.endings import TABLES
+from salsa_dr.io.endings import TABLES
 
 
 def tables_among(outputs: Sequence[str]) -> list[str]:
@@ -32,7 +32,7 @@ def write_frame(frame: Any, path: str, overwrite: bool) -> None:
     """Write a frame. In text, a cell's list is joined by " | "."""
     import pyarrow as pa
 
-    from salsa_dr.analysis.questions.selection_files import write_tables
+    from salsa_dr.analysis.selection.files import write_tables
 
     def cells(column: Any) -> Any:
         if (

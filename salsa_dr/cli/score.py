@@ -124,10 +124,10 @@ def command(
             if not as_json:
                 _report(frame)
         if rows is None and (dimension or choose_gtm):
-            from salsa_dr.analysis.maps.opening import open_placed
+            from salsa_dr.analysis.maps.opening import open_map_rows
             from salsa_dr.analysis.maps.subjects import features_of
 
-            rows = features_of(open_placed(first), "This")
+            rows = features_of(open_map_rows(first), "This")
         if dimension:
             found = sd.intrinsic_dimension(
                 rows, metric=given["metric"], random_state=given["random_state"]

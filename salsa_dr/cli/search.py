@@ -12,7 +12,7 @@ from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
 from salsa_dr.errors import InputError
-from salsa_dr.storage.endings import TABLES
+from salsa_dr.io.endings import TABLES
 
 _BUILDING = ("metric", "sketch", "n_components", "structure", "window", "normalize")
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -98,7 +98,7 @@ def command(
       salsa-dr search index.zarr queries.npy -k 5 -o hits.csv
     """
     from salsa_dr.analysis.summary import in_words, summarise
-    from salsa_dr.methods.search import index_files
+    from salsa_dr.search import index_files
 
     ask = rest.pop("n_neighbors"), rest.pop("radius"), rest.pop("similarity")
     if sum(one is not None for one in ask) > 1:

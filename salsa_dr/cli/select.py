@@ -14,7 +14,7 @@ from salsa_dr.cli.ingest import READING_OPTIONS, reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
 from salsa_dr.errors import InputError
-from salsa_dr.storage.endings import TABLES
+from salsa_dr.io.endings import TABLES
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
 
@@ -95,9 +95,9 @@ def command(
     \b
       salsa-dr select map.zarr --node 412,413 --where 'MW < 400' --diverse 96 -o plate.csv
     """
-    from salsa_dr.analysis.maps.opening import open_placed
-    from salsa_dr.analysis.questions.select import Criteria
-    from salsa_dr.analysis.questions.selection_files import write_selection
+    from salsa_dr.analysis.maps.opening import open_map_rows
+    from salsa_dr.analysis.selection.files import write_selection
+    from salsa_dr.analysis.selection.select import Criteria
     from salsa_dr.execution.selection import current_executor
 
     reading = {name: given.pop(name) for name in READING_OPTIONS}
@@ -118,7 +118,7 @@ def command(
             criteria = replace(criteria, uncovered_by=library)
         else:
             data = options.rows_of(files, reading, map_path, stack)
-        placed = open_placed(map_path, data, annotate=annotate, on=on)
+        placed = open_map_rows(map_path, data, annotate=annotate, on=on)
         chosen = criteria.apply(executor, placed)
         summary = {"selected": len(chosen), "of": len(placed), "output": output}
         if output:
@@ -135,7 +135,7 @@ def command(
 
 
 def _print_csv(parts: Any) -> None:
-    from salsa_dr.storage.table_files import TableFile
+    from salsa_dr.io.table_files import TableFile
 
     for number, table in enumerate(parts):
         click.echo(TableFile("", ".csv").encode(table, header=number == 0), nl=False)

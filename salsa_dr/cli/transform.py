@@ -8,7 +8,7 @@ from salsa_dr.cli.fit import BYTE_ORDER, reading_of
 from salsa_dr.cli.ingest import reading_options
 from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
-from salsa_dr.storage.endings import TABLES
+from salsa_dr.io.endings import TABLES
 
 
 @click.command("transform")
@@ -41,8 +41,8 @@ def command(
     x, y and z (x1, x2, ... beyond three axes). Run the command again to resume.
     """
     from salsa_dr.execution.selection import current_executor
-    from salsa_dr.methods.frame.files import transform_to_file
-    from salsa_dr.methods.registry import load
+    from salsa_dr.loading import load
+    from salsa_dr.methods.base.files import transform_to_file
 
     given = load(map_path), map_path, reading_of(files, rest), output, details, overwrite
     with current_executor() as executor:

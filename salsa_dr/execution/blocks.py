@@ -61,7 +61,7 @@ def read_rows(source: RowSource, rows: int) -> int:
 
 
 @dataclass(frozen=True)
-class Span:
+class BlockRange:
     """Consecutive blocks of `rows` rows, a source of just those, and whether to keep them."""
 
     source: RowSource
@@ -79,13 +79,13 @@ def spans(source: RowSource, weights: list[int]) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
-def cut(source: RowSource, numbers: range, keep: bool) -> Span:
+def cut(source: RowSource, numbers: range, keep: bool) -> BlockRange:
     rows = block_rows(source)
     start, stop = (min(n * rows, len(source)) for n in (numbers.start, numbers.stop))
-    return Span(source.part(start, stop), numbers, rows, keep)
+    return BlockRange(source.part(start, stop), numbers, rows, keep)
 
 
-class Budget:
+class MemoryBudget:
     """The bytes that a process may still spend on keeping blocks."""
 
     def __init__(self, size: int) -> None:
@@ -101,10 +101,10 @@ class Budget:
         self.take(-size)
 
 
-class Share:
+class WorkerBlocks:
     """One process's blocks. Each is read on first use, and kept if the budget allows."""
 
-    def __init__(self, span: Span, budget: Budget) -> None:
+    def __init__(self, span: BlockRange, budget: MemoryBudget) -> None:
         self.span, self._budget = span, budget
         self._kept: dict[int, Block] = {}
         self._spent: list[int] = []

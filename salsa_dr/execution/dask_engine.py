@@ -24,7 +24,14 @@ from distributed.protocol import pickle
 from salsa_dr.errors import SalsaError
 from salsa_dr.execution import tree
 from salsa_dr.execution.blas import compute_pool, single_threaded_blas
-from salsa_dr.execution.blocks import BlockFunction, Budget, Share, Span, cut, spans
+from salsa_dr.execution.blocks import (
+    BlockFunction,
+    BlockRange,
+    MemoryBudget,
+    WorkerBlocks,
+    cut,
+    spans,
+)
 from salsa_dr.execution.executor import Executor, Item, Pass, Report, Result
 from salsa_dr.execution.resources import default_budget
 from salsa_dr.storage.rows import RowSource
@@ -75,10 +82,10 @@ class _Home:
         self.threads = worker.state.nthreads
         self.pool = compute_pool(self.threads)
         limit = worker.memory_manager.memory_limit  # Dask pauses a worker at 80% of this
-        self.budget = Budget(
+        self.budget = MemoryBudget(
             memory if memory is not None else limit // 3 if limit else default_budget(sharers)
         )
-        self.shares: dict[str, Share] = {}
+        self.shares: dict[str, WorkerBlocks] = {}
         self.used = monotonic()
 
 
@@ -98,7 +105,7 @@ def _sum(owner: str, key: str, numbers: tuple[int, int], terms: Any, *given: Any
             homes.pop(name, None)  # its driver was killed; if not, its blocks are read again
     if len(given) > 1:
         _release(owner, key, worker)
-        home.shares[key] = Share(given[1].value, home.budget)
+        home.shares[key] = WorkerBlocks(given[1].value, home.budget)
     if key not in home.shares or home.shares[key].span.numbers != range(*numbers):
         raise _Lost
     with single_threaded_blas():
@@ -242,7 +249,7 @@ class DaskExecutor(Executor):
             return tree.merge(parts), max(seconds)
         raise SalsaError(f"Dask workers died {_MOST_LOSSES} times in one pass. {_DYING}")
 
-    def _deliver(self, span: Span, address: str) -> Any:
+    def _deliver(self, span: BlockRange, address: str) -> Any:
         """Return what gives a worker its blocks. Rows in memory go outside the task graph."""
         return self._scatter(_Sealed(span), address) if span.source.in_memory else _Pickled(span)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from salsa_dr.execution import tree
 from salsa_dr.execution.blas import compute_pool, single_threaded_blas
-from salsa_dr.execution.blocks import BlockFunction, Budget, Share, cut, spans
+from salsa_dr.execution.blocks import BlockFunction, MemoryBudget, WorkerBlocks, cut, spans
 from salsa_dr.execution.resources import core_count, default_budget
 from salsa_dr.storage.rows import RowSource
 
@@ -30,7 +30,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedRows:
     """Rows that the workers hold, ready for passes."""
 
     source: RowSource
@@ -54,7 +54,7 @@ class Executor:
         self.threads = threads or core_count()
         self.usage = Usage()
         self.memory = default_budget() if memory is None else memory
-        self._budget = Budget(self.memory)
+        self._budget = MemoryBudget(self.memory)
         self._pool = compute_pool(self.threads)
 
     @property
@@ -73,17 +73,17 @@ class Executor:
     @contextmanager
     def load(
         self, source: RowSource, pass_seconds: float = float("inf"), keep: bool = True
-    ) -> Iterator[Loaded]:
+    ) -> Iterator[LoadedRows]:
         """Give each worker its blocks of `source`, to read once and keep within its budget.
 
         `pass_seconds` is about what one core needs for a pass. An engine may keep work on the
         driver that would take longer to spread than to do. For a single pass, say `keep=False`.
         """
         with self._hold(source, pass_seconds, keep) as run:
-            yield Loaded(source, run)
+            yield LoadedRows(source, run)
 
     def map_reduce(
-        self, function: BlockFunction, rows: Loaded, report: Report = lambda rows: None
+        self, function: BlockFunction, rows: LoadedRows, report: Report = lambda rows: None
     ) -> Any:
         """Return the sum of `function(block, first_row)` over all blocks, in `tree`'s order.
 
@@ -154,7 +154,7 @@ class Executor:
 
     @contextmanager
     def _hold_here(self, source: RowSource, keep: bool) -> Iterator[Pass]:
-        share = Share(cut(source, spans(source, [1])[0], keep), self._budget)
+        share = WorkerBlocks(cut(source, spans(source, [1])[0], keep), self._budget)
         try:
             yield lambda function, report: share.reduce(function, self._pool, self.threads, report)
         finally:

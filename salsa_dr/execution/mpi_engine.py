@@ -18,7 +18,7 @@ from typing import Any, Literal, NoReturn
 
 from salsa_dr.errors import InputError, Interrupted, SalsaError
 from salsa_dr.execution import resources, tree
-from salsa_dr.execution.blocks import BlockFunction, Share, cut, spans
+from salsa_dr.execution.blocks import BlockFunction, WorkerBlocks, cut, spans
 from salsa_dr.execution.executor import Executor, Item, Pass, Report, Result
 from salsa_dr.storage.rows import RowSource
 
@@ -87,7 +87,7 @@ class MPIExecutor(Executor):
             resources.default_budget(len(neighbours)) if memory is None else memory,
         )
         self._threads_of: list[int] = MPI.Intracomm.allgather(self._comm, self.threads)
-        self._shares: dict[int, Share] = {}
+        self._shares: dict[int, WorkerBlocks] = {}
         self._keys = count()
         self._leading = False
         self._mid_order = False  # an order was cut short, so the ranks no longer agree
@@ -183,7 +183,7 @@ class MPIExecutor(Executor):
             if name == "task":
                 running[arguments[0]] = self._pool.submit(_attempt, *arguments[1:])
             elif name == "hold":
-                self._shares[arguments[0]] = Share(arguments[1], self._budget)
+                self._shares[arguments[0]] = WorkerBlocks(arguments[1], self._budget)
                 self._send(None, 0, _SUM)
                 self._flush()
             else:
@@ -219,7 +219,7 @@ class MPIExecutor(Executor):
     @contextmanager
     def _hold(self, source: RowSource, pass_seconds: float, keep: bool) -> Iterator[Pass]:
         key, numbers = next(self._keys), spans(source, self._threads_of)
-        share = self._shares[key] = Share(cut(source, numbers[0], keep), self._budget)
+        share = self._shares[key] = WorkerBlocks(cut(source, numbers[0], keep), self._budget)
         with self._ordering():
             for rank in range(1, self._size):
                 self._send(("hold", key, cut(source, numbers[rank], keep)), rank, _ORDER)

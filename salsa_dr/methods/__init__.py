@@ -1,1 +1,1 @@
-"""The estimators: parameters, validation, and a fit that is a short recipe."""
+"""The estimators. Each folder holds a method or a family, with its solver and its kernels."""

@@ -1,1 +1,1 @@
-"""Zarr datasets, maps and checkpoints; readers of users' files."""
+"""Sources of rows, Zarr stores, checkpoints and locks."""

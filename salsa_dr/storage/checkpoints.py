@@ -17,7 +17,7 @@ import numpy as np
 from salsa_dr.errors import InputError, SalsaError
 from salsa_dr.storage import paths
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.values import pack, unpack
+from salsa_dr.storage.serialization import pack, unpack
 
 log = logging.getLogger(__name__)
 

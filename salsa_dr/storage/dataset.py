@@ -9,12 +9,12 @@ from scipy import sparse
 
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
-from salsa_dr.storage.kinds import describe_kind, numbers_kind
+from salsa_dr.storage.feature_specs import describe_features, numeric_features
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import (
     Column,
-    HeldColumn,
-    HeldRecords,
+    MemoryColumn,
+    MemoryRecords,
     RecordNumbers,
     Records,
     by_chunk,
@@ -76,13 +76,13 @@ class Dataset(Records, RowSource):
         groups = by_chunk(np.asarray(rows), self.chunk_rows)
         return stack([self.read(a, b)[inside] for a, b, inside in groups] or [self.read(0, 0)])
 
-    def sample(self, n: int, random_state: int | None = 0) -> "HeldRows":
+    def sample(self, n: int, random_state: int | None = 0) -> "DatasetSample":
         """Return `n` rows drawn without replacement (all, if there are fewer), in their order.
 
         They keep their features, ids, SMILES and columns. `np.asarray` gives their numbers.
         """
         rows = np.random.default_rng(random_state).choice(len(self), min(n, len(self)), False)
-        return HeldRows(self, np.sort(rows))
+        return DatasetSample(self, np.sort(rows))
 
     def origin(self, row: int) -> tuple[str, int]:
         """Return the file that a row came from, and its record's position there, from 1."""
@@ -130,21 +130,21 @@ class Dataset(Records, RowSource):
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     def __repr__(self) -> str:
-        return f"<Dataset {self.path}: {len(self):,} rows of {describe_kind(self.features)}>"
+        return f"<Dataset {self.path}: {len(self):,} rows of {describe_features(self.features)}>"
 
 
-class HeldRows(MemorySource, HeldRecords):
+class DatasetSample(MemorySource, MemoryRecords):
     """Some of a dataset's rows in memory, which every estimator accepts. They index as an array."""
 
     def __init__(self, dataset: Dataset, rows: np.ndarray) -> None:
-        def held(column: Any) -> HeldColumn:
+        def held(column: Any) -> MemoryColumn:
             pieces = [column.arrow(a, b).take(at) for a, b, at in by_chunk(rows, CHUNK_ROWS)]
-            return HeldColumn(pa.concat_arrays(pieces or [column.arrow(0, 0)]))
+            return MemoryColumn(pa.concat_arrays(pieces or [column.arrow(0, 0)]))
 
         MemorySource.__init__(self, dataset.take(rows), dataset.features)
         smiles = None if dataset.smiles is None else held(dataset.smiles)
         columns = {name: held(column) for name, column in dataset.columns.items()}
-        HeldRecords.__init__(self, len(rows), held(dataset.ids), smiles, columns)
+        MemoryRecords.__init__(self, len(rows), held(dataset.ids), smiles, columns)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(to_dense(self.block), dtype, copy=copy)
@@ -155,7 +155,7 @@ class HeldRows(MemorySource, HeldRecords):
         return np.asarray(self)[index]
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} rows of {describe_kind(self.features or {})}>"
+        return f"<{len(self):,} rows of {describe_features(self.features or {})}>"
 
 
 class ArrayDataset(Dataset):
@@ -168,7 +168,7 @@ class ArrayDataset(Dataset):
         rows = self._rows = ZarrSource(zarr.open_array(stores.zarr_store(path), mode="r"))
         self.shape, self.form, self.row_bytes = rows.shape, rows.form, rows.row_bytes
         self.chunk_rows = rows.chunk_rows or CHUNK_ROWS
-        self.features = numbers_kind(self.shape[1])
+        self.features = numeric_features(self.shape[1])
 
     @cached_property
     def identity(self) -> str:

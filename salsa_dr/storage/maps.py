@@ -10,8 +10,8 @@ from salsa_dr.errors import StoreError
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.records import HeldRecords, Records, take
-from salsa_dr.storage.values import pack, unpack
+from salsa_dr.storage.records import MemoryRecords, Records, take
+from salsa_dr.storage.serialization import pack, unpack
 
 MAP, PLACEMENT = "map", "placement"
 INSIDE = "data"  # where a map keeps the dataset that it made from a plain file
@@ -81,7 +81,7 @@ class Origin:
     identity: str | None = None
     owned: bool = False
     labels: tuple[str, ...] | None = None
-    held: HeldRecords | None = None
+    held: MemoryRecords | None = None
     id_column: str | None = None
 
     def annotations(self) -> Records:

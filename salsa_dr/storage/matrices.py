@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.chunks import ChunkedArray
-from salsa_dr.storage.kinds import numbers_kind
+from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.records import Column, RecordNumbers
 from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
 from salsa_dr.storage.zarr_source import ZarrCells
@@ -48,7 +48,7 @@ class Matrix(RowSource):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape, self.row_bytes = (shape[0], shape[1]), 8 * shape[1]
-        self.features = numbers_kind(shape[1])
+        self.features = numeric_features(shape[1])
 
     @property
     def ids(self) -> Column:

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.errors import InputError
+from salsa_dr.errors import InputError, some_of
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.cells import as_text, as_type, is_numeric
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
-from salsa_dr.storage.kinds import some_of
 from salsa_dr.storage.paths import PathLike
 
 
@@ -100,7 +99,7 @@ class StoredColumn(Column):
         return as_type(self.text.read(start, stop), self.type)
 
 
-class HeldColumn(Column):
+class MemoryColumn(Column):
     """Values in memory, with the type that they would have in a store."""
 
     def __init__(self, values: pa.Array | pa.ChunkedArray, text: bool = False) -> None:
@@ -197,15 +196,15 @@ class Records:
         return found.arrow(start, stop)
 
 
-class HeldRecords(Records):
+class MemoryRecords(Records):
     """The ids, SMILES and other columns of a data frame, which no store holds yet."""
 
     def __init__(
         self,
         n_rows: int,
-        ids: HeldColumn | None,
-        smiles: HeldColumn | None,
-        columns: dict[str, HeldColumn],
+        ids: MemoryColumn | None,
+        smiles: MemoryColumn | None,
+        columns: dict[str, MemoryColumn],
     ) -> None:
         self.path, self._held = "the table", {"ids": ids, "smiles": smiles}
         self._held |= {f"columns/{n}": column for n, column in enumerate(columns.values())}

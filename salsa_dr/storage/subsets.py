@@ -15,7 +15,7 @@ def subset(source: RowSource, rows: np.ndarray | None) -> RowSource:
     """Return the `rows` of a source, which are sorted and distinct. None stands for all."""
     if rows is None or len(rows) == len(source):
         return source
-    if isinstance(source, Derived):
+    if isinstance(source, DerivedRows):
         return replace(source, views=[(subset(one, rows), f) for one, f in source.views])
     return Subset(source, rows)
 
@@ -43,7 +43,7 @@ class Subset(RowSource):
 
 
 @dataclass(eq=False)
-class Derived(RowSource):
+class DerivedRows(RowSource):
     """Dense rows of `width` columns, computed as they are read.
 
     Each view is a source of the same rows and a `function(block, first_row)`; their results stand

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import salsa_dr
-from salsa_dr.storage.values import BY_TAG, pack, storable, unpack
+from salsa_dr.storage.serialization import BY_TAG, pack, storable, unpack
 
 RELEASED = json.loads(Path(__file__).with_name("released-tags.json").read_text())
 

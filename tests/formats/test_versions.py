@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from common.recipes import ON_ROWS
+from methods.base.recipes import ON_ROWS
 from scipy.spatial.distance import cdist
 
 import salsa_dr as sd

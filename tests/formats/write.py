@@ -15,11 +15,11 @@ import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from common.recipes import ON_ROWS, target
+from methods.base.recipes import ON_ROWS, target
 from support import clusters, made_up_smiles, run
 
 import salsa_dr as sd
-from salsa_dr.methods.registry import method_class
+from salsa_dr.methods.base.registry import method_class
 from salsa_dr.storage.stores import FORMAT_VERSION
 
 N_ROWS = 48

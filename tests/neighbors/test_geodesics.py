@@ -48,7 +48,7 @@ def test_a_graph_that_sweeps_badly_falls_back_on_dijkstra(monkeypatch):
     lengths = np.append(np.ones(size - 2), np.full(size - 1, 1e5))
     graph = sparse.csr_array((lengths, ends), (size, size))
     monkeypatch.setattr(csgraph, "dijkstra", lambda *a, **k: calls.append(1) or dijkstra(*a, **k))
-    monkeypatch.setattr("salsa_dr.solvers.neighborhoods.geodesics._PATIENCE", 20)
+    monkeypatch.setattr("salsa_dr.neighbors.shortest_paths._PATIENCE", 20)
     found = of_graph(graph, sources=chain[:3])
     assert calls
     np.testing.assert_allclose(found, dijkstra(graph, False, chain[:3]), rtol=1e-6)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from commands.launching import salsa
+from cli.launching import salsa
 from scipy import sparse
 from scipy.sparse import csgraph
 from support import clusters, families, made_up_smiles, run, store_bytes
@@ -64,7 +64,7 @@ def test_a_cut_run_resumes_to_the_same_bits(work, stage, tmp_path, monkeypatch):
         with sd.using(workers=1) as executor:
             return work(tmp_path / name), executor.usage.passes
 
-    monkeypatch.setattr("salsa_dr.solvers.rounds._ROUND_SECONDS", (0, 0))
+    monkeypatch.setattr("salsa_dr.execution.tasks._ROUND_SECONDS", (0, 0))
     expected, whole = counted("whole")
     with progress.listening(stop), pytest.raises(KeyboardInterrupt):
         counted("cut")

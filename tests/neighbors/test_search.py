@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from support import clusters, families, real_data
 
 import salsa_dr as sd
-from salsa_dr.solvers.neighborhoods.sieve import Sieve
+from salsa_dr.neighbors.sieve import Sieve
 
 RNG = np.random.default_rng(0)
 KEYS = np.vstack([families(1100)[0], np.zeros((2, 166), np.uint8), families(1100)[0][:40]])

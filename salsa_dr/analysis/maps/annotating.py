@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.repeats import one_row_a_key
 from salsa_dr.analysis.maps.tables import id_and_smiles, read_table, typed
-from salsa_dr.errors import InputError
+from salsa_dr.errors import InputError, some_of
+from salsa_dr.io.readers import names as naming
 from salsa_dr.storage.cells import as_text, blank_missing
-from salsa_dr.storage.kinds import some_of
-from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.records import Column, RecordNumbers
 
 if TYPE_CHECKING:
-    from salsa_dr.analysis.maps.placed import Placed
+    from salsa_dr.analysis.maps.placed import MapRows
 
 
 # What a table calls the numbers of rows that have no ids. `select` and `transform` write "id".
@@ -81,7 +80,7 @@ class JoinedColumn(Column):
 
 
 def join(
-    placed: "Placed", table: Any, on: str | None, called: str
+    placed: "MapRows", table: Any, on: str | None, called: str
 ) -> tuple[dict[str, Column], Matches]:
     """Return the table's other columns in the order of the map's rows, and what matched."""
     name = "The table" if not isinstance(table, str | os.PathLike) else PurePath(table).name
@@ -129,11 +128,11 @@ def as_keys(cells: pa.Array) -> pa.Array:
     return text
 
 
-def _lacks_ids(placed: "Placed") -> bool:
+def _lacks_ids(placed: "MapRows") -> bool:
     return isinstance(placed.column("id"), RecordNumbers)
 
 
-def _key_column(placed: "Placed", columns: dict[str, pa.Array]) -> str:
+def _key_column(placed: "MapRows", columns: dict[str, pa.Array]) -> str:
     # An assay repeats its compounds' ids, so a well-known name comes before distinct values.
     known = [naming.key(placed.id_name)] if placed.id_name else []
     usual = naming.preferred([*columns], [*known, *naming.ID_NAMES])
@@ -150,7 +149,7 @@ def _key_column(placed: "Placed", columns: dict[str, pa.Array]) -> str:
     return found
 
 
-def _counterpart(placed: "Placed", on: str) -> str:
+def _counterpart(placed: "MapRows", on: str) -> str:
     """Return the map's column that the table's keys are looked up in."""
     if naming.key(on) in naming.SMILES_NAMES and on not in placed.named:
         if not placed.smiles:

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.tables import typed
-from salsa_dr.errors import InputError
+from salsa_dr.errors import InputError, some_of
+from salsa_dr.io.readers import names as naming
 from salsa_dr.storage.cells import is_numeric
 from salsa_dr.storage.dataset import Dataset
-from salsa_dr.storage.kinds import some_of
-from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.rows import to_dense
 
 _AXIS = re.compile(r"(.*?)([xyz]|\d+)")

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.opening import open_placed
-from salsa_dr.analysis.maps.placed import ArrayColumn, Placed, cells_at
+from salsa_dr.analysis.maps.opening import open_map_rows
+from salsa_dr.analysis.maps.placed import ArrayColumn, MapRows, cells_at
 from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, has_features
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
+from salsa_dr.io.readers.names import SOURCE_ROW
 from salsa_dr.storage.maps import PIECE_ROWS
-from salsa_dr.storage.readers.names import SOURCE_ROW
-from salsa_dr.storage.records import Column, HeldColumn
+from salsa_dr.storage.records import Column, MemoryColumn
 from salsa_dr.storage.rows import Block, RowSource, to_dense
 from salsa_dr.storage.subsets import subset
 
@@ -32,7 +32,7 @@ def to_frame(model: Any, data: Any = None, *, annotate: Any = None, on: str | No
     """
 
     def work(executor: Executor) -> Any:
-        placed = open_placed(model, data, annotate=annotate, on=on)
+        placed = open_map_rows(model, data, annotate=annotate, on=on)
         return Selection(placed).to_frame(executor, for_fit=False)
 
     return driving(work, data)
@@ -42,7 +42,7 @@ def to_frame(model: Any, data: Any = None, *, annotate: Any = None, on: str | No
 class Selection:
     """The numbers of some `rows` (None for all), and the `values` that they were chosen by."""
 
-    placed: Placed
+    placed: MapRows
     rows: np.ndarray | None = None
     values: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -103,7 +103,7 @@ class Selection:
         read = partial(_read, columns | others, coordinates := coordinates_of(placed), features)
         # What is in memory would travel with each piece, so it is not sent to other machines.
         held = coordinates.in_memory or (features is not None and features.in_memory)
-        held |= any(isinstance(one, HeldColumn) for one in (columns | others).values())
+        held |= any(isinstance(one, MemoryColumn) for one in (columns | others).values())
         spread = map if held and executor.engine != "threads" else executor.map
         with progress.task("Gathering the rows", len(self) - first) as task:
             for span, (cells, points, block) in zip(

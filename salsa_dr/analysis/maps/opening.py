@@ -1,4 +1,4 @@
-"""Opening a map, new rows on one, or another tool's coordinates, each as `Placed`."""
+"""Opening a map, new rows on one, or another tool's coordinates, each as `MapRows`."""
 
 import logging
 import os
@@ -21,38 +21,33 @@ from salsa_dr.analysis.maps.foreign import (
     places_by_id,
 )
 from salsa_dr.analysis.maps.measured import measure
-from salsa_dr.analysis.maps.placed import ArrayColumn, Placed
+from salsa_dr.analysis.maps.placed import ArrayColumn, MapRows
 from salsa_dr.analysis.maps.tables import id_and_smiles, read_table, typed
 from salsa_dr.errors import InputError, StoreError
-from salsa_dr.ingestion import objects
-from salsa_dr.ingestion.inputs import open_rows
-from salsa_dr.ingestion.sources import as_paths, inputs_of, only_rows
+from salsa_dr.io import objects
+from salsa_dr.io.inputs import open_rows
+from salsa_dr.io.readers import names as naming
+from salsa_dr.io.readers.files import suffix_of
+from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.sources import as_paths, inputs_of, only_rows
 from salsa_dr.storage import listing, maps, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.maps import LazyEmbedding
-from salsa_dr.storage.readers import names as naming
-from salsa_dr.storage.readers.files import suffix_of
-from salsa_dr.storage.readers.options import Options
-from salsa_dr.storage.records import (
-    Column,
-    HeldColumn,
-    RecordNumbers,
-    Records,
-)
+from salsa_dr.storage.records import Column, MemoryColumn, RecordNumbers, Records
 from salsa_dr.storage.rows import to_dense
 
 log = logging.getLogger(__name__)
 
 
-def open_placed(
+def open_map_rows(
     source: Any,
     data: Any = None,
     *,
     annotate: Any = None,
     on: str | None = None,
     lazy: bool = False,
-) -> Placed:
+) -> MapRows:
     """Open coordinates with their ids and columns.
 
     Parameters
@@ -70,7 +65,7 @@ def open_placed(
     lazy : bool
         Place new rows only when their coordinates are read, however few they are.
     """
-    if isinstance(source, Placed):
+    if isinstance(source, MapRows):
         placed = source
     elif hasattr(source, "annotations") and hasattr(source, "transform"):
         placed = _fitted(source) if data is None else _newly_placed(source, data, lazy)
@@ -107,8 +102,8 @@ def is_map(path: Any) -> bool:
     return suffix_of(os.fspath(path)) in (".zarr", ".partial", "") and not listing.is_zarr(path)
 
 
-def _stored(path: Any, data: Any, lazy: bool) -> Placed:
-    from salsa_dr.methods.registry import load
+def _stored(path: Any, data: Any, lazy: bool) -> MapRows:
+    from salsa_dr.loading import load
 
     store = maps.MapStore(path)
     where = getattr(data, "path", data)
@@ -123,7 +118,7 @@ def _stored(path: Any, data: Any, lazy: bool) -> Placed:
     return placed
 
 
-def _fitted(model: Any) -> Placed:
+def _fitted(model: Any) -> MapRows:
     from sklearn.utils.validation import check_is_fitted
 
     check_is_fitted(model)
@@ -132,8 +127,8 @@ def _fitted(model: Any) -> Placed:
     coordinates, origin = model.embedding_, model._origin
     known = origin.held or (Records(origin.records) if origin.records else None)
     ids = known.ids if known else RecordNumbers(len(coordinates))
-    ids = ids if origin.labels is None else HeldColumn(pa.array(origin.labels), text=True)
-    placed = Placed(type(model).__name__, coordinates, ids, model=model, data=origin.dataset)
+    ids = ids if origin.labels is None else MemoryColumn(pa.array(origin.labels), text=True)
+    placed = MapRows(type(model).__name__, coordinates, ids, model=model, data=origin.dataset)
     placed.id_name = origin.id_column
     try:
         records = origin.annotations()
@@ -155,30 +150,32 @@ def _detail(model: Any, name: str, start: int, stop: int) -> np.ndarray:
     return np.asarray(model._detail(name)[start:stop])
 
 
-def _newly_placed(model: Any, data: Any, lazy: bool) -> Placed:
-    from salsa_dr.methods.frame.placing import Pending
+def _newly_placed(model: Any, data: Any, lazy: bool) -> MapRows:
+    from salsa_dr.methods.base.placing import PendingCoordinates
 
     data, folder = (data, None) if model.takes_matrix else as_dataset(data, model.features_)
     rows = model.open_like(data)
     if hasattr(model, "embedding_") and model.was_fitted_on(rows):  # t-SNE would place them anew
         coordinates = model.embedding_
     else:
-        pending = Pending(model._placer(rows.form, ("embedding",)), rows)
+        pending = PendingCoordinates(model._placer(rows.form, ("embedding",)), rows)
         coordinates = LazyEmbedding((len(rows), model.n_components_), pending)
         coordinates = (
             coordinates[:] if maps.is_small(coordinates.shape) and not lazy else coordinates
         )
-    placed = Placed(type(model).__name__, coordinates, RecordNumbers(len(coordinates)), model=model)
+    placed = MapRows(
+        type(model).__name__, coordinates, RecordNumbers(len(coordinates)), model=model
+    )
     return _described(replace(placed, rows=rows), data, folder)
 
 
 def as_dataset(data: Any, like: Any = None) -> tuple[Any, Any]:
     """Open a store; read files into a temporary one; leave anything else as it is."""
-    from salsa_dr.ingestion.ingest import ingest
+    from salsa_dr.io.ingest import ingest
 
     if as_paths(data) is None:
         return data, None
-    if (rows := only_rows(inputs_of(data, Options()))) is not None:
+    if (rows := only_rows(inputs_of(data, ReadOptions()))) is not None:
         return rows, None
     folder = tempfile.TemporaryDirectory(prefix="salsa-dr-")
     dataset = ingest(data, f"{folder.name}/data.zarr", like=like)
@@ -188,7 +185,7 @@ def as_dataset(data: Any, like: Any = None) -> tuple[Any, Any]:
     return dataset, folder
 
 
-def _described(placed: Placed, data: Any, folder: Any = None) -> Placed:
+def _described(placed: MapRows, data: Any, folder: Any = None) -> MapRows:
     """Give the rows the ids, SMILES and columns of `data`, which has a row for each."""
     placed.data, placed.folder = data, folder
     if isinstance(data, Records):
@@ -200,28 +197,28 @@ def _described(placed: Placed, data: Any, folder: Any = None) -> Placed:
     return placed
 
 
-def _adopt_table(placed: Placed, columns: dict[str, pa.Array]) -> None:
+def _adopt_table(placed: MapRows, columns: dict[str, pa.Array]) -> None:
     ids, smiles = None, naming.preferred([*columns], naming.SMILES_NAMES)
     features = (getattr(placed.model, "features_", None) or {}).get("columns") or ()
     with suppress(naming.AmbiguousColumn):  # all of them then stay plain columns
         usual = placed.model._origin.id_column if placed.model else None
         ids, _ = id_and_smiles({n: one for n, one in columns.items() if n not in features}, usual)
     if smiles:
-        placed.smiles = HeldColumn(columns.pop(smiles), text=True)
+        placed.smiles = MemoryColumn(columns.pop(smiles), text=True)
     if ids:
-        placed.ids = HeldColumn(as_keys(columns.pop(ids)), text=True)
+        placed.ids = MemoryColumn(as_keys(columns.pop(ids)), text=True)
         placed.id_name = ids
-    placed.columns |= {name: HeldColumn(typed(cells)) for name, cells in columns.items()}
+    placed.columns |= {name: MemoryColumn(typed(cells)) for name, cells in columns.items()}
 
 
-def _foreign(source: Any, data: Any) -> Placed:
+def _foreign(source: Any, data: Any) -> MapRows:
     name, columns = stem(source) if is_path(source) else "Map", {}
     if isinstance(source, Dataset) or (is_path(source) and listing.is_zarr(source)):
         rows = source if isinstance(source, Dataset) else open_dataset(source)
         if rows.features["kind"] != "numbers" or rows.shape[1] > 3:
             raise InputError(f"{rows.path} holds features, not coordinates. Fit a map to it first.")
         coordinates = LazyEmbedding(rows.shape, StoredCoordinates(rows).read)
-        placed = _described(Placed(stem(rows.path), coordinates, rows.ids), rows)
+        placed = _described(MapRows(stem(rows.path), coordinates, rows.ids), rows)
         placed.data = None
     else:
         if is_path(source) and suffix_of(os.fspath(source)) in (".npy", ".npz", ".mat", ".h5"):
@@ -233,12 +230,12 @@ def _foreign(source: Any, data: Any) -> Placed:
             source = np.column_stack(
                 [measure(columns.pop(n)).values for n in axis_columns(columns)]
             )
-        placed = Placed(name, array := as_coordinates(source), RecordNumbers(len(array)))
+        placed = MapRows(name, array := as_coordinates(source), RecordNumbers(len(array)))
         _adopt_table(placed, columns)
     return placed if data is None else _aligned(placed, *as_dataset(data))
 
 
-def _places(own: Placed, whole: Placed) -> np.ndarray | None:
+def _places(own: MapRows, whole: MapRows) -> np.ndarray | None:
     """Return where each row of the data stands among another tool's; None if in the same place."""
 
     def keys(column: Column) -> pa.Array:
@@ -268,12 +265,14 @@ def _places(own: Placed, whole: Placed) -> np.ndarray | None:
     return None
 
 
-def _aligned(own: Placed, data: Any, folder: Any) -> Placed:
+def _aligned(own: MapRows, data: Any, folder: Any) -> MapRows:
     """Put another tool's rows in the order of `data`, and give them its ids and columns."""
     n_rows = (
         np.shape(data)[0] if not hasattr(data, "__len__") or hasattr(data, "nnz") else len(data)
     )
-    whole = _described(Placed(own.name, np.empty((n_rows, 0)), RecordNumbers(n_rows)), data, folder)
+    whole = _described(
+        MapRows(own.name, np.empty((n_rows, 0)), RecordNumbers(n_rows)), data, folder
+    )
     ours, theirs = own.ids, whole.ids
     if (places := _places(own, whole)) is None:
         ids = theirs if isinstance(ours, RecordNumbers) else ours
@@ -284,7 +283,7 @@ def _aligned(own: Placed, data: Any, folder: Any) -> Placed:
     def pick(column: Column, chosen: np.ndarray) -> Column:
         if len(chosen) == len(column) and (np.diff(chosen) > 0).all():
             return column
-        return HeldColumn(column.arrow(0, len(column)).take(chosen))
+        return MemoryColumn(column.arrow(0, len(column)).take(chosen))
 
     columns = {name: pick(one, rows) for name, one in whole.columns.items()}
     columns |= {name: pick(one, places[rows]) for name, one in own.columns.items()}

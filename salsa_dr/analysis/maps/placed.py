@@ -17,23 +17,22 @@ from salsa_dr.analysis.maps.foreign import (
 )
 from salsa_dr.analysis.maps.measured import Census, measure
 from salsa_dr.analysis.maps.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
-from salsa_dr.errors import InputError
+from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
+from salsa_dr.io.readers import names as naming
 from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
-from salsa_dr.storage.kinds import some_of
 from salsa_dr.storage.maps import PIECE_ROWS
-from salsa_dr.storage.readers import names as naming
 from salsa_dr.storage.records import (
     Column,
     RecordNumbers,
     by_chunk,
 )
 from salsa_dr.storage.rows import Bits, Block, RowSource, to_dense
+from salsa_dr.storage.serialization import pack
 from salsa_dr.storage.subsets import subset
-from salsa_dr.storage.values import pack
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +88,7 @@ class FeatureColumn(Column):
 
 
 @dataclass(eq=False)
-class Placed:
+class MapRows:
     """Rows on a map. Large stores are read on demand.
 
     Attributes
@@ -259,7 +258,7 @@ class Placed:
         """Return the named columns of some rows, in the order given."""
         return pa.table(cells_at({name: self.column(name) for name in names}, rows))
 
-    def annotated(self, table: Any, on: str | None = None, called: str = "the map") -> "Placed":
+    def annotated(self, table: Any, on: str | None = None, called: str = "the map") -> "MapRows":
         """Return these rows with a table's columns too, which replace any of the same name."""
         with current_executor() as executor:
             columns, matches = executor.lead(partial(join, self, table, on, called))

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.measured import Measured, measure
 from salsa_dr.analysis.maps.qualifiers import QualifiedColumn, is_result, qualifiers_of
+from salsa_dr.io.readers.names import is_id
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
-from salsa_dr.storage.readers.names import is_id
-from salsa_dr.storage.records import HeldColumn
+from salsa_dr.storage.records import MemoryColumn
 
 
 class _Middle(NamedTuple):
@@ -34,7 +34,7 @@ def one_row_a_key(columns: dict[str, pa.Array], keys: np.ndarray) -> dict[str, p
     keys, *others = (column.combine_chunks() for column in table.columns)
     keys, columns = np.asarray(keys), dict(zip(columns, others, strict=True))
 
-    held = {name: HeldColumn(cells) for name, cells in columns.items()}
+    held = {name: MemoryColumn(cells) for name, cells in columns.items()}
     qualifiers, merged = qualifiers_of(held), {}
     middles: dict[str, _Middle] = {}  # by the name of the relation or unit that follows them
     for name, column in held.items():

@@ -5,29 +5,28 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from salsa_dr import old_parameters
 from salsa_dr.analysis.maps.measured import Census, class_names, measure
-from salsa_dr.analysis.maps.placed import FeatureColumn, Placed
+from salsa_dr.analysis.maps.placed import FeatureColumn, MapRows
 from salsa_dr.analysis.maps.qualifiers import QualifiedColumn
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
-from salsa_dr.ingestion.inputs import open_rows
-from salsa_dr.kernels.moments import LARGEST_VALUE
-from salsa_dr.methods.frame import parameters
-from salsa_dr.methods.frame.placing import Pending, Placer
-from salsa_dr.solvers.topographic.gtm_model import GTMModel
-from salsa_dr.solvers.topographic.gtm_surveys import Observed
+from salsa_dr.io.inputs import open_rows
+from salsa_dr.methods.base.placing import PendingCoordinates, Placer
+from salsa_dr.methods.gtm.model import GTMModel
+from salsa_dr.numerics.moments import LARGEST_VALUE
 from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import CHUNK_ROWS
-from salsa_dr.storage.kinds import COMPUTED
-from salsa_dr.storage.records import Column, HeldColumn, by_chunk
+from salsa_dr.storage.feature_specs import COMPUTED
+from salsa_dr.storage.records import Column, MemoryColumn, by_chunk
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, Window
-from salsa_dr.storage.subsets import Derived, subset
+from salsa_dr.storage.subsets import DerivedRows, subset
 
 
 def driving(work: Callable[[Executor], Result], data: Any = None) -> Result:
@@ -40,10 +39,10 @@ def open_model(source: Any) -> Any:
     """Return a fitted estimator, given itself or the path of its store."""
     from sklearn.utils.validation import check_is_fitted
 
-    from salsa_dr.methods.registry import load
+    from salsa_dr.loading import load
 
     model = load(source) if isinstance(source, str | os.PathLike) else source
-    if not hasattr(model := model.model if isinstance(model, Placed) else model, "open_like"):
+    if not hasattr(model := model.model if isinstance(model, MapRows) else model, "open_like"):
         raise InputError("This needs a map that salsa-dr fitted: an estimator, or a store's path.")
     check_is_fitted(model)
     return model
@@ -82,13 +81,13 @@ class _SentInParts(Window):
 
 
 def shareable(rows: RowSource) -> RowSource:
-    """Return rows in a form that every worker can read. Keep their `Placed` while they are used."""
+    """Return rows in a form that every worker can read. Their `MapRows` must outlive them."""
     with current_executor() as executor:
         local = executor.engine == "threads"
     return _SentInParts(rows) if not local and _only_here(getattr(rows, "path", None)) else rows
 
 
-def has_features(placed: Placed) -> bool:
+def has_features(placed: MapRows) -> bool:
     """Tell whether the rows' features are known, or follow from the few SMILES that a map holds."""
     if getattr(placed.model, "takes_matrix", False):
         return False
@@ -97,7 +96,7 @@ def has_features(placed: Placed) -> bool:
     return placed.data is not None or held
 
 
-def features_of(placed: Placed, what: str) -> RowSource:
+def features_of(placed: MapRows, what: str) -> RowSource:
     """Return the features of the rows on a map, which `what` cannot do without."""
     if placed.rows is not None:
         return shareable(placed.rows)
@@ -111,12 +110,14 @@ def features_of(placed: Placed, what: str) -> RowSource:
     return subset(shareable(rows), placed.data_rows)
 
 
-def coordinates_of(placed: Placed) -> RowSource:
+def coordinates_of(placed: MapRows) -> RowSource:
     """Return the rows' coordinates as a source, which the workers read or compute themselves."""
     read, shape = getattr(placed.coordinates, "read", None), placed.coordinates.shape
-    if isinstance(read, Pending):
+    if isinstance(read, PendingCoordinates):
         source = shareable(read.source)
-        return Derived([(source, partial(_embedding, read.placer))], shape[1], source.chunk_rows)
+        return DerivedRows(
+            [(source, partial(_embedding, read.placer))], shape[1], source.chunk_rows
+        )
     if read is None or maps.is_small(shape):
         return MemorySource(np.asarray(placed.coordinates, np.float64))
     return _Stored(shape, read)
@@ -147,7 +148,7 @@ def own_metric(*models: Any) -> Any:
 
 
 def require_whole(name: str, value: Any, least: int = 1) -> int:
-    parameters.whole("", least).check(name, value)
+    old_parameters.whole("", least).check(name, value)
     return int(value)
 
 
@@ -164,6 +165,17 @@ class _SentCells(Column):
         return self.cells[start:stop]
 
 
+class Observed(NamedTuple):
+    """Some rows' values, NaN where missing. With `names`, they are indices into those.
+
+    A row's side is 1 where the truth lies above its value, -1 where below, and else 0.
+    """
+
+    values: np.ndarray
+    sides: np.ndarray
+    names: list[str] | None = None
+
+
 @dataclass(frozen=True)
 class Values:
     """Reads a column as numbers on one scale, or as named classes. It goes to the workers."""
@@ -174,7 +186,7 @@ class Values:
     census: Census
 
     @classmethod
-    def of(cls, placed: Placed, given: Any, kind: str = "auto") -> "Values":
+    def of(cls, placed: MapRows, given: Any, kind: str = "auto") -> "Values":
         """`given` is a column's name, or a value for each row. Every cell has its say."""
         if isinstance(given, str):
             name, column = given, placed.qualified(given)
@@ -234,11 +246,11 @@ class Values:
         return Observed(read.values, np.sign(read.relations) * read.known)
 
 
-def _held(values: Any) -> HeldColumn:
+def _held(values: Any) -> MemoryColumn:
     if np.ndim(values) != 1:
         raise InputError("Give the name of a column, or one value for each row.")
     try:
         cells = pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError):
         cells = pa.array([None if v is None or v != v else str(v) for v in values])
-    return HeldColumn(cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells)
+    return MemoryColumn(cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells)

@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr.errors import InputError
-from salsa_dr.ingestion import objects
+from salsa_dr.io import objects
+from salsa_dr.io.readers import layout
+from salsa_dr.io.readers import names as naming
+from salsa_dr.io.readers.formats import read_file
+from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.readers.sample import TableSample
 from salsa_dr.storage import listing, paths
 from salsa_dr.storage.cells import as_text, as_type, is_numeric, narrowest_type
-from salsa_dr.storage.readers import layout
-from salsa_dr.storage.readers import names as naming
-from salsa_dr.storage.readers.formats import read_file
-from salsa_dr.storage.readers.options import Options
 from salsa_dr.storage.records import Column
 
 
@@ -39,10 +40,10 @@ def id_and_smiles(
     columns: dict[str, pa.Array], usual_id: str | None = None
 ) -> tuple[str | None, str | None]:
     """Return the names of a table's id and SMILES columns. A saved index is not an id."""
-    sample = layout.Sample(pa.table(columns))
-    smiles = layout.named_smiles(sample, Options())
+    sample = TableSample(pa.table(columns))
+    smiles = layout.named_smiles(sample, ReadOptions())
     counters = [name for name, cells in columns.items() if _is_saved_index(name, cells)]
-    options = Options(usual_id_column=usual_id)
+    options = ReadOptions(usual_id_column=usual_id)
     return layout.choose_id(sample, options, [*filter(None, [smiles]), *counters]), smiles
 
 
@@ -57,7 +58,7 @@ def read_table(table: Any) -> dict[str, pa.Array]:
         if not paths.exists(table):
             raise InputError(f"{table} does not exist. Check the path.")
         files = listing.expand(os.fspath(table))
-        batches = [one for file in files for one in read_file(file, Options(cells_only=True))]
+        batches = [one for file in files for one in read_file(file, ReadOptions(cells_only=True))]
         if not batches or not batches[0].columns:
             raise InputError(f"{table} holds no table. Give a CSV, TSV, Excel or Parquet file.")
         names = dict.fromkeys(name for one in batches for name in one.columns)  # tags may come late

@@ -6,25 +6,25 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from salsa_dr import old_parameters as declare
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.kernels.linear.layers import Layers
-from salsa_dr.kernels.prototypes.centres import require_placed
-from salsa_dr.kernels.tiles import DenseTile, Frame
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.abilities import Invertible, Restorer
-from salsa_dr.methods.frame.extras import require_extra
-from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
-from salsa_dr.solvers.encoders.batches import ROUND_BYTES, Batches
-from salsa_dr.solvers.encoders.network import Design
-from salsa_dr.solvers.prototypes.stages import space_of
-from salsa_dr.solvers.prototypes.voronoi import Space
-from salsa_dr.solvers.table import measure_rows
+from salsa_dr.extras import require_extra
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
+from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.encoders.batches import ROUND_BYTES, Batches
+from salsa_dr.methods.encoders.layer_kernels import Layers
+from salsa_dr.methods.encoders.network import Architecture
+from salsa_dr.numerics.centered_rows import measure_rows
+from salsa_dr.numerics.centers import require_placed
+from salsa_dr.numerics.stages import space_of
+from salsa_dr.numerics.tiles import Centering, DenseTile
+from salsa_dr.numerics.voronoi import ModelSpace
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 _EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 1_000, 20_000  # by default; and one epoch at least
 _BATCH_ROWS = 128, 1024
@@ -36,13 +36,13 @@ _PRETRAINING = 4  # each layer gets one epoch for this many of the whole network
 class AutoencoderModel:
     """Trained weights, in the space of the centred, scaled rows."""
 
-    space: Space
-    design: Design
+    space: ModelSpace
+    design: Architecture
     weights: np.ndarray
     errors: np.ndarray
     n_epochs: int
 
-    def half(self, frame: Frame | None = None) -> Layers:
+    def half(self, frame: Centering | None = None) -> Layers:
         """Return the encoder of the rows of `frame`, or without one the decoder."""
         design = self.design
         some = slice(design.depth, None) if frame is None else slice(design.depth)
@@ -57,7 +57,7 @@ def _is_sizes(value: Any) -> bool:
 _SIZES = declare.sizes("The encoder's hidden layers, such as 128,64; none is linear.", 1, 100_000)
 
 
-class Autoencoder(Invertible):
+class Autoencoder(InvertibleMixin):
     """A network that learns to give rows back through a narrow code, which is their coordinates.
 
     It lowers the mean squared error of the centred, scaled rows with Adam, on shuffled mini-batches
@@ -122,7 +122,7 @@ class Autoencoder(Invertible):
     name = "autoencoder"
     _scales_itself = True
     details = ("error",)
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The code's width.", 1, 100_000),
         "hidden_layer_sizes": replace(
             _SIZES,
@@ -195,11 +195,11 @@ class Autoencoder(Invertible):
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
     ) -> AutoencoderModel:
-        from salsa_dr.solvers.encoders.backprop import Trainer
+        from salsa_dr.methods.encoders.backprop import Trainer
 
         widths = (source.shape[1], *np.ravel(self.hidden_layer_sizes), self.n_components)
         sparse = self.sparsity, self.sparsity_weight
-        design = Design(tuple(map(int, widths)), self.activation, bool(self.tied), *sparse)
+        design = Architecture(tuple(map(int, widths)), self.activation, bool(self.tied), *sparse)
         size, n_epochs = self._schedule(len(source))
         needed = 64 * (sum(design.sizes) + size * sum(design.widths))
         needed += min(2 * ROUND_BYTES, len(source) * source.row_bytes)
@@ -258,7 +258,7 @@ class Autoencoder(Invertible):
 
 def _encode(
     model: AutoencoderModel,
-    frame: Frame,
+    frame: Centering,
     encoder: Layers,
     decoder: Layers | None,
     outputs: tuple[str, ...],
@@ -276,5 +276,5 @@ def _encode(
     return placing.join(found)
 
 
-def _decode(space: Space, decoder: Layers, codes: np.ndarray) -> np.ndarray:
+def _decode(space: ModelSpace, decoder: Layers, codes: np.ndarray) -> np.ndarray:
     return space.in_data_units(decoder(DenseTile(np.ascontiguousarray(codes, np.float32))))

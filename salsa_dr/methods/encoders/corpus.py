@@ -10,15 +10,15 @@ from scipy import sparse
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.ingestion import objects
-from salsa_dr.ingestion.sentences import Listed, Molecules, Sentences, TextFiles
-from salsa_dr.ingestion.sources import as_paths
-from salsa_dr.methods.frame.opening import open_for_fit
+from salsa_dr.io import objects
+from salsa_dr.io.readers.files import open_bytes, suffix_of
+from salsa_dr.io.readers.names import smiles_atoms
+from salsa_dr.io.sentences import ListedSentences, MoleculeSentences, Sentences, TextFiles
+from salsa_dr.io.sources import as_paths
+from salsa_dr.methods.base.opening import open_for_fit
 from salsa_dr.storage import listing
 from salsa_dr.storage.maps import Origin
-from salsa_dr.storage.readers.files import open_bytes, suffix_of
-from salsa_dr.storage.readers.names import smiles_atoms
-from salsa_dr.storage.records import HeldColumn
+from salsa_dr.storage.records import MemoryColumn
 from salsa_dr.storage.rows import RowSource
 
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".md")
@@ -57,9 +57,9 @@ def open_text(X: Any, holds: str, tokenizer: str, encoding: str | None = None) -
     )
     if is_list and not named:
         if not X or (isinstance(first, Iterable) and not isinstance(first, str)):
-            return Listed(X, tokenizer)
+            return ListedSentences(X, tokenizer)
         molecules = holds == "molecules" or (holds == "auto" and _are_molecules(X[:_SNIFFED]))
-        return None if molecules else Listed(X, tokenizer)
+        return None if molecules else ListedSentences(X, tokenizer)
     if holds == "molecules" or isinstance(X, RowSource) or (given := as_paths(X)) is None:
         return None
     files = [file for path in given for file in listing.expand(path)]
@@ -83,7 +83,7 @@ def _are_molecules(items: list[Any]) -> bool:
     return 2 * sum(spelt) > len(spelt)
 
 
-def open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> Molecules:
+def open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> MoleculeSentences:
     """Return the structures that some rows were made from."""
     described = origin.held is not None or origin.records
     if not described or (smiles := origin.annotations().smiles) is None:
@@ -93,17 +93,17 @@ def open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> M
         )
     if origin.owned and source.in_memory:  # the dataset is in a folder that workers cannot see
         smiles = _held(smiles)
-    return Molecules(smiles, kind)
+    return MoleculeSentences(smiles, kind)
 
 
-def molecules_of(X: Any, kind: dict[str, Any]) -> Molecules:
+def molecules_of(X: Any, kind: dict[str, Any]) -> MoleculeSentences:
     """Return the structures of any input. A list of SMILES is spared its fingerprints."""
     if isinstance(X, list) and as_paths(X) is None and isinstance(X[0], str):
-        return Molecules(_held(X), kind)
+        return MoleculeSentences(_held(X), kind)
     return open_molecules(*open_for_fit(X, False), kind)
 
 
-def for_training(molecules: Molecules, executor: Executor) -> Sentences:
+def for_training(molecules: MoleculeSentences, executor: Executor) -> Sentences:
     """Return the molecules' sentences, made once and held unless they are too many."""
     if len(molecules) > _HELD_MOLECULES:
         return molecules
@@ -113,8 +113,8 @@ def for_training(molecules: Molecules, executor: Executor) -> Sentences:
             sentences.append(sentence)
             if len(sentences) % 512 == 0 or len(sentences) == len(molecules):
                 task.advance(len(sentences) - task.done)
-    return Listed(sentences)
+    return ListedSentences(sentences)
 
 
-def _held(smiles: Iterable[Any]) -> HeldColumn:
-    return HeldColumn(pa.array([str(one).strip() for one in smiles], pa.string()), text=True)
+def _held(smiles: Iterable[Any]) -> MemoryColumn:
+    return MemoryColumn(pa.array([str(one).strip() for one in smiles], pa.string()), text=True)

@@ -8,22 +8,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
-from salsa_dr.ingestion.sentences import TOKENIZERS, Bags, Listed, Sentences
+from salsa_dr.extras import require_extra
+from salsa_dr.io.sentences import TOKENIZERS, BagsOfWords, ListedSentences, Sentences
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.encoders import corpus
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.base import Method
-from salsa_dr.methods.frame.extras import require_extra
-from salsa_dr.solvers.encoders.word2vec import WordVectors, train
-from salsa_dr.storage import kinds
+from salsa_dr.methods.encoders.word2vec import WordVectors, train
+from salsa_dr.storage import feature_specs
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 
 @storable("Vocabulary")
@@ -95,7 +95,7 @@ class SkipGram(Method):
 
     name = "skipgram"
     details = ("unknown",)
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The vectors' length.", 1, 10_000),
         "architecture": declare.choice("What is predicted from what.", "skipgram", "cbow"),
         "window": declare.whole("The most tokens of context on each side.", 1, 250),
@@ -185,7 +185,7 @@ class SkipGram(Method):
 
     def open_like(self, X: Any) -> RowSource:
         """Return sentences or molecules as their counts of the vocabulary's words."""
-        if isinstance(X, Bags):
+        if isinstance(X, BagsOfWords):
             return X
         model, X = self._model, corpus.listed(X)
         if (sentences := corpus.open_text(X, *self._reads())) is None:
@@ -193,13 +193,13 @@ class SkipGram(Method):
                 raise InputError(
                     "These vectors were learnt from text. Give sentences, not a table."
                 )
-            kinds.warn_of_other_rdkit(
-                {"rdkit_version": kinds.installed_rdkit()}, model.substructures
+            feature_specs.warn_of_other_rdkit(
+                {"rdkit_version": feature_specs.installed_rdkit()}, model.substructures
             )
             sentences = corpus.molecules_of(X, model.substructures)
         if not len(sentences):
             raise InputError("X has no sentences. Give at least one.")
-        return Bags(sentences, model.words.columns)
+        return BagsOfWords(sentences, model.words.columns)
 
     def fit_rows(
         self,
@@ -214,14 +214,14 @@ class SkipGram(Method):
         if not isinstance(source, Sentences):
             structures = (source.features or {}).get("structures") or "parent"
             kind = {"fingerprint": "substructures", "radius": int(self.radius)}
-            kind |= kinds.recipe(structures)
+            kind |= feature_specs.recipe(structures)
             sentences = corpus.for_training(corpus.open_molecules(source, origin, kind), executor)
         solve = partial(self._copy()._solve, sentences, executor, checkpoint, kind)
         words = checkpoint.remember("model", solve).words
         if kind is None:
-            sentences = Listed([(word,) for word in words.columns])
+            sentences = ListedSentences([(word,) for word in words.columns])
             origin = Origin(labels=tuple(words.columns))
-        rows = Bags(sentences, words.columns)
+        rows = BagsOfWords(sentences, words.columns)
         state = super().fit_rows(rows, origin, executor, checkpoint)
         run = record.finish(state["_settings"], state["run_"]["input"])
         return state | {"run_": run, "n_features_in_": len(words.counts)}

@@ -1,1 +1,1 @@
-"""Linear methods, in the data's space or in a kernel's."""
+"""PCA, local PCA and LDA."""

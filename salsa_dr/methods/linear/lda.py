@@ -6,18 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from salsa_dr import old_parameters as declare
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.linear.projecting import Projection
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame.standardizing import Standardize
-from salsa_dr.methods.linear.classifying import N_COMPONENTS, Classifying, Locator
-from salsa_dr.solvers.linear.discriminants import Discriminants, discriminants
-from salsa_dr.solvers.linear.principal import scatter_of
+from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.linear.classifier import N_COMPONENTS, DiscriminantClassifier, Locator
+from salsa_dr.methods.linear.discriminants import Discriminants, discriminants
+from salsa_dr.methods.linear.principal import scatter_of
+from salsa_dr.numerics.projection import Projection
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 _AMOUNT = declare.number(
     "How far to shrink the scatter within classes, from 0 to 1, or auto to estimate it.  "
@@ -36,7 +36,7 @@ class LDAModel:
     found: Discriminants
 
 
-class LDA(Classifying):
+class LDA(DiscriminantClassifier):
     """Fisher's linear discriminant analysis: the axes that best separate labelled classes.
 
     Each axis maximises the variance between the classes' means over the variance within classes.
@@ -76,7 +76,7 @@ class LDA(Classifying):
     """
 
     name = "lda"
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": N_COMPONENTS,
         "shrinkage": replace(
             _AMOUNT,

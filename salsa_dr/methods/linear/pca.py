@@ -7,20 +7,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.linear.projecting import Projection
-from salsa_dr.kernels.linear.scatter import Scatter
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.abilities import Incremental, Invertible, Restorer
-from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
-from salsa_dr.solvers.linear import principal
-from salsa_dr.solvers.linear.principal import Principal
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Restorer
+from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.linear import principal
+from salsa_dr.methods.linear.principal import PrincipalComponents
+from salsa_dr.methods.linear.scatter_kernels import Scatter
+from salsa_dr.numerics.projection import Projection
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 _MOST_KEPT_COLUMNS = 1024  # for which `fit` keeps the scatter, in case `partial_fit` follows
 _FEW = 2048  # rows or columns, up to which a fraction of the variance is cut from all components
@@ -37,11 +37,11 @@ def _is_size(value: Any) -> bool:
 class PCAModel:
     """The components, and what `partial_fit` goes on from: the scatter, or more components."""
 
-    components: Principal
-    memory: Scatter | Principal | None
+    components: PrincipalComponents
+    memory: Scatter | PrincipalComponents | None
 
 
-class PCA(Invertible, Incremental):
+class PCA(InvertibleMixin, IncrementalMixin):
     """Principal component analysis: the orthogonal axes along which the rows vary most.
 
     Tall data takes one pass, which gives the covariance matrix; for fingerprints its sums are
@@ -81,7 +81,7 @@ class PCA(Invertible, Incremental):
 
     name = "pca"
     _scales_itself = True
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.Parameter(
             "The map's dimensions; a fraction of the variance to explain; or 'all'.",
             "a whole number of at least 1, a fraction between 0 and 1, or None (all)",
@@ -132,7 +132,7 @@ class PCA(Invertible, Incremental):
         kept = scatter if source.shape[1] <= _MOST_KEPT_COLUMNS else None
         return PCAModel(_varying(self._of_scatter(scatter, wanted)), kept)
 
-    def _of_scatter(self, scatter: Scatter, wanted: int | float) -> Principal:
+    def _of_scatter(self, scatter: Scatter, wanted: int | float) -> PrincipalComponents:
         count = wanted if isinstance(wanted, int) else min(scatter.count, len(scatter.matrix))
         return principal.of_scatter(scatter, count, self.standardized_).first(wanted)
 
@@ -140,7 +140,9 @@ class PCA(Invertible, Incremental):
         memory: Any = model and (model.memory or model.components)
         n_rows, width = len(source) + (memory.count if memory else 0), source.shape[1]
         wanted = self._wanted(n_rows, width)
-        if not isinstance(memory, Principal) and (memory or width <= principal.MOST_COLUMNS):
+        if not isinstance(memory, PrincipalComponents) and (
+            memory or width <= principal.MOST_COLUMNS
+        ):
             scatter = principal.scatter_of(source, executor)
             scatter = memory + scatter if memory else scatter
             return PCAModel(self._of_scatter(scatter, wanted), scatter)
@@ -206,7 +208,7 @@ class PCA(Invertible, Incremental):
         }
 
 
-def _varying(found: Principal) -> Principal:
+def _varying(found: PrincipalComponents) -> PrincipalComponents:
     if not found.total:
         raise InputError(f"All {found.count:,} rows are equal. A map needs rows that differ.")
     return found

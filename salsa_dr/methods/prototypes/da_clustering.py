@@ -9,23 +9,23 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
+from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.kernels.prototypes.centres import Centres, Visit
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.base import Method
-from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
-from salsa_dr.solvers.prototypes.lloyd import Clusters
-from salsa_dr.solvers.prototypes.splitting import Annealed, Annealer
-from salsa_dr.solvers.prototypes.stages import Stages, space_of
-from salsa_dr.solvers.prototypes.voronoi import Space, Voronoi
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.prototypes.lloyd import Clusters
+from salsa_dr.methods.prototypes.splitting import AnnealedClusters, Annealer
+from salsa_dr.numerics.centers import Centres, TileScores
+from salsa_dr.numerics.stages import Stages, space_of
+from salsa_dr.numerics.voronoi import ModelSpace, Voronoi
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 MOST_CLUSTERS = 5_000
 _ROWS_PER_CLUSTER = 120  # in the sample that is annealed, spare clusters included
@@ -44,8 +44,8 @@ _HISTORY = [
 class Clustering:
     """An annealed run in its space, and the (L, D) axes that rows are drawn along."""
 
-    space: Space
-    run: Annealed
+    space: ModelSpace
+    run: AnnealedClusters
     axes: np.ndarray
 
 
@@ -115,7 +115,7 @@ class DAClustering(ClusterMixin, Method):
     _scales_itself = True
     details = ("cluster", "distance")
     kept = ("cluster",)
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_clusters": declare.whole("The clusters to find.", 1, MOST_CLUSTERS),
         "n_components": declare.whole("The map's dimensions.", 1, 100),
         "cooling_rate": replace(declare.COOLING_RATE, help="Higher is slower.  [default: 0.7]"),
@@ -246,7 +246,7 @@ def _finished(model: Clustering, voronoi: Voronoi) -> Clustering:
     return Clustering(replace(model.space, cost=clusters.cost), run, axes)
 
 
-def _describe(axes: Centres, unit: float, visit: Visit) -> placing.Results:
+def _describe(axes: Centres, unit: float, visit: TileScores) -> placing.Results:
     squares, embedding = visit.costs * unit**2, axes.scores(visit.tile).astype(np.float64) * unit
     distances = {"square": squares, "distance": np.sqrt(squares)}
     return {"embedding": embedding, "cluster": visit.best, **distances}

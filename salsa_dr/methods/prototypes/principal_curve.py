@@ -8,22 +8,23 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.prototypes.centres import Visit
-from salsa_dr.kernels.prototypes.polyline import Polyline
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.abilities import Invertible, Restorer
-from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
-from salsa_dr.solvers.prototypes.curve_fit import Curve, CurveFitter, arc_lengths, points_at
-from salsa_dr.solvers.prototypes.stages import Stages, space_of
-from salsa_dr.solvers.prototypes.voronoi import Space
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
+from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.prototypes.curve_fit import Curve, CurveFitter, arc_lengths, points_at
+from salsa_dr.methods.prototypes.polyline_kernels import Polyline
+from salsa_dr.numerics.centers import TileScores
+from salsa_dr.numerics.stages import Stages, space_of
+from salsa_dr.numerics.voronoi import ModelSpace
+from salsa_dr.parameters import as_json
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 
 @storable("CurveModel")
@@ -31,7 +32,7 @@ from salsa_dr.storage.values import storable
 class CurveModel:
     """A curve in its space."""
 
-    space: Space
+    space: ModelSpace
     curve: Curve
 
     @property
@@ -43,7 +44,7 @@ class CurveModel:
         return self.space.in_data_units(points_at(self.curve.vertices, self.ticks, positions[:, 0]))
 
 
-class PrincipalCurve(Invertible):
+class PrincipalCurve(InvertibleMixin):
     """A smooth open curve through the middle of the rows (Hastie and Stuetzle).
 
     Each point of the curve is the mean of the rows that project on it. A pass projects the rows
@@ -99,7 +100,7 @@ class PrincipalCurve(Invertible):
     name = "principal-curve"
     _scales_itself = True
     details = ("distance",)
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "df": declare.number(
             "Degrees of freedom; 2 is a straight line.  [default: by the rows]",
             "of at least 2",
@@ -176,14 +177,14 @@ class PrincipalCurve(Invertible):
 
     def _headlines(self) -> dict[str, Any]:
         names = ("length", "df", "mean_squared_distance", "n_iter", "converged")
-        return {name: declare.as_json(getattr(self, f"{name}_")) for name in names}
+        return {name: as_json(getattr(self, f"{name}_")) for name in names}
 
     def score(self, X: Any, y: None = None) -> float:
         """Return minus the rows' mean squared distance from the curve."""
         return -self._mean(X, "square")
 
 
-def _describe(line: Polyline, ticks: np.ndarray, unit: float, visit: Visit) -> placing.Results:
+def _describe(line: Polyline, ticks: np.ndarray, unit: float, visit: TileScores) -> placing.Results:
     best, shares, scores = line.project(visit.products)
     squares = np.maximum(visit.squares - 2 * scores, 0) * unit**2
     lengths = ticks[best] + shares * (ticks[best + 1] - ticks[best])

@@ -9,23 +9,24 @@ import numpy as np
 from scipy.spatial import KDTree
 from sklearn.exceptions import ConvergenceWarning
 
+from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.prototypes.centres import Centres, Visit
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.abilities import Incremental, Invertible, Restorer
-from salsa_dr.methods.frame.standardizing import Standardize, Standardizer
-from salsa_dr.solvers.prototypes.lattice import Lattice
-from salsa_dr.solvers.prototypes.som_fit import Organised, Organiser, default_side
-from salsa_dr.solvers.prototypes.stages import Stages, space_of
-from salsa_dr.solvers.prototypes.voronoi import Space
-from salsa_dr.solvers.table import gather_sample
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Restorer
+from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.prototypes.lattice import Lattice
+from salsa_dr.methods.prototypes.som_fit import SOMState, SOMTrainer, default_side
+from salsa_dr.numerics.centered_rows import gather_sample
+from salsa_dr.numerics.centers import Centres, TileScores
+from salsa_dr.numerics.stages import Stages, space_of
+from salsa_dr.numerics.voronoi import ModelSpace
+from salsa_dr.parameters import as_json, per_axis
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 MOST_NODES = 100_000
 _SCORED_ROWS = 10_000
@@ -45,8 +46,8 @@ class SOMModel:
     """A trained lattice in its space, and its quantisation and topographic errors."""
 
     lattice: Lattice
-    space: Space
-    state: Organised
+    space: ModelSpace
+    state: SOMState
     errors: tuple[float, float] = (0.0, 0.0)
 
     def squared_sides(self) -> np.ndarray:
@@ -72,7 +73,7 @@ class SOMModel:
         return self.space.in_data_units(rows)
 
 
-class SOM(Invertible, Incremental):
+class SOM(InvertibleMixin, IncrementalMixin):
     """A self-organising map (Kohonen), trained in batches or by deterministic annealing.
 
     Each node of a lattice has a centre in the data's space. A pass gives each row to its nearest
@@ -141,7 +142,7 @@ class SOM(Invertible, Incremental):
     name = "som"
     _scales_itself = True
     details = ("node", "distance")
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The map's dimensions.", 1, 3),
         "grid_size": declare.sizes("Nodes along each axis.  [default: by the rows]", 2, 1000),
         "topology": declare.choice("The lattice.", "rectangular", "hexagonal"),
@@ -202,7 +203,7 @@ class SOM(Invertible, Incremental):
 
     def _lattice(self, n_rows: int) -> Lattice:
         default = default_side(n_rows, self.n_components)
-        shape = declare.per_axis("grid_size", self.grid_size, self.n_components, default)
+        shape = per_axis("grid_size", self.grid_size, self.n_components, default)
         return Lattice(shape, self.topology == "hexagonal")
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> SOMModel:
@@ -226,7 +227,7 @@ class SOM(Invertible, Incremental):
         with progress.task("Organising", unit="passes") as task:
             schedule = self.sigma, self.cooling, self.cooling_rate, self.n_steps
             before = earlier.state if earlier else None
-            organiser = Organiser(
+            organiser = SOMTrainer(
                 lattice, space, *schedule, self.max_iter, self.tol, checkpoint, task, before
             )
             state = stages.run(space, organiser.start, organiser.polish).summary()
@@ -272,7 +273,7 @@ class SOM(Invertible, Incremental):
 
     def _headlines(self) -> dict[str, Any]:
         names = ("grid_size", "quantization_error", "topographic_error", "n_iter", "converged")
-        return {name: declare.as_json(getattr(self, f"{name}_")) for name in names}
+        return {name: as_json(getattr(self, f"{name}_")) for name in names}
 
     def _holds_rows(self) -> bool:
         return self._model.state.exposes_rows
@@ -299,10 +300,10 @@ class _Describer:
     centres: Centres
     lattice: Lattice
     squared_sides: np.ndarray
-    space: Space
+    space: ModelSpace
     outputs: tuple[str, ...]
 
-    def __call__(self, visit: Visit) -> placing.Results:
+    def __call__(self, visit: TileScores) -> placing.Results:
         results = {"node": visit.best, "distance": np.sqrt(visit.costs) * self.space.unit}
         if "embedding" in self.outputs:
             results["embedding"] = self._positions(visit)
@@ -311,7 +312,7 @@ class _Describer:
             results["torn"] = ~self.lattice.touch(visit.best, second)
         return results
 
-    def _positions(self, visit: Visit) -> np.ndarray:
+    def _positions(self, visit: TileScores) -> np.ndarray:
         """Move each row towards each neighbour, as far as it lies along the side between them."""
         lattice, best = self.lattice, visit.best
         others, sides = lattice.neighbours[best], self.squared_sides[best]

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import fft
 
-from salsa_dr.methods.sketches.series import Spectrum
+from salsa_dr.methods.sketches.series import SeriesTransform
 
 
-class DCT(Spectrum):
+class DCT(SeriesTransform):
     """Some coefficients of each series' orthonormal cosine transform (type II).
 
     Unlike the Fourier transform it does not join a series' end to its start, so it needs fewer

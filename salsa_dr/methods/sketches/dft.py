@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import fft
 
-from salsa_dr.methods.sketches.series import Spectrum
+from salsa_dr.methods.sketches.series import SeriesTransform
 
 
-class DFT(Spectrum):
+class DFT(SeriesTransform):
     """Some Fourier coefficients of each series (Agrawal, Faloutsos and Swami 1993).
 
     They are real numbers, in the order: the constant, then the real and the imaginary part at each

@@ -6,18 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.comparing.measures import Measure
-from salsa_dr.kernels.linear.projecting import Projection
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.standardizing import Standardize
-from salsa_dr.methods.sketches.pivoting import PARAMETERS, Pivoting, Pivots, Pool, all_equal
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.sketches.pivot_method import PARAMETERS, PivotMethod, Pivots, Pool, all_equal
+from salsa_dr.metrics.measures import Measure
+from salsa_dr.numerics.projection import Projection
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 POOL_ROWS = 10_000
 _POOL_BYTES = 256 << 20
@@ -40,7 +40,7 @@ class FastMapModel:
     axes: np.ndarray | None = None
 
 
-class FastMap(Pivoting):
+class FastMap(PivotMethod):
     """FastMap (Faloutsos and Lin 1995).
 
     Each axis is the line through two far-apart pivots. The cosine law gives a row's place on it,
@@ -77,7 +77,7 @@ class FastMap(Pivoting):
     """
 
     name = "fastmap"
-    parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS
+    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS
     _model: FastMapModel
 
     def __init__(

@@ -3,10 +3,10 @@
 import numpy as np
 import pywt
 
-from salsa_dr.methods.sketches.series import Spectrum
+from salsa_dr.methods.sketches.series import SeriesTransform
 
 
-class Haar(Spectrum):
+class Haar(SeriesTransform):
     """Some orthonormal Haar coefficients of each series (Chan and Fu 1999).
 
     The order is the constant, then the details from the coarsest to the finest. Series are padded

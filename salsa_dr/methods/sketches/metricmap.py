@@ -7,19 +7,19 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.comparing.measures import Measure
-from salsa_dr.kernels.linear.projecting import Projection
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.standardizing import Standardize
-from salsa_dr.methods.sketches.pivoting import PARAMETERS, Pivoting, Pivots, Pool, all_equal
-from salsa_dr.solvers.linear.principal import signed
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.sketches.pivot_method import PARAMETERS, PivotMethod, Pivots, Pool, all_equal
+from salsa_dr.metrics.measures import Measure
+from salsa_dr.numerics.eigen import signed
+from salsa_dr.numerics.projection import Projection
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 FEWEST_PIVOTS = 16
 _POOL_ROWS = 1000  # at least, to find pivots that differ
@@ -37,7 +37,7 @@ class MetricMapModel:
     axes: np.ndarray
 
 
-class MetricMap(Pivoting):
+class MetricMap(PivotMethod):
     """MetricMap (Wang et al. 1999): an embedding in a pseudo-Euclidean space.
 
     The inner products of a few random pivots follow from their distances. Their eigenvectors of
@@ -71,7 +71,7 @@ class MetricMap(Pivoting):
     """
 
     name = "metricmap"
-    parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS | {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS | {
         "n_pivots": declare.optional(
             declare.whole(
                 f"The rows that all are measured against.  [default: twice the dimensions, and "

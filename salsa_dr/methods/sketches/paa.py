@@ -6,18 +6,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.linear.segments import LINES, MEANS, VARIANCES, summarise
-from salsa_dr.kernels.tiles import frozen
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
+from salsa_dr.methods.sketches.segment_kernels import LINES, MEANS, VARIANCES, summarise
 from salsa_dr.methods.sketches.series import by_tiles, require_length
+from salsa_dr.numerics.tiles import frozen
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 _KINDS = {"means": MEANS, "variances": VARIANCES, "lines": LINES}
 
@@ -46,7 +46,7 @@ class Segments:
         return series
 
 
-class PAA(Invertible):
+class PAA(InvertibleMixin):
     """Piecewise aggregate approximation (Keogh et al. 2001; Yi and Faloutsos 2000).
 
     Each series is cut into segments whose lengths differ by at most 1. A segment's numbers are
@@ -76,7 +76,7 @@ class PAA(Invertible):
     """
 
     name = "paa"
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The numbers kept of each series.", 1),
         "segments": declare.choice(
             "A mean for each segment; or two numbers: its mean and variance, or a straight line.",

@@ -8,19 +8,20 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.kernels.linear.projecting import Projection
-from salsa_dr.kernels.moments import require_finite
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.abilities import Invertible, Restorer
-from salsa_dr.methods.frame.standardizing import Standardize
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
+from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.numerics.moments import require_finite
+from salsa_dr.numerics.projection import Projection
+from salsa_dr.parameters import draw_seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Bits, Block, Form, RowSource, to_dense
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 _MOST_DENSIFIED = 1 << 22  # values of a thin matrix
 
@@ -43,7 +44,7 @@ def _count_or_auto(help: str) -> declare.Parameter:
     )
 
 
-class RandomProjection(Invertible):
+class RandomProjection(InvertibleMixin):
     """Multiplication by a random matrix, which keeps squared distances on average.
 
     It does not look at the data. Some distances grow, so it gives no bound for exact search.
@@ -78,7 +79,7 @@ class RandomProjection(Invertible):
     """
 
     name = "random-projection"
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": _count_or_auto("The dimensions kept, or auto for as many as --eps needs."),
         "eps": declare.number(
             "The share by which a squared distance may change, under --n-components auto.",
@@ -134,7 +135,7 @@ class RandomProjection(Invertible):
             f"A matrix of {width:,} by {count:,}",
             "Give distribution='sparse' with a low density, or a smaller n_components.",
         )
-        rng = np.random.default_rng(declare.draw_seed(self.random_state))
+        rng = np.random.default_rng(draw_seed(self.random_state))
         if gaussian:
             return RandomAxes(rng.standard_normal(shape) / math.sqrt(count))
         each = max(1, round(self.density * width))  # the same in each axis, so that none is empty

@@ -8,19 +8,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.kernels.linear.projecting import Projection
-from salsa_dr.kernels.moments import LARGEST_VALUE, require_finite
-from salsa_dr.kernels.search.float_search import coordinates
-from salsa_dr.methods.frame import parameters as declare
-from salsa_dr.methods.frame import placing
-from salsa_dr.methods.frame.abilities import Invertible, Restorer
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
+from salsa_dr.metrics.measures import coordinates
+from salsa_dr.numerics.moments import LARGEST_VALUE, require_finite
+from salsa_dr.numerics.projection import Projection
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 Transform = Callable[[np.ndarray], np.ndarray]
 
@@ -63,10 +63,10 @@ class Coefficients:
     energy_ratio: np.ndarray | None
 
 
-class Spectrum(Invertible):
+class SeriesTransform(InvertibleMixin):
     """Some coefficients of an orthonormal transform. Dropping the rest only shortens distances."""
 
-    parameters: ClassVar[dict[str, declare.Parameter]] = {
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
         "n_components": declare.whole("The numbers kept of each series.", 1),
         "keep": declare.choice(
             "The first coefficients, or those with most energy on average.", "first", "energy"

@@ -1,0 +1,1 @@
+"""Density, properties and classes over a GTM's nodes."""

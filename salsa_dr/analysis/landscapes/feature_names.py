@@ -1,0 +1,69 @@
+"""Features by name. A fingerprint's bit is named with the substructure that sets it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from salsa_dr.storage.feature_specs import FeatureSpec, parent_rule
+
+_LONGEST_SMILES = 500  # longer ones may take RDKit long, and nothing supervises it here
+
+
+def feature_names(
+    kind: FeatureSpec, columns: Sequence[int], smiles: Sequence[str] = ()
+) -> list[str]:
+    """Name some columns. What a hashed bit means is looked up in the molecules `smiles`."""
+    if kind.get("fingerprint") == "maccs":
+        from rdkit.Chem.MACCSkeys import smartsPatts
+
+        return [f"MACCS {n + 1}{_maccs_pattern(*smartsPatts[n + 1])}" for n in columns]
+    if kind.get("kind") != "fingerprint":
+        return [kind["columns"][n] if kind.get("columns") else f"column {n}" for n in columns]
+    fragments: dict[int, str] = {}
+    for text in smiles if kind["fingerprint"] == "morgan" else ():
+        if (wanted := set(columns) - set(fragments)) and len(text) <= _LONGEST_SMILES:
+            fragments |= _morgan_fragments(kind, text, wanted)
+    return [f"bit {n}: {fragments[n]}" if n in fragments else f"bit {n}" for n in columns]
+
+
+def _maccs_pattern(smarts: str, more_than: int) -> str:
+    return (
+        "" if smarts == "?" else f": {smarts}" + f" more than {more_than} times" * bool(more_than)
+    )
+
+
+def _morgan_fragments(kind: FeatureSpec, smiles: str, bits: set[int]) -> dict[int, str]:
+    """Return the atom environments that set `bits`, as SMILES that begin at their middle atom."""
+    from rdkit import Chem, rdBase
+    from rdkit.Chem import rdFingerprintGenerator
+
+    from salsa_dr.chemistry.fingerprinting import parent
+
+    with rdBase.BlockLogs():
+        if (mol := Chem.MolFromSmiles(smiles)) is None:
+            return {}
+        if rule := parent_rule(kind):
+            mol = parent(mol, several="." in smiles, rule=rule)
+    output = rdFingerprintGenerator.AdditionalOutput()
+    output.AllocateBitInfoMap()
+    generator = rdFingerprintGenerator.GetMorganGenerator(kind["radius"], fpSize=kind["n_features"])
+    generator.GetFingerprint(mol, additionalOutput=output)
+    places = output.GetBitInfoMap()
+    return {bit: _environment(mol, *places[bit][0]) for bit in bits & set(places)}
+
+
+def _environment(mol: Any, atom: int, radius: int) -> str:
+    from rdkit import Chem
+
+    bonds = list(Chem.FindAtomEnvironmentOfRadiusN(mol, radius, atom)) if radius else []
+    ends = (mol.GetBondWithIdx(bond) for bond in bonds)
+    atoms = {atom, *(n for bond in ends for n in (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()))}
+    return str(
+        Chem.MolFragmentToSmiles(
+            mol,
+            sorted(atoms),
+            bonds or None,
+            rootedAtAtom=atom,
+            isomericSmiles=False,
+            allHsExplicit=not bonds,
+        )
+    )

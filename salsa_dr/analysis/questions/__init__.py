@@ -1,1 +1,0 @@
-"""What a map answers: landscapes, comparisons and selections."""

@@ -1,0 +1,154 @@
+"""Choosing a GTM's size and smoothness by the likelihood of rows that it has not seen."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from salsa_dr import old_parameters as declare
+from salsa_dr import progress
+from salsa_dr.analysis.maps.subjects import driving, require_whole
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.io.inputs import open_rows
+from salsa_dr.methods.base.standardizing import should_standardize
+from salsa_dr.methods.gtm.gtm import GTM
+from salsa_dr.metrics.pairs import distinct_rows
+from salsa_dr.numerics.centered_rows import gather_sample
+from salsa_dr.parameters import draw_seed
+from salsa_dr.storage.rows import MemorySource
+
+# Basis functions along an axis, for each of the map's dimensions. The kernel takes them in pairs.
+SIZES = {1: (4, 8, 16, 32, 64), 2: (4, 6, 8, 12, 16, 24), 3: (3, 4, 6, 8)}
+WIDTHS, ALPHAS = (0.5, 1.0, 1.5), (0.03, 1.0, 30.0)
+_VARIED = ("basis_size", "basis_width", "alpha")
+_FEWEST_ROWS = 20
+
+Setting = tuple[Any, float, float]
+
+
+class Choice(NamedTuple):
+    """An unfitted GTM with the chosen parameters, and a frame of all that were tried."""
+
+    gtm: GTM
+    trials: Any
+
+
+def choose_gtm(
+    X: Any,
+    *,
+    basis_sizes: Sequence[Any] | None = None,
+    basis_widths: Sequence[float] | None = None,
+    alphas: Sequence[float] | None = None,
+    held_out: float = 0.2,
+    max_rows: int = 25_000,
+    random_state: Any = 0,
+    **parameters: Any,
+) -> Choice:
+    """Fit GTMs of several sizes and smoothnesses, and choose by their held-out likelihood.
+
+    By default the basis grows until the likelihood falls, and then the widths and the priors are
+    tried in turn. If any candidates are given, every combination of them is tried instead. The
+    choice is the smoothest whose likelihood is within a standard error of the best.
+
+    Parameters
+    ----------
+    X : rows in any form that `fit` takes
+    basis_sizes, basis_widths, alphas : sequences, optional
+        Candidates for those of `GTM`'s parameters. The grid has 2.5 nodes to a basis function.
+    held_out : float
+        The share of the different rows that is set aside, each with all its copies.
+    max_rows : int
+        Larger data is sampled, and may bear a larger map than is chosen.
+    **parameters
+        Others of `GTM`'s, for every fit.
+
+    Returns
+    -------
+    gtm : GTM, to be fitted
+    trials : DataFrame
+        The parameters, the "train" and "held_out" log-likelihoods per row, the standard "error"
+        of the gap between the latter and the best, and which was "chosen".
+    """
+    declare.number("", "between 0 and 1", lambda share: 0 < share < 1).check("held_out", held_out)
+    max_rows = require_whole("max_rows", max_rows, _FEWEST_ROWS)
+    if clash := set(parameters) & set(_VARIED):
+        raise InputError(f"{min(clash)} is what is chosen. Give its candidates as {min(clash)}s.")
+    if unknown := set(parameters) - set(GTM._parameters):
+        raise InputError(f"GTM has no parameter {min(unknown)!r}: {', '.join(GTM._parameters)}.")
+    (base := GTM(random_state=random_state, **parameters)).check_parameters()
+    given = (basis_sizes, basis_widths, alphas)
+    defaults = SIZES[base.n_components], [base.basis_width], [base.alpha]
+    lists = [
+        usual if one is None else np.atleast_1d(one).tolist()
+        for one, usual in zip(given, defaults, strict=True)
+    ]
+    if not all(lists):
+        raise InputError("A list of candidates is empty. Give at least one, or leave it out.")
+
+    def made(setting: Setting) -> GTM:
+        grid = np.maximum(10, np.ceil(2.5 * np.array(setting[0]))).astype(int).tolist()
+        sizes = {"grid_size": grid if base.grid_size is None else base.grid_size}
+        return GTM(**base.get_params() | dict(zip(_VARIED, setting, strict=True)) | sizes)
+
+    settings = [(tuple(s) if isinstance(s, list) else s, w, a) for s, w, a in product(*lists)]
+    for setting in settings:
+        made(setting).check_parameters()
+
+    def work(executor: Executor) -> Choice:
+        train, test = _split(executor, X, held_out, max_rows, draw_seed(random_state))
+        # Likelihoods compare only on one scale, so that is settled before any fit.
+        base.set_params(standardize=should_standardize(base.standardize, train, executor))
+        scores: dict[Setting, tuple[float, np.ndarray]] = {}
+
+        def likelihood(setting: Setting) -> float:
+            if setting not in scores:
+                with warnings.catch_warnings(), progress.listening(lambda task: None):
+                    warnings.simplefilter("ignore", ConvergenceWarning)
+                    gtm = made(setting).fit(train)
+                    scores[setting] = gtm.score(train), gtm.score_samples(test)
+                task.advance()
+            return float(scores[setting][1].mean())
+
+        with progress.task("Trying maps", unit="fits") as task:
+            searching, best = all(one is None for one in given), settings[0]
+            for setting in settings:
+                if likelihood(setting) < likelihood(best) and searching:
+                    break
+                best = max(best, setting, key=likelihood)
+            if searching:
+                best = max(((best[0], width, best[2]) for width in WIDTHS), key=likelihood)
+                best = max(((best[0], best[1], alpha) for alpha in ALPHAS), key=likelihood)
+        return _choice(scores, best, made)
+
+    return driving(work, X)
+
+
+def _split(executor: Executor, X: Any, share: float, most: int, seed: int) -> list[MemorySource]:
+    source = gather_sample(executor, open_rows(X), most, seed)
+    _, places, masses = distinct_rows(block := source.read_all())
+    if len(masses) < _FEWEST_ROWS:
+        raise InputError(
+            f"Choosing needs {_FEWEST_ROWS} different rows, and there are {len(masses)}."
+        )
+    count = np.clip(round(share * len(masses)), 2, len(masses) - 2)
+    aside = (np.random.default_rng(seed).permutation(len(masses)) < count)[places]
+    return [MemorySource(block[np.flatnonzero(rows)], source.features) for rows in (~aside, aside)]
+
+
+def _choice(scores: dict[Setting, tuple[float, np.ndarray]], best: Setting, made: Any) -> Choice:
+    import pandas as pd
+
+    gaps = {setting: scores[best][1] - each for setting, (_, each) in scores.items()}
+    errors = {setting: gap.std(ddof=1) / np.sqrt(len(gap)) for setting, gap in gaps.items()}
+    close = (setting for setting, gap in gaps.items() if gap.mean() <= errors[setting])
+    chosen = min(close, key=lambda setting: (np.prod(setting[0]), -setting[1], -setting[2]))
+    rows = [
+        (made(one).grid_size, *one, train, each.mean(), errors[one], one == chosen)
+        for one, (train, each) in scores.items()
+    ]
+    columns = ["grid_size", *_VARIED, "train", "held_out", "error", "chosen"]
+    return Choice(made(chosen), pd.DataFrame(rows, columns=columns))

@@ -1,0 +1,1 @@
+"""Choosing rows on a map, and writing them."""

@@ -1,0 +1,334 @@
+"""Conditions on columns, such as ``pIC50 >= 7 and series in A, B``. They are parsed, never run."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.analysis.maps.measured import (
+    ABOVE,
+    CODE,
+    Census,
+    Measured,
+    Quantity,
+    measure,
+    plain,
+)
+from salsa_dr.analysis.maps.placed import MapRows
+from salsa_dr.analysis.maps.regions import Region
+from salsa_dr.errors import InputError
+from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
+
+_QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""
+_STATE = r"is (?:not )?(?:missing|a number)\s*$"
+# In "solubility in water > 1", the word is a part of the column's name.
+_NO_LATER_SIGN = rf"""(?![^"'`]*\s(?:(?:[<>=!]=|[<>=])\s|{_STATE}))"""
+_TEST = re.compile(
+    rf"\s*(?P<column>{_QUOTED}|.+?)\s*"
+    rf"(?P<sign>==|!=|<=|>=|<|>|=|(?<=\s)(?:not in|in|contains)(?=\s){_NO_LATER_SIGN}"
+    rf"|(?<=\s){_STATE})"
+    r"\s*(?P<value>.*?)\s*",
+    re.IGNORECASE | re.DOTALL,
+)
+_ORDERS = ("<", "<=", ">", ">=")
+_AND, _OR = r"\s(?:and|&&?)\s", r"\s(?:or|\|\|?)\s"
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Split at a pattern, except between quotes. Every second piece is a separator."""
+    found = re.finditer(rf"{_QUOTED}|({separator})", text, re.IGNORECASE)
+    edges = [0, *(edge for match in found if match[1] for edge in match.span()), len(text)]
+    return [text[start:stop] for start, stop in pairwise(edges)]
+
+
+def _depths(text: str) -> list[int]:
+    """Return how many brackets are open after each character, outside quotes."""
+    return [*accumulate((c == "(") - (c == ")") for c in re.sub(_QUOTED, "_", text.strip()))]
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if re.fullmatch(_QUOTED, text := text.strip()) else text
+
+
+def _spellings(value: str) -> list[str]:
+    """Tools differ on True's capitals, and ChEMBL's exports have quotes in their cells: '='."""
+    if value.lower() in ("true", "false"):
+        return [value.lower(), value.title(), value.upper()]
+    return [value, f"'{value}'"]
+
+
+class Cells:
+    """A piece of the columns that a condition names. Each is read as numbers at most once."""
+
+    def __init__(self, columns: dict[str, pa.Array]) -> None:
+        self.columns = columns
+        self.measured: dict[str, Measured] = {}
+
+    def numbers(self, name: str) -> Measured:
+        if name not in self.measured:
+            self.measured[name] = measure(self.columns[name])
+        return self.measured[name]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Which rows pass, and which would pass or fail if their unreadable cells were numbers.
+
+    `deciding` has each comparison of numbers, with the rows whose fate it could decide.
+    """
+
+    passes: np.ndarray
+    doubtful: np.ndarray
+    deciding: tuple[tuple["Test", np.ndarray], ...] = ()
+
+    @classmethod
+    def joined(cls, verdicts: Sequence["Verdict"], every: bool) -> "Verdict":
+        """Join verdicts by "and" if `every` one must hold, and else by "or"."""
+        # One sure failure settles an "and", and one sure pass settles an "or".
+        settled = [(one.passes != every) & ~one.doubtful for one in verdicts]
+        deciding = []
+        for own in verdicts:
+            for test, rows in own.deciding:
+                for other, done in zip(verdicts, settled, strict=True):
+                    if all(rival.column != test.column for rival, _ in other.deciding):
+                        rows = rows & ~done
+                deciding.append((test, rows))
+        passes = (np.all if every else np.any)([one.passes for one in verdicts], axis=0)
+        doubtful = np.any([one.doubtful for one in verdicts], axis=0) & ~np.any(settled, axis=0)
+        return cls(np.asarray(passes), doubtful, tuple(deciding))
+
+
+@dataclass(frozen=True)
+class Test:
+    """One comparison. A missing value fails it, and a bound passes only if it surely does."""
+
+    column: str
+    sign: str
+    values: tuple[str, ...]
+
+    @classmethod
+    def of(cls, text: str) -> "Test":
+        match = _TEST.fullmatch(text)
+        sign = match["sign"].lower().strip() if match else ""
+        if (
+            not match
+            or bool(match["value"]) == sign.startswith("is ")
+            or (not sign[0].isalpha() and match["value"][0] in "<>=")
+        ):
+            raise InputError(
+                f"Cannot read the condition {text.strip()!r}. Write COLUMN, then one of "
+                "== != < <= > >= in, not in, contains, and a value; or COLUMN is missing, or is a "
+                "number. Join them with and, or and brackets."
+            )
+        value = match["value"]
+        listed = _split(value.strip("()[]"), ",")[::2] if sign.endswith("in") else [value]
+        test = cls(_unquoted(match["column"]), sign, tuple(map(_unquoted, listed)))
+        if sign in _ORDERS and (test.numbers[0] is None or test.numbers[0].relation):
+            raise InputError(f"In {text.strip()!r}, {sign} needs a number, such as 6.5 or 1e-6.")
+        return test
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    @cached_property
+    def numbers(self) -> list[Quantity | None]:
+        """Each of the values as a number, if it is one."""
+        return [*map(Quantity.of, self.values)]
+
+    def judge(self, cells: Cells) -> Verdict:
+        own = plain(cells.columns[self.column])
+        never = np.zeros(len(own), bool)
+        if self.sign.endswith("a number"):
+            return Verdict(cells.numbers(self.column).known != ("not" in self.sign), never)
+        if self.sign.endswith("missing"):
+            return Verdict(self._filled(cells) == ("not" in self.sign), never)
+        if self.sign == "contains":
+            return Verdict(np.asarray(pc.match_substring(as_text(own), self.values[0])), never)
+        if is_numeric(own.type) and None in self.numbers:
+            wrong = self.values[self.numbers.index(None)]
+            raise InputError(f"{self.column!r} holds numbers, not {wrong!r}.")
+        named = self.column in ("id", "smiles") and not is_numeric(own.type)
+        if self.sign not in _ORDERS and (named or not any(self.numbers)):
+            return Verdict(self._equality(self._spelt_alike(own), self._filled(cells)), never)
+
+        read = cells.numbers(self.column)
+        if self.sign in _ORDERS:
+            passes, doubtful = self._ordered(read), read.unreadable
+        else:
+            passes, doubtful = self._among(read, self._filled(cells))
+        return Verdict(passes, doubtful, ((self, read.known | doubtful),))
+
+    def _filled(self, cells: Cells) -> np.ndarray:
+        if is_numeric((own := plain(cells.columns[self.column])).type):
+            return cells.numbers(self.column).known
+        return np.asarray(blank_missing(own).is_valid())
+
+    def _spelt_alike(self, text: pa.Array) -> np.ndarray:
+        spellings = [one for value in self.values for one in _spellings(value)]
+        return np.asarray(pc.is_in(text, pa.array(spellings)))
+
+    def _equality(self, equal: np.ndarray, filled: np.ndarray) -> np.ndarray:
+        return np.asarray(filled & (equal != (self.sign in ("!=", "not in"))))
+
+    def _ordered(self, read: Measured) -> np.ndarray:
+        """>10 is surely above 5 and above 10, but not surely below 50."""
+        (number,) = filter(None, self.numbers)
+        side, limits = 1 if ">" in self.sign else -1, _in_own_units(number, read)
+        level = (read.values == limits) & (("=" in self.sign) | (read.relations == side * ABOVE))
+        beyond = side * read.values > side * limits
+        return np.asarray((side * read.relations >= 0) & (beyond | level))
+
+    def _among(self, read: Measured, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return which rows pass, and which are doubtful. >10 is surely not 5, but may be 50."""
+        is_text = not is_numeric(read.cells.type)
+        alike = self._spelt_alike(read.cells) & ~read.known if is_text else np.zeros_like(filled)
+        equal, perhaps = alike.copy(), read.no_result.copy()
+        codes = read.codes if is_text else np.zeros_like(filled)
+        for text, number in zip(self.values, self.numbers, strict=True):
+            if number is None:
+                continue
+            limits = _in_own_units(number, read)
+            if is_text and re.match(CODE, text):
+                same = np.asarray(pc.equal(read.cells, text))
+            elif pa.types.is_integer(read.cells.type) and re.fullmatch(r"-?\d{1,18}", text):
+                same = np.asarray(pc.equal(read.cells, int(text)).fill_null(False))
+            else:
+                same = (read.values == limits) & ~codes
+            equal |= same & (read.relations == number.relation)
+            if not number.relation:
+                perhaps |= read.relations * (limits - read.values) > 0
+                perhaps |= same & (np.abs(read.relations) != ABOVE)
+        return self._equality(equal, filled & (equal | ~perhaps)), read.unreadable & ~alike
+
+    def require_sure(self, whole: Census, deciding: Census, doubtful: Census) -> None:
+        """Refuse an answer that rests on cells which cannot be compared.
+
+        The three count the column's cells in all rows, in those that this test could decide, and
+        in those that are left in doubt.
+        """
+        name = self.column
+        if self.sign not in _ORDERS and not whole.holds_numbers:
+            return  # in a column of words, a word is plainly not the number
+        whole.require_one_notation(name)
+        if doubtful.counts["unreadable"]:
+            raise InputError(
+                f"In {name!r}, {doubtful.listed('unreadable')} are not numbers, and could change "
+                f"the answer. Correct them, or leave them out by adding: and {name} is a number"
+            )
+        for number in filter(None, self.numbers):
+            convertible = all(number.in_unit(unit) is not None for unit in deciding.units)
+            if not convertible or (deciding.mixes_units and not number.unit):
+                raise InputError(
+                    f"{name!r} has {deciding.listed_units()}, which cannot all be compared with "
+                    f"{number.value:g} {number.unit or 'of no unit'}. Keep the rows of one unit "
+                    "with a further condition. Molar units are converted if the number has one, "
+                    "as in 100 nM."
+                )
+
+
+def _in_own_units(number: Quantity, read: Measured) -> np.ndarray:
+    """Return a number in the unit of each cell; NaN where it cannot be converted."""
+    return np.array([*map(number.in_unit, read.unit_names)], np.float64)[read.units]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Alternatives, each of which is tests, or conditions in brackets, that must all hold."""
+
+    alternatives: tuple[tuple["Test | Condition", ...], ...]
+
+    @classmethod
+    def of(cls, text: str) -> "Condition":
+        if not isinstance(text, str):
+            raise InputError(
+                f"A condition is text, such as 'pIC50 > 7', not {type(text).__name__}."
+            )
+        pieces = _split(text, f"{_AND}|{_OR}")
+        alternatives: list[list[Test | Condition]] = [[]]
+        term = ""
+        for piece, joint in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
+            term = (term + piece).strip()
+            # Only a bracket that begins a term groups: names and SMILES have brackets too.
+            if term.startswith("(") and _depths(term)[-1] > 0:
+                term += joint
+                continue
+            grouped = term.startswith("(") and all(_depths(term)[:-1])
+            alternatives[-1].append(cls.of(term[1:-1]) if grouped else Test.of(term))
+            term = ""
+            if re.fullmatch(_OR, joint, re.IGNORECASE):
+                alternatives.append([])
+        if term:
+            raise InputError(f"In the condition {text!r}, a bracket is never closed.")
+        return cls(tuple(map(tuple, alternatives)))
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for terms in self.alternatives for term in terms for name in term.columns}
+
+    def judge(self, cells: Cells) -> Verdict:
+        each = [
+            Verdict.joined([term.judge(cells) for term in terms], every=True)
+            for terms in self.alternatives
+        ]
+        return Verdict.joined(each, every=False)
+
+    def __call__(self, columns: dict[str, pa.Array]) -> np.ndarray:
+        """Return which rows pass. Only `passing_rows` checks that the answer is sure."""
+        return self.judge(Cells(columns)).passes
+
+
+@dataclass(frozen=True)
+class _Scanned:
+    """The rows of a piece that pass, and what `Test.require_sure` needs for each comparison."""
+
+    rows: np.ndarray
+    columns: dict[str, Census]
+    comparisons: list[tuple[Test, Census, Census]]
+
+
+def passing_rows(
+    placed: MapRows, conditions: Sequence[Condition], region: Region | None = None
+) -> np.ndarray:
+    """Return the numbers of the rows that meet all the conditions and lie in the region.
+
+    One pass. It stops where unreadable cells or mixed units could change the answer.
+    """
+    names = sorted({name for condition in conditions for name in condition.columns})
+    columns = {name: placed.qualified(name) for name in names}
+    work = partial(_scan, conditions, region)
+    pieces = list(placed.map(work, columns, "Selecting", with_coordinates=region is not None))
+    whole = {
+        name: sum((piece.columns[name] for piece in pieces), Census()) for name in pieces[0].columns
+    }
+    for parts in zip(*(piece.comparisons for piece in pieces), strict=True):
+        (test, *_), deciding, doubtful = zip(*parts, strict=True)
+        test.require_sure(whole[test.column], sum(deciding, Census()), sum(doubtful, Census()))
+    for name, census in whole.items():
+        if census.holds_numbers:
+            census.report(name)
+    return np.concatenate([piece.rows for piece in pieces])
+
+
+def _scan(
+    conditions: Sequence[Condition],
+    region: Region | None,
+    first_row: int,
+    points: np.ndarray,
+    columns: dict[str, pa.Array],
+) -> _Scanned:
+    cells = Cells(columns)
+    verdicts = [condition.judge(cells) for condition in conditions]
+    if region is not None:
+        verdicts.append(Verdict(region.contains(points), np.zeros(len(points), bool)))
+    verdict, comparisons = Verdict.joined(verdicts, every=True), []
+    for test, rows in verdict.deciding:
+        read = cells.numbers(test.column)
+        comparisons.append((test, read.census(rows), read.census(rows & verdict.doubtful)))
+    whole = {name: read.census() for name, read in cells.measured.items()}
+    return _Scanned(first_row + np.flatnonzero(verdict.passes), whole, comparisons)

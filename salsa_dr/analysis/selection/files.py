@@ -1,0 +1,93 @@
+"""Writing chosen rows or any other table, a piece at a time, whole or not at all."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.analysis.maps.frames import Selection
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.io.endings import TABLES, ending_of
+from salsa_dr.io.ingest import ingest
+from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.sources import Input
+from salsa_dr.io.table_files import TableFile
+from salsa_dr.storage import outputs, paths
+from salsa_dr.storage.cells import as_text, text_bytes
+from salsa_dr.storage.feature_specs import numeric_features
+from salsa_dr.storage.staging import staged
+
+FORMATS = (*TABLES, ".smi", ".zarr")
+
+
+def require_writable(out: Any, overwrite: bool, *inputs: Any) -> None:
+    """Refuse an output before any work is done for it."""
+    kind = "dataset" if ending_of(out, *FORMATS) == ".zarr" else outputs.FILE
+    outputs.require_writable(out, overwrite, kind, inputs=inputs)
+
+
+def write_tables(tables: Iterable[pa.Table], out: Any, overwrite: bool) -> None:
+    """Write the parts of a table as CSV, TSV, Parquet, or lines of SMILES and id."""
+    suffix = ending_of(out, *FORMATS)
+    with staged(out, uuid.uuid4().hex, overwrite, outputs.FILE) as stage:
+        file, count = TableFile(f"{stage.scratch}/parts", suffix), 0
+        for count, table in enumerate(tables, 1):
+            if suffix == ".smi":
+                paths.write_bytes(f"{file.folder}/{count - 1}", _lines(table))
+            else:
+                file.write_part(count - 1, table)
+        file.join(count, stage.path)
+
+
+def _lines(table: pa.Table) -> memoryview:
+    ids = pc.replace_substring_regex(as_text(table["id"]), r"[\t\r\n]", " ")
+    return text_bytes(pc.binary_join_element_wise(as_text(table["smiles"]), "\t", ids, "\n", ""))
+
+
+def write_selection(executor: Executor, chosen: Selection, out: Any, overwrite: bool) -> Any:
+    """Write the rows, and return their dataset or else their number."""
+    placed, suffix = chosen.placed, ending_of(out, *FORMATS)
+    require_writable(out, overwrite, placed.data)
+    if suffix == ".smi" and not placed.smiles:
+        raise InputError("These rows have no SMILES. Write a .csv, .parquet or .zarr.")
+    if suffix != ".zarr":
+        write_tables(chosen.tables(executor), out, overwrite)
+        return len(chosen)
+    if chosen.features is None:
+        raise InputError(
+            f"A dataset needs the rows' features. {placed.lost or 'Give the data too.'}"
+        )
+    if not len(chosen):
+        raise InputError("No row meets the criteria, and a dataset needs some. Loosen them.")
+    return ingest(_Chosen(chosen), out, overwrite=overwrite)
+
+
+class _Chosen(Input):
+    """The rows as `ingest` takes them. Their old coordinates are left out."""
+
+    def __init__(self, chosen: Selection) -> None:
+        self.chosen, self._identity = chosen, uuid.uuid4().hex
+        self.name = f"a selection from {getattr(chosen.features, 'path', 'rows in memory')}"
+
+    def identity(self) -> str:
+        return self._identity
+
+    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
+        source: Any = self.chosen.features
+        kind, n_axes = (
+            source.features or numeric_features(source.shape[1]),
+            len(self.chosen.placed.axes),
+        )
+        for _, table, block in self.chosen.pieces(executor, True, start):
+            cells = {name: as_text(table[name]) for name in table.column_names}
+            ids, smiles = (
+                cells.pop("id"),
+                cells.pop("smiles") if self.chosen.placed.smiles else None,
+            )
+            yield Batch(
+                kind, block, ids=ids, smiles=smiles, columns=dict([*cells.items()][n_axes:])
+            )

@@ -1,0 +1,1 @@
+"""Structures, fingerprints and drawings, by RDKit in supervised subprocesses."""

@@ -1,0 +1,146 @@
+"""A molecule's 2-D drawing in a few bytes, for the page to turn into SVG.
+
+A drawing is the number of atoms; each atom's x, y, element, and hydrogens + 16 * (charge + 8);
+and then triples, whose last byte is a `Mark`. A bond's triple begins with its two atoms. Any other
+begins with an atom and a number. page/structures.js reads the same layout.
+"""
+
+from collections.abc import Iterator
+from enum import IntEnum
+
+import numpy as np
+from rdkit import Chem, rdBase
+
+from salsa_dr.chemistry.layouts import layouts
+
+MOST_ATOMS = 255
+
+
+class Mark(IntEnum):
+    """What a triple of a drawing stands for."""
+
+    SINGLE = 1
+    DOUBLE = 2
+    TRIPLE = 3
+    WEDGE = 4
+    HASHED_WEDGE = 5
+    CROSSED_DOUBLE = 6  # its geometry is not specified
+    DATIVE = 7
+    RADICAL = 8  # the number counts the unpaired electrons
+    ISOTOPE = 9  # the number is the mass
+    HEAVY_ISOTOPE = 10  # the number is the mass less 256
+    AND_GROUP = 11  # the number is that of a group of stereocentres that are racemic
+    OR_GROUP = 12  # or of a group whose configuration is only relative
+
+
+_ORDERS = {
+    Chem.BondType.SINGLE: Mark.SINGLE,
+    Chem.BondType.DOUBLE: Mark.DOUBLE,
+    Chem.BondType.TRIPLE: Mark.TRIPLE,
+    Chem.BondType.DATIVE: Mark.DATIVE,
+}
+_WEDGES = {Chem.BondDir.BEGINWEDGE: Mark.WEDGE, Chem.BondDir.BEGINDASH: Mark.HASHED_WEDGE}
+_GROUPS = {
+    Chem.StereoGroupType.STEREO_AND: Mark.AND_GROUP,
+    Chem.StereoGroupType.STEREO_OR: Mark.OR_GROUP,
+}
+_TETRAHEDRAL = (Chem.ChiralType.CHI_TETRAHEDRAL_CW, Chem.ChiralType.CHI_TETRAHEDRAL_CCW)
+_CIS = (Chem.BondStereo.STEREOZ, Chem.BondStereo.STEREOCIS)
+_TRANS = (Chem.BondStereo.STEREOE, Chem.BondStereo.STEREOTRANS)
+_INNER_DOUBLE_BOND = Chem.MolFromSmarts("[!D1]=[!D1]")
+_RING_JUNCTION = Chem.MolFromSmarts("[x3;h1]")
+
+
+def depict(smiles: str, molblocks: bool = False) -> bytes:
+    """Return the drawing; nothing for a structure that is invalid or cannot be drawn truly."""
+    with rdBase.BlockLogs():
+        molecule = Chem.MolFromSmiles(smiles) if len(smiles) <= 12 * MOST_ATOMS else None
+        if molecule is None:
+            return b""
+        if chiral := "@" in smiles:
+            molecule = _with_junction_hydrogens(molecule)
+        if not 0 < molecule.GetNumAtoms() <= MOST_ATOMS:
+            return b""
+        double_bonds = _inner_double_bonds(molecule)
+        Chem.Kekulize(molecule, clearAromaticFlags=True)
+        for drawn, places in layouts(molecule):
+            if chiral:
+                Chem.WedgeMolBonds(drawn, drawn.GetConformer())
+            true_wedges = not chiral or _wedges_read_back(drawn)
+            if true_wedges and all(_keeps_geometry(bond, places) for bond in double_bonds):
+                return _encode(drawn, places)
+    return b""
+
+
+def _with_junction_hydrogens(molecule: Chem.Mol) -> Chem.Mol:
+    """Give stereocentres between rings a hydrogen to wedge, as a wedged ring bond can mislead."""
+    junctions = [atom for (atom,) in molecule.GetSubstructMatches(_RING_JUNCTION)]
+    centres = [n for n in junctions if molecule.GetAtomWithIdx(n).GetChiralTag() in _TETRAHEDRAL]
+    return Chem.AddHs(molecule, onlyOnAtoms=centres) if centres else molecule
+
+
+def _inner_double_bonds(molecule: Chem.Mol) -> list[Chem.Bond]:
+    """Return the double bonds that may have a geometry, marking those where it is unspecified."""
+    if matches := molecule.GetSubstructMatches(_INNER_DOUBLE_BOND):
+        for found in Chem.FindPotentialStereo(molecule):
+            unspecified = found.specified != Chem.StereoSpecified.Specified
+            if unspecified and found.type == Chem.StereoType.Bond_Double:
+                molecule.GetBondWithIdx(found.centeredOn).SetStereo(Chem.BondStereo.STEREOANY)
+    return [molecule.GetBondBetweenAtoms(*ends) for ends in matches]
+
+
+def _keeps_geometry(bond: Chem.Bond, places: np.ndarray) -> bool:
+    if bond.GetStereo() not in (*_CIS, *_TRANS):
+        return True
+    ends = places[[bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()]]
+    sides = ((places[list(bond.GetStereoAtoms())] - ends) / (ends[1] - ends[0])).imag
+    return bool(sides.prod() > 0 if bond.GetStereo() in _CIS else sides.prod() < 0)
+
+
+def _wedges_read_back(drawn: Chem.Mol) -> bool:
+    read = Chem.Mol(drawn)
+    centres = {}
+    for atom in map(read.GetAtomWithIdx, range(read.GetNumAtoms())):
+        if (tag := atom.GetChiralTag()) in _TETRAHEDRAL:
+            centres[atom.GetIdx()] = tag
+            atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
+    Chem.AssignChiralTypesFromBondDirs(read)
+    return all(read.GetAtomWithIdx(n).GetChiralTag() == tag for n, tag in centres.items())
+
+
+def _encode(drawn: Chem.Mol, places: np.ndarray) -> bytes:
+    atoms = list(map(drawn.GetAtomWithIdx, range(drawn.GetNumAtoms())))
+    drawing = [len(atoms)]
+    for place, atom in zip(places.tolist(), atoms, strict=True):
+        state = atom.GetTotalNumHs() + 16 * (atom.GetFormalCharge() + 8)
+        drawing += (int(place.real), int(place.imag), atom.GetAtomicNum(), state)
+    for bond in map(drawn.GetBondWithIdx, range(drawn.GetNumBonds())):
+        if (mark := _bond_mark(bond)) is None:
+            return b""
+        drawing += (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx(), mark)
+    for triple in _atom_marks(drawn, atoms):
+        drawing += triple
+    return bytes(drawing)
+
+
+def _bond_mark(bond: Chem.Bond) -> Mark | None:
+    mark = _ORDERS.get(bond.GetBondType())
+    if mark == Mark.DOUBLE:
+        return Mark.CROSSED_DOUBLE if bond.GetStereo() == Chem.BondStereo.STEREOANY else mark
+    return _WEDGES.get(bond.GetBondDir(), mark)
+
+
+def _atom_marks(drawn: Chem.Mol, atoms: list[Chem.Atom]) -> Iterator[tuple[int, int, Mark]]:
+    for index, atom in enumerate(atoms):
+        if electrons := atom.GetNumRadicalElectrons():
+            yield index, electrons, Mark.RADICAL
+        if mass := atom.GetIsotope():
+            yield (
+                (index, mass, Mark.ISOTOPE)
+                if mass < 256
+                else (index, mass - 256, Mark.HEAVY_ISOTOPE)
+            )
+    groups: list[Chem.StereoGroup] = list(drawn.GetStereoGroups())
+    for number, group in enumerate(groups, start=1):
+        if mark := _GROUPS.get(group.GetGroupType()):
+            yield from ((atom.GetIdx(), number, mark) for atom in group.GetAtoms())

@@ -1,0 +1,175 @@
+"""From a structure to its fingerprint, with RDKit. Runs only in supervised subprocesses."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from rdkit import Chem, DataStructs, RDLogger
+from rdkit.Chem import rdFingerprintGenerator, rdMolDescriptors
+from rdkit.Chem.MolStandardize import rdMolStandardize
+
+from salsa_dr.chemistry.salts import without_salts
+from salsa_dr.storage.feature_specs import FeatureSpec, parent_rule
+
+# PubChem's compounds have fewer than 1,000 atoms.
+MAX_ATOMS = 5_000
+MAX_SMILES = 50_000
+
+# Every rule of the standardiser needs a metal, a charge, a sulfoxide, or P, As or Sb with two
+# double bonds; it leaves a nitro group alone. The first pattern is a quick test for them all.
+_METAL = "!#6&!#7&!#8&!#16&!F&!Cl&!Br&!I&!#15&!#1&!#5&!#14"
+_NOT_NITRO = "!$([O-][N+](=O)[#6])&!$([N+]([O-])(=O)[#6])"
+_UNUSUAL = Chem.MolFromSmarts(f"[!+0,SX3,P&X3&v5,{_METAL}]")
+_BONDED_METAL = Chem.MolFromSmarts(f"[{_METAL}&!D0]")
+_MAY_CHANGE = Chem.MolFromSmarts(f"[!+0&{_NOT_NITRO},SX3,P&X3&v5,As,Sb]")
+_CHARGED = Chem.MolFromSmarts(f"[!+0&{_NOT_NITRO}]")
+_CARBON = Chem.MolFromSmarts("[#6]")
+_ANION = Chem.MolFromSmarts("[-,--,---;!$(*~[+])]")
+
+# No fingerprint here looks at stereochemistry, hybridisation or conjugation, and perceiving them
+# is a third of the cost of parsing.
+_FLAGS = Chem.SanitizeFlags
+_SANITISE = _FLAGS.SANITIZE_ALL ^ (
+    _FLAGS.SANITIZE_SETCONJUGATION
+    | _FLAGS.SANITIZE_SETHYBRIDIZATION
+    | _FLAGS.SANITIZE_CLEANUPCHIRALITY
+    | _FLAGS.SANITIZE_CLEANUPATROPISOMERS
+)
+
+
+class Rejected(Exception):
+    """The reason why a structure gives no fingerprint."""
+
+
+class Featuriser:
+    """Makes one kind of fingerprint."""
+
+    def __init__(self, kind: FeatureSpec) -> None:
+        RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
+        self.parent_rule = parent_rule(kind)
+        self.syntax = Chem.SmilesParserParams()
+        for step in ("sanitize", "removeHs", "parseName"):
+            setattr(self.syntax, step, False)
+        self.fingerprint: Callable[[Chem.Mol], Any] = rdMolDescriptors.GetMACCSKeysFingerprint
+        size = kind["n_features"]
+        if kind["fingerprint"] == "morgan":
+            generator = rdFingerprintGenerator.GetMorganGenerator(kind["radius"], fpSize=size)
+            self.fingerprint = generator.GetFingerprint
+        elif kind["fingerprint"] == "rdkit":
+            self.fingerprint = rdFingerprintGenerator.GetRDKitFPGenerator(
+                fpSize=size
+            ).GetFingerprint
+
+    def __call__(self, text: str, molblock: bool) -> tuple[bytes, bool, str]:
+        """Return RDKit's bytes, whether the parent differs, and a mol block's SMILES."""
+        if molblock:
+            mol = _from_molblock(text)
+            smiles = Chem.MolToSmiles(mol)
+        else:
+            mol, smiles = self._from_smiles(text), text
+        changed = False
+        if self.parent_rule:
+            original, mol = mol, parent(mol, several="." in smiles, rule=self.parent_rule)
+            changed = mol is not original and _differ(mol, original)
+        bits = DataStructs.BitVectToBinaryText(self.fingerprint(mol))
+        return bits, changed, smiles if molblock else ""
+
+    def _from_smiles(self, text: str) -> Chem.Mol:
+        if len(text) > MAX_SMILES:
+            raise Rejected(f"SMILES longer than the limit of {MAX_SMILES:,} characters")
+        # RDKit would silently stop at a line break, and drop other alphabets from either end.
+        readable = text.isascii() and text.isprintable()
+        mol = _checked(
+            Chem.MolFromSmiles(text, self.syntax) if readable else None, "not valid SMILES"
+        )
+        # Stereochemistry does decide which explicit hydrogen atoms stay.
+        return Chem.MolFromSmiles(text) if "[H" in text else mol
+
+
+def _from_molblock(text: str) -> Chem.Mol:
+    mol = Chem.MolFromMolBlock(text) if text.count("\n") <= MAX_ATOMS else None
+    if mol is None or not mol.GetNumAtoms():  # find the reason, or check the size first
+        _checked(Chem.MolFromMolBlock(text, sanitize=False), "not a valid mol block")
+        mol = Chem.MolFromMolBlock(text)
+    return mol
+
+
+def _checked(mol: Chem.Mol | None, unreadable: str) -> Chem.Mol:
+    """Sanitise a molecule, or reject it."""
+    if mol is None:
+        raise Rejected(unreadable)
+    if not (n_atoms := mol.GetNumAtoms()):
+        raise Rejected("empty structure")
+    if n_atoms > MAX_ATOMS:
+        raise Rejected(f"more atoms than the limit of {MAX_ATOMS:,}")
+    return _sanitised(mol)
+
+
+@cache
+def _standardiser() -> tuple[Any, ...]:
+    """Build the steps once: `ChargeParent` spends half its time building them for each call."""
+    return (
+        rdMolStandardize.MetalDisconnector(),
+        rdMolStandardize.LargestFragmentChooser(preferOrganic=True),
+        rdMolStandardize.Normalizer(),
+        rdMolStandardize.Reionizer(),
+        rdMolStandardize.Uncharger(),
+    )
+
+
+def parent(mol: Chem.Mol, several: bool, rule: int) -> Chem.Mol:
+    """Return the fragment that is the substance itself, normalised and neutral.
+
+    Rule 1 takes the largest organic fragment, as `ChargeParent` does. Rule 2 first sets known
+    counter-ions and solvents aside; it differs only for a structure written as several fragments.
+    Each step is skipped where it cannot change the molecule; if all are, `mol` itself is returned.
+    `several` says that it may have more than one fragment.
+    """
+    if not several and not mol.HasSubstructMatch(_UNUSUAL):
+        return mol
+    metals, fragments, normalizer, reionizer, uncharger = _standardiser()
+    knows_salts = rule > 1 and several and len(Chem.GetMolFrags(mol)) > 1
+
+    def cleaned(mol: Chem.Mol) -> Chem.Mol:
+        mol = normalizer.normalize(mol)
+        return reionizer.reionize(mol) if mol.HasSubstructMatch(_ANION) else mol
+
+    with suppress(Chem.MolSanitizeException):  # it would protonate PF6-: keep the last sound step
+        if mol.HasSubstructMatch(_BONDED_METAL):
+            mol, several = _sanitised(metals.Disconnect(mol)), True
+        if knows_salts:
+            mol = _sanitised(without_salts(mol))
+        elif several:
+            mol = _sanitised(_plainly_largest(mol) or fragments.choose(mol))
+        if mol.HasSubstructMatch(_MAY_CHANGE):
+            charged = cleaned(mol)
+            neutral = uncharger.uncharge(charged)
+            if neutral.HasSubstructMatch(_CHARGED) and _ions(neutral) != _ions(charged):
+                neutral = cleaned(neutral)
+            mol = _sanitised(neutral)
+    return mol
+
+
+def _plainly_largest(mol: Chem.Mol) -> Chem.Mol | None:
+    """Return the organic fragment with most atoms, barring a tie. RDKit takes ten times as long."""
+    parts = Chem.GetMolFrags(mol, asMols=True, sanitizeFrags=False)
+    sizes = [
+        (part.HasSubstructMatch(_CARBON), part.GetNumAtoms(onlyExplicit=False)) for part in parts
+    ]
+    return parts[sizes.index(max(sizes))] if sizes.count(max(sizes)) == 1 else None
+
+
+def _ions(mol: Chem.Mol) -> tuple:
+    return mol.GetSubstructMatches(_CHARGED)
+
+
+def _sanitised(mol: Chem.Mol) -> Chem.Mol:
+    Chem.SanitizeMol(mol, _SANITISE)
+    return mol
+
+
+def _differ(first: Chem.Mol, second: Chem.Mol) -> bool:
+    if first.GetNumAtoms() != second.GetNumAtoms():
+        return True
+    return Chem.MolToSmiles(first, False) != Chem.MolToSmiles(second, False)

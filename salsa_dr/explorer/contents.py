@@ -1,0 +1,309 @@
+"""What a page is given of a scene: the density of all rows, and as many rows as it can hold."""
+
+import base64
+import json
+import logging
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr import progress
+from salsa_dr.analysis.maps.annotating import JoinedColumn
+from salsa_dr.analysis.maps.measured import MixedScales, measure, plain, with_qualifiers, with_signs
+from salsa_dr.analysis.maps.placed import MapRows, cells_at
+from salsa_dr.chemistry import supervisor
+from salsa_dr.errors import InputError, some_of
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.plots.coloring import PALETTE, Colouring, spelt
+from salsa_dr.plots.scene import OVERLAY_COLOURS, Scene, column_name, stretches
+from salsa_dr.plots.view import View, histogram
+from salsa_dr.storage.cells import MISSING, as_text, is_numeric, text_bytes
+from salsa_dr.storage.chunks import CHUNK_ROWS
+
+log = logging.getLogger(__name__)
+
+MOST_MOLECULES, MOST_ROWS = 60_000, 200_000
+MOST_AXES = 6
+_MOST_READ_CELLS = 60_000_000  # of columns that nobody asked for
+_MOST_CELLS = 2_000_000
+_MOST_FEATURES = 32  # that are offered unasked: each one takes a reading of all the rows
+_MOST_TEXT = 24_000_000  # a browser unpacks this many bytes in about half a second
+_DRAWING_BYTES = 2.5  # in the page, about, for each character of a SMILES
+_JOB_SIZE = 512
+
+
+def packed(data: bytes) -> str:
+    """Return bytes as text that no browser can take for markup."""
+    return base64.b64encode(zlib.compress(data, 4)).decode()
+
+
+def _packed_json(value: Any) -> str:
+    return packed(json.dumps(value, separators=(",", ":"), allow_nan=False).encode())
+
+
+@dataclass
+class _Rows:
+    """The sampled rows of all layers, end to end, and the turn at which each was drawn."""
+
+    layers: np.ndarray
+    turns: np.ndarray
+    coordinates: np.ndarray
+    cells: dict[str, pa.Array]
+    drawings: pa.Array | None = None
+
+    def thinned(self, share: float) -> "_Rows":
+        kept = np.sort(np.argsort(self.turns, kind="stable")[: int(share * len(self.turns))])
+        cells = {name: one.take(kept) for name, one in self.cells.items()}
+        drawings = self.drawings and self.drawings.take(kept)
+        return _Rows(self.layers[kept], self.turns[kept], self.coordinates[kept], cells, drawings)
+
+
+def contents(
+    scene: Scene, hover: Sequence[str] | None, sample: int | None, room: int
+) -> dict[str, str]:
+    """Return the page's packed parts by name. Together they take at most `room` bytes."""
+    layers, base = scene.layers, scene.layers[0]
+    for layer in layers:
+        layer.require_whole("A page")
+    molecules = any(layer.smiles for layer in layers)
+    sample = min(sample or (MOST_MOLECULES if molecules else MOST_ROWS), 2 * MOST_ROWS)
+    draws = [*map(_sample, layers, _shares(layers, sample))]
+    samples = [*map(np.sort, draws)]
+    axes = [*dict.fromkeys([*scene.axes, *range(min(MOST_AXES, len(base.axes)))])][:MOST_AXES]
+    view = View.around(layers, tuple(sorted(axes)))
+    hover = [
+        column_name(layers, name) for name in ([hover] if isinstance(hover, str) else hover or ())
+    ]
+    wanted = [*dict.fromkeys([*([scene.colouring.name] if scene.colouring else []), *hover])]
+    needed = [*dict.fromkeys(["id", *["smiles"] * molecules, *wanted])]
+    others = _other_columns(layers, needed, samples)
+
+    densities, coordinates = _scan(base, view, samples[0])
+    beyond = [
+        _scan(one, view, at, False)[1] for one, at in zip(layers[1:], samples[1:], strict=True)
+    ]
+    rows = _Rows(
+        np.repeat(np.arange(len(layers)), [*map(len, samples)]),
+        np.concatenate([*map(np.argsort, draws)]),
+        np.concatenate([coordinates, *beyond]),
+        {name: _cells(layers, samples, name) for name in (*needed, *others)},
+    )
+    room -= len(densities) + 20_000
+    rows, parts = _fitted(rows, needed, scene.colouring, room, molecules)
+    names = [name for name in rows.cells if f"column {name}" in parts]
+    if absent := [n for one in layers for n in one.columns if n not in names]:
+        log.info("The page has no room for %s. Ask for any with --hover.", some_of(absent, 6))
+    if len(rows.layers) < (total := sum(map(len, layers))):
+        log.info(f"The page holds a sample: {len(rows.layers):,} of {total:,} rows.")
+    brief = [name for name in names if name not in ("id", "smiles") and _is_brief(rows.cells[name])]
+    about = {
+        "title": scene.title,
+        "mapId": base.map_id,
+        "layers": [
+            {
+                "name": one.name if n else "the map",
+                "total": len(one),
+                "held": int((rows.layers == n).sum()),
+                "colour": colour,
+            }
+            for n, (one, colour) in enumerate(
+                zip(layers, ("#225ea8", *OVERLAY_COLOURS), strict=False)
+            )
+        ],
+        "axes": [
+            {
+                "name": base.axes[axis],
+                "number": axis,
+                "range": [view.low[n], view.high[n]],
+                "spacing": None if view.spacings is None else view.spacings[n],
+            }
+            for n, axis in enumerate(view.axes)
+        ],
+        "shown": [view.axes.index(axis) for axis in scene.axes],
+        "columns": [
+            {"name": name, "layers": [one.has_column(name) for one in layers]} for name in names
+        ],
+        "hover": hover or brief[:4],
+        "colour": scene.colouring and vars(scene.colouring),
+        "matches": [str(one.matches) for one in layers if one.matches],
+        "palette": PALETTE,
+    }
+    columns = {f"column-{n}": parts.pop(f"column {name}") for n, name in enumerate(names)}
+    return {"about": _packed_json(about), "densities": densities, **parts, **columns}
+
+
+def _is_brief(cells: pa.Array) -> bool:
+    cells = plain(cells)
+    return is_numeric(cells.type) or (pc.max(pc.utf8_length(cells)).as_py() or 0) <= 100
+
+
+def _shares(layers: Sequence[MapRows], sample: int) -> list[int]:
+    """Overlays come first, the smallest whole; the map's own rows keep a quarter of the room."""
+    sizes, left = [0] * len(layers), sample - min(len(layers[0]), sample // 4)
+    overlays = sorted(range(1, len(layers)), key=lambda n: len(layers[n]))
+    for done, n in enumerate(overlays):
+        sizes[n] = min(len(layers[n]), left // (len(overlays) - done))
+        left -= sizes[n]
+    return [min(len(layers[0]), sample - sum(sizes)), *sizes[1:]]
+
+
+def _sample(layer: MapRows, size: int) -> np.ndarray:
+    """Return row numbers in the order drawn, so that any first few are a sample too.
+
+    Where a table annotates few of the rows, they may take every other place.
+    """
+    rng, starts = np.random.default_rng(0), stretches(len(layer))
+    drawn = rng.choice(np.minimum(CHUNK_ROWS, len(layer) - starts).sum(), size, replace=False)
+    drawn = starts[drawn // CHUNK_ROWS] + drawn % CHUNK_ROWS
+    joined = [one.rows for one in layer.columns.values() if isinstance(one, JoinedColumn)]
+    if not joined or 2 * len(first := np.unique(np.concatenate(joined))) > len(layer):
+        return drawn
+    first, drawn = rng.permutation(first)[:size], drawn[~np.isin(drawn, first)]
+    turns = np.argsort(np.r_[: len(first), : len(drawn)], kind="stable")
+    return np.concatenate([first, drawn])[turns[:size]]
+
+
+def _other_columns(
+    layers: Sequence[MapRows], needed: list[str], samples: list[np.ndarray]
+) -> list[str]:
+    """Return the columns to offer unasked: annotations first, and as many as are quick to read."""
+    columns = {name: one for layer in layers[::-1] for name, one in layer.columns.items()}
+    names = sorted(columns, key=lambda name: not isinstance(columns[name], JoinedColumn))
+    features = dict.fromkeys(n for layer in layers for n in layer.features if n not in columns)
+    names += features if len(features) <= _MOST_FEATURES else []
+    read = sum(min(len(one), len(stretches(len(one))) * CHUNK_ROWS) for one in layers)
+    most = min(_MOST_READ_CELLS // read, _MOST_CELLS // sum(map(len, samples)))
+    return [name for name in names if name not in needed][:most]
+
+
+def _scan(
+    layer: MapRows, view: View, rows: np.ndarray, dense: bool = True
+) -> tuple[str, np.ndarray]:
+    """Return the density along each axis and each pair of them, and the `rows`' coordinates."""
+    every = range(len(view.axes) * dense)
+    planes: list[tuple[int, ...]] = [*combinations(every, 2 if len(every) > 1 else 1)]
+    counts, coordinates = dict.fromkeys(planes, np.int64(0)), []
+    for parts, some in layer.map(partial(_scan_piece, view, planes, rows)):
+        counts = {plane: counts[plane] + part for plane, part in zip(planes, parts, strict=True)}
+        coordinates.append(some)
+    if planes and len(planes[0]) == 2:
+        for a, b in planes:
+            counts[a,], counts[b,] = counts[a, b].sum(axis=1), counts[a, b].sum(axis=0)
+    described = {}
+    for plane, histogram_ in counts.items():
+        density, unit = view.density(np.asarray(histogram_), plane)
+        if len(plane) == 2:  # half as fine, which a blurred picture can spare
+            density = density.reshape(len(density) // 2, 2, -1, 2).mean(axis=(1, 3))
+        top = float(np.quantile(density[density > 0], 0.999))
+        levels = np.rint(255 * np.sqrt(np.minimum(density / top, 1))).astype(np.uint8)
+        described[",".join(map(str, plane))] = {"unit": unit, "top": top, "levels": levels.tolist()}
+    return _packed_json(described), np.concatenate(coordinates)
+
+
+def _scan_piece(
+    view: View, planes: list[Any], rows: np.ndarray, first_row: int, coordinates: np.ndarray, _: Any
+) -> tuple[list[np.ndarray], np.ndarray]:
+    inside = rows[slice(*np.searchsorted(rows, [first_row, first_row + len(coordinates)]))]
+    places = view.bins().places(view.columns(coordinates)) if planes else []
+    counts = [histogram([places[n] for n in plane]) for plane in planes]
+    return counts, coordinates[inside - first_row][:, view.axes].astype(np.float64)
+
+
+def _cells(layers: Sequence[MapRows], samples: list[np.ndarray], name: str) -> pa.Array:
+    """Return a column of the sampled rows, which is missing in the layers that lack it."""
+    parts = [
+        cells_at({name: layer.qualified(name)}, rows)[name]
+        if layer.has_column(name)
+        else pa.nulls(len(rows))
+        for layer, rows in zip(layers, samples, strict=True)
+    ]
+    cells = _joined([*map(plain, parts)], name)
+    if not any(pa.types.is_struct(part.type) for part in parts):
+        return cells
+    beside = [
+        pa.concat_arrays([_field(part, field) for part in parts]) for field in ("relation", "unit")
+    ]
+    return with_qualifiers(cells, *beside)
+
+
+def _field(part: pa.Array, name: str) -> pa.Array:
+    return part.field(name) if pa.types.is_struct(part.type) else pa.repeat("", len(part))
+
+
+def _joined(parts: list[pa.Array], name: str) -> pa.Array:
+    types = {part.type for part in parts} - {pa.null()}
+    if name == "id" or not all(map(is_numeric, types)):
+        return pa.concat_arrays([*map(as_text, parts)])
+    common = pa.int64() if types == {pa.int64()} else pa.float64()
+    return pa.concat_arrays([part.cast(common, safe=False) for part in parts])
+
+
+def _fitted(
+    rows: _Rows, needed: list[str], colouring: Colouring | None, room: int, molecules: bool
+) -> tuple[_Rows, dict[str, str]]:
+    """Pack the rows, fewer if the needed columns do not fit; then the other columns that do."""
+    while True:
+        parts = {f"column {name}": _packed_column(rows, name, colouring) for name in needed}
+        parts["coordinates"] = packed(rows.coordinates.T.astype("<f8").tobytes())
+        text = sum(rows.cells[name].nbytes for name in needed)
+        size = sum(map(len, parts.values()))
+        if rows.drawings is not None:
+            lengths = pc.binary_length(rows.drawings).to_numpy().astype("<u2")
+            parts["drawings"] = packed(lengths.tobytes() + text_bytes(rows.drawings))
+            size += len(parts["drawings"])
+        elif molecules:  # so that few are drawn in vain
+            size += int(_DRAWING_BYTES * rows.cells["smiles"].nbytes)
+        if (excess := max(size / room, text / _MOST_TEXT)) > 1:
+            if not len((rows := rows.thinned(0.98 / excess)).layers):
+                raise InputError("The columns asked for are too long for a page. Choose others.")
+        elif molecules and "drawings" not in parts:
+            rows.drawings = _drawings(rows.cells["smiles"])
+        else:
+            break
+    for name, cells in rows.cells.items():
+        if name not in needed and text + cells.nbytes <= _MOST_TEXT:
+            part = _packed_column(rows, name, colouring)
+            if size + len(part) + 200 + len(name) * 8 <= room:
+                parts[f"column {name}"] = part
+                size, text = size + len(part) + 200 + len(name) * 8, text + cells.nbytes
+    return rows, parts
+
+
+def _packed_column(rows: _Rows, name: str, chosen: Colouring | None) -> str:
+    """The cells as text, with the classes, or the numbers where the text does not spell them."""
+    cells, column = rows.cells[name], dict[str, Any]()
+    column["cells"] = spelt(cells).to_pylist()
+    try:
+        colouring = chosen if chosen and chosen.name == name else Colouring.of(name, [cells])
+    except MixedScales as problem:  # the page can still list the cells
+        return _packed_json(column | {"numbers": [None] * len(cells), "problem": str(problem)})
+    if colouring.classes:
+        column["classes"] = colouring.classes
+        column["blanks"] = MISSING
+    elif not is_numeric(cells.type) and name != "id":
+        read = measure(cells)
+        column["numbers"] = pa.array(read.values, from_pandas=True).to_pylist()
+        column["censored"] = int(np.count_nonzero(read.relations[read.known]))
+        if column["censored"]:
+            column["relations"] = read.relations.tolist()
+        if column["censored"] and pa.types.is_struct(cells.type):
+            column["shown"] = with_signs(read).to_pylist()
+    return _packed_json(column)
+
+
+def _drawings(smiles: pa.Array) -> pa.Array:
+    encoded = smiles.dictionary_encode()
+    texts, drawings = encoded.dictionary.to_pylist(), list[bytes]()
+    jobs = (texts[n : n + _JOB_SIZE] for n in range(0, len(texts), _JOB_SIZE))
+    with current_executor() as executor, progress.task("Drawing", len(texts), "structures") as task:
+        for done in executor.map(supervisor.depict, jobs):
+            drawings += done
+            task.advance(len(done))
+    return pa.array(drawings, pa.binary()).take(encoded.indices)

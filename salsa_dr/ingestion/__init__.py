@@ -1,1 +1,0 @@
-"""From users' files and Python objects to rows that workers can read."""

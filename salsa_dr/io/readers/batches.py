@@ -1,0 +1,67 @@
+"""What every reader yields."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.storage.feature_specs import FeatureSpec
+from salsa_dr.storage.rows import Block
+
+
+@dataclass
+class Batch:
+    """Consecutive records of one input.
+
+    Attributes
+    ----------
+    kind : what the features are, or are to be
+    rows : the features, with a placeholder for each rejected record; None until they are made
+    structures : SMILES, or mol blocks if `molblocks`, to make the features from
+    ids, smiles, columns : text, one cell a record
+    rejected : the reason for each record that gives no row, by its index in this batch
+    unreadable : where the first cell is that should be a number and is a word, and what it holds
+    changed : which structures differ from their parents
+    digests : a hash of each structure, by which a later release can reuse its row
+    file : the input's number
+    layout : which column serves what, and remarks, for the summary
+    """
+
+    kind: FeatureSpec
+    rows: Block | None = None
+    structures: pa.Array | None = None
+    molblocks: bool = False
+    ids: pa.Array | None = None
+    smiles: pa.Array | None = None
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    rejected: dict[int, str] = field(default_factory=dict)
+    unreadable: str | None = None
+    changed: np.ndarray | None = None
+    digests: np.ndarray | None = None
+    file: int = 0
+    layout: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.structures or ()) if self.rows is None else self.rows.shape[0]
+
+    def take(self, records: slice | np.ndarray) -> "Batch":
+        """Return a range of the records, or some that are not rejected, by their indices."""
+
+        def cut(cells: Any) -> Any:
+            if isinstance(cells, pa.Array) and not isinstance(records, slice):
+                return cells.take(records)
+            return None if cells is None else cells[records]
+
+        span = range(len(self))[records] if isinstance(records, slice) else range(0)
+        return replace(
+            self,
+            rows=cut(self.rows),
+            structures=cut(self.structures),
+            ids=cut(self.ids),
+            smiles=cut(self.smiles),
+            changed=cut(self.changed),
+            digests=cut(self.digests),
+            columns={name: cut(cells) for name, cells in self.columns.items()},
+            rejected={i - span.start: why for i, why in self.rejected.items() if i in span},
+        )

@@ -1,0 +1,179 @@
+"""AnnData and 10x Genomics' HDF5: a matrix of cells by features, with names for both."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from salsa_dr.errors import InputError
+from salsa_dr.io.readers import names as naming
+from salsa_dr.io.readers.arrays import array_batches
+from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.options import ReadOptions
+
+if TYPE_CHECKING:
+    import h5py
+    import pandas as pd
+    import zarr
+
+Group: TypeAlias = "h5py.Group | zarr.Group"
+_VALUES_IN_MEMORY = 2**24  # of a matrix that is stored by columns, while it is turned
+
+
+class _CompressedRows:
+    """A CSR matrix whose parts stay on disk. Those of a CSC matrix give its transpose.
+
+    anndata's own `sparse_dataset` fails on SciPy 1.17 in the releases that Python 3.11 can use.
+    """
+
+    def __init__(self, parts: Any, shape: Sequence[int]) -> None:
+        self.data, self.indices, self.indptr = parts["data"], parts["indices"], parts["indptr"]
+        self.shape = (int(shape[0]), int(shape[1]))
+        self.dtype, self.nnz = self.data.dtype, self.data.shape[0]
+        if self.indptr.shape != (self.shape[0] + 1,):
+            raise InputError(
+                "its sparse matrix is laid out neither as AnnData's nor as 10x's. "
+                "Save it with scipy.sparse.save_npz."
+            )
+
+    def __getitem__(self, rows: slice) -> sparse.csr_array:
+        starts = self.indptr[rows.start : rows.stop + 1].astype(np.int64)
+        stored = slice(int(starts[0]), int(starts[-1]))
+        parts = (self.data[stored], self.indices[stored], starts - starts[0])
+        block = sparse.csr_array(parts, (len(starts) - 1, self.shape[1]))
+        block.check_format()  # an index beyond the width would be followed unchecked
+        return block
+
+
+class _Bands:
+    """Sparse matrices side by side, as one."""
+
+    def __init__(self, bands: list[_CompressedRows]) -> None:
+        self.bands, self.dtype = bands, bands[0].dtype
+        self.shape = (bands[0].shape[0], sum(band.shape[1] for band in bands))
+        self.nnz = sum(band.nnz for band in bands)
+
+    def __getitem__(self, rows: slice) -> sparse.csr_array:
+        return sparse.hstack([band[rows] for band in self.bands], format="csr")
+
+
+def cell_batches(
+    matrix: Any, labels: Mapping[str, Any], features: Sequence[str] | None, options: ReadOptions
+) -> Iterator[Batch]:
+    """Yield the cells with their `labels`. Repeated feature names get a number, as in Scanpy."""
+    import pandas as pd
+    from anndata.utils import make_index_unique
+
+    if options.transpose:
+        raise InputError("it says itself which way round its matrix lies. Leave out --transpose.")
+    names = (
+        None if features is None else make_index_unique(pd.Index(features, dtype=object)).tolist()
+    )
+    name = options.array or "X"
+    if "id" in labels and not options.id_column:
+        options = replace(options, id_column="id")
+    yield from array_batches({**labels, name: matrix}, replace(options, array=name), names)
+
+
+def is_anndata(root: Group) -> bool:
+    return "obs" in root and "var" in root
+
+
+def read_anndata(root: Group, options: ReadOptions) -> Iterator[Batch]:
+    """Yield the rows of X, or of the layer or other matrix that `options.array` names."""
+    from anndata.io import read_elem
+
+    if "_index" not in root["obs"].attrs:
+        raise InputError(
+            "it has the layout of anndata before 0.7. Read it with anndata and write it again."
+        )
+    name = _choose_matrix(root, options)
+    cells = read_elem(root["obs"])
+    labels = {str(column): _label(values) for column, values in cells.items()}
+    if (ids := _names(cells.index)) is not None:
+        if "id" in labels:
+            labels["obs/id"] = labels.pop("id")
+        labels["id"] = np.array(ids, object)
+    features = None
+    if not name.startswith("obs"):
+        features = _names(read_elem(root["raw/var" if name == "raw/X" else "var"]).index)
+    with _by_rows(root[name]) as matrix:
+        yield from cell_batches(matrix, labels, features, replace(options, array=name))
+
+
+def _choose_matrix(root: Any, options: ReadOptions) -> str:
+    names = [name for name in ("X", "raw/X") if name in root]
+    for group in ("layers", "obsm", "obsp"):
+        names += [f"{group}/{name}" for name in root.get(group, ())]
+    names = [name for name in names if root[name].attrs.get("encoding-type") != "dataframe"]
+    if options.array:
+        by_last_part = [name for name in names if name.endswith(f"/{options.array}")]
+        if options.array not in names and len(by_last_part) == 1:
+            return by_last_part[0]
+        return naming.find(options.array, names, "--array")
+    name = "X" if "X" in names else naming.only(names, "the features", "--array")
+    if name is None:
+        raise InputError("it holds no matrix: neither X nor a layer. Save it with one.")
+    return name
+
+
+def _label(values: "pd.Series") -> np.ndarray:
+    return values.astype("string").to_numpy(object, na_value="")
+
+
+def _names(index: "pd.Index") -> list[str] | None:
+    """Return an axis's names, or None for the numbers from 0 that anndata puts in their place."""
+    names = [str(name) for name in index]
+    return None if all(name == str(number) for number, name in enumerate(names)) else names
+
+
+@contextmanager
+def _by_rows(node: Any) -> Iterator[Any]:
+    """Give a stored matrix as one that reads only the rows asked for."""
+    import h5py
+
+    if hasattr(node, "shape"):
+        yield node
+    elif node.attrs["encoding-type"] == "csr_matrix":
+        yield _CompressedRows(node, node.attrs["shape"])
+    else:
+        columns = _CompressedRows(node, node.attrs["shape"][::-1])
+        with TemporaryFile() as file, h5py.File(file, "w") as scratch:
+            yield _transposed(columns, scratch)
+
+
+def _transposed(columns: _CompressedRows, scratch: "h5py.Group") -> _Bands:
+    """Turn a matrix a band of columns at a time, and set each band down in `scratch`."""
+    band_of_column = columns.indptr[:-1] // _VALUES_IN_MEMORY
+    cuts = [0, *np.flatnonzero(np.diff(band_of_column)) + 1, columns.shape[0]]
+    bands = []
+    for first, last in pairwise(cuts):
+        band, group = columns[first:last].T.tocsr(), scratch.create_group(str(first))
+        group.update(data=band.data, indices=band.indices, indptr=band.indptr)
+        bands.append(_CompressedRows(group, band.shape))
+    return _Bands(bands)
+
+
+def matrices_of_10x(root: "h5py.Group") -> dict[str, "h5py.Group"]:
+    """Find the group "matrix", or the group for each genome that Cell Ranger 2 wrote."""
+    nodes = {name: root[name] for name in root if f"{name}/indptr" in root}
+    return {name: node for name, node in nodes.items() if name == "matrix" or "barcodes" in node}
+
+
+def read_10x(matrices: dict[str, "h5py.Group"], options: ReadOptions) -> Iterator[Batch]:
+    """Yield a row for each cell, with its barcode as its id."""
+    if options.array:
+        name = naming.find(options.array, [*matrices], "--array")
+    else:
+        name = str(naming.only([*matrices], "the genome", "--array"))
+    group = matrices[name]
+    labels = {"id": group["barcodes"]} if "barcodes" in group else {}
+    genes = group.get("features/name") or group.get("gene_names")
+    features = genes.asstr()[:].tolist() if genes else None
+    cells = _CompressedRows(group, group["shape"][:][::-1])  # a cell is a column of a CSC matrix
+    yield from cell_batches(cells, labels, features, replace(options, array=name))

@@ -1,0 +1,96 @@
+"""From the cells of any table to batches of records."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.errors import InputError
+from salsa_dr.io.csv_text import restore_formulas
+from salsa_dr.io.readers import encoded
+from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.layout import ColumnRoles, choose_layout
+from salsa_dr.io.readers.numbers import (
+    COMMA_NUMBER,
+    decimal_mark,
+    end_to_end,
+    require_decimal_mark,
+    to_rows,
+)
+from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.readers.sample import TableSample
+from salsa_dr.storage.cells import as_text
+
+
+def typed_batches(tables: Iterable[pa.Table], options: ReadOptions) -> Iterator[Batch]:
+    """Read tables whose columns have types and whose text is verbatim, such as Parquet's."""
+    layout, done = None, 0
+    for table in filter(len, tables):
+        layout = layout or choose_layout(TableSample(table), options)
+        batch = make_batch(layout, _other_columns(table, layout))
+        if layout.features:
+            cells = table.select(layout.features)
+            batch.rows, batch.unreadable = to_rows(cells, done, options.decimal or ".")
+        done += len(table)
+        yield batch
+
+
+def text_batches(
+    tables: Iterable[pa.Table], sample: TableSample, layout: ColumnRoles, options: ReadOptions
+) -> Iterator[Batch]:
+    """Read tables of text as people and spreadsheets write them."""
+    features = end_to_end([sample.columns[name] for name in layout.features])
+    decimal = options.decimal or require_decimal_mark(features)
+    with_commas = {
+        name
+        for name in sample.numeric.keys() - {layout.id, *layout.features}
+        if decimal == "," or (options.decimal or decimal_mark(as_text(sample.columns[name]))) == ","
+    }
+    done = 0
+    for table in filter(len, map(_without_blank_rows, tables)):
+        columns = _other_columns(table, layout)
+        for name, cells in columns.items():
+            columns[name] = cells = restore_formulas(pc.utf8_trim_whitespace(cells))
+            if name in with_commas:
+                columns[name] = pc.replace_substring_regex(cells, COMMA_NUMBER, r"\1.\2")
+        batch = make_batch(layout, columns)
+        if layout.features:
+            batch.rows, batch.unreadable = to_rows(table.select(layout.features), done, decimal)
+            if batch.ids is not None and batch.ids[-1].as_py().lower() in ("total", "sum"):
+                raise InputError(f"row {done + len(table):,} is a total, not a sample. Remove it.")
+        done += len(table)
+        yield batch
+
+
+def make_batch(layout: ColumnRoles, columns: dict[str, pa.Array]) -> Batch:
+    """Sort text columns into their roles, and decode ready-made fingerprints."""
+    roles = (layout.id, layout.smiles, layout.fingerprint)
+    ids, smiles, fingerprints = (columns.get(name) if name else None for name in roles)
+    others = {name: cells for name, cells in columns.items() if name not in roles}
+    batch = Batch(layout.kind, ids=ids, smiles=smiles, columns=others, layout=layout.summary())
+    if fingerprints is None:
+        batch.structures = None if layout.features else smiles
+    elif layout.kind["fingerprint"] == "pubchem":
+        batch.rows, batch.rejected = encoded.from_pubchem(fingerprints)
+    else:
+        n_bits, unused = layout.kind["n_features"], layout.unused_bits
+        batch.rows, batch.rejected = encoded.from_bit_strings(fingerprints, n_bits, unused)
+    return batch
+
+
+def _other_columns(table: pa.Table, layout: ColumnRoles) -> dict[str, pa.Array]:
+    features = set(layout.features) - {layout.id}
+    return {name: as_text(table[name]) for name in table.column_names if name not in features}
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    if any(one.type == pa.float64() and not one.null_count for one in table.columns):
+        return table
+    blank = np.ones(len(table), bool)
+    for index in range(table.num_columns):
+        cells = table.column(index)
+        blank &= np.asarray(pc.equal(pc.ascii_trim_whitespace(as_text(cells)), ""))
+        if not blank.any():
+            return table
+    return table.filter(~blank)

@@ -1,0 +1,161 @@
+"""Text tables: CSV, TSV, whitespace tables, .smi and CID-SMILES."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.errors import InputError
+from salsa_dr.io.readers import delimited
+from salsa_dr.io.readers import names as naming
+from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.files import suffix_of, text_blocks
+from salsa_dr.io.readers.headers import Heading, Row, find_heading
+from salsa_dr.io.readers.layout import choose_layout
+from salsa_dr.io.readers.lines import split_lines
+from salsa_dr.io.readers.numbers import TRUTHS
+from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.readers.sample import SAMPLE_ROWS
+from salsa_dr.io.readers.tables import text_batches
+
+SMILES_SUFFIXES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles")
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
+_EXTENSION = re.compile(r" (\|\S*\|)(?=\s|$)")  # of CXSMILES: it belongs to the SMILES before it
+_GLUE = "\x7f"  # stands for that space while a line is split at white space
+
+
+def read(path: str, options: ReadOptions) -> Iterator[Batch]:
+    """Yield the records of a text table."""
+    smi = suffix_of(path) in SMILES_SUFFIXES
+    lines = _first_lines(path, options)
+    delimiter = _delimiter(lines, options, smi)
+    rows, line_ends = _rows(lines, delimiter)
+    if (heading := find_heading(rows, options, molecules=smi)) is None:
+        return
+    heading = _continued(heading, path, delimiter, options)
+    skipped = line_ends[heading.first_row - 1] if heading.first_row else 0
+    quoted = any('"' in line for line in lines)
+    # Lists of molecules have no quoting, and their lines may stop early or run on.
+    molecules = any(naming.smiles_atoms(cell) > 1 for row in rows for cell in row[:2])
+    listing = smi or (molecules and len(heading.names) == 2)
+    if listing := listing and delimiter in "\t " and not heading.named and not quoted:
+        heading.names = ["1", "2", "comment"]
+        rows = [row[:2] for row in rows]
+    sample = heading.sample(rows)
+    if listing and smi and not options.smiles_column:
+        second = [naming.smiles_atoms(cell) > 3 for cell in sample.cells("2")]
+        options = replace(options, smiles_column="2" if 2 * sum(second) > len(rows) else "1")
+    layout = choose_layout(sample, options)
+    layout.notes += heading.notes
+    tables: Iterator[pa.Table]
+    if listing or (delimiter == " " and not quoted):
+        tables = cells = _split(path, options, delimiter, heading, skipped)
+        if listing:
+            tables = (_without_empty(table, {layout.smiles, layout.id}) for table in tables)
+    else:
+        numbers = {
+            name
+            for name in layout.features
+            if name != layout.id and sample.columns[name][0].as_py() not in TRUTHS
+        }
+        # BindingDB adds cells for a protein's further chains. A stray comma would look the same.
+        ragged = (
+            delimiter == "\t" and not layout.features and bool(layout.smiles or options.cells_only)
+        )
+        parser = delimited.Parser(delimiter, heading, numbers, ragged)
+        tables = cells = parser.read(path, options.encoding, skipped)
+    with closing(cells):  # after an error, the garbage collector must not be left to join threads
+        yield from text_batches(tables, sample, layout, options)
+
+
+def read_rows(path: str, options: ReadOptions) -> list[Row]:
+    """Return all the cells of a small table, whose rows may differ in length."""
+    delimiter = _delimiter(_first_lines(path, options), options, smi=False)
+    lines = "".join(text_blocks(path, options.encoding)).rstrip("\x1a").split("\n")
+    return _rows(lines, delimiter)[0]
+
+
+def _first_lines(path: str, options: ReadOptions) -> list[str]:
+    lines: list[str] = []
+    size, wanted = 0, SAMPLE_ROWS + (options.skip_rows or 0)
+    with closing(text_blocks(path, options.encoding, 2**16)) as blocks:  # type: ignore[type-var]
+        for block in blocks:
+            if "\0" in block:
+                raise InputError("it holds NUL bytes. If it is text, give its --encoding.")
+            if block.startswith("<datawarrior-fileinfo>"):
+                raise InputError(naming.DATAWARRIOR)
+            lines += block.removesuffix("\n").split("\n")
+            size += len(block)
+            if len(lines) > wanted or (size > 2**18 and len(lines) > wanted - SAMPLE_ROWS + 20):
+                break
+    return lines[:wanted]
+
+
+def _continued(heading: Heading, path: str, delimiter: str, options: ReadOptions) -> Heading:
+    """Give x_part2.csv the header of x.csv: ChEMBL's large downloads have one in the first part."""
+    first = re.sub(r"_part\d+(?=\.[ct]sv(\.\w+)?$)", "", path)
+    if heading.named or first == path or options.header is False:
+        return heading
+    try:
+        above = find_heading(_rows(_first_lines(first, options), delimiter)[0], options)
+    except (FileNotFoundError, KeyError):  # in a folder, or in an archive
+        return heading
+    if above and above.named and len(above.names) == len(heading.names):
+        return replace(heading, names=above.names, named=True)
+    return heading
+
+
+def _delimiter(lines: list[str], options: ReadOptions, smi: bool) -> str:
+    if given := _DELIMITER_NAMES.get(options.delimiter or "", options.delimiter):
+        if len(given) != 1:
+            raise InputError(f"--delimiter is one character, 'tab' or 'space', not {given!r}.")
+        return given
+    lines = [line for line in lines[options.skip_rows or 0 :] if line.strip()]
+    lines = [_EXTENSION.sub("", line) for line in lines if not line.startswith("#")][:40]
+    if smi and all(naming.smiles_atoms(line.split()[0]) for line in lines[-1:]):
+        return "\t" if 2 * sum("\t" in line.strip() for line in lines) > len(lines) else " "
+    from clevercsv import Detector
+
+    few = lines[: max(6, 2**13 // (1 + max(map(len, lines), default=0)))]
+    dialect = Detector().detect("\n".join(few), delimiters=list("\t;,|")) if few else None
+    found = (dialect and dialect.delimiter) or " "
+    stray = 2 * sum(found in line for line in few) < len(few) and found not in few[-1]
+    return " " if stray else found
+
+
+def _rows(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
+    """Return the rows that the lines make, and the number of lines up to the end of each."""
+    if delimiter == " " and not any('"' in line for line in lines):
+        rows = [[cell.replace(_GLUE, " ") for cell in _glued(line).split()] for line in lines]
+        return rows, [*range(1, len(lines) + 1)]
+    pairs = [([*map(str.strip, row)], end) for row, end in delimited.split_rows(lines, delimiter)]
+    return [row for row, _ in pairs], [end for _, end in pairs]
+
+
+def _glued(text: str) -> str:
+    return _EXTENSION.sub(rf"{_GLUE}\1", text)
+
+
+def _split(
+    path: str, options: ReadOptions, delimiter: str, heading: Heading, skipped: int
+) -> Generator[pa.Table, None, None]:
+    for block in text_blocks(path, options.encoding):
+        if skipped:
+            *passed, block = block.split("\n", skipped)
+            skipped -= len(passed)
+        extended = delimiter == " " and " |" in block
+        cells = split_lines(_glued(block) if extended else block, delimiter, len(heading.names))
+        if extended:
+            cells = [pc.replace_substring(column, _GLUE, " ") for column in cells]
+        yield heading.table(cells)
+
+
+def _without_empty(table: pa.Table, needed: set[str | None]) -> pa.Table:
+    """Leave out the optional fields of a list of molecules where no line has them."""
+    optional = set(table.column_names) - needed
+    return table.drop_columns(
+        [name for name in optional if pc.all(pc.equal(table[name], "")).as_py()]
+    )

@@ -1,0 +1,228 @@
+"""Everything that `ingest` accepts, as a list of inputs that each yield batches of records."""
+
+import hashlib
+import os
+import pickle
+import re
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from salsa_dr.chemistry.recipes import by_parent_rule_of
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.io import objects
+from salsa_dr.io.readers.ahead import ahead
+from salsa_dr.io.readers.arrays import array_batches
+from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.formats import read_file
+from salsa_dr.io.readers.matrix_market import label_files
+from salsa_dr.io.readers.names import smiles_atoms
+from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.readers.tables import typed_batches
+from salsa_dr.storage import listing, paths, stores
+from salsa_dr.storage.cells import as_text
+from salsa_dr.storage.chunks import CHUNK_ROWS
+from salsa_dr.storage.dataset import Dataset, open_dataset
+from salsa_dr.storage.feature_specs import bit_features, numeric_features
+from salsa_dr.storage.records import StoredColumn
+from salsa_dr.storage.rows import RowSource
+
+_BATCH_BYTES = 2**23
+
+
+class Input(ABC):
+    """One file, store or Python object."""
+
+    name: str
+
+    @abstractmethod
+    def identity(self) -> str:
+        """Return a text that changes when the input does."""
+
+    @abstractmethod
+    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
+        """Yield the records from number `start` on."""
+
+
+class FileInput(Input):
+    def __init__(self, path: str, archive: str | None = None, suffix: str | None = None) -> None:
+        self.name, self._stored, self._suffix = path, archive or path, suffix
+
+    def identity(self) -> str:
+        beside = label_files(self.name) if self._stored == self.name else []
+        return "".join(map(listing.stamp, [self._stored, *beside]))
+
+    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
+        batches = _from_record(read_file(self.name, options, self._suffix), start)
+        return ahead(batches) if executor.n_workers > 1 else batches
+
+
+class TableInput(Input):
+    """A data frame or a list of SMILES."""
+
+    name = "the table"
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table
+
+    def identity(self) -> str:
+        return _hash_object(self._table)
+
+    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
+        return _table_batches([self._table], options, start)
+
+
+class PartitionsInput(Input):
+    """A Dask data frame."""
+
+    name = "the table"
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def identity(self) -> str:
+        return _hash_object(self._frame)
+
+    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
+        return _table_batches(
+            map(objects.as_table, objects.partitions(self._frame)), options, start
+        )
+
+
+def _table_batches(tables: Iterable[pa.Table], options: ReadOptions, start: int) -> Iterator[Batch]:
+    pieces = (one.slice(n, CHUNK_ROWS) for one in tables for n in range(0, len(one), CHUNK_ROWS))
+    return _from_record(typed_batches(pieces, options), start)
+
+
+class ArrayInput(Input):
+    """An array that is to be transposed, or that holds packed bits."""
+
+    name = "the array"
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def identity(self) -> str:
+        return _hash_object(self._array)
+
+    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
+        return _from_record(array_batches({"array": self._array}, options), start)
+
+
+class RowsInput(Input):
+    """An array, a dataset or any other source of rows."""
+
+    def __init__(self, rows: RowSource) -> None:
+        self._rows, self.name = rows, getattr(rows, "path", "the array")
+
+    def identity(self) -> str:
+        return getattr(self._rows, "identity", None) or _hash_object(self._rows)
+
+    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
+        rows = by_parent_rule_of(options.like, self._rows)
+        width = rows.shape[1]
+        kind = bit_features("bits", width) if rows.form == "bits" else numeric_features(width)
+        step = max(1, _BATCH_BYTES // rows.row_bytes)
+        step = -(-step // rows.chunk_rows) * rows.chunk_rows
+        spans = [(n, min(n + step, len(rows))) for n in range(start, len(rows), step)]
+        read = map if rows.in_memory else executor.map
+        parts = (rows.part(*span) for span in spans)
+        for span, block in zip(spans, read(RowSource.read_all, parts), strict=True):
+            batch = Batch(rows.features or kind, block)
+            if isinstance(rows, Dataset):
+                batch.ids, batch.smiles = _text(rows.ids, span), _text(rows.smiles, span)
+                if batch.ids is None and rows.summary["rejected"]:  # record numbers, with gaps
+                    batch.ids = as_text(rows.ids.arrow(*span))
+                batch.columns = {name: _text(one, span) for name, one in rows.columns.items()}
+                if rows.structures:
+                    batch.changed, batch.digests = (one.read(*span) for one in rows.structures)
+            yield batch
+
+
+def _text(column: Any, span: tuple[int, int]) -> pa.Array | None:
+    return column.text.read(*span) if isinstance(column, StoredColumn) else None
+
+
+def _from_record(batches: Iterator[Batch], start: int) -> Iterator[Batch]:
+    for batch in batches:
+        if start < len(batch):
+            yield batch.take(slice(start, None)) if start else batch
+        start = max(0, start - len(batch))
+
+
+def _hash_object(value: Any) -> str:
+    digest = hashlib.sha256()
+    try:
+        digest.update(pickle.dumps(value, 5, buffer_callback=lambda b: digest.update(b.raw())))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return uuid.uuid4().hex  # never equal, so that its unfinished work is never resumed
+    return digest.hexdigest()
+
+
+def as_paths(data: Any) -> list[Any] | None:
+    """Return `data` as a list of paths, or None if it is anything else, such as SMILES."""
+    if isinstance(data, str | os.PathLike):
+        return [data]
+    if not (isinstance(data, list | tuple) and data):
+        return None
+    if any(isinstance(one, Dataset) for one in data[:8]):
+        return [one.path if isinstance(one, Dataset) else one for one in data]
+    first = data[0]
+    if isinstance(first, str) and not any(smiles_atoms(str(one).strip()) for one in data[:8]):
+        named = re.search(r"\.[A-Za-z]\w+$|://", first) or os.path.exists(first)
+        return list(data) if named else None
+    return list(data) if isinstance(first, os.PathLike) else None
+
+
+def inputs_of(data: Any, options: ReadOptions) -> list[Input]:
+    """Return the inputs that `data` stands for, in order."""
+    if isinstance(data, Input):
+        return [data]
+    if (given := as_paths(data)) is not None:
+        files = [file for path in given for file in listing.expand(path)]
+        inputs = [one for file in files for one in _inputs_at(file, options)]
+        labels = {file for one in inputs for file in label_files(one.name)}
+        return [one for one in inputs if one.name not in labels]
+    if isinstance(data, list | tuple) and not data:
+        raise InputError("There is no input. Give at least one file.")
+    data = objects.tidied(data)
+    if (table := objects.as_table(data)) is not None:
+        return [TableInput(table)]
+    if objects.column_names(data):
+        return [PartitionsInput(data)]
+    if (options.transpose or options.n_bits) and hasattr(data, "dtype"):
+        return [ArrayInput(data)]
+    return [_as_they_are(objects.as_rows(data), options)]
+
+
+def _as_they_are(rows: RowSource, options: ReadOptions) -> Input:
+    """Return rows as an input, refusing the options that would have no effect on them."""
+    source = RowsInput(rows)
+    for name in ("columns", "label_columns", "id_column", "transpose"):
+        if getattr(options, name):
+            raise InputError(
+                f"--{name.replace('_', '-')} has nothing to act on in {source.name}, whose columns "
+                "are all features. Leave it out, or give a table with named columns."
+            )
+    return source
+
+
+def _inputs_at(path: str, options: ReadOptions) -> list[Input]:
+    if path.lower().endswith(".zip"):
+        return [FileInput(f"{path}/{member}", path) for member in listing.zip_members(path)]
+    filesystem, name = paths.locate(path)
+    if filesystem.isfile(name):
+        return [FileInput(path)]
+    as_stored = not (options.transpose or options.n_bits) and listing.is_zarr_array(path)
+    if as_stored or stores.store_kind(path) or not listing.is_zarr(path):
+        return [_as_they_are(open_dataset(path), options)]
+    return [FileInput(path, suffix=".zarr")]
+
+
+def only_rows(inputs: list[Input]) -> RowSource | None:
+    """Return the source of rows that is the only input, if so: it needs no reading."""
+    return inputs[0]._rows if len(inputs) == 1 and isinstance(inputs[0], RowsInput) else None

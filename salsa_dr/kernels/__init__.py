@@ -1,1 +1,0 @@
-"""Compiled arithmetic on one block: arrays in, arrays out."""

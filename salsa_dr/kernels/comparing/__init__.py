@@ -1,1 +1,0 @@
-"""Metrics and kernel functions between rows."""

@@ -1,1 +1,0 @@
-"""Arithmetic along a graph's edges."""

@@ -1,1 +1,0 @@
-"""Scatter matrices and projections."""

@@ -1,1 +1,0 @@
-"""Stress, and checks of dissimilarities."""

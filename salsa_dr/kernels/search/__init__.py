@@ -1,1 +1,0 @@
-"""Finding a query's nearest rows."""

@@ -1,1 +1,0 @@
-"""GTM's responsibilities, and what follows from them."""

@@ -1,0 +1,1 @@
+"""What every estimator shares: parameters, input, placing rows, saving and the registry."""

@@ -1,0 +1,220 @@
+"""What methods on dissimilarities share: the metric, precomputed matrices, and landmarks."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from salsa_dr import old_parameters as declare
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.io.matrices import aligned_to
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.metrics.choice import (
+    METRIC,
+    function_of,
+    metric_name,
+)
+from salsa_dr.metrics.matrix_checks import check_matrix
+from salsa_dr.metrics.metrics import FUNCTION, Metric, PortableFunction
+from salsa_dr.metrics.pairs import MetricMatrix, Pairs, ReferencePoints, RowPairs, distinct_rows
+from salsa_dr.numerics.centered_rows import gather_sample
+from salsa_dr.numerics.moments import require_finite
+from salsa_dr.storage.matrices import Matrix
+from salsa_dr.storage.packing import pack_if_binary
+from salsa_dr.storage.rows import Block, RowSource
+from salsa_dr.storage.samples import Sample
+
+log = logging.getLogger(__name__)
+
+MOST_EXACT, LANDMARKS = 100_000, 10_000
+MOST_EXACT_BY_FUNCTION, LANDMARKS_BY_FUNCTION = 5_000, 1_000
+SHEPARD_POINTS = 200
+_POINT_BYTES = 3000  # for a solver's vectors
+
+
+def _is_count(value: Any) -> bool:
+    whole = declare.whole("", 2).accepts(value)
+    return whole or value is None or (isinstance(value, str) and value == "all")
+
+
+PARAMETERS = {
+    "n_components": declare.whole("The map's dimensions.", 1, 1000),
+    "metric": METRIC,
+    "n_landmarks": declare.Parameter(
+        "Embed this many rows exactly and place the others against them, or 'all'.  "
+        f"[default: all up to {MOST_EXACT:,} rows, then {LANDMARKS:,}]",
+        "a whole number of at least 2, 'all' or None",
+        _is_count,
+        lambda text: "all" if text.lower() == "all" else int(text),
+    ),
+    "symmetrize": declare.flag("Average the two halves of an asymmetric matrix."),
+    "proximity": declare.choice(
+        "What a precomputed matrix holds; a similarity s is used as 1 - s. auto refuses what "
+        "looks like similarities.",
+        "auto",
+        "dissimilarity",
+        "similarity",
+    ),
+    "standardize": declare.STANDARDIZE,
+    "random_state": declare.seed("The seed of samples and random starts."),
+}
+
+
+@dataclass(frozen=True)
+class ExactPoints:
+    """The points that are embedded exactly.
+
+    Attributes
+    ----------
+    places : for each of those rows, its point; equal rows share one
+    landmarks : the numbers of those rows, unless they are all the rows
+    twins : as in `Checked`
+    rows : the same points as features, where `pairs` is the matrix that gives them weights
+    """
+
+    pairs: Pairs
+    places: np.ndarray
+    landmarks: np.ndarray | None
+    twins: np.ndarray | None = None
+    ceiling: float | None = None
+    rows: RowPairs | None = None
+
+    def reference(self, points: np.ndarray) -> ReferencePoints:
+        """Return some of the points, as what new input is measured against."""
+        reference = (self.rows or self.pairs).reference(points)
+        if reference.columns is None:
+            return reference
+        columns = points if self.landmarks is None else self.landmarks[points]
+        return replace(reference, columns=columns, ceiling=self.ceiling)
+
+    def shepard(self, coordinates: np.ndarray, seed: int) -> np.ndarray:
+        """Return the dissimilarities and map distances of the pairs among a few of the rows."""
+        from scipy.spatial.distance import pdist
+
+        points = np.random.default_rng(seed).permutation(self.places)[:SHEPARD_POINTS]
+        values, weights = self.pairs.subset(points := np.unique(points)).square()
+        upper = np.triu_indices(len(points), 1)
+        both = np.array([values[upper] * np.float64(self.pairs.unit), pdist(coordinates[points])])
+        return both if weights is None else both[:, weights[upper] > 0]
+
+
+class DissimilarityMethod(Method):
+    """A method whose input is rows under a `metric`, or their precomputed dissimilarities."""
+
+    metric: Any
+    n_landmarks: int | str | None
+    symmetrize: bool
+    proximity: str
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if not self.takes_matrix and self.proximity == "similarity":
+            raise InputError("proximity describes a matrix. Give metric='precomputed' with it.")
+
+    @property
+    def _function(self) -> PortableFunction | None:
+        return function_of(self.metric)
+
+    def _function_for(self, fitted: ReferencePoints | str) -> PortableFunction | None:
+        name = fitted if isinstance(fitted, str) else fitted.metric.name
+        if name == FUNCTION and not callable(self.metric):
+            raise InputError(
+                "This map was fitted with a function as its metric, and a store holds no code. "
+                "Give it again in Python, with set_params(metric=function)."
+            )
+        return self._function
+
+    def _compares_by(self, source: RowSource) -> tuple[str, str]:
+        return "metric", metric_name(self.metric, source)
+
+    def _metric_name(self, source: RowSource) -> str:
+        if len(source) < 2:
+            raise InputError(f"X has {len(source)} sample(s), and a map needs at least 2 rows.")
+        return metric_name(self.metric, source)
+
+    def _limits(self) -> tuple[float, int]:
+        """Return the most rows that are embedded exactly by default, and the landmarks beyond."""
+        if self._function:
+            return MOST_EXACT_BY_FUNCTION, LANDMARKS_BY_FUNCTION
+        return np.inf if self.takes_matrix else MOST_EXACT, LANDMARKS
+
+    def _exact_rows(
+        self, n_rows: int, weighted: bool = False, limits: tuple[float, int] | None = None
+    ) -> int:
+        """Return how many rows to embed exactly, and say so if that is not all."""
+        (most, count), given = limits or self._limits(), self.n_landmarks
+        if given is None:
+            count = count if n_rows > most and not weighted else n_rows
+        else:
+            count = n_rows if isinstance(given, str) else min(int(given), n_rows)
+        if count < n_rows and weighted:
+            raise InputError("Weights are for the pairs of all rows. Leave out n_landmarks.")
+        if count < n_rows and given is None:
+            log.warning(
+                f"There are more than {most:,} rows, so {count:,} landmarks are embedded exactly "
+                "and the others are placed against them. Give n_landmarks (--n-landmarks) to "
+                "choose their number, or 'all'."
+            )
+        return count
+
+    def _choose(
+        self,
+        source: RowSource,
+        executor: Executor,
+        count: int,
+        seed: int,
+        weights: Matrix | None = None,
+    ) -> ExactPoints:
+        """Check the input, and return the pairs of `count` of its rows."""
+        name, n_rows = self._metric_name(source), len(source)
+        landmarks = Sample(source, count, seed).rows(0, count) if count < n_rows else None
+        if isinstance(source, Matrix):
+            return self._of_matrix(source, weights, executor, landmarks)
+        copies = 40 * source.shape[1] if source.form == "dense" else 40 * source.row_bytes
+        what = f"An exact map of {count:,} rows of {source.shape[1]:,} columns"
+        require_memory(count * (copies + _POINT_BYTES), what, "Give a smaller n_landmarks.")
+        block = pack_if_binary(landmark_rows(source, executor, count, seed)[0])
+        distinct, places, masses = distinct_rows(block)
+        if len(masses) == 1:
+            raise InputError(f"All {count:,} rows are equal. A map needs rows that differ.")
+        metric = Metric.of(name, distinct, self._function)
+        if weights is None:
+            return ExactPoints(
+                RowPairs(distinct, masses, metric, self._function), places, landmarks
+            )
+        rows = RowPairs(block, np.ones(count), metric, self._function)
+        checked = check_matrix(executor, MetricMatrix(rows), weights, False, "dissimilarity")
+        pairs = replace(checked.pairs, unit=metric.unit)
+        return ExactPoints(pairs, np.arange(count), None, checked.twins, rows=rows)
+
+    def _of_matrix(
+        self, matrix: Matrix, weights: Matrix | None, executor: Executor, landmarks: Any
+    ) -> ExactPoints:
+        if matrix.graph is not None:
+            raise InputError(
+                "A sparse matrix does not say whether an absent pair is 0 or unknown. Give a "
+                "dense one, with NaN for what is unknown."
+            )
+        if weights is not None and weights.shape == matrix.shape:
+            weights = aligned_to(weights, (matrix.features or {}).get("columns"), rows=True)
+        checked = check_matrix(executor, matrix, weights, self.symmetrize, self.proximity)
+        pairs, twins = checked.pairs, checked.twins
+        if landmarks is not None:
+            what = f"The matrix of {len(landmarks):,} landmarks"
+            require_memory(12 * len(landmarks) ** 2, what, "Give a smaller n_landmarks, or 'all'.")
+            pairs = pairs.subset(landmarks)  # type: ignore[assignment]
+            twins = np.unique(twins[landmarks], return_inverse=True)[1]
+        return ExactPoints(pairs, np.arange(len(pairs)), landmarks, twins, checked.ceiling)
+
+
+def landmark_rows(
+    source: RowSource, executor: Executor, count: int, seed: int
+) -> tuple[Block, np.ndarray | None]:
+    """Return `count` checked rows, and their numbers unless they are all the rows."""
+    landmarks = Sample(source, count, seed).rows(0, count) if count < len(source) else None
+    block = gather_sample(executor, source, count, seed).read(0, count)
+    require_finite(block, 0 if landmarks is None else landmarks)
+    return block, landmarks

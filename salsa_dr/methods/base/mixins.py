@@ -1,0 +1,77 @@
+"""What only some methods can do: map coordinates back, and learn from batches."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.record import RunRecord
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.io.inputs import open_rows
+from salsa_dr.io.objects import as_rows
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.numerics.moments import require_finite
+from salsa_dr.storage.maps import Origin
+from salsa_dr.storage.rows import Block, RowSource, to_dense
+
+Restorer = Callable[[np.ndarray], np.ndarray]
+
+
+class InvertibleMixin(Method):
+    """A method that can say what row a position stands for."""
+
+    @abstractmethod
+    def _restorer(self) -> Restorer:
+        """Return what turns a block of float64 coordinates into rows. It goes to the workers."""
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Return the row that each of the positions `X` stands for, in the data's units."""
+        check_is_fitted(self)
+        if (points := as_rows(X)).shape[1] != self._n_features_out:
+            raise InputError(
+                f"X has {points.shape[1]} columns, but the map has {self._n_features_out} axes. "
+                "Give what transform returns."
+            )
+        placer = partial(_restore, self._restorer())
+        with current_executor(X) as executor:
+            restored = executor.lead(partial(placing.gather, executor, placer, points))
+        return self._in_data_units(restored["features"])
+
+
+def _restore(restorer: Restorer, block: Block, first_row: int) -> placing.Results:
+    require_finite(block, first_row)
+    return {"features": restorer(np.asarray(to_dense(block), np.float64))}
+
+
+class IncrementalMixin(Method):
+    """A method that can learn from one batch of rows after another."""
+
+    @abstractmethod
+    def _update(self, model: Any, source: RowSource, executor: Executor) -> Any:
+        """Return a new model that has also seen these rows. `model` is None at first."""
+
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from more rows, going on from any earlier `fit` or `partial_fit`.
+
+        The model then describes no one set of rows, so it has no `embedding_`: use `transform`.
+        """
+        self.check_parameters()
+        model = getattr(self, "_model", None)
+
+        def run() -> dict[str, Any]:
+            record = RunRecord(executor, f"partial_fit {self.name}")
+            source = open_rows(X) if model is None else self.open_like(X)
+            solver = self._prepared(source, executor) if model is None else self._with(model)
+            fitted = solver._with(solver._update(model, source, executor))
+            state = fitted._state(source, Origin(), fitted._width(source), record)
+            return state if model is None else state | {"features_": self.features_}
+
+        with current_executor(X) as executor:
+            self._adopt(executor.lead(run))
+        return self

@@ -1,0 +1,188 @@
+"""What methods that keep neighbourhoods share: distinct rows, landmarks, and placing new rows."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from salsa_dr import old_parameters as declare
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.methods.base import dissimilarities, placing
+from salsa_dr.methods.base.dissimilarities import DissimilarityMethod, landmark_rows
+from salsa_dr.metrics.matrix_checks import check_matrix
+from salsa_dr.neighbors import nearest
+from salsa_dr.neighbors.exact import nearest_points
+from salsa_dr.neighbors.nearest import graph_in
+from salsa_dr.neighbors.points import DistinctRows, gather_points
+from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.neighbors.weights import over_farthest
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.matrices import Matrix
+from salsa_dr.storage.rows import Bits, Block, Form, MemorySource, RowSource
+from salsa_dr.storage.serialization import storable
+
+MOST_EXACT, LANDMARKS = 200_000, 50_000
+N_NEIGHBORS = 10
+_NEAR = 0.05  # of a neighbourhood's radius: from here on in, a row slides to the fitted one
+
+PARAMETERS = dissimilarities.PARAMETERS | {
+    "n_landmarks": replace(
+        dissimilarities.PARAMETERS["n_landmarks"],
+        help="Embed this many rows and place the others among them, or 'all'.  "
+        f"[default: all up to {MOST_EXACT:,} rows, then {LANDMARKS:,}]",
+    )
+}
+NEIGHBORS = declare.optional(declare.whole(f"Neighbours of a row.  [default: {N_NEIGHBORS}]", 1))
+APPROXIMATE = nearest.PARAMETERS["approximate"]
+SCALE = declare.choice(
+    "The axes as they are, or with their tails drawn in (auto: for bits).",
+    "auto",
+    "linear",
+    "asinh",
+)
+
+Estimate = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
+
+
+@storable("NeighborModel")
+@dataclass(frozen=True)
+class NeighborModel:
+    """An embedding of distinct rows.
+
+    Attributes
+    ----------
+    layout : the method's own result, with the `coordinates` of those rows
+    reference : the rows, or their columns in a matrix
+    places : each embedded row's place among them
+    landmarks : the numbers of the embedded rows, unless they are all the rows
+    """
+
+    layout: Any
+    reference: Any
+    metric: str
+    places: np.ndarray
+    landmarks: np.ndarray | None
+
+
+class NeighborEmbedding(DissimilarityMethod):
+    """Embeds the distinct rows, each counting once, and places a new row by its nearest ones."""
+
+    _parameters: ClassVar[dict[str, declare.Parameter]]
+    approximate = False
+    _model: NeighborModel
+
+    @abstractmethod
+    def _lay_out(
+        self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint, seed: int
+    ) -> Any:
+        """Return a `storable` result with the points' `coordinates`."""
+
+    @abstractmethod
+    def _estimate(self) -> tuple[int, Estimate]:
+        """Return a count of neighbours, and what places a block by their distances and numbers."""
+
+    def _require_size(self, n_rows: int) -> None:
+        """Refuse, before any is read, a number of rows that does not suit the parameters."""
+
+    def _limits(self) -> tuple[float, int]:
+        return super()._limits() if self._function or self.takes_matrix else (MOST_EXACT, LANDMARKS)
+
+    def _solve(
+        self, source: RowSource, executor: Executor, checkpoint: Checkpoint
+    ) -> NeighborModel:
+        seed = self._seed(checkpoint)
+        metric, count = self._metric_name(source), self._exact_rows(len(source))
+        self._require_size(count)
+        landmarks, rows = None, source
+        if isinstance(source, Matrix):
+            points = self._points_of_matrix(source, executor, count)
+        else:
+            if count < len(source):
+                block, landmarks = landmark_rows(source, executor, count, seed)
+                rows = MemorySource(block)
+            points = gather_points(rows, executor, metric, self._function)
+        if len(points) == 1:
+            raise InputError(f"All {count:,} rows are equal. A map needs rows that differ.")
+        layout = self._lay_out(points, executor, checkpoint, seed)
+        return NeighborModel(layout, points.reference, metric, points.places, landmarks)
+
+    def _points_of_matrix(self, matrix: Matrix, executor: Executor, count: int) -> DistinctRows:
+        if count < len(matrix):
+            raise InputError("n_landmarks is for rows of features. Leave it out for a matrix.")
+        if graph_in(matrix) is None:
+            checked = check_matrix(executor, matrix, None, self.symmetrize, self.proximity)
+            if not checked.absent:
+                return DistinctRows.of_matrix(executor, checked)
+        raise InputError(
+            f"{type(self).__name__} needs a dense matrix with every dissimilarity. Fill it in; or "
+            "use Isomap, or LaplacianEigenmaps with affinity='precomputed', which take a graph."
+        )
+
+    def _nearest(
+        self, points: DistinctRows, count: int, executor: Executor, checkpoint: Checkpoint
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return nearest_points(points, count, executor, checkpoint, approximate=self.approximate)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        model, (count, estimate) = self._model, self._estimate()
+        function = self._function_for(model.metric)
+        searcher = Searcher(model.reference, model.metric, function)
+        return partial(
+            _place, searcher, min(count, len(searcher)), model.layout.coordinates, estimate
+        )
+
+    def _fitted(self) -> placing.Results | None:
+        model = self._model
+        everything = model.landmarks is None
+        return {"embedding": model.layout.coordinates[model.places]} if everything else None
+
+    def _holds_rows(self) -> bool:
+        return True
+
+    def _results(self) -> dict[str, Any]:
+        return {"landmarks_": self._model.landmarks, "metric_": self._model.metric}
+
+    def _headlines(self) -> dict[str, Any]:
+        landmarks = {} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)}
+        return {"metric": self.metric_} | landmarks
+
+
+def require_more_rows(name: str, value: float | None, n_rows: int) -> None:
+    if value is not None and value >= n_rows:
+        raise InputError(
+            f"{name} is {value:g}, but there are only {n_rows:,} rows to embed, and a row is not "
+            f"its own neighbour. Give at most {n_rows - 1:,}."
+        )
+
+
+def neighbor_count(n_neighbors: int | None, n_points: int) -> int:
+    """Return how many neighbours each of some distinct rows gets."""
+    return min(int(n_neighbors or N_NEIGHBORS), n_points - 1)
+
+
+def is_asinh(scale: str, points: DistinctRows) -> bool:
+    """Tell what the parameter `scale` means for these points."""
+    return scale == "asinh" or (scale == "auto" and isinstance(points.rows, Bits))
+
+
+def _place(
+    searcher: Searcher,
+    count: int,
+    coordinates: np.ndarray,
+    estimate: Estimate,
+    block: Block,
+    first_row: int,
+) -> placing.Results:
+    distances, indices = searcher.nearest(block, count, first_row)
+    if (lost := ~np.isfinite(distances[:, -1])).any():
+        raise InputError(
+            f"Row {first_row + lost.argmax():,} (counting from 0) has fewer than {count} finite "
+            "dissimilarities from the fitted rows. Are some missing, or in other units?"
+        )
+    nearest, away = coordinates[indices[:, 0]], over_farthest(distances)[:, :1]
+    shift = estimate(block, distances, indices) - nearest
+    return {"embedding": nearest + np.minimum(1, away / _NEAR) * shift}

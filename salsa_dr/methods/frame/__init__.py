@@ -1,1 +1,0 @@
-"""What every estimator is built on: inputs, parameters, placing rows and saving."""

@@ -1,1 +1,0 @@
-"""Neighbours, geodesics, and the methods that map a neighbour graph."""

@@ -1,0 +1,1 @@
+"""Kernel PCA, LDA and CCA, and a kernel between graphs."""

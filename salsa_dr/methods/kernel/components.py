@@ -1,0 +1,199 @@
+"""Principal components in a kernel's feature space: exactly, or within the landmarks' span."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from salsa_dr import progress
+from salsa_dr.execution.executor import Executor
+from salsa_dr.methods.kernel.nystrom import KernelExpansion, Landmarks, require_symmetric
+from salsa_dr.metrics.metrics import padded
+from salsa_dr.metrics.pairs import PairTile, RowPairs
+from salsa_dr.metrics.similarities import Kernel, add_both_ways
+from salsa_dr.metrics.tile_kernels import LANES, STRIP
+from salsa_dr.numerics.eigen import remembered, top_eigenpairs, top_eigenpairs_with_images
+from salsa_dr.numerics.moments import require_finite
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.serialization import storable
+from salsa_dr.storage.subsets import DerivedRows
+
+Product = Callable[[np.ndarray], np.ndarray]
+
+WIDTH = 15  # vectors in a product; with the masses they fill a vector register
+FINEST = 1e-6  # the tolerance that float32 can reach
+_MOST_CHEAP_BYTES = 128 << 20  # of kernel values that are kept even if they are quick to make
+_DEAR_SECONDS = 5e-8  # for a pair, beyond which they are kept within the memory budget
+
+
+@storable("Components")
+@dataclass(frozen=True)
+class KernelComponents:
+    """The centred kernel matrix's eigenvalues, and the `fitted` rows' coordinates if known."""
+
+    eigenvalues: np.ndarray
+    expansion: KernelExpansion
+    fitted: np.ndarray | None = None
+
+
+def for_each(tol: float, eigenvalues: np.ndarray) -> float:
+    """Tighten a tolerance on the largest eigenvalue so that it holds for the smallest too."""
+    return float(max(tol * eigenvalues[-1] / eigenvalues[0], FINEST))
+
+
+def exact_components(
+    times: Product,
+    landmarks: Landmarks,
+    masses: np.ndarray,
+    count: int,
+    tol: float,
+    start: np.ndarray | None = None,
+) -> KernelComponents:
+    """Decompose the kernel of points that stand for `masses` rows each, given products with it.
+
+    `start` is a guess at the points' coordinates. An axis whose eigenvalue is not positive is 0.
+    """
+    roots, shares, means = np.sqrt(masses)[:, None], masses / masses.sum(), np.empty(len(masses))
+
+    def centred(vectors: np.ndarray) -> np.ndarray:
+        weights = vectors * roots
+        return np.asarray(weights - np.outer(shares, weights.sum(axis=0)))
+
+    def multiply(vectors: np.ndarray) -> np.ndarray:
+        product = times(np.column_stack([centred(vectors), shares]))
+        means[:], product = product[:, -1], product[:, :-1]
+        return np.asarray((product - shares @ product) * roots)
+
+    start = None if start is None else start * roots
+    values, vectors, images = top_eigenpairs_with_images(
+        multiply, len(masses), count, tol, width=max(WIDTH, 2 * count), start=start
+    )
+    real = values > max(landmarks.tolerance * np.abs(values).max(), 1e-13 * np.abs(means).max())
+    scales = np.eye(len(values), count) * (real / np.sqrt(np.where(real, values, 1)))[:, None]
+    weights = centred(vectors) @ scales
+    eigenvalues = np.pad(np.where(real, values, 0), (0, count - len(values)))
+    expansion = KernelExpansion(landmarks, weights, means @ weights)
+    return KernelComponents(eigenvalues, expansion, images @ scales / roots)
+
+
+@contextmanager
+def products_of_pairs(
+    landmarks: Landmarks, masses: np.ndarray, executor: Executor, checkpoint: Checkpoint
+) -> Iterator[Product]:
+    """Multiply by the landmarks' kernel matrix a tile at a time, meeting each pair once."""
+    reference, kernel = landmarks.reference, landmarks.kernel
+    pairs = RowPairs(reference.rows, masses, reference.metric, None)
+    norms = np.pad(kernel.norms(reference.rows), (0, padded(len(pairs)) - len(pairs)))
+    keep = pairs.seconds > _DEAR_SECONDS or 2 * len(pairs) ** 2 <= _MOST_CHEAP_BYTES
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        count = vectors.shape[1]
+        table = np.pad(vectors, ((0, len(norms) - len(pairs)), (0, -count % LANES)))
+        work = partial(_piece_product, kernel, pairs.unit, norms, table)
+        return np.asarray(executor.map_reduce(work, tiles)[: len(pairs), :count])
+
+    with (
+        pairs.load(executor, once=not keep) as tiles,
+        progress.task("Eigenvectors", unit="passes") as task,
+    ):
+        yield remembered(times, checkpoint, task)
+
+
+def _piece_product(
+    kernel: Kernel,
+    unit: float,
+    norms: np.ndarray,
+    table: np.ndarray,
+    tiles: Iterable[PairTile],
+    _: int,
+) -> np.ndarray:
+    product = np.zeros(table.shape)
+    for apart, _weights, first_row, column in tiles:
+        for start in range(0, len(apart), 256):  # so that the values stay in cache
+            part, row = apart[start : start + 256], first_row + start
+            down, across = norms[row : row + len(part)], norms[column : column + STRIP]
+            values = kernel.values(part, unit, down, across, np.float32)
+            table = table.astype(values.dtype, copy=False)
+            add_both_ways(values, table, row, column, product)
+    return product
+
+
+@contextmanager
+def products_of_matrix(
+    matrix: RowSource, executor: Executor, checkpoint: Checkpoint
+) -> Iterator[Product]:
+    """Multiply by a precomputed kernel matrix, a block of its rows at a time."""
+
+    def times(vectors: np.ndarray) -> np.ndarray:
+        product = np.concatenate(executor.map_reduce(partial(_band_product, vectors), rows))
+        require_symmetric(vectors.T @ product)
+        return product
+
+    with (
+        executor.load(matrix, 2e-9 * len(matrix) ** 2) as rows,
+        progress.task("Eigenvectors", unit="passes") as task,
+    ):
+        yield remembered(times, checkpoint, task)
+
+
+def _band_product(vectors: np.ndarray, block: np.ndarray, first_row: int) -> list[np.ndarray]:
+    with np.errstate(all="ignore"):
+        product = block @ vectors
+    if not np.isfinite(product).all():
+        require_finite(block, first_row)
+    return [product]
+
+
+def spanned_components(
+    features: KernelExpansion,
+    square: np.ndarray,
+    source: RowSource,
+    executor: Executor,
+    checkpoint: Checkpoint | None,
+    count: int,
+    tol: float,
+) -> KernelComponents:
+    """Return the principal components of all the rows' `features`, which are never formed.
+
+    The search starts from the landmarks' own, of which `square` is the centred kernel matrix.
+    """
+    width = max(WIDTH, count + 8)
+    own, start = top_eigenpairs(partial(np.matmul, square), len(square), width, 1e-5, width=width)
+    start = features.weights.T @ start[:, own > features.landmarks.tolerance * own[0]]
+    landmarks, size = features.landmarks, len(source) * len(features.landmarks)
+    values = DerivedRows([(source, landmarks.values)], len(landmarks))
+    means = np.empty(len(landmarks))
+
+    def product(vectors: np.ndarray) -> np.ndarray:
+        work = partial(_block_scatter_times, features.weights @ vectors, features.offset @ vectors)
+        return np.asarray(executor.map_reduce(work, rows))
+
+    def multiply(vectors: np.ndarray) -> np.ndarray:
+        sums = times(vectors)
+        means[:] = sums[:-1, -1] / len(source)
+        return np.asarray(features.weights.T @ (sums[:-1, :-1] - np.outer(means, sums[-1, :-1])))
+
+    with (
+        executor.load(values, 3e-9 * size, keep=4 * size <= _MOST_CHEAP_BYTES) as rows,
+        progress.task("Principal axes", unit="passes") as task,
+    ):
+        times = remembered(product, checkpoint, task)
+        found, axes = top_eigenpairs(
+            multiply, len(start), count, for_each(tol, own[:count]), width=width, start=start
+        )
+    found = np.where(found > landmarks.tolerance * found[0], found, 0)
+    weights = features.weights @ axes @ (np.eye(len(found), count) * (found > 0)[:, None])
+    eigenvalues = np.pad(found, (0, count - len(found)))
+    return KernelComponents(eigenvalues, KernelExpansion(landmarks, weights, means @ weights))
+
+
+def _block_scatter_times(
+    weights: np.ndarray, offset: np.ndarray, values: np.ndarray, first_row: int
+) -> np.ndarray:
+    """With `P = values @ weights - offset`, return `[values, 1].T @ [P, 1]`."""
+    points = np.ones((len(values), len(offset) + 1), values.dtype)
+    points[:, :-1] = values @ weights.astype(values.dtype) - offset
+    return np.vstack([values.T @ points, points.sum(axis=0, dtype=np.float64)])

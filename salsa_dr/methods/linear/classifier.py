@@ -1,0 +1,119 @@
+"""What linear and kernel discriminant analysis share: their axes, and classifying rows."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+
+from salsa_dr import old_parameters as declare
+from salsa_dr.errors import InputError
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.linear.discriminants import Discriminants
+from salsa_dr.numerics.projection import Projection
+from salsa_dr.storage.rows import Block, Form
+
+Locator = Callable[[Block, int], np.ndarray]
+
+_SCORES_AT_ONCE = 1 << 18
+
+N_COMPONENTS = declare.Parameter(
+    "The map's dimensions, at most one fewer than the classes; or 'all'. auto is 2 if it can be.",
+    "a whole number of at least 1, 'auto' or None (all)",
+    lambda value: declare.whole("", 1).accepts(value) or value is None or str(value) == "auto",
+    lambda text: None if text == "all" else text if text == "auto" else int(text),
+)
+
+
+class DiscriminantClassifier(ClassifierMixin, Method):
+    """A method whose model has `classes`, and `Discriminants` of them that it calls `found`.
+
+    Classes are Gaussian and share a covariance. Predictions use all the axes, not only the map's.
+    """
+
+    target = "labels"
+    details: ClassVar[tuple[str, ...]] = ("class", "probability")
+
+    @abstractmethod
+    def _locator(self, form: Form, count: int) -> Locator:
+        """Return what gives a block's coordinates along the first `count` axes."""
+
+    def _check_axes(self, n_classes: int, n_features: float = np.inf) -> None:
+        given, most = self.n_components, min(n_classes - 1, n_features)
+        if given not in (None, "auto") and given > most:
+            cause = f"{n_classes:,} classes" if most < n_features else f"{most:,} feature(s)"
+            raise InputError(
+                f"n_components is {given:,}, but {cause} give only {most:,} discriminant "
+                f"ax{'i' if most == 1 else 'e'}s. Ask for no more, or leave it out."
+            )
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        found, given = self._model.found, self._settings["n_components"]
+        most = len(found.separations)
+        count = min(most, 2 if given == "auto" else given or most)
+        locate = self._locator(form, count if outputs == ("embedding",) else most)
+        offsets = np.log(found.priors) - np.square(found.centres).sum(axis=1) / 2
+        scorer = Projection(np.zeros(most), found.centres.T, "dense")
+        return partial(_classify, locate, count, scorer, offsets, outputs)
+
+    def _names_of(self, detail: str) -> np.ndarray | None:
+        return self.classes_ if detail == "class" else None
+
+    def _results(self) -> dict[str, Any]:
+        found: Discriminants = self._model.found
+        shares = found.separations / (found.separations.sum() or 1)
+        return {
+            "classes_": np.array(self._model.classes),
+            "priors_": found.priors,
+            "class_positions_": found.centres[:, : self._n_features_out],
+            "explained_variance_ratio_": shares[: self._n_features_out],
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        ratios = self.explained_variance_ratio_.tolist()
+        return {"classes": len(self.classes_), "explained_variance_ratio": ratios}
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's most probable class."""
+        codes = self._place(X, "class")["class"]
+        return np.asarray(self.classes_[codes])
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return each class's log-probability; for two classes, the log-odds of the second."""
+        scores = self.predict_log_proba(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithms of `predict_proba`."""
+        return self._place(X, "scores")["scores"]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each of `classes_` for each row."""
+        return np.exp(self.predict_log_proba(X))
+
+
+def _classify(
+    locate: Locator,
+    count: int,
+    scorer: Projection,
+    offsets: np.ndarray,
+    outputs: tuple[str, ...],
+    block: Block,
+    first_row: int,
+) -> placing.Results:
+    points = locate(block, first_row)
+    if outputs == ("embedding",):
+        return {"embedding": points}
+    pieces, step = [], max(1, _SCORES_AT_ONCE // len(offsets))
+    for start in range(0, len(points), step):
+        scores = scorer(part := points[start : start + step], first_row + start) + offsets
+        results = {"embedding": part[:, :count], "class": scores.argmax(axis=1).astype(np.int32)}
+        if outputs != ("class",):
+            scores = log_softmax(scores, axis=1)
+            results |= {"scores": scores, "probability": np.exp(scores.max(axis=1))}
+        pieces.append({name: results[name] for name in outputs})
+    return placing.join(pieces)

@@ -1,0 +1,274 @@
+"""Clusters, each with a subspace of its own."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from salsa_dr import old_parameters as declare
+from salsa_dr import progress
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.io.objects import as_rows
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.linear.subspaces import (
+    SPARE_AXES,
+    Projector,
+    Subspaces,
+    fence,
+    first_subspaces,
+    improve,
+)
+from salsa_dr.numerics.centered_rows import gather_sample, measure
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
+
+_FEW_ROWS = 2000  # that give the start, and the default for max_error
+_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 256 << 20
+_FULL_PASSES = 3
+
+
+class LocalPCA(Method):
+    """Local dimensionality reduction (Kambhatla and Leen 1997; Chakrabarti and Mehrotra 2000).
+
+    Each row belongs to the cluster whose subspace reconstructs it best, and each subspace is the
+    principal one of its rows. Rows that no subspace comes near are outliers, and shape none. The
+    fit converges on a sample of 20,000 rows, and then makes three passes over all.
+
+    Coordinates are comparable only within a cluster. To compare a query with the rows of every
+    cluster, `project` it on each; `SimilarityIndex(sketch=LocalPCA(...))` does so.
+
+    Parameters
+    ----------
+    n_components : int
+        The dimension of each subspace.
+    n_clusters : int
+        At most. There are fewer if the rows are too few, or if one is left without rows.
+    max_error : float, optional
+        The distance from its subspace beyond which a row is an outlier. By default, three
+        interquartile ranges above the upper quartile of the cluster that fits worst.
+    max_iter, tol
+        The fit stops when a pass changes the squared error by less than the share `tol`.
+    random_state : int, generator or None
+    checkpoint : path, optional
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+        Coordinates in the nearest subspace, from its centre.
+    labels_, errors_ : (n_rows,)
+        Each row's cluster, or -1 for an outlier, and its distance from the nearest subspace.
+    cluster_centers_ : (n_clusters, n_features)
+    components_ : (n_clusters, n_components, n_features)
+    explained_variance_ : (n_clusters, n_components)
+    max_error_ : float
+    n_iter_, converged_
+
+    Examples
+    --------
+    >>> t = np.linspace(1, 2, 20)[:, None]
+    >>> lines = np.vstack([t * [1, 0, 0], t * [0, 1, 1] + 5])
+    >>> np.bincount(LocalPCA(1, n_clusters=2).fit(lines).labels_).tolist()
+    [20, 20]
+    """
+
+    name = "local-pca"
+    _parameters: ClassVar[dict[str, declare.Parameter]] = {
+        "n_components": declare.whole("The dimension of each subspace.", 1, 256),
+        "n_clusters": declare.whole("The most clusters.", 1, 256),
+        "max_error": declare.number(
+            "The distance from its subspace beyond which a row is an outlier.  "
+            "[default: from the spread of those distances]",
+            "above 0",
+            lambda error: error > 0,
+            optional=True,
+        ),
+        "max_iter": declare.whole("The most passes over the sample.", 1),
+        "tol": declare.number(
+            "Stop when a pass changes the error by less than this share.",
+            "of at least 0",
+            lambda tol: tol >= 0,
+        ),
+        "standardize": declare.STANDARDIZE,
+        "random_state": declare.seed("The seed of the samples."),
+    }
+    details = kept = ("cluster", "error")
+    within = "cluster"
+    _model: Subspaces
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_clusters: int = 8,
+        max_error: float | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        standardize: Standardize = "auto",
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_clusters = n_clusters
+        self.max_error = max_error
+        self.max_iter = max_iter
+        self.tol = tol
+        self.standardize = standardize
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def _check_shape(self, source: RowSource, executor: Executor) -> None:
+        n_rows, width = source.shape
+        if n_rows < 2 or self.n_components > width:
+            raise InputError(
+                f"X has {n_rows:,} sample(s) and {width:,} feature(s). Subspaces need at least 2 "
+                f"rows, and no fewer columns than n_components, which is {self.n_components}."
+            )
+        vectors = (
+            self.n_clusters * (self.n_components + SPARE_AXES + 1) * (8 + 2 * executor.threads)
+        )
+        start = (
+            4 * (128 + 3 * self.n_components)
+            if source.form == "sparse"
+            else 3 * min(n_rows, _FEW_ROWS)
+        )
+        what = f"{self.n_clusters} subspaces of {width:,} columns"
+        require_memory(8 * width * (vectors + start), what, "Give fewer clusters or components.")
+
+    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Subspaces:
+        self._check_shape(source, executor)
+        seed = self._seed(checkpoint)
+        size = max(_FEW_ROWS, min(_SAMPLE_ROWS, _SAMPLE_BYTES // source.row_bytes))
+        seconds = 1e-10 * source.row_bytes * self.n_clusters  # of a row in a pass
+        with executor.load(source, seconds * len(source) if source.in_memory else np.inf) as rows:
+            if not checkpoint.remember("varies", lambda: measure(executor, rows).scatter.any()):
+                raise InputError(
+                    f"All {len(source):,} rows are equal. A map needs rows that differ."
+                )
+            sample = gather_sample(executor, source, size, seed)
+            found = self._converge(sample, seconds, executor, checkpoint, seed)
+            if len(sample) < len(source):
+                with progress.task("Passes over all rows", _FULL_PASSES, "passes") as task:
+                    for n in range(_FULL_PASSES):
+                        step = partial(improve, executor, rows, 0, 0, found)
+                        found = replace(checkpoint.remember(f"all {n}", step), done=found.done)
+                        task.advance()
+        if not found.done:
+            message = f"LocalPCA has not converged in {self.max_iter} passes. Raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return found
+
+    def _converge(
+        self,
+        sample: RowSource,
+        seconds: float,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        seed: int,
+    ) -> Subspaces:
+        """Return the sample's subspaces, which are `done` if they have converged."""
+        few = gather_sample(executor, sample, _FEW_ROWS, seed).read_all()
+
+        def fenced(found: Subspaces) -> Subspaces:
+            return replace(found, reach=fence(found, few, sample.form))
+
+        def step(found: Subspaces) -> Subspaces:
+            task.advance()
+            if found.n_iter < 4:  # a tight max_error would leave a rough start with no rows
+                found = fenced(found)
+            elif self.max_error is not None:
+                found = replace(found, reach=float(self.max_error))
+            better = improve(executor, rows, self.tol, self.max_iter, found)
+            return (
+                replace(better, done=False) if found.n_iter < min(4, self.max_iter - 1) else better
+            )
+
+        start = partial(first_subspaces, few, self.n_clusters, self.n_components, seed)
+        with (
+            executor.load(sample, seconds * len(sample)) as rows,
+            progress.task("Fitting subspaces", unit="passes") as task,
+        ):
+            found = checkpoint.iterate("sample", checkpoint.remember("start", start), step)
+        found = (
+            fenced(found) if self.max_error is None else replace(found, reach=float(self.max_error))
+        )
+        return replace(found, done=found.n_iter < self.max_iter)
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        return partial(_place, Projector(self._model, form), outputs)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's cluster, or -1 for an outlier."""
+        return self._place(X, "cluster")["cluster"]
+
+    def project(self, X: Any) -> np.ndarray:
+        """Return each row's coordinates in every subspace, (n_rows, n_clusters, n_components)."""
+        return self._place(X, "projections")["projections"]
+
+    def inverse_transform(self, X: Any, clusters: Any) -> np.ndarray:
+        """Return the rows that coordinates in some `clusters` stand for. An outlier gives NaN."""
+        check_is_fitted(self)
+        points, clusters = to_dense(as_rows(X).read_all()), np.asarray(clusters)
+        known = np.arange(-1, len(self.components_))
+        if (
+            points.shape != (clusters.size, self.n_components_)
+            or not np.isin(clusters, known).all()
+        ):
+            raise InputError("Give what transform returns, and for each row what predict returns.")
+        rows = np.full((len(points), self.n_features_in_), np.nan)
+        centres = self._model.mean + self._model.centres
+        for cluster, axes in enumerate(self.components_):
+            own = clusters.ravel() == cluster
+            rows[own] = points[own] @ axes + centres[cluster]
+        return self._in_data_units(rows)
+
+    @property
+    def labels_(self) -> np.ndarray:
+        return self._detail("cluster").astype(np.int64)
+
+    @property
+    def errors_(self) -> np.ndarray:
+        return self._detail("error")
+
+    def _results(self) -> dict[str, Any]:
+        model = self._model
+        return {
+            "cluster_centers_": self._in_data_units(model.mean + model.centres),
+            "components_": model.axes.mT.copy(),
+            "explained_variance_": model.variances,
+            "max_error_": model.reach,
+            "n_iter_": model.n_iter,
+            "converged_": model.done,
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        model = self._model
+        return {
+            "clusters": len(model.centres),
+            "max_error": model.reach,
+            "root_mean_square_error": model.error**0.5,
+            "passes": model.n_iter,
+            "converged": model.done,
+        }
+
+
+def _place(
+    projector: Projector, outputs: tuple[str, ...], block: Block, first_row: int
+) -> placing.Results:
+    if outputs == ("projections",):
+        return {"projections": projector.on_all(block, first_row)[:, :, :-1]}
+    points, clusters = projector.on_nearest(block, first_row)
+    clusters[points[:, -1] > projector.subspaces.reach] = -1
+    results = {"embedding": points[:, :-1], "cluster": clusters, "error": points[:, -1]}
+    return {name: results[name] for name in outputs}

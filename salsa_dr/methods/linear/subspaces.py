@@ -1,0 +1,224 @@
+"""Clusters with a subspace each (Kambhatla and Leen 1997), and outliers that none describes.
+
+A pass gives each row to the subspace that is nearest to it, and multiplies each cluster's
+covariance by its basis. So one pass is both a round of clustering and a step of subspace
+iteration, and no covariance is ever formed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from salsa_dr.execution.executor import Executor, LoadedRows
+from salsa_dr.methods.linear.subspace_kernels import PULL, add_own_products, find_nearest
+from salsa_dr.metrics.pairs import distinct_rows
+from salsa_dr.numerics.eigen import signed
+from salsa_dr.numerics.moments import require_finite
+from salsa_dr.numerics.tiles import Centering, Tile, as_table, empty_table, zero_table
+from salsa_dr.storage.rows import Block, Form, to_dense
+from salsa_dr.storage.serialization import storable
+
+SPARE_AXES = 7  # beyond those that are kept, so that these converge quickly
+_TRIES = 12  # starting subspaces for each that is wanted
+
+
+@storable("Subspaces")
+@dataclass(frozen=True)
+class Subspaces:
+    """Cluster c has `centres[c]`, measured from `mean`, and the orthonormal columns of `bases[c]`.
+
+    The first `count` columns are its axes. A row farther than `reach` from all is an outlier.
+    """
+
+    mean: np.ndarray
+    centres: np.ndarray
+    bases: np.ndarray
+    count: int
+    reach: float = np.inf
+    variances: np.ndarray | None = None
+    error: float = np.inf
+    n_iter: int = 0
+    done: bool = False
+
+    @property
+    def axes(self) -> np.ndarray:
+        return self.bases[:, :, : self.count]
+
+
+class Projector:
+    """Projects rows of one form on every subspace. A row's results do not depend on the others."""
+
+    def __init__(self, subspaces: Subspaces, form: Form) -> None:
+        self.subspaces = subspaces
+        self.frame = Centering(subspaces.mean, np.ones_like(subspaces.mean), form, np.float64)
+
+    def __reduce__(self) -> Any:
+        return Projector, (self.subspaces, self.frame.form)
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cluster's axes and its centre, side by side, and what to subtract from products."""
+        centres = self.subspaces.centres
+        columns = np.concatenate([self.subspaces.axes, centres[:, :, None]], axis=2)
+        offsets = np.einsum("cd,cdk->ck", centres + self.frame.shift, columns)
+        offsets[:, -1] -= np.square(centres).sum(axis=1) / 2
+        return as_table(np.hstack(list(columns)) * self.frame.factor[:, None], np.float64), offsets
+
+    def tiles(self, block: Block, first_row: int) -> Iterator[tuple[Tile, np.ndarray, np.ndarray]]:
+        """Yield tiles, their rows' coordinates and residual in each subspace, and the nearest."""
+        require_finite(block, first_row)
+        table, offsets = self._table
+        room = empty_table(
+            min(block.shape[0], self.frame.tile_rows(offsets.size)), offsets.size, float
+        )
+        for _, tile in self.frame.tiles(block, offsets.size):
+            tile.multiply(table, offsets.size, room)
+            every = np.empty((tile.n_rows, *offsets.shape))
+            yield tile, every, find_nearest(room, offsets, tile.squared_norms(self.frame), every)
+
+    def on_all(self, block: Block, first_row: int) -> np.ndarray:
+        """Return (n_rows, n_clusters, count + 1): the coordinates, and then the residual."""
+        return np.concatenate([every for _, every, _ in self.tiles(block, first_row)])
+
+    def on_nearest(self, block: Block, first_row: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the same for each row's nearest subspace alone, and which that is."""
+        parts = [(_own(every, own), own) for _, every, own in self.tiles(block, first_row)]
+        points, clusters = map(np.concatenate, zip(*parts, strict=True))
+        return points, clusters
+
+    @cached_property
+    def bases(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bases one above the other, and the offsets that give (coordinates, 1) with them."""
+        subspaces, frame = self.subspaces, self.frame
+        bases = np.pad(subspaces.bases, ((0, 0), (0, 0), (0, 1)))
+        offsets = np.einsum("cd,cdk->ck", subspaces.centres + frame.shift, bases)
+        offsets[:, -1] = -1
+        return as_table(np.vstack(list(bases * frame.factor[:, None])), np.float64), offsets
+
+
+def _own(every: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    return np.asarray(every[np.arange(len(every)), clusters])
+
+
+class _Sums(NamedTuple):
+    """For each cluster, the products of its tiles' rows with (coordinates, 1), and their sums."""
+
+    products: np.ndarray
+    totals: np.ndarray
+    error: float
+
+
+def _block_sums(projector: Projector, block: Block, first_row: int) -> _Sums:
+    (table, offsets), reach, error = projector.bases, projector.subspaces.reach, 0.0
+    products, totals = zero_table(len(table), offsets.shape[1], np.float64), np.zeros_like(offsets)
+    for tile, every, clusters in projector.tiles(block, first_row):
+        points = _own(every, clusters)
+        inliers = points[:, -1] <= reach
+        own = add_own_products(tile, clusters, inliers, table, offsets, products)
+        totals += (clusters == np.arange(len(offsets))[:, None]) @ own
+        error += np.square(np.minimum(points[:, -1], reach)).sum()
+        error += PULL * np.square(points[inliers, :-1]).sum()
+    return _Sums(products, totals, float(error))
+
+
+def improve(
+    executor: Executor, rows: LoadedRows, tol: float, most: int, old: Subspaces
+) -> Subspaces:
+    """Make one pass. A cluster that has lost its rows is dropped."""
+    projector = Projector(old, rows.source.form)
+    sums, frame = executor.map_reduce(partial(_block_sums, projector), rows), projector.frame
+    counts, columns = sums.totals[:, -1], sums.totals.shape[1]
+    if not (alive := counts > 0).any():
+        return replace(old, done=True)
+    products = sums.products[:, :columns].reshape(len(counts), -1, columns) * frame.factor[:, None]
+    products -= (old.centres + frame.shift)[:, :, None] * sums.totals[:, None]
+    means, bases = products[alive] / counts[alive, None, None], old.bases[alive]
+    moves = means[:, :, -1]
+    images = means[:, :, :-1] - moves[:, :, None] * (moves[:, None] @ bases)
+    variances, turns = np.linalg.eigh(bases.mT @ images)
+    # The old basis stands in wherever a cluster has no variance.
+    floor = 1e-12 * variances[:, -1, None, None] + 1e-300
+    bases = np.linalg.qr((images + floor * bases) @ turns[:, :, ::-1])[0]
+    error, n_iter = sums.error / len(rows.source), old.n_iter + 1
+    return replace(
+        old,
+        centres=old.centres[alive] + moves,
+        bases=np.array([signed(basis) for basis in bases]),
+        variances=np.maximum(variances[:, ::-1][:, : old.count], 0),
+        error=error,
+        n_iter=n_iter,
+        done=bool(abs(old.error - error) <= tol * error or n_iter >= most),
+    )
+
+
+def fence(subspaces: Subspaces, block: Block, form: Form) -> float:
+    """Return the residual beyond which a row is an outlier.
+
+    It lies three interquartile ranges above the upper quartile of the cluster that fits worst.
+    """
+    points, clusters = Projector(subspaces, form).on_nearest(block, 0)
+    sizes = np.bincount(clusters)
+    large = np.flatnonzero(sizes >= sizes.sum() / (5 * len(subspaces.centres)))
+    low, high = np.transpose([np.quantile(points[clusters == c, -1], [0.25, 0.75]) for c in large])
+    rounding = 1e-6 * (np.linalg.norm(points, axis=1).mean() + np.linalg.norm(subspaces.centres))
+    return float((high + 3 * (high - low)).max() + rounding)
+
+
+def first_subspaces(block: Block, n_clusters: int, count: int, seed: int) -> Subspaces:
+    """Fit subspaces to random neighbourhoods of a few rows, and pick those that describe all best.
+
+    Unlike centres from k-means, these can tell subspaces that cross, and outliers win none
+    (Zhang, Szlam, Wang and Lerman 2012). It works from inner products, so rows may be wide.
+    """
+    rows: Any = distinct_rows(block)[0]
+    if sparse.issparse(rows):
+        mean = rows.mean(axis=0)
+    else:
+        mean = np.median(rows := to_dense(rows).astype(np.float64), axis=0)
+        rows = rows - mean
+    gram, rng = to_dense(rows @ rows.T), np.random.default_rng(seed)
+    norms, n_rows = gram.diagonal(), len(gram)
+    n_clusters = max(1, min(n_clusters, n_rows // (count + 2)))
+    most = min(n_rows, max(3 * count + 3, min(n_rows // (2 * n_clusters), 128)))
+    members, costs = [], []
+    for centre in rng.permutation(n_rows)[: _TRIES * n_clusters]:
+        size = rng.integers(min(2 * count + 2, most), most + 1)
+        members.append(near := np.argsort(norms - 2 * gram[centre], kind="stable")[:size])
+        costs.append(_costs(gram[near], near, norms, count))
+    width = min(count + SPARE_AXES, rows.shape[1])
+    centres, bases = [], []
+    for chosen in _pick(np.sqrt(costs), n_clusters):
+        near = to_dense(rows[members[chosen]])
+        centres.append(near.mean(axis=0) - (mean if sparse.issparse(rows) else 0))
+        axes = np.linalg.svd(near - near.mean(axis=0), full_matrices=False)[2][:width].T
+        filler = rng.standard_normal((len(axes), width - axes.shape[1]))
+        bases.append(np.linalg.qr(np.hstack([axes, filler]))[0])
+    return Subspaces(mean, np.array(centres), np.array(bases), count)
+
+
+def _costs(products: np.ndarray, near: np.ndarray, norms: np.ndarray, count: int) -> np.ndarray:
+    """Return every row's squared distance from the subspace of the rows `near`."""
+    with_centre = products.mean(axis=0)
+    products = products - with_centre
+    products -= products[:, near].mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(products[:, near])
+    real = np.flatnonzero(values > 1e-12 * values[-1])[-count:]
+    inside = np.square((vectors[:, real] / np.sqrt(values[real])).T @ products).sum(axis=0)
+    outside = norms - 2 * with_centre + with_centre[near].mean() - inside
+    return np.asarray(np.maximum(outside, 0) + PULL * inside)
+
+
+def _pick(costs: np.ndarray, count: int) -> list[int]:
+    """Choose rows of `costs` whose least entries have a low sum: greedily, and then by swaps."""
+    chosen: list[int] = []
+    costs = np.minimum(costs, 10 * np.median(costs))
+    for _ in range(3 * count):
+        chosen = chosen[1:] if len(chosen) == count else chosen
+        totals = np.minimum(costs, costs[chosen].min(axis=0, initial=np.inf)).sum(axis=1)
+        totals[chosen] = np.inf
+        chosen.append(int(totals.argmin()))
+    return chosen

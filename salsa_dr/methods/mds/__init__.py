@@ -1,0 +1,1 @@
+"""Metric, non-metric and classical multidimensional scaling."""

@@ -1,0 +1,228 @@
+"""Classical scaling, or principal coordinates analysis."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from salsa_dr import old_parameters as declare
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.dissimilarities import (
+    PARAMETERS,
+    SHEPARD_POINTS,
+    DissimilarityMethod,
+    ExactPoints,
+)
+from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.mds.classical import MOST_IN_FLOAT64, Triangulation, scale_tiles
+from salsa_dr.metrics.metrics import PortableFunction
+from salsa_dr.metrics.pairs import MatrixPairs, ReferencePoints
+from salsa_dr.numerics.centered_rows import CenteredRows, centering_for, gather_sample, measure
+from salsa_dr.numerics.moments import require_finite
+from salsa_dr.numerics.tiles import Centering, as_table, empty_table
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
+from salsa_dr.storage.samples import Sample
+from salsa_dr.storage.serialization import storable
+
+
+@storable("ClassicalModel")
+@dataclass(frozen=True)
+class ClassicalModel:
+    """Coordinates are `(values - mean) @ axes`.
+
+    The values are a row's features where there is no `reference`, and else its squared
+    dissimilarities from that, in the metric's unit. `fitted` are the coordinates that came from
+    the eigenvectors.
+    """
+
+    eigenvalues: np.ndarray
+    mean: np.ndarray
+    axes: np.ndarray
+    shepard: np.ndarray
+    landmarks: np.ndarray | None
+    reference: ReferencePoints | None = None
+    fitted: np.ndarray | None = None
+
+
+class ClassicalMDS(DissimilarityMethod):
+    """Classical scaling (Torgerson; Gower's principal coordinates analysis).
+
+    The coordinates are the top eigenvectors of `B = -J D^2 J / 2`, the double-centred squared
+    dissimilarities, times the roots of their eigenvalues. B is never formed: a block eigensolver
+    multiplies by it a tile at a time. For Euclidean distances the result is PCA's, and is computed
+    from the features, exactly and at any size. New rows are placed by Gower's formula.
+
+    Parameters
+    ----------
+    n_components : int
+    metric, n_landmarks, symmetrize, proximity, random_state, checkpoint
+        As for `MDS`, but a precomputed matrix must have every pair.
+    standardize : bool or "auto"
+        Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
+        table in which a few named columns swamp the rest; docs/methods.md states the test.
+
+    Attributes
+    ----------
+    embedding_ : (n_rows, n_components)
+        An axis whose eigenvalue is not positive is zero.
+    eigenvalues_ : (n_components,)
+        B's algebraically largest. With landmarks, theirs times `n_rows / n_landmarks`.
+    landmarks_, metric_, shepard_
+        As for `MDS`.
+
+    Examples
+    --------
+    >>> corners = np.array([[0, 0], [3, 0], [0, 4], [3, 4]])
+    >>> ClassicalMDS().fit(corners).eigenvalues_.round(6).tolist()
+    [16.0, 9.0]
+    """
+
+    name = "classical-mds"
+    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS
+    _model: ClassicalModel
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        metric: Any = "auto",
+        n_landmarks: int | str | None = None,
+        symmetrize: bool = False,
+        proximity: str = "auto",
+        standardize: Standardize = "auto",
+        random_state: Any = 0,
+        checkpoint: PathLike | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.metric = metric
+        self.n_landmarks = n_landmarks
+        self.symmetrize = symmetrize
+        self.proximity = proximity
+        self.standardize = standardize
+        self.random_state = random_state
+        self.checkpoint = checkpoint
+
+    def _solve(
+        self, source: RowSource, executor: Executor, checkpoint: Checkpoint
+    ) -> ClassicalModel:
+        seed = self._seed(checkpoint)
+        euclidean, n_rows = self._metric_name(source) == "euclidean", len(source)
+        count = n_rows if euclidean and self.n_landmarks is None else self._exact_rows(n_rows)
+        if euclidean:
+            model = self._from_features(source, executor, count, seed)
+        else:
+            chosen = self._choose(source, executor, count, seed)
+            model = self._from_pairs(chosen, executor, checkpoint, seed)
+        return replace(model, eigenvalues=model.eigenvalues * (n_rows / count))
+
+    def _from_features(
+        self, source: RowSource, executor: Executor, count: int, seed: int
+    ) -> ClassicalModel:
+        from scipy.spatial.distance import pdist
+
+        sample = Sample(source, count, seed) if count < len(source) else None
+        with executor.load(sample or source, 1e-9 * count * source.row_bytes) as rows:
+            moments = measure(executor, rows)
+            frame = centering_for(moments, source.form, standardize=False)
+            variances, axes = CenteredRows(executor, rows, frame, moments).principal_axes(
+                self.n_components, 1e-9
+            )
+        real = variances > 1e-14 * variances[0]
+        eigenvalues, axes = real * variances * count / frame.scale[0] ** 2, real * axes
+        shown = min(SHEPARD_POINTS, max(16, 2**22 // source.shape[1]), len(source))
+        few = to_dense(gather_sample(executor, source, shown, seed).read(0, shown)) - moments.mean
+        shepard = np.array([pdist(few), pdist(few @ axes)])
+        landmarks = None if sample is None else sample.rows(0, count)
+        return ClassicalModel(eigenvalues, moments.mean, axes, shepard, landmarks)
+
+    def _from_pairs(
+        self, chosen: ExactPoints, executor: Executor, checkpoint: Checkpoint, seed: int
+    ) -> ClassicalModel:
+        pairs = chosen.pairs
+        if pairs.weighted:
+            raise InputError(
+                "Classical scaling needs every pair, but the matrix has missing values. Fill them "
+                "in, or use MDS (salsa-dr fit mds), which leaves them out."
+            )
+        dtype = np.float64 if len(pairs) <= MOST_IN_FLOAT64 else np.float32
+        if isinstance(pairs, MatrixPairs):
+            pairs = replace(pairs, dtype=dtype)
+        tol = 1e-7 if pairs.dtype == np.float64 else 1e-5
+        with pairs.load(executor) as tiles:
+            given = tiles, pairs.masses, pairs.unit, self.n_components, dtype, tol
+            scaling, triangulation = scale_tiles(executor, checkpoint, *given)
+        points = scaling.points
+        if chosen.twins is not None:  # the same but for rounding
+            points = points[np.unique(chosen.twins, return_index=True)[1][chosen.twins]]
+        return ClassicalModel(
+            scaling.eigenvalues,
+            triangulation.mean,
+            triangulation.axes,
+            chosen.shepard(points, seed),
+            chosen.landmarks,
+            chosen.reference(np.arange(len(pairs))),
+            points[chosen.places] if chosen.landmarks is None else None,
+        )
+
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        model = self._model
+        if model.reference is None:
+            frame = Centering(model.mean, np.ones_like(model.mean), form, np.float64)
+            return partial(_project, frame, model.axes)
+        function = self._function_for(model.reference)
+        return partial(
+            _triangulate, model.reference, function, Triangulation(model.mean, model.axes)
+        )
+
+    def _fitted(self) -> placing.Results | None:
+        return None if self._model.fitted is None else {"embedding": self._model.fitted}
+
+    def _holds_rows(self) -> bool:
+        return self._model.reference is not None
+
+    def _results(self) -> dict[str, Any]:
+        model = self._model
+        return {
+            "eigenvalues_": model.eigenvalues,
+            "landmarks_": model.landmarks,
+            "metric_": "euclidean" if model.reference is None else model.reference.metric.name,
+            "shepard_": model.shepard.T,
+        }
+
+    def _headlines(self) -> dict[str, Any]:
+        headlines = {"metric": self.metric_, "eigenvalues": self.eigenvalues_.tolist()}
+        return headlines | ({} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)})
+
+
+def _project(frame: Centering, axes: np.ndarray, block: Block, first_row: int) -> placing.Results:
+    require_finite(block, first_row)
+    count, table = axes.shape[1], as_table(axes * frame.factor[:, None], np.float64)
+    room, points = (
+        empty_table(frame.tile_rows(count), count, np.float64),
+        np.empty((block.shape[0], count)),
+    )
+    for rows, tile in frame.tiles(block, count):
+        tile.multiply(table, count, room)
+        points[rows] = room[: tile.n_rows, :count]
+    return {"embedding": points - frame.shift @ axes}
+
+
+def _triangulate(
+    reference: ReferencePoints,
+    function: PortableFunction | None,
+    triangulation: Triangulation,
+    block: Block,
+    first_row: int,
+) -> placing.Results:
+    points = triangulation.place(reference.measure(block, first_row, function), block.shape[0])
+    if not (finite := np.isfinite(points).all(axis=1)).all():
+        raise InputError(
+            f"Row {first_row + finite.argmin():,} (counting from 0) lacks a dissimilarity, or is "
+            "too far from the fitted rows. Classical scaling needs them all; MDS does not."
+        )
+    return {"embedding": points}

@@ -1,1 +1,0 @@
-"""Exact similarity search, through sketches."""

@@ -1,0 +1,1 @@
+"""Methods on the Laplacian of a graph, and locally linear embedding."""

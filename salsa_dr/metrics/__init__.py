@@ -1,0 +1,1 @@
+"""Each distance, by tiles and by pairs, and matrices of dissimilarities."""

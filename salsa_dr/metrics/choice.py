@@ -1,0 +1,62 @@
+"""What the parameter `metric` means for some rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from salsa_dr import old_parameters as declare
+from salsa_dr.errors import InputError
+from salsa_dr.metrics import metrics
+from salsa_dr.metrics.metrics import FUNCTION, PortableFunction
+from salsa_dr.storage.rows import RowSource, to_dense
+
+_NAMED = declare.choice(
+    f"One of {', '.join(metrics.NAMES)}, or precomputed for a matrix of dissimilarities. auto is "
+    "Tanimoto for fingerprints, else Euclidean.",
+    "auto",
+    *metrics.NAMES,
+    *metrics.ALIASES,
+    "precomputed",
+)
+METRIC = declare.either(replace(_NAMED, metavar="NAME"), "a function of two rows", callable)
+
+
+def function_of(metric: Any) -> PortableFunction | None:
+    return PortableFunction(metric) if callable(metric) else None
+
+
+def are_fingerprints(source: RowSource) -> bool:
+    """Tell the rows for which an "auto" metric or kernel is Tanimoto."""
+    return (source.features or {}).get("kind") == "fingerprint"
+
+
+def metric_name(metric: Any, source: RowSource) -> str:
+    """Return the name of the metric that the parameter `metric` means for these rows."""
+    if metric != "auto":
+        return FUNCTION if callable(metric) else str(metrics.ALIASES.get(metric, metric))
+    if are_fingerprints(source):
+        return "tanimoto"
+    refuse_unannounced_matrix(
+        source,
+        "Give metric='precomputed' (--metric precomputed); or name a metric, such as 'euclidean', "
+        "if its columns are features.",
+    )
+    return "euclidean"
+
+
+def refuse_unannounced_matrix(source: RowSource, remedy: str) -> None:
+    """A table of dissimilarities would pass for features, and give a plausible but wrong map."""
+    size = len(source)
+    if size != source.shape[1] or size < 4 or source.form != "dense":
+        return
+    names = (source.features or {}).get("columns")
+    mirrored = bool(names) and hasattr(source, "ids") and list(source.ids[:32]) == names[:32]  # type: ignore[index]
+    if mirrored or has_zero_diagonal(source):
+        raise InputError(f"The input looks like a matrix of dissimilarities. {remedy}")
+
+
+def has_zero_diagonal(source: RowSource) -> bool:
+    """Tell whether a square matrix begins as dissimilarities do: symmetric about zeros."""
+    corner = to_dense(source.read(0, min(len(source), 32)))[:, :32]
+    return bool(corner.any() and not corner.diagonal().any() and np.allclose(corner, corner.T))

@@ -1,0 +1,396 @@
+"""All pairs of some points, as tiles on the workers. Each pair is met once.
+
+The upper triangle is cut into strips of columns, and the run of strips into pieces of equal work.
+A worker keeps the tiles of its pieces if they fit its budget, and else makes them in each pass.
+"""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.blocks import Pieces
+from salsa_dr.execution.executor import Executor, LoadedRows
+from salsa_dr.metrics import matrix_kernels
+from salsa_dr.metrics.metrics import Metric, PortableFunction, Ruler, padded
+from salsa_dr.metrics.tile_kernels import STRIP
+from salsa_dr.numerics.lanes import aligned
+from salsa_dr.numerics.moments import require_finite
+from salsa_dr.numerics.tiles import frozen
+from salsa_dr.storage.matrices import ArrayMatrix, Matrix
+from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, to_dense
+from salsa_dr.storage.serialization import storable
+
+log = logging.getLogger(__name__)
+
+TILE_ROWS = 2048
+_POINTS_IN_A_PIECE = 512
+_PAIR_SECONDS = 4e-10  # of a pass over tiles that are at hand
+_CHEAP_SECONDS, _MOST_CHEAP_BYTES = 1.2e-9, 256 << 20  # tiles that are barely worth keeping
+_MEASURED_VALUES, _COMPARED_BYTES = 1 << 20, 1 << 18
+
+
+class PairTile(NamedTuple):
+    """Dissimilarities of some rows from `STRIP` columns. Padding and absent pairs hold no NaN."""
+
+    values: np.ndarray
+    weights: np.ndarray | None
+    first_row: int
+    first_column: int
+
+
+@storable("Reference")
+@dataclass(frozen=True)
+class ReferencePoints:
+    """The points that new rows are measured against.
+
+    They are `rows` under a metric, or the `columns` of a matrix that the new rows extend.
+    """
+
+    metric: Metric
+    rows: Any = None
+    columns: np.ndarray | None = None
+    ceiling: float | None = None  # from which similarities are subtracted
+
+    def __len__(self) -> int:
+        return int(self.rows.shape[0] if self.columns is None else len(self.columns))
+
+    def lay_out(self, block: Block, function: PortableFunction | None) -> tuple[Ruler, Any]:
+        """Return the ruler and columns by which `rows` are compared with a block like this."""
+        ruler = self.metric.ruler(self.rows, block, function)
+        return ruler, ruler.columns(0, len(self))
+
+    def measure(
+        self,
+        block: Block,
+        first_row: int,
+        function: PortableFunction | None = None,
+        laid_out: Any = None,
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield ranges of a block's rows and their `padded` dissimilarities, in reused memory."""
+        n_rows, count = block.shape[0], len(self)
+        step = max(4, _MEASURED_VALUES // padded(count))
+        room = aligned((min(step, n_rows), padded(count)), np.float32)
+        if self.columns is None:
+            require_finite(block, first_row)
+            ruler, columns = laid_out or self.lay_out(block, function)
+            prepared = ruler.prepare(block)
+        for start in range(0, n_rows, step):
+            rows = slice(start, min(start + step, n_rows))
+            values = room[: rows.stop - start]
+            if self.columns is None:
+                ruler.compare(prepared[rows], columns, values)
+            else:
+                values[:, count:] = 0
+                self._take(to_dense(block[rows]), first_row + start, values[:, :count])
+            yield rows, values
+
+    def _take(self, rows: np.ndarray, first_row: int, out: np.ndarray) -> None:
+        taken = np.take(rows, self.columns, axis=1)  # type: ignore[arg-type]
+        taken = taken if self.ceiling is None else self.ceiling - taken
+        np.multiply(taken, 1 / self.metric.unit, out=out, casting="same_kind")
+        if (wrong := (out < -1e-6) | (out == np.inf)).any():
+            row, column = np.argwhere(wrong)[0]
+            raise InputError(
+                f"Row {first_row + row:,} (counting from 0) has the dissimilarity "
+                f"{taken[row, column]:g}. Give values of at least 0, and NaN where one is unknown."
+            )
+        np.maximum(out, 0, out=out)
+
+
+class Pairs(ABC):
+    """Points, each standing for `masses` rows, and the way to their dissimilarities.
+
+    Attributes
+    ----------
+    source : the points' features, or their matrix
+    unit : tiles times this are the dissimilarities
+    weighted : whether tiles have weights of their own
+    seconds : about what it costs to make one value of a tile
+    """
+
+    source: RowSource
+    masses: np.ndarray
+    unit: float
+    seconds: float
+    weighted: bool
+    function: PortableFunction | None = None
+    dtype: Any = np.float32
+
+    def __len__(self) -> int:
+        return len(self.masses)
+
+    @abstractmethod
+    def tiles(self, column: int, start: int, stop: int, kept: bool) -> Iterator[PairTile]:
+        """Yield the rows `start` to `stop` of a strip. Unless `kept`, memory may be reused."""
+
+    @abstractmethod
+    def subset(self, chosen: np.ndarray) -> "Pairs":
+        """Return the pairs among the `chosen` points, in memory."""
+
+    @abstractmethod
+    def reference(self, chosen: np.ndarray) -> ReferencePoints:
+        """Return the `chosen` points as something to measure against."""
+
+    def square(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the whole matrix of dissimilarities in `unit`s, and the weights if any."""
+        size = len(self)
+        squares = np.empty((1 + self.weighted, size, size), self.dtype)
+        for column in range(0, size, STRIP):
+            end = min(column + STRIP, size)
+            for values, weights, row, _ in self.tiles(column, 0, end, False):
+                for square, tile in zip(squares, (values, weights), strict=False):
+                    part = tile[:, : end - column]  # type: ignore[index]
+                    square[row : row + len(part), column:end] = part
+                    square[column:end, row : row + len(part)] = part.T
+        return squares[0], squares[1] if self.weighted else None
+
+    def load(
+        self,
+        executor: Executor,
+        adjust: Callable[[PairTile], PairTile] | None = None,
+        once: bool = False,
+    ) -> AbstractContextManager[LoadedRows]:
+        """Share the tiles out. A pass's function is given an iterable of them, each `adjust`ed."""
+        plan = _plan(len(self))
+        cell = np.dtype(self.dtype).itemsize * (2 if self.weighted or adjust else 1)
+        sizes = [cell * STRIP * sum(stop - start for _, start, stop in spans) for spans in plan]
+        keep = not once and (self.seconds > _CHEAP_SECONDS or sum(sizes) <= _MOST_CHEAP_BYTES)
+        pieces = Pieces(partial(_piece, self, plan, adjust), sizes, self.source.in_memory)
+        seconds = _PAIR_SECONDS + (self.seconds / 30 if keep else self.seconds)
+        seconds *= len(self) ** 2 / 2
+        if (minutes := seconds / executor.n_workers / 60) > 1:
+            log.warning(
+                f"Each pass over the pairs of {len(self):,} rows will take about {minutes:,.0f} "
+                "min. More workers would shorten that, and so would a smaller n_landmarks."
+            )
+        return executor.load(pieces, seconds, keep)
+
+    def read(self, start: int, stop: int) -> Block:
+        """Return some of the points as `ReferencePoints.measure` takes them."""
+        return self.source.read(start, stop)
+
+    def for_rows(
+        self,
+        executor: Executor,
+        read: Callable[[int, int], Any],
+        work: Callable[[Any, int], Any],
+        seconds: float,
+    ) -> Any:
+        """Return the sum of `work(read(start, stop), start)` over bands of the points.
+
+        `seconds` is about what that takes one core.
+        """
+        step = max(256, min(len(self) // 16 + 1, (64 << 20) // self.source.row_bytes))
+        bands = partial(_band, read, step, len(self))
+        pieces = Pieces(bands, [0] * -(-len(self) // step), self.source.in_memory)
+        with executor.load(pieces, seconds, keep=False) as loaded:
+            return executor.map_reduce(partial(_on_band, work), loaded)
+
+
+def _band(read: Callable[[int, int], Any], step: int, size: int, number: int, _: bool) -> Any:
+    return read(number * step, min((number + 1) * step, size)), number * step
+
+
+def _on_band(work: Callable[[Block, int], Any], band: Any, number: int) -> Any:
+    return work(*band)
+
+
+def _plan(size: int) -> list[list[tuple[int, int, int]]]:
+    """Return each piece's spans: a strip's first column, and a range of rows."""
+    count = 1 << max(1, size // _POINTS_IN_A_PIECE).bit_length() - 1
+    heights = np.minimum(np.arange(STRIP, padded(size) + 1, STRIP), size).tolist()
+    share, done = -(-sum(heights) // count), 0
+    plan: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
+    for strip, height in enumerate(heights):
+        start = 0
+        while start < height:
+            stop = min(height, start + share - done % share)
+            plan[done // share].append((strip * STRIP, start, stop))
+            start, done = stop, done + stop - start
+    # Sorted rows differ in cost. In bit-reversed order, any worker's run of pieces is a fair mix.
+    return [plan[int(f"{n:0{count.bit_length() - 1}b}"[::-1], 2)] for n in range(count)]
+
+
+def _piece(pairs: Pairs, plan: Any, adjust: Any, number: int, kept: bool) -> Any:
+    tiles = (tile for column, a, b in plan[number] for tile in pairs.tiles(column, a, b, kept))
+    tiles = map(adjust, tiles) if adjust else tiles  # type: ignore[assignment]
+    return list(tiles) if kept else tiles
+
+
+class RowPairs(Pairs):
+    """Rows in memory, under a metric."""
+
+    def __init__(
+        self, rows: Block, masses: np.ndarray, metric: Metric, function: PortableFunction | None
+    ) -> None:
+        self.rows, self.source, self.masses = rows, MemorySource(rows), masses
+        self.metric, self.unit, self.function = metric, metric.unit, function
+        self.seconds, self.weighted = self.ruler.seconds, False
+
+    @cached_property
+    def ruler(self) -> Ruler:
+        return self.metric.ruler(self.rows, self.rows, self.function)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "ruler"}
+
+    def tiles(self, column: int, start: int, stop: int, kept: bool) -> Iterator[PairTile]:
+        columns = self.ruler.columns(column, min(column + STRIP, len(self)))
+        step = stop - start if kept else min(TILE_ROWS, stop - start)
+        room = aligned((step, STRIP), np.float32)
+        for row in range(start, stop, step):
+            values = room[: stop - row]
+            self.ruler.compare(self.ruler.rows[row : row + len(values)], columns, values)
+            for n in range(0, len(values), TILE_ROWS):
+                yield PairTile(values[n : n + TILE_ROWS], None, row + n, column)
+
+    def subset(self, chosen: np.ndarray) -> Pairs:
+        return RowPairs(self.rows[chosen], self.masses[chosen], self.metric, self.function)
+
+    def reference(self, chosen: np.ndarray) -> ReferencePoints:
+        return ReferencePoints(self.metric, self.rows[chosen])
+
+
+class MetricMatrix(Matrix):
+    """Rows under a metric, seen as their matrix: the form in which they can be given weights."""
+
+    in_memory = True
+
+    def __init__(self, pairs: RowPairs) -> None:
+        super().__init__((len(pairs), len(pairs)))
+        self.pairs = pairs
+
+    def cells(self, rows: slice, columns: slice) -> np.ndarray:
+        ruler, (down, across) = self.pairs.ruler, (range(len(self))[n] for n in (rows, columns))
+        values = aligned((len(down), padded(len(across))), np.float32)
+        laid_out = ruler.columns(across.start, across.stop)
+        ruler.compare(ruler.rows[down.start : down.stop], laid_out, values)
+        return values[:, : len(across)].astype(np.float64) * self.pairs.unit
+
+
+@dataclass
+class MatrixPairs(Pairs):
+    """A checked matrix, and perhaps its weights.
+
+    Attributes
+    ----------
+    tolerance : how far the two halves may differ; None if one half says it all
+    weight_unit : weights are divided by this
+    """
+
+    source: Matrix
+    weights: Matrix | None
+    unit: float
+    weight_unit: float
+    weighted: bool
+    tolerance: float | None
+    dtype: Any = np.float32
+    seconds = 4e-9
+
+    def __post_init__(self) -> None:
+        self.masses = np.ones(len(self.source))
+
+    def tiles(self, column: int, start: int, stop: int, kept: bool) -> Iterator[PairTile]:
+        strip, span = slice(column, min(column + STRIP, len(self))), slice(start, stop)
+        values, weights = self._half(strip, span)
+        if self.tolerance is not None:
+            values, weights = self._folded(values, weights, strip, span)
+        turned_weights = None
+        if self.weighted:
+            counts = (weights > 0) & ~np.isnan(values)
+            values, weights = np.where(counts, values, 0), np.where(counts, weights, 0)
+            turned_weights = self._turned(weights, self.weight_unit, start, column)
+        turned = self._turned(values, self.unit, start, column)
+        for n in range(0, stop - start, TILE_ROWS):
+            own = None if turned_weights is None else turned_weights[n : n + TILE_ROWS]
+            yield PairTile(turned[n : n + TILE_ROWS], own, start + n, column)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        strip, span = slice(start, stop), slice(0, len(self))
+        values, weights = self._half(strip, span)
+        if self.tolerance is not None:
+            values, _ = self._folded(values, weights, strip, span)
+        if values.diagonal(start).any():
+            np.fill_diagonal((values := values.copy())[:, start:], 0)
+        return values
+
+    def _half(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
+        values = self.source.window(rows, columns)
+        if self.weights is None:
+            return values, np.broadcast_to(1.0, values.shape)
+        return values, np.nan_to_num(self.weights.window(rows, columns))
+
+    def _folded(
+        self, values: np.ndarray, weights: np.ndarray, strip: slice, span: slice
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Join the two halves. A pair that one half lacks takes the other's value."""
+        mirrored, their_weights = (side.T for side in self._half(span, strip))
+        ours, theirs = weights * ~np.isnan(values), their_weights * ~np.isnan(mirrored)
+        with np.errstate(invalid="ignore"):
+            gaps = np.where((ours > 0) & (theirs > 0), np.abs(values - mirrored), 0)
+            summed = np.where(ours > 0, ours * values, 0) + np.where(
+                theirs > 0, theirs * mirrored, 0
+            )
+            mean = summed / (ours + theirs)
+        if (gaps > self.tolerance).any():
+            row, column = np.unravel_index(np.nanargmax(gaps), gaps.shape)
+            there, back = values[row, column], mirrored[row, column]
+            name = self.source.pair_name(strip.start + int(row), span.start + int(column))
+            raise InputError(
+                f"The matrix is not symmetric: {name} holds {there:g}, but its mirror image holds "
+                f"{back:g}. To average the two halves, give symmetrize=True (--symmetrize)."
+                + (
+                    ""
+                    if there and back
+                    else " If one half is unused, leave it empty or NaN, not 0."
+                )
+            )
+        return mean, (weights + their_weights) / 2
+
+    def _turned(self, values: np.ndarray, unit: float, row: int, column: int) -> np.ndarray:
+        tile = aligned((values.shape[1], STRIP), self.dtype)
+        tile[:, len(values) :] = 0
+        matrix_kernels.turn(frozen(values), 1 / unit, tile)
+        own = np.arange(max(row, column), min(row + len(tile), column + len(values)))
+        tile[own - row, own - column] = 0
+        return tile
+
+    def subset(self, chosen: np.ndarray) -> Pairs:
+        weights = self.weights and ArrayMatrix(self.weights.among(chosen))
+        return replace(self, source=ArrayMatrix(self.source.among(chosen)), weights=weights)
+
+    def reference(self, chosen: np.ndarray) -> ReferencePoints:
+        return ReferencePoints(Metric("precomputed", unit=self.unit), columns=chosen)
+
+
+def distinct_rows(rows: Block) -> tuple[Block, np.ndarray, np.ndarray]:
+    """Return the distinct rows in an order that follows from their content.
+
+    With them come each row's place among them, and how many rows each stands for.
+    """
+    if isinstance(rows, sparse.csr_array):
+        rows = rows.astype(np.float64)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        parts = (
+            np.split(part, rows.indptr[1:-1]) for part in (rows.indices.astype(int), rows.data)
+        )
+        keys = np.array([a.tobytes() + b.tobytes() for a, b in zip(*parts, strict=True)], object)
+    else:  # adding zero makes -0.0 equal to 0.0
+        table = rows.packed if isinstance(rows, Bits) else np.add(rows, 0.0, dtype=np.float64)
+        keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
+    order, new = np.argsort(keys, kind="stable"), np.ones(len(keys), bool)
+    for start in range(1, len(keys), step := max(16, _COMPARED_BYTES // keys.itemsize)):
+        ordered = keys[order[start - 1 : start + step]]
+        new[start : start + step] = ordered[1:] != ordered[:-1]
+    places = np.empty(len(keys), np.int64)
+    places[order] = np.cumsum(new) - 1
+    return rows[order[new]], places, np.bincount(places).astype(np.float64)

@@ -1,0 +1,1 @@
+"""Exact and approximate neighbours, their graphs, and geodesic distances."""

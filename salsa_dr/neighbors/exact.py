@@ -1,0 +1,239 @@
+"""Exact neighbours on the workers: each holds the points, and searches them for blocks of queries.
+
+"Points" are distinct rows, and "rows" the input's own. Lists are sorted by distance, then by the
+content of the row, and only among equal rows by position.
+"""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.resources import require_memory
+from salsa_dr.execution.tasks import Tasks
+from salsa_dr.neighbors.approximate import approximate_search
+from salsa_dr.neighbors.lists import NeighborLists, ranges, starts_of
+from salsa_dr.neighbors.points import DistinctRows
+from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.rows import Block, RowSource
+
+log = logging.getLogger(__name__)
+
+Table = tuple[np.ndarray, np.ndarray]
+
+_ENTRY_BYTES = 64  # of a neighbour, with the copies that sorting makes
+_TASK_SECONDS, _MOST_TASK_BYTES = 0.25, 64 << 20
+
+
+@dataclass(frozen=True)
+class Search:
+    """The `k` nearest of a searcher's rows, or those within a `radius`, for some queries."""
+
+    searcher: Searcher
+    queries: RowSource | DistinctRows
+    k: int | None = None
+    radius: float | None = None
+
+    def run(self, executor: Executor, checkpoint: Checkpoint) -> NeighborLists:
+        count = len(self.queries)
+        seconds = self.searcher.seconds
+        if self.k is None:
+            self._require_room()
+        elif (hours := seconds * count / executor.n_workers / 3600) > 1:
+            log.warning(
+                f"Exact search will take about {hours:,.0f} h. More workers would shorten that, "
+                "and so would approximate=True (--approximate), which reports its recall."
+            )
+        step = min(_TASK_SECONDS / seconds, count / 32, _MOST_TASK_BYTES / self._query_bytes, 16384)
+        step = 1 << max(int(step), 128 if seconds < 1e-2 else 8).bit_length() - 1
+        tasks = Tasks(self._answer, count, step, seconds * count, _joined)
+
+        def search() -> NeighborLists:
+            numbers, found = tasks.run(executor, checkpoint, "Neighbours")
+            return found.take(np.argsort(numbers))
+
+        return checkpoint.remember("neighbours", search)
+
+    @property
+    def _query_bytes(self) -> int:
+        if isinstance(self.queries, RowSource):
+            return self.queries.row_bytes
+        return 1 if self.queries.matrix is None else self.queries.matrix.pairs.source.row_bytes
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """The queries in the order that is quickest."""
+        if isinstance(queries := self.queries, DistinctRows):
+            if queries.matrix is not None:
+                return np.argsort(queries.firsts)
+            if queries.rows is self.searcher.rows and self.searcher.order is not None:
+                return self.searcher.order
+        return np.arange(len(queries))
+
+    def _answer(self, start: int, stop: int) -> tuple[np.ndarray, NeighborLists]:
+        if isinstance(self.queries, DistinctRows):
+            numbers = self._order[start:stop]
+            return numbers, self._ask(self.queries.take(numbers), start)
+        return np.arange(start, stop), self._ask(self.queries.read(start, stop), start)
+
+    def _ask(self, block: Block, first_row: int) -> NeighborLists:
+        if self.radius is not None:
+            return self.searcher.within(block, self.radius, first_row)
+        return NeighborLists.of_table(*self.searcher.nearest(block, self.k or 0, first_row))
+
+    def _require_room(self) -> None:
+        """Refuse a radius that takes in more pairs than memory holds, judging by a few queries."""
+        count = len(self.queries)
+        if count * len(self.searcher) > 1 << 24:
+            starts = np.linspace(0, count, 8, endpoint=False, dtype=int).tolist()
+            few = NeighborLists.joined([self._answer(n, min(n + 4, count))[1] for n in starts])
+            each = few.counts.mean()
+            what = f"About {each:,.0f} neighbours of each of {count:,} rows"
+            require_memory(int(_ENTRY_BYTES * each * count), what, "Give a smaller radius.")
+
+
+def _joined(parts: list[Any]) -> tuple[np.ndarray, NeighborLists]:
+    numbers, found = zip(*parts, strict=True)
+    return np.concatenate(numbers), NeighborLists.joined(found)
+
+
+def _search(points: DistinctRows, queries: RowSource | None, **wanted: Any) -> Search:
+    if queries is None:
+        return Search(points.searcher, points, **wanted)
+    own = points.matrix is None
+    searcher = points.searcher if own else Searcher(points.reference, points.metric)
+    return Search(searcher, queries, **wanted)
+
+
+def find_nearest(
+    points: DistinctRows,
+    k: int,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None,
+    approximate: bool,
+) -> tuple[NeighborLists, float]:
+    """Return the nearest points, a point's own self among them, and the share of those found."""
+    what = f"{k:,} neighbours of each of {len(queries or points):,} rows"
+    require_memory(_ENTRY_BYTES * k * len(queries or points), what, "Ask for fewer.")
+    if not approximate:
+        return _search(points, queries, k=k).run(executor, checkpoint), 1.0
+    search = partial(approximate_search, points, k, queries, executor.threads)
+    return checkpoint.remember("approximate neighbours", search)
+
+
+def _without_selves(found: NeighborLists) -> NeighborLists:
+    return found.where(found.indices != found.owners)
+
+
+def nearest_points(
+    points: DistinctRows,
+    k: int,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None = None,
+    approximate: bool = False,
+) -> Table:
+    """Return the distances and numbers of the `k` points nearest to each query, or other point.
+
+    Where a matrix knows fewer pairs than that, the rest are infinity and -1.
+    """
+    require_enough(k, len(points), queries, "distinct rows")
+    found = find_nearest(points, k + (queries is None), executor, checkpoint, queries, approximate)[
+        0
+    ]
+    return (_without_selves(found).first(k) if queries is None else found).table()
+
+
+def within_points(
+    points: DistinctRows,
+    radius: float,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None = None,
+) -> NeighborLists:
+    """Return the points at most `radius` from each query, or from each other point."""
+    found = _search(points, queries, radius=radius).run(executor, checkpoint)
+    return _without_selves(found) if queries is None else found
+
+
+def nearest_rows(
+    points: DistinctRows,
+    k: int,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None = None,
+) -> Table:
+    """Return the distances and numbers of the `k` rows nearest to each query, or other row."""
+    return nearest_rows_and_recall(points, k, executor, checkpoint, queries)[0].table()
+
+
+def nearest_rows_and_recall(
+    points: DistinctRows,
+    k: int,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None = None,
+    approximate: bool = False,
+) -> tuple[NeighborLists, float]:
+    require_enough(k, len(points.places), queries)
+    wanted = min(k + (queries is None), len(points))
+    found, recall = find_nearest(points, wanted, executor, checkpoint, queries, approximate)
+    return as_rows(points, found, queries is None, k), recall
+
+
+def within_rows(
+    points: DistinctRows,
+    radius: float,
+    executor: Executor,
+    checkpoint: Checkpoint,
+    queries: RowSource | None = None,
+) -> NeighborLists:
+    """Return the rows at most `radius` from each query, or from each other row."""
+    found = _search(points, queries, radius=radius).run(executor, checkpoint)
+    return as_rows(points, found, queries is None)
+
+
+def as_rows(
+    points: DistinctRows, found: NeighborLists, own: bool, k: int | None = None
+) -> NeighborLists:
+    """Turn lists of points into lists of at most `k` rows. `own` lists are those of the points."""
+    if (unknown := found.indices < 0).any():
+        query = found.owners[unknown.argmax()]
+        raise InputError(
+            f"Row {points.firsts[query] if own else query:,} (counting from 0) has fewer than "
+            f"{k:,} known dissimilarities. Ask for fewer neighbours, or fill some in."
+        )
+    if len(points) == len(points.places):
+        found = NeighborLists(found.starts, points.firsts[found.indices], found.distances)
+    else:
+        copies = (masses := points.masses.astype(np.int64))[found.indices]
+        if k is not None:
+            before = (totals := starts_of(copies))[:-1] - totals[found.starts[found.owners]]
+            copies = np.clip(k + own - before, 0, copies)
+        starts = starts_of(copies)[found.starts]
+        entries = int(np.diff(starts) @ masses if own else starts[-1])
+        what = f"{entries:,} neighbours, equal rows included,"
+        require_memory(_ENTRY_BYTES * entries, what, "Ask for fewer, or drop repeated rows.")
+        members = np.argsort(points.places, kind="stable")
+        indices = members[ranges(starts_of(masses)[found.indices], copies)]
+        found = NeighborLists(starts, indices, np.repeat(found.distances, copies))
+    if own:
+        found = _without_selves(found.take(points.places))
+    return found if k is None else found.first(k)
+
+
+def require_enough(
+    k: int, count: int, queries: RowSource | None = None, what: str = "rows"
+) -> None:
+    if k > (most := count - (queries is None)):
+        itself = "" if queries is not None else ", and a row is not its own neighbour"
+        raise InputError(
+            f"{k:,} neighbours were asked for, but there are only {count:,} {what}{itself}. "
+            f"Ask for at most {most:,}."
+        )

@@ -1,0 +1,100 @@
+"""From input files to a file of neighbours or geodesics, resuming after a kill.
+
+Both must be called as an executor's driver.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from salsa_dr.execution.executor import Executor
+from salsa_dr.io.endings import TABLES, ending_of
+from salsa_dr.io.ingest import input_identity
+from salsa_dr.io.reading import InputFiles, write_rejections
+from salsa_dr.io.table_files import TableFile
+from salsa_dr.neighbors.geodesics import write_geodesics
+from salsa_dr.neighbors.lists import ranges
+from salsa_dr.neighbors.nearest import Neighborhood
+from salsa_dr.neighbors.shortest_paths import bundles
+from salsa_dr.storage import stores
+from salsa_dr.storage.checkpoints import checkpointing
+from salsa_dr.storage.matrices import MATRIX
+from salsa_dr.storage.outputs import FILE, REJECTED
+from salsa_dr.storage.staging import Stage, staged
+
+_PART_ROWS = 1 << 19
+_REJECTED_QUERIES = ".rejected-queries.csv"
+
+
+def neighbors_to_file(
+    near: Neighborhood,
+    reading: InputFiles,
+    queries: str | None,
+    output: str,
+    overwrite: bool,
+    executor: Executor,
+) -> tuple[int, int]:
+    """Write a table with a line for each neighbour. Return how many, and of how many rows."""
+    asking = None
+    if queries is not None:  # the reading options are for whichever of the two is a plain file
+        asking = replace(reading, files=[queries])
+        if _is_store(queries):
+            asking = replace(asking, options={})
+        elif _is_store(reading.files[0]):
+            reading = replace(reading, options={})
+    identity = [one and input_identity(one.files, **one.options) for one in (reading, asking)]
+    inputs = [reading.inputs, queries]
+    side_files = [REJECTED, _REJECTED_QUERIES]
+    with staged(output, identity, overwrite, FILE, inputs=inputs, side_files=side_files) as stage:
+        source = _open(near, reading, stage)
+        asked: Any = asking and _open(near, asking, stage, queries_of=source)
+        given = near.open(source), asked and near.open(asked, source)
+        with checkpointing(stage.scratch, lambda: near.identity(executor, *given), True) as saved:
+            found = near.search(*given, executor, saved)[0]
+        theirs, ours = (one.ids.arrow(0, len(one)) for one in (source, asked or source))
+        owners, ranks = found.owners, ranges(1, found.counts)
+        table = TableFile(f"{stage.scratch}/parts", ending_of(output, *TABLES))
+        parts = list(bundles(len(owners), _PART_ROWS)) or [slice(0, 0)]
+        for number, part in enumerate(parts):
+            columns = {
+                "id": ours.take(owners[part]),
+                "rank": ranks[part],
+                "neighbor": theirs.take(found.indices[part]),
+                "distance": found.distances[part],
+            }
+            table.write_part(number, pa.table(columns))
+        table.join(len(parts), stage.path)
+    return len(owners), len(found)
+
+
+def geodesics_to_file(
+    near: Neighborhood,
+    reading: InputFiles,
+    sources: list[range] | None,
+    output: str,
+    overwrite: bool,
+    executor: Executor,
+) -> tuple[int, int]:
+    """Write the Zarr array of geodesic distances, and return its shape."""
+    rows = input_identity(reading.files, **reading.options)
+    with staged(
+        output, rows, overwrite, MATRIX, inputs=reading.inputs, side_files=[REJECTED]
+    ) as stage:
+        source = near.open(_open(near, reading, stage))
+        identity = near.identity(executor, source)
+        return write_geodesics(near, source, sources, stage, executor, identity)
+
+
+def _is_store(path: Any) -> bool:
+    return stores.store_kind(path) is not None
+
+
+def _open(near: Neighborhood, reading: InputFiles, stage: Stage, queries_of: Any = None) -> Any:
+    if near.metric == "precomputed":
+        return reading.matrix()
+    name, rejected = ("queries", _REJECTED_QUERIES) if queries_of else ("rows", REJECTED)
+    dataset, made = reading.open(f"{stage.scratch}/{name}.zarr", queries_of and queries_of.features)
+    if made:
+        write_rejections(dataset, stage, rejected)
+    return dataset

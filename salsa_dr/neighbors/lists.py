@@ -1,0 +1,98 @@
+"""What a search finds: a list of neighbours for each query, all in three flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.storage.serialization import storable
+
+
+@storable("Found")
+@dataclass(frozen=True)
+class NeighborLists:
+    """Lists of neighbours, end to end: query q has those from `starts[q]` to `starts[q + 1]`."""
+
+    starts: np.ndarray
+    indices: np.ndarray
+    distances: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The query of each entry."""
+        return np.repeat(np.arange(len(self)), self.counts)
+
+    @classmethod
+    def of(
+        cls, count: int, owners: np.ndarray, indices: np.ndarray, distances: Any
+    ) -> "NeighborLists":
+        """Sort loose entries into the lists of `count` queries."""
+        order = np.lexsort((indices, distances, owners))
+        return cls(
+            starts_of(np.bincount(owners, minlength=count)), indices[order], distances[order]
+        )
+
+    @classmethod
+    def of_table(cls, distances: np.ndarray, indices: np.ndarray) -> "NeighborLists":
+        return cls(
+            np.arange(len(indices) + 1) * indices.shape[1], indices.ravel(), distances.ravel()
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["NeighborLists"]) -> "NeighborLists":
+        columns = zip(*((one.counts, one.indices, one.distances) for one in parts), strict=True)
+        counts, indices, distances = map(np.concatenate, columns)
+        return cls(starts_of(counts), indices, distances)
+
+    def table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and indices of lists that are equally long."""
+        return self.distances.reshape(len(self), -1), self.indices.reshape(len(self), -1)
+
+    def lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and indices as arrays of arrays."""
+        spans = [slice(*ends) for ends in pairwise(self.starts.tolist())]
+        distances, indices = (
+            np.fromiter((values[span] for span in spans), object, len(spans))
+            for values in (self.distances, self.indices)
+        )
+        return distances, indices
+
+    def take(self, queries: np.ndarray) -> "NeighborLists":
+        entries = ranges(self.starts[queries], counts := self.counts[queries])
+        return NeighborLists(starts_of(counts), self.indices[entries], self.distances[entries])
+
+    def between(self, queries: slice) -> "NeighborLists":
+        starts = self.starts[queries.start : queries.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return NeighborLists(starts - starts[0], self.indices[entries], self.distances[entries])
+
+    def replacing(self, queries: np.ndarray, lists: "NeighborLists") -> "NeighborLists":
+        places = np.arange(len(self))
+        places[queries] = len(self) + np.arange(len(queries))
+        return NeighborLists.joined([self, lists]).take(places)
+
+    def where(self, kept: np.ndarray) -> "NeighborLists":
+        return NeighborLists(starts_of(kept)[self.starts], self.indices[kept], self.distances[kept])
+
+    def first(self, count: int) -> "NeighborLists":
+        """Cut each list off after `count` entries."""
+        return self.where(ranges(0, self.counts) < count)
+
+
+def starts_of(counts: np.ndarray) -> np.ndarray:
+    return np.append(0, np.cumsum(counts))
+
+
+def ranges(firsts: Any, counts: np.ndarray) -> np.ndarray:
+    """Return `range(first, first + count)` for each pair, end to end."""
+    starts = starts_of(counts)
+    return np.asarray(np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1]))

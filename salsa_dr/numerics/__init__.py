@@ -1,0 +1,1 @@
+"""The vector type, dense products, eigenpairs, optimisers and cooling."""

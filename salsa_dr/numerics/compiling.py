@@ -1,0 +1,24 @@
+"""Numba's settings for every kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+from salsa_dr.numerics.machine_code import MachineCodeCache
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, release the GIL, and cache the machine code.
+
+    There is no fastmath: kernels spell out their vector arithmetic, so its order is fixed.
+    """
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled._cache = MachineCodeCache(function)  # Numba has no setting that chooses a cache
+    return compiled
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel, which only kernels can call."""
+    no_wrappers: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(error_model="numpy", **no_wrappers)(function)

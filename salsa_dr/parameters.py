@@ -1,0 +1,203 @@
+"""Parameters, each declared once: by its annotation, its default and its docstring's entry.
+
+The check of a value, its option on the command line and its line in the reference all follow.
+"""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.storage.serialization import plain
+
+
+@dataclass(frozen=True)
+class Range:
+    """The numbers that a parameter takes, as in `Annotated[int, Range(1, 3)]`.
+
+    Both ends count, unless it is `exclusive`.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    exclusive: bool = False
+
+    def holds(self, number: float) -> bool:
+        inside = self.low < number < self.high
+        return inside or (number in (self.low, self.high) and not self.exclusive)
+
+    def __str__(self) -> str:
+        low, high = (f"{end:,}" if isinstance(end, int) else f"{end:g}" for end in self._ends)
+        if self.high < math.inf:
+            return f" between {low} and {high}" if self.exclusive else f" from {low} to {high}"
+        if self.low > -math.inf:
+            return f" above {low}" if self.exclusive else f" of at least {low}"
+        return ""
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        return self.low, self.high
+
+
+Count: TypeAlias = Annotated[int, Range(1)]
+Positive: TypeAlias = Annotated[float, Range(0, exclusive=True)]
+NonNegative: TypeAlias = Annotated[float, Range(0)]
+Share: TypeAlias = Annotated[float, Range(0, 1)]
+Seed: TypeAlias = (
+    Annotated[int, Range(0, 2**32 - 1)] | np.random.RandomState | np.random.Generator | None
+)
+ANY_NUMBER = Range()
+
+
+@dataclass(frozen=True)
+class _Alternative:
+    """One kind of value that a parameter takes. Without `parse`, only Python can give it."""
+
+    expected: str
+    accepts: Callable[[object], bool]
+    parse: Callable[[str], object] | None = None
+    metavar: str = ""
+
+
+class Parameter:
+    """What a parameter is for, the values that its annotation allows, and how to read one."""
+
+    def __init__(self, annotation: object, help: str = "") -> None:
+        self.help = help
+        self._alternatives = list(_alternatives(annotation, ANY_NUMBER))
+        self.is_flag = any(one is _FLAG for one in self._alternatives)
+
+    @property
+    def expected(self) -> str:
+        *others, last = (one.expected for one in self._alternatives)
+        return f"{', '.join(others)} or {last}" if others else last
+
+    @property
+    def metavar(self) -> str:
+        return "|".join(one.metavar for one in self._alternatives if one.metavar)
+
+    def accepts(self, value: object) -> bool:
+        return any(one.accepts(value) for one in self._alternatives)
+
+    def check(self, name: str, value: object) -> None:
+        if not self.accepts(value):
+            raise InputError(f"{name} must be {self.expected}, not {value!r}.")
+
+    def parse(self, text: str) -> object:
+        """Return the value that an option's text stands for, or raise `ValueError`."""
+        for one in self._alternatives:
+            with suppress(ValueError):
+                if one.parse and one.accepts(value := one.parse(text.lower())):
+                    return value
+        raise ValueError(text)
+
+
+def require(name: str, value: object, annotation: object) -> None:
+    """Refuse a function's argument that its annotation does not allow."""
+    Parameter(annotation).check(name, value)
+
+
+def documented(thing: object, section: str = "Parameters") -> dict[str, tuple[str, str]]:
+    """Return the type and the description of each entry in a section of a NumPy-style docstring."""
+    text = inspect.getdoc(thing) or ""
+    body = re.search(rf"^{section}\n-+\n(.*?)(?=\n\n\S|\Z)", text, re.MULTILINE | re.DOTALL)
+    entries = re.findall(r"^(\S.*?)(?: : (.*))?$((?:\n+ .*)*)", body[1] if body else "", re.M)
+    return {
+        name: (kind, " ".join(description.split()))
+        for names, kind, description in entries
+        for name in names.split(", ")
+    }
+
+
+def _alternatives(annotation: object, limits: Range) -> Iterator[_Alternative]:
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        yield from _alternatives(members[0], members[1])
+    elif origin in (Union, UnionType):
+        for member in members:
+            yield from _alternatives(member, limits)
+    elif origin is Literal:
+        yield from map(_word, members)
+    elif annotation in (int, float):
+        yield _number(annotation is int, limits)
+    elif origin is tuple:
+        yield _one_for_each_axis(_number(members[0] is int, limits))
+    else:
+        yield _SIMPLE.get(origin or annotation) or _instance(origin or annotation)
+
+
+def _word(word: str) -> _Alternative:
+    return _Alternative(repr(word), lambda v: isinstance(v, str) and v == word, str, word)
+
+
+def _number(whole: bool, limits: Range) -> _Alternative:
+    def accepts(value: object) -> bool:
+        if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
+            return False
+        return math.isfinite(value) and limits.holds(float(value))
+
+    if whole:
+        return _Alternative(f"a whole number{limits}", accepts, int, "N")
+    return _Alternative(f"a number{limits}", accepts, float, "X")
+
+
+def _one_for_each_axis(number: _Alternative) -> _Alternative:
+    def accepts(value: object) -> bool:
+        return isinstance(value, tuple | list | np.ndarray) and all(map(number.accepts, value))
+
+    def parse(text: str) -> tuple[int, ...]:
+        return tuple(int(size) for size in re.split("[,x]", text))
+
+    return _Alternative("one for each axis", accepts, parse, "N,N...")
+
+
+def _instance(kind: object) -> _Alternative:
+    assert isinstance(kind, type)
+    return _Alternative(f"a {kind.__name__}", lambda value: isinstance(value, kind))
+
+
+def _parse_none(text: str) -> object:
+    return None if text == "none" else text
+
+
+_FLAG = _Alternative("True, False", lambda value: isinstance(value, bool | np.bool_))
+_SIMPLE: dict[object, _Alternative] = {
+    bool: _FLAG,
+    NoneType: _Alternative("None", lambda value: value is None, _parse_none),
+    Callable: _Alternative("a function", callable),
+    np.ndarray: _Alternative("an array", lambda value: np.ndim(value) > 0),  # type: ignore[arg-type]
+}
+
+
+def draw_seed(random_state: Any) -> int:
+    """Return the whole number that all of a run's random draws follow from."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    source = np.random if random_state is None else random_state
+    return int.from_bytes(source.bytes(4), "little")
+
+
+def as_json(value: Any) -> Any:
+    """Return a parameter's value as a store keeps it. A generator or function is kept as None."""
+    if isinstance(value, tuple | list | np.ndarray):
+        return [as_json(one) for one in value]
+    return value if isinstance(value := plain(value), bool | int | float | str) else None
+
+
+def per_axis(name: str, given: Any, n_axes: int, default: int) -> tuple[int, ...]:
+    """Return the value of a parameter of `sizes` for each of a map's axes."""
+    each = np.atleast_1d(default if given is None else given).tolist()
+    if np.ndim(given) and len(each) != n_axes:
+        raise InputError(
+            f"{name} has {len(each)} numbers, but the map has {n_axes} axes. "
+            "Give one number, or one for each axis."
+        )
+    return tuple(each if np.ndim(given) else each * n_axes)

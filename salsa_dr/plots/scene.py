@@ -1,0 +1,195 @@
+"""What a picture of a map holds, be it a figure or a page: layers of rows, axes and colours."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.analysis.maps.annotating import JoinedColumn, NoMatches
+from salsa_dr.analysis.maps.opening import is_map, is_path, open_map_rows, stem, tables_of
+from salsa_dr.analysis.maps.placed import MapRows, cells_at
+from salsa_dr.analysis.maps.tables import typed
+from salsa_dr.errors import InputError, some_of
+from salsa_dr.io import objects
+from salsa_dr.io.readers import names as naming
+from salsa_dr.io.readers.files import suffix_of
+from salsa_dr.io.readers.formats import read_file
+from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.plots.coloring import Colouring
+from salsa_dr.storage.chunks import CHUNK_ROWS
+from salsa_dr.storage.feature_specs import COMPUTED
+from salsa_dr.storage.records import MemoryColumn
+
+MOST_STRETCHES = 512  # that a sample is drawn from: reading text everywhere would take minutes
+OVERLAY_COLOURS = ("#d55e00", "#332288", "#009e73", "#cc79a7", "#000000", "#e69f00")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The map's own rows and then the overlays, the axes to draw, and what to colour by."""
+
+    layers: tuple[MapRows, ...]
+    axes: tuple[int, ...]
+    colouring: Colouring | None
+
+    @property
+    def title(self) -> str:
+        return f"{self.layers[0].name} of {len(self.layers[0]):,} rows"
+
+
+def open_scene(
+    source: Any,
+    data: Any = None,
+    color: Any = None,
+    *,
+    overlay: Any = None,
+    annotate: Any = None,
+    on: str | None = None,
+    log: bool = False,
+    limits: Any = None,
+    axes: Any = None,
+) -> Scene:
+    """Open everything that `plot` and `explore` are given. Call it as the driver."""
+    layers = [base := open_map_rows(source, data)]
+    chosen = _chosen_axes(base, axes)
+    layers += [_open_overlay(base, name, one) for name, one in _named(overlay)]
+    for table in tables_of(annotate, on):
+        layers = _annotated(layers, table, on)
+    layers = [*map(_unshadowed, layers)]
+    if color is None and (groups := getattr(base.model, "within", None)) in base.columns:
+        color = groups
+    if color is None:
+        if log or limits is not None:
+            raise InputError("A log scale and limits are those of a colour. Give --color too.")
+        return Scene(tuple(layers), chosen, None)
+    if not isinstance(color, str):
+        values, color = MemoryColumn(typed(color)), str(getattr(color, "name", None) or "value")
+        if len(values) != len(base):
+            raise InputError(f"There are {len(values):,} colour values for {len(base):,} rows.")
+        layers[0] = replace(layers[0], columns=layers[0].columns | {color: values})
+    name = column_name(layers, color)
+    return Scene(tuple(layers), chosen, Colouring.of(name, _census(layers, name), log, limits))
+
+
+def _unshadowed(layer: MapRows) -> MapRows:
+    """Rename the columns that are called as the ids and the structures are, without being them."""
+    taken = {"id": "data_id", "smiles": "data_smiles"}
+    return replace(layer, columns={taken.get(n, n): one for n, one in layer.columns.items()})
+
+
+def column_name(layers: Sequence[MapRows], wanted: str) -> str:
+    """Return the name of a column that some layer has, or refuse."""
+    columns = {name: one for layer in layers for name, one in layer.named.items()}
+    return replace(layers[0], columns=columns).name_of(wanted)
+
+
+def stretches(n_rows: int) -> np.ndarray:
+    """Return the first rows of all chunks, or of some that are spread evenly through many."""
+    n_chunks = -(-n_rows // CHUNK_ROWS)
+    count = min(n_chunks, MOST_STRETCHES)
+    return np.linspace(0, n_chunks - 1, count).round().astype(np.int64) * CHUNK_ROWS
+
+
+def _census(layers: Sequence[MapRows], name: str) -> Iterator[pa.Array]:
+    for layer in layers:
+        if layer.has_column(name):
+            column, starts = layer.qualified(name), stretches(len(layer))
+            if isinstance(own := layer.column(name), JoinedColumn):
+                yield cells_at({name: column}, own.rows)[name]
+            else:
+                yield from (column.arrow(n, n + CHUNK_ROWS) for n in starts.tolist())
+
+
+def _chosen_axes(placed: MapRows, axes: Any) -> tuple[int, ...]:
+    names = placed.axes
+    if axes is None:
+        return tuple(range(len(names) if len(names) <= 3 else 2))
+    known = {word: n for n, name in enumerate(names) for word in (name, str(n + 1))}
+    words = [
+        str(one).strip() for one in (axes.split(",") if isinstance(axes, str) else np.ravel(axes))
+    ]
+    chosen = tuple(known[word] for word in words if word in known)
+    if not 1 <= len(set(chosen)) == len(words) <= 3:
+        raise InputError(
+            f"Choose one to three different axes, by name ({some_of([*names])}) or by number "
+            f"from 1, not {','.join(words)}."
+        )
+    return chosen
+
+
+def _named(overlay: Any) -> list[tuple[str, Any]]:
+    if overlay is None or isinstance(overlay, dict):
+        named = [(str(name), one) for name, one in (overlay or {}).items()]
+    else:
+        several = isinstance(overlay, list | tuple) and not _is_rows(overlay)
+        given = list(overlay) if several else [overlay]
+        places = [getattr(one, "path", one) for one in given]
+        names = [stem(one) if is_path(one) else f"overlay {n + 1}" for n, one in enumerate(places)]
+        unique = len(set(names)) == len(names)
+        names = names if unique else [f"{name} ({n + 1})" for n, name in enumerate(names)]
+        named = list(zip(names, given, strict=True))
+    if len(named) > len(OVERLAY_COLOURS):
+        raise InputError(
+            f"{len(named)} overlays cannot be told apart. Give at most {len(OVERLAY_COLOURS)}, or "
+            "place them as one table and colour by a column that names the library."
+        )
+    return named
+
+
+def _is_rows(items: Sequence[Any]) -> bool:
+    """Tell a list of SMILES or of numbers from a list of libraries."""
+    from salsa_dr.io.sources import as_paths
+
+    if not items or as_paths(items):
+        return False
+    first = items[0]
+    nested = isinstance(first, list | tuple) and first and not isinstance(first[0], str | list)
+    return bool(nested) or objects.as_smiles(items) is not None
+
+
+def _open_overlay(base: MapRows, name: str, source: Any) -> MapRows:
+    """Rows that have coordinates keep them, unless a table has what it takes to place them."""
+    located = isinstance(source, MapRows) or hasattr(source, "embedding_")
+    if located or base.model is None or _has_coordinates(base, source):
+        placed = open_map_rows(source)
+    else:
+        placed = open_map_rows(base.model, source)
+    other = base.map_id and placed.map_id and base.map_id != placed.map_id
+    if other or len(placed.axes) != len(base.axes):
+        raise InputError(
+            f"The overlay {name!r} lies on another map, so its coordinates mean nothing on this "
+            "one. Place its rows on this map with transform, or give their file."
+        )
+    return replace(placed, name=name)
+
+
+def _has_coordinates(base: MapRows, source: Any) -> bool:
+    names = set(objects.column_names(source) or ())
+    if is_path(source):
+        if is_map(source):
+            return True
+        if suffix_of(path := os.fspath(source)) in (".csv", ".tsv", ".parquet"):
+            with closing(read_file(path, ReadOptions(cells_only=True))) as batches:  # type: ignore[type-var]
+                names = set(next(batches).columns)
+    kind = base.model.features_ or {}
+    if kind.get("fingerprint") in COMPUTED and naming.preferred([*names], naming.SMILES_NAMES):
+        return False  # a selection's x and y may be those of another map
+    features = kind.get("columns") or ()
+    return set(base.axes) <= names - set(features) and not names & set(features)
+
+
+def _annotated(layers: list[MapRows], table: Any, on: str | None) -> list[MapRows]:
+    """Join a table to each layer that it matches. It must match one."""
+    failures = []
+    for number, layer in enumerate(layers := list(layers)):
+        try:
+            layers[number] = layer.annotated(table, on, layer.name if number else "the map")
+        except NoMatches as failure:
+            failures.append(failure)
+    if len(failures) == len(layers):
+        raise failures[0]
+    return layers

@@ -1,0 +1,136 @@
+"""All of a map's rows as a few thousand spots, so that no row hides another.
+
+Rows that would share a marker become one spot, which knows their number and their classes' shares
+or their mean value. On a GTM of fingerprints, nearly all rows are stacked on its nodes.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from salsa_dr.analysis.maps.measured import Census
+from salsa_dr.analysis.maps.placed import MapRows
+from salsa_dr.plots.coloring import Colouring
+from salsa_dr.plots.view import Bins, View
+
+_STACKED = 0.75  # the share of rows on nodes above which each node gets one spot
+_MOST_SPOTS = {1: 400, 2: 6000, 3: 4000}
+
+
+@dataclass(frozen=True)
+class Spots:
+    """Groups of rows, each within a box of the side `side`.
+
+    Attributes
+    ----------
+    positions : (n_spots, n_axes), the mean of their rows'
+    counts : their rows
+    tallies : the rows of each class; or for numbers, the rows that have one, their sum, and the
+        rows whose truth lies above and below their number
+    notes : what the cells held
+    """
+
+    positions: np.ndarray
+    counts: np.ndarray
+    tallies: np.ndarray
+    side: float
+    notes: Census
+
+
+def gather_spots(placed: MapRows, view: View, colouring: Colouring | None) -> Spots:
+    """Make one pass over the rows."""
+    (lattice, factors), n_axes = view.cells(), len(view.axes)
+    width = 0 if colouring is None else len(colouring.colours) if colouring.classes else 4
+    sums, notes = np.zeros((np.prod(lattice.shape), 1 + n_axes + width)), Census()
+    named = {} if colouring is None else {colouring.name: placed.qualified(colouring.name)}
+    for cells, part, noted in placed.map(partial(_sum_piece, view, lattice, colouring), named):
+        sums[cells] += part
+        notes += noted
+    cells = np.flatnonzero(sums[:, 0])
+    places = np.array(np.unravel_index(cells, lattice.shape))
+    if view.spacings is not None:  # a few strays beside the nodes would cover the stacks on them
+        parts = round(view.spacings[0] / lattice.steps[0])
+        if sums[cells[(places % parts == parts // 2).all(axis=0)], 0].sum() > _STACKED * len(
+            placed
+        ):
+            factors = (parts, 3 * parts)
+    for factor in factors:
+        boxes = np.ravel_multi_index(tuple(places // factor), lattice.shape)
+        distinct, spots = np.unique(boxes, return_inverse=True)
+        if len(distinct) <= _MOST_SPOTS[n_axes]:
+            break
+    merged, side = _added(sums[cells], spots), factor * lattice.steps.min()
+    if n_axes > 1:
+        merged = _added(merged, _partners(merged[:, 1 : 1 + n_axes] / merged[:, :1], 0.5 * side))
+    counts, positions, tallies = np.split(merged, [1, 1 + n_axes], axis=1)
+    return Spots(positions / counts, counts[:, 0], tallies, side, notes)
+
+
+def _added(sums: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.bincount(groups, column) for column in sums.T])
+
+
+def _partners(positions: np.ndarray, reach: float) -> np.ndarray:
+    """Group the spots that only the edge of a box has parted."""
+    leaders = np.arange(len(positions))
+    led: set[int] = set()
+    for first, second in sorted(KDTree(positions).query_pairs(reach)):
+        if not {first, second} & led:
+            leaders[second] = first
+            led.add(second)
+    return np.unique(leaders, return_inverse=True)[1]
+
+
+def _sum_piece(
+    view: View,
+    lattice: Bins,
+    colouring: Colouring | None,
+    first_row: int,
+    coordinates: np.ndarray,
+    cells: dict[str, Any],
+) -> tuple[np.ndarray, np.ndarray, Census]:
+    columns = view.columns(coordinates)
+    counts = np.bincount(boxes := lattice.numbers(columns))
+    taken, notes = np.flatnonzero(counts), Census()
+    spots = (np.cumsum(counts > 0) - 1)[boxes]
+    sums = [counts[taken], *(np.bincount(spots, column) for column in columns)]
+    if colouring is not None:
+        values, relations, notes = colouring.encode(cells[colouring.name])
+        spots, values = spots[known := ~np.isnan(values)], values[known]
+        if colouring.classes:
+            pairs, width = values.astype(np.intp) * len(taken) + spots, len(colouring.colours)
+            sums += [*np.bincount(pairs, minlength=width * len(taken)).reshape(width, -1)]
+        else:
+            sums += [np.bincount(spots, weights, len(taken)) for weights in (None, values)]
+            sides = relations[known] > 0, relations[known] < 0
+            sums += [np.bincount(spots[side], minlength=len(taken)) for side in sides]
+    return taken, np.column_stack(sums), notes
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """A spot's diameter, from `least` for one row to at most `most` for `largest` rows.
+
+    Area is in proportion to the rows where that fits, and else to a power of them.
+    """
+
+    least: float
+    most: float
+    largest: float
+
+    def areas(self, counts: Any) -> np.ndarray:
+        """Return squared diameters, as Matplotlib's `scatter` takes them."""
+        power = min(1, 2 * np.log(self.most / self.least) / np.log(max(2, self.largest)))
+        return np.asarray(self.least**2 * np.asarray(counts, float) ** power)
+
+    def examples(self) -> list[int]:
+        """Return a few round counts for a legend; none if no rows are stacked."""
+        if self.largest < 2:
+            return []
+        unit = 10 ** int(np.log10(self.largest))
+        top = int(self.largest // unit * unit)
+        middle = 10 ** round(np.log10(top) / 2)
+        return sorted({1, middle, top})

@@ -1,0 +1,120 @@
+"""The part of a map that a picture shows, and the lattices that its rows are counted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from salsa_dr.analysis.maps.placed import MapRows
+
+DENSITY_BINS = 400
+_CELLS_ACROSS = {1: 120, 2: 240, 3: 48}
+_CELL_IN_BLURS = 1 / 0.6
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Boxes of the sides `steps`, `shape` of them along the axes, from the corner `low`."""
+
+    low: np.ndarray
+    steps: np.ndarray
+    shape: tuple[int, ...]
+
+    def places(self, columns: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return each row's box along each axis."""
+        along = zip(columns, self.low, self.steps, self.shape, strict=True)
+        return [
+            ((values - low) * (1 / step)).astype(np.int32).clip(0, size - 1)
+            for values, low, step, size in along
+        ]
+
+    def numbers(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        numbers, *others = self.places(columns)
+        for places, size in zip(others, self.shape[1:], strict=True):
+            numbers = numbers * size + places
+        return numbers
+
+
+@dataclass(frozen=True)
+class View:
+    """The extent along each of the map's chosen `axes`, and the spacing of its nodes if any."""
+
+    axes: tuple[int, ...]
+    low: np.ndarray
+    high: np.ndarray
+    spacings: np.ndarray | None = None
+    n_grid_axes: int = 0
+
+    @classmethod
+    def around(cls, layers: Sequence[MapRows], axes: tuple[int, ...]) -> "View":
+        """Fit a grid of nodes in; or else all the rows, with a margin."""
+        nodes = getattr(layers[0].model, "latent_nodes_", None)
+        if nodes is not None and nodes.shape[1] == len(layers[0].axes):
+            nodes = nodes[:, axes]
+            gaps = [np.diff(np.unique(axis.round(9))) for axis in nodes.T]
+            if all(map(len, gaps)):
+                steps = np.array([gap.min() for gap in gaps])
+                low, high = nodes.min(axis=0) - steps, nodes.max(axis=0) + steps
+                return cls(axes, low, high, steps, len(layers[0].axes))
+        ends = [one for layer in layers for one in layer.map(partial(_ends, axes), (), "Measuring")]
+        low, high = np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]
+        span = (high - low).max() or 1.0
+        margins = np.maximum(0.05 * span, (0.4 * span - (high - low)) / 2)  # for a flat axis too
+        return cls(axes, low - margins, high + margins)
+
+    @property
+    def span(self) -> float:
+        return float((self.high - self.low).max())
+
+    def columns(self, coordinates: np.ndarray) -> list[np.ndarray]:
+        return [coordinates[:, axis].astype(np.float64) for axis in self.axes]
+
+    def cells(self) -> tuple[Bins, tuple[int, ...]]:
+        """Return boxes smaller than a marker, and how many of them may be merged along an axis.
+
+        On a grid, a node stands in the middle of its box however they are merged.
+        """
+        finest = self.span / _CELLS_ACROSS[len(self.axes)]
+        if self.spacings is None:
+            low, steps, factors = self.low, np.full(len(self.axes), finest), (1, 2, 3, 4)
+        else:
+            parts = 3 ** int(max(0, np.log(self.spacings.min() / finest) / np.log(3)))
+            low, steps = self.low + self.spacings / 2, self.spacings / parts
+            factors = (1, 3, 9, 27)
+        return Bins(low, steps, tuple(np.ceil((self.high - low) / steps).astype(int))), factors
+
+    def bins(self) -> Bins:
+        return Bins(
+            self.low, (self.high - self.low) / DENSITY_BINS, (DENSITY_BINS,) * len(self.axes)
+        )
+
+    def density(self, counts: np.ndarray, along: Sequence[int]) -> tuple[np.ndarray, str]:
+        """Blur a histogram over some of the view's axes. Returns it, and what its unit is.
+
+        Rows gather at a grid's nodes, so there it is blurred over about one node's cell.
+        """
+        along = list(along)
+        if self.spacings is None:
+            side = float(f"{self.span * max(0.006, 0.2 * counts.sum() ** -0.25):.1g}")
+            sides, unit = np.full(len(along), side), " x ".join([f"{side:g}"] * len(along))
+        else:
+            sides = self.spacings[along]
+            unit = "node" if len(along) == self.n_grid_axes else "stack of nodes"
+        sides = sides * DENSITY_BINS / (self.high - self.low)[along]
+        smooth = gaussian_filter(counts.astype(float), sides / _CELL_IN_BLURS)
+        return smooth * sides.prod(), f"rows per {unit}"
+
+
+def _ends(axes: tuple[int, ...], first_row: int, coordinates: np.ndarray, _: Any) -> np.ndarray:
+    chosen = [coordinates[:, axis] for axis in axes]
+    return np.array([[one.min() for one in chosen], [one.max() for one in chosen]], float)
+
+
+def histogram(places: Sequence[np.ndarray]) -> np.ndarray:
+    """Count rows, given their bins along one axis or two."""
+    numbers = places[0] if len(places) == 1 else places[0] * DENSITY_BINS + places[1]
+    counts = np.bincount(numbers, minlength=DENSITY_BINS ** len(places)).astype(np.int32)
+    return counts.reshape([DENSITY_BINS] * len(places))

@@ -1,0 +1,1 @@
+"""`SimilarityIndex`: exact search by filter and refine, which builds on the sketches."""

@@ -1,0 +1,123 @@
+"""From input files to an index, and from queries to a table of hits: what `salsa-dr search` runs.
+
+All must be called as an executor's driver.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from salsa_dr.errors import InputError
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.io.ingest import input_identity
+from salsa_dr.io.reading import InputFiles
+from salsa_dr.io.sources import as_paths
+from salsa_dr.methods.base.opening import origin_of
+from salsa_dr.neighbors.lists import ranges
+from salsa_dr.search.answers import Query
+from salsa_dr.search.index_stores import INDEX
+from salsa_dr.search.similarity_index import SimilarityIndex
+from salsa_dr.storage import listing, paths, stores
+from salsa_dr.storage.maps import INSIDE
+from salsa_dr.storage.staging import staged
+
+N_NEIGHBORS = 10
+
+
+def readings(reading: InputFiles) -> tuple[InputFiles, InputFiles]:
+    """Part the first file from the queries. The options are for whichever are no stores."""
+    rows, asked = (
+        replace(reading, files=reading.files[:1]),
+        replace(reading, files=reading.files[1:]),
+    )
+    for file in asked.files:
+        if as_paths([str(file)]) is None:
+            raise InputError(f"{file} does not exist. If it is a structure, give it with --smiles.")
+        listing.expand(file)  # before any index is built
+    if asked.files and stores.store_kind(asked.files[0]):
+        return rows, replace(asked, options={})
+    if asked.files and stores.store_kind(rows.files[0]):
+        return replace(rows, options={}), asked
+    return rows, asked
+
+
+def open_index(
+    rows: InputFiles,
+    settings: dict[str, Any],
+    save: str | None,
+    data: str | None,
+    overwrite: bool,
+    folder: str,
+) -> SimilarityIndex:
+    """Open a saved index, or build one. Unless it is to be saved, files are read into `folder`."""
+    if stores.store_kind(rows.files[0]) == INDEX:
+        if fixed := [*settings, *rows.options, *["save"] * bool(save)]:
+            raise InputError(
+                f"{rows.files[0]} is an index already, so --{fixed[0].replace('_', '-')} has "
+                "nothing to act on. Leave it out, or give the dataset."
+            )
+        return SimilarityIndex.load(rows.files[0], data)
+    if data:
+        raise InputError(
+            f"--data is for an index whose dataset has moved, and {rows.files[0]} is no index."
+        )
+    index = SimilarityIndex(**settings)
+    index.sketch = None if index.sketch == "none" else index.sketch
+    index.check_parameters()
+    if save is None:
+        return _built(index, rows, folder)
+    identity = input_identity(rows.files, **rows.options)
+    with staged(save, identity, overwrite, INDEX, inputs=rows.inputs) as stage:
+        for name in ("zarr.json", "model"):  # that a cut run with other settings may have left
+            paths.remove(f"{stage.path}/{name}")
+        with current_executor() as executor:
+            _built(index, rows, stage.path).write(executor, stage.path, save)
+    return SimilarityIndex.load(save)
+
+
+def _built(index: SimilarityIndex, rows: InputFiles, folder: str) -> SimilarityIndex:
+    source, made = rows.open(f"{folder}/{INSIDE}")
+    with current_executor() as executor:
+        return index._adopt(index.fit_rows(source, origin_of(source, made), executor))
+
+
+def hits(
+    index: SimilarityIndex,
+    asked: InputFiles | tuple[str, ...],
+    n_neighbors: int | None,
+    radius: float | None,
+    similarity: float | None,
+    folder: str,
+) -> Any:
+    """Return a frame with a line for each hit of some files' rows, or of some SMILES."""
+    import pandas as pd
+
+    tanimoto, windows = index.metric_ == "tanimoto", index.window is not None
+    if similarity is not None and not tanimoto:
+        raise InputError(
+            f"--similarity is for Tanimoto, and the metric is {index.metric_}. Give --radius."
+        )
+    radius = radius if similarity is None else 1 - similarity
+    count = n_neighbors or min(N_NEIGHBORS, index.n_samples_fit_)
+    queries: Any
+    if isinstance(asked, InputFiles):
+        queries = asked.open(f"{folder}/queries.zarr", None if windows else index.features_)[0]
+        names = queries.ids
+    else:
+        queries, names = list(asked), np.array(asked, object)
+    found = index.search(queries, Query(count=count) if radius is None else Query(radius=radius))
+    records, rows = index.annotations(), found.indices
+    columns = {"query": names[found.owners], "rank": ranges(1, found.counts)}
+    if windows:
+        rows, starts = index.locate(rows)
+        columns |= {"id": records.ids[rows]} if index._source.shape[1] > 1 else {}
+        columns["start"] = starts
+    else:
+        columns["id"] = records.ids[rows]
+    columns["distance"] = found.distances
+    if tanimoto:
+        columns["similarity"] = 1 - found.distances
+    if records.smiles is not None:
+        columns["smiles"] = records.smiles[rows]
+    return pd.DataFrame(columns)

@@ -1,1 +1,0 @@
-"""The loops: annealing and cooling, EM, matrix-free eigenpairs."""

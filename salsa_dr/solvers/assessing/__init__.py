@@ -1,1 +1,0 @@
-"""Passes that judge a map, or choose rows from it."""

@@ -1,1 +1,0 @@
-"""Layouts of a neighbour graph: by eigenvectors, or by descent."""

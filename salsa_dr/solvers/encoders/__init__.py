@@ -1,1 +1,0 @@
-"""Training networks and word vectors."""

@@ -1,1 +1,0 @@
-"""Principal, discriminant and canonical axes."""

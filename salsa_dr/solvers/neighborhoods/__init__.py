@@ -1,1 +1,0 @@
-"""Distinct rows, their neighbours, and paths through them."""

@@ -1,1 +1,0 @@
-"""Fitting centres: free, on a lattice, or along a curve."""

@@ -1,1 +1,0 @@
-"""The similarity index: its structures, and filter and refine."""

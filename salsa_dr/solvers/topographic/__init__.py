@@ -1,1 +1,0 @@
-"""GTM: its sheet, EM and annealing."""

@@ -1,0 +1,159 @@
+"""Kinds of features: the JSON that says how rows were made, and which kinds may share a map."""
+
+import warnings
+from functools import cache
+from typing import Any, TypeAlias
+
+from salsa_dr.errors import InputError, some_of
+
+FeatureSpec: TypeAlias = dict[str, Any]
+
+COMPUTED = ("morgan", "maccs", "rdkit")
+READY_MADE = ("pubchem", "bits")
+ALIASES = {"ecfp4": 2, "ecfp6": 3}
+MACCS_BITS = 166
+PUBCHEM_BITS = 881
+MAX_BITS = 65_536
+
+# A recipe is a fingerprint's settings, its parent rule and the RDKit version that made it.
+# Rule 1 keeps the largest fragment; rule 2 first sets known counter-ions and solvents aside.
+# A kind that names no rule was made by rule 1.
+PARENT_RULE = 2
+
+
+def bit_features(name: str, n_bits: int, **details: Any) -> FeatureSpec:
+    """Describe a fingerprint. The name "bits" stands for one whose origin nobody recorded."""
+    return {"kind": "fingerprint", "fingerprint": name, "n_features": n_bits, **details}
+
+
+def numeric_features(
+    n_features: int, columns: list[str] | None = None, **details: Any
+) -> FeatureSpec:
+    """Describe plain numbers, with their column names where they have any."""
+    return {"kind": "numbers", "n_features": n_features, "columns": columns, **details}
+
+
+@cache
+def installed_rdkit() -> str:
+    """Return the version of RDKit, without importing it."""
+    from importlib.metadata import version
+
+    return version("rdkit")
+
+
+def parent_rule(kind: FeatureSpec | None) -> int | None:
+    """Return the number of the rule that reduced structures to their parents, if one did."""
+    if not kind or kind.get("structures") != "parent":
+        return None
+    return int(kind.get("parent_rule", 1))
+
+
+def recipe(structures: str, like: FeatureSpec | None = None) -> FeatureSpec:
+    """Say how structures are read here: by the parent rule of `like`, or else by the latest."""
+    marks: FeatureSpec = {"structures": structures, "rdkit_version": installed_rdkit()}
+    if structures == "parent":
+        marks["parent_rule"] = parent_rule(like) or PARENT_RULE
+    return marks
+
+
+def settings_of(kind: FeatureSpec) -> FeatureSpec:
+    """Return what a user can choose of a kind: all but its parent rule and RDKit version."""
+    return {key: kind[key] for key in kind if key not in ("parent_rule", "rdkit_version")}
+
+
+def computed_features(
+    name: str | None,
+    radius: int | None,
+    n_bits: int | None,
+    structures: str | None,
+    *,
+    like: FeatureSpec | None = None,
+) -> FeatureSpec:
+    """Describe a fingerprint that RDKit makes, filling in the defaults for what is None.
+
+    It follows the parent rule of `like`, so that it can share a map with such features.
+    """
+    name, structures = (name or "morgan").lower(), structures or "parent"
+    if name in ALIASES:
+        if radius not in (None, ALIASES[name]):
+            raise InputError(f"{name} has radius {ALIASES[name]}; use 'morgan' for {radius}.")
+        name, radius = "morgan", ALIASES[name]
+    if name not in COMPUTED:
+        choices = ", ".join([*COMPUTED, *ALIASES])
+        raise InputError(f"Cannot make a {name!r} fingerprint from structures. Choose: {choices}.")
+    if structures not in ("parent", "as-is"):
+        raise InputError(f"structures is 'parent' or 'as-is', not {structures!r}.")
+    if radius is not None and (name != "morgan" or not 0 <= radius <= 16):
+        raise InputError("Only Morgan fingerprints take a radius, from 0 to 16.")
+    if name == "maccs":
+        if n_bits not in (None, MACCS_BITS):
+            raise InputError(f"MACCS keys have {MACCS_BITS} bits, not {n_bits}. Omit the size.")
+        return bit_features(name, MACCS_BITS, **recipe(structures, like))
+    n_bits = 2048 if n_bits is None else int(n_bits)
+    if not 1 <= n_bits <= MAX_BITS:
+        raise InputError(f"A fingerprint has 1 to {MAX_BITS:,} bits, not {n_bits:,}.")
+    details = {"radius": 2 if radius is None else int(radius)} if name == "morgan" else {}
+    return bit_features(name, n_bits, **recipe(structures, like), **details)
+
+
+def describe_features(kind: FeatureSpec) -> str:
+    """Say in a few words what the features are."""
+    width = kind["n_features"]
+    if kind["kind"] == "tokens":
+        return f"vectors for a vocabulary of {width:,} tokens"
+    if kind["kind"] == "numbers":
+        names = f" ({some_of(kind['columns'])})" if kind["columns"] else ""
+        return f"{width:,} numeric columns{names}"
+    name = {
+        "morgan": f"Morgan fingerprints (radius {kind.get('radius')})",
+        "maccs": "MACCS keys",
+        "rdkit": "RDKit path fingerprints",
+        "pubchem": "PubChem CACTVS keys",
+        "fps": f"{kind.get('type')} fingerprints",
+        "bits": "ready-made fingerprints",
+    }[kind["fingerprint"]]
+    source = {"parent": " of parent structures", "as-is": " of structures as they are", None: ""}
+    return f"{width:,}-bit {name}{source[kind.get('structures')]}"
+
+
+def is_labelled(kind: FeatureSpec) -> bool:
+    """Whether the features say what they are, beyond their width."""
+    return bool(kind.get("columns")) or kind.get("fingerprint", "bits") != "bits"
+
+
+def require_like(found: FeatureSpec, binary: bool, like: FeatureSpec, source: str) -> None:
+    """Refuse features that cannot stand in for those that `like` describes.
+
+    Where either side is unlabelled, only the width and whether the values are bits can be compared.
+    Another version of RDKit changes few fingerprints, so it is only warned of.
+    """
+    if is_labelled(found) and is_labelled(like):
+        fits = settings_of(found) | {"binary": None} == settings_of(like) | {"binary": None}
+    else:
+        fits = found["n_features"] == like["n_features"]
+        fits &= binary or like["kind"] == "numbers"
+        fits &= found["kind"] == "numbers" or like.get("binary", True)
+    if not fits:
+        raise InputError(
+            f"{source} gives {describe_features(found)}, but {describe_features(like)} are needed. "
+            "Give input of that kind, or the original file so that it can be read the same way."
+        )
+    rules = parent_rule(found), parent_rule(like)
+    if all(rules) and rules[0] != rules[1]:
+        raise InputError(
+            f"The salts of {source} were reduced by parent rule {rules[0]}, but rule {rules[1]} is "
+            "needed. Give the original file, so that it can be read the same way."
+        )
+    warn_of_other_rdkit(found, like)
+
+
+def warn_of_other_rdkit(found: FeatureSpec, like: FeatureSpec) -> None:
+    """Warn if the two kinds are known to come from different versions of RDKit."""
+    versions = found.get("rdkit_version"), like.get("rdkit_version")
+    if all(versions) and versions[0] != versions[1]:
+        warnings.warn(
+            f"These molecules are read by RDKit {versions[0]}, but those that they are compared "
+            f"with were read by RDKit {versions[1]}. A few may get other features. For exact "
+            "agreement, make both with one version.",
+            stacklevel=1,
+        )

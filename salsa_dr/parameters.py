@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
@@ -23,28 +23,35 @@ from salsa_dr.storage.serialization import plain
 class Range:
     """The numbers that a parameter takes, as in `Annotated[int, Range(1, 3)]`.
 
-    Both ends count, unless it is `exclusive`.
+    Both ends count, unless `exclusive` leaves out both (True) or the lower one ("low").
     """
 
     low: float = -math.inf
     high: float = math.inf
-    exclusive: bool = False
+    exclusive: bool | Literal["low"] = False
 
     def holds(self, number: float) -> bool:
-        inside = self.low < number < self.high
-        return inside or (number in (self.low, self.high) and not self.exclusive)
+        above = number > self.low if self.exclusive else number >= self.low
+        below = number < self.high if self.exclusive is True else number <= self.high
+        return above and below
 
     def __str__(self) -> str:
-        low, high = (f"{end:,}" if isinstance(end, int) else f"{end:g}" for end in self._ends)
-        if self.high < math.inf:
-            return f" between {low} and {high}" if self.exclusive else f" from {low} to {high}"
-        if self.low > -math.inf:
+        low, high = f"{self.low:,}", f"{self.high:,}"
+        if self.low == -math.inf:
+            return ""
+        if self.high == math.inf:
             return f" above {low}" if self.exclusive else f" of at least {low}"
-        return ""
+        if self.exclusive == "low":
+            return f" above {low}, up to {high}"
+        return f" between {low} and {high}" if self.exclusive else f" from {low} to {high}"
 
-    @property
-    def _ends(self) -> tuple[float, float]:
-        return self.low, self.high
+
+@dataclass(frozen=True)
+class Spelled:
+    """A word that stands for a value in an option, as in `Annotated[T, Spelled("all", None)]`."""
+
+    word: str
+    value: object
 
 
 Count: TypeAlias = Annotated[int, Range(1)]
@@ -54,35 +61,60 @@ Share: TypeAlias = Annotated[float, Range(0, 1)]
 Seed: TypeAlias = (
     Annotated[int, Range(0, 2**32 - 1)] | np.random.RandomState | np.random.Generator | None
 )
+MetricChoice: TypeAlias = (
+    Literal["auto", "precomputed"]
+    | Literal[
+        "euclidean",
+        "tanimoto",
+        "hamming",
+        "cosine",
+        "manhattan",
+        "sqeuclidean",
+        "braycurtis",
+        "canberra",
+        "chebyshev",
+        "correlation",
+        "dice",
+        "jensenshannon",
+    ]
+    | Literal["jaccard", "cityblock", "l1", "l2"]
+    | Callable[[np.ndarray, np.ndarray], float]
+)
 ANY_NUMBER = Range()
+_MOST_IN_METAVAR = 5
 
 
 @dataclass(frozen=True)
 class _Alternative:
-    """One kind of value that a parameter takes. Without `parse`, only Python can give it."""
+    """One kind of value that a parameter takes. `parse` reads it from an option's text."""
 
     expected: str
     accepts: Callable[[object], bool]
-    parse: Callable[[str], object] | None = None
+    parse: Callable[[str], object] = str
     metavar: str = ""
 
 
 class Parameter:
     """What a parameter is for, the values that its annotation allows, and how to read one."""
 
-    def __init__(self, annotation: object, help: str = "") -> None:
+    def __init__(self, annotation: object, help: str = "", default: object = None) -> None:
         self.help = help
+        self.default = default
         self._alternatives = list(_alternatives(annotation, ANY_NUMBER))
         self.is_flag = any(one is _FLAG for one in self._alternatives)
 
     @property
     def expected(self) -> str:
-        *others, last = (one.expected for one in self._alternatives)
+        *others, last = (one.expected for one in self._alternatives if one.expected)
         return f"{', '.join(others)} or {last}" if others else last
 
     @property
     def metavar(self) -> str:
-        return "|".join(one.metavar for one in self._alternatives if one.metavar)
+        """Return how `--help` shows the option's value. None is shown unless it is the default."""
+        shown = [one.metavar for one in self._alternatives if one.metavar]
+        if self.default is None and "none" in shown:
+            shown.remove("none")
+        return "|".join(shown) if len(shown) <= _MOST_IN_METAVAR else "NAME"
 
     def accepts(self, value: object) -> bool:
         return any(one.accepts(value) for one in self._alternatives)
@@ -95,7 +127,8 @@ class Parameter:
         """Return the value that an option's text stands for, or raise `ValueError`."""
         for one in self._alternatives:
             with suppress(ValueError):
-                if one.parse and one.accepts(value := one.parse(text.lower())):
+                value = one.parse(text.lower())
+                if one.accepts(value):
                     return value
         raise ValueError(text)
 
@@ -120,7 +153,10 @@ def documented(thing: object, section: str = "Parameters") -> dict[str, tuple[st
 def _alternatives(annotation: object, limits: Range) -> Iterator[_Alternative]:
     origin, members = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        yield from _alternatives(members[0], members[1])
+        inner, *notes = members
+        limits = next((note for note in notes if isinstance(note, Range)), limits)
+        yield from _alternatives(inner, limits)
+        yield from (_spelled(note) for note in notes if isinstance(note, Spelled))
     elif origin in (Union, UnionType):
         for member in members:
             yield from _alternatives(member, limits)
@@ -129,13 +165,20 @@ def _alternatives(annotation: object, limits: Range) -> Iterator[_Alternative]:
     elif annotation in (int, float):
         yield _number(annotation is int, limits)
     elif origin is tuple:
-        yield _one_for_each_axis(_number(members[0] is int, limits))
+        yield _several(_number(members[0] is int, limits))
     else:
         yield _SIMPLE.get(origin or annotation) or _instance(origin or annotation)
 
 
 def _word(word: str) -> _Alternative:
     return _Alternative(repr(word), lambda v: isinstance(v, str) and v == word, str, word)
+
+
+def _spelled(spelled: Spelled) -> _Alternative:
+    def parse(text: str) -> object:
+        return spelled.value if text == spelled.word else text
+
+    return _Alternative("", lambda value: value is spelled.value, parse, spelled.word)
 
 
 def _number(whole: bool, limits: Range) -> _Alternative:
@@ -149,14 +192,14 @@ def _number(whole: bool, limits: Range) -> _Alternative:
     return _Alternative(f"a number{limits}", accepts, float, "X")
 
 
-def _one_for_each_axis(number: _Alternative) -> _Alternative:
+def _several(number: _Alternative) -> _Alternative:
     def accepts(value: object) -> bool:
         return isinstance(value, tuple | list | np.ndarray) and all(map(number.accepts, value))
 
     def parse(text: str) -> tuple[int, ...]:
         return tuple(int(size) for size in re.split("[,x]", text))
 
-    return _Alternative("one for each axis", accepts, parse, "N,N...")
+    return _Alternative("a tuple of such numbers", accepts, parse, "N,N...")
 
 
 def _instance(kind: object) -> _Alternative:
@@ -164,14 +207,10 @@ def _instance(kind: object) -> _Alternative:
     return _Alternative(f"a {kind.__name__}", lambda value: isinstance(value, kind))
 
 
-def _parse_none(text: str) -> object:
-    return None if text == "none" else text
-
-
 _FLAG = _Alternative("True, False", lambda value: isinstance(value, bool | np.bool_))
 _SIMPLE: dict[object, _Alternative] = {
     bool: _FLAG,
-    NoneType: _Alternative("None", lambda value: value is None, _parse_none),
+    NoneType: replace(_spelled(Spelled("none", None)), expected="None"),
     Callable: _Alternative("a function", callable),
     np.ndarray: _Alternative("an array", lambda value: np.ndim(value) > 0),  # type: ignore[arg-type]
 }

@@ -79,7 +79,10 @@ def _option(name: str, parameter: "Parameter", default: Any) -> click.Option:
 
     shown = "" if default is None else f"  [default: {default}]"
     return click.Option(
-        [flag], callback=convert, metavar=parameter.metavar, help=parameter.help + shown
+        [flag],
+        callback=convert,
+        metavar=parameter.metavar,
+        help=parameter.help.replace("`", "") + shown,
     )
 
 

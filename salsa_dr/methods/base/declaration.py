@@ -11,6 +11,9 @@ _Class = TypeVar("_Class", bound=type)
 Standardize: TypeAlias = bool | Literal["auto"]
 CoolingRate: TypeAlias = Annotated[float, Range(0, 1, exclusive=True)] | None
 LandmarkCount: TypeAlias = Annotated[int, Range(2)] | Literal["all"] | None
+Proximity: TypeAlias = Literal["auto", "dissimilarity", "similarity"]
+AxisScale: TypeAlias = Literal["auto", "linear", "asinh"]
+Dimensions: TypeAlias = Annotated[int, Range(1, 1000)]
 
 
 @dataclass_transform(eq_default=False)
@@ -23,7 +26,7 @@ def estimator(cls: _Class) -> _Class:
     dataclass(cls, eq=False, repr=False)
     entries = documented(cls)
     parameters = {
-        field.name: Parameter(field.type, entries.get(field.name, ("", ""))[1])
+        field.name: Parameter(field.type, entries.get(field.name, ("", ""))[1], field.default)
         for field in fields(cls)
         if field.name != "checkpoint"
     }

@@ -11,7 +11,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.matrices import aligned_to
-from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.estimator import Method, Model
 from salsa_dr.metrics.choice import (
     METRIC,
     function_of,
@@ -101,7 +101,7 @@ class ExactPoints:
         return both if weights is None else both[:, weights[upper] > 0]
 
 
-class DissimilarityMethod(Method):
+class DissimilarityMethod(Method[Model]):
     """A method whose input is rows under a `metric`, or their precomputed dissimilarities."""
 
     metric: Any

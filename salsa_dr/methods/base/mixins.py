@@ -15,7 +15,7 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.objects import as_rows
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.estimator import Method, Model
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.rows import Block, RowSource, to_dense
@@ -23,7 +23,7 @@ from salsa_dr.storage.rows import Block, RowSource, to_dense
 Restorer = Callable[[np.ndarray], np.ndarray]
 
 
-class InvertibleMixin(Method):
+class InvertibleMixin(Method[Model]):
     """A method that can say what row a position stands for."""
 
     @abstractmethod
@@ -49,11 +49,11 @@ def _restore(restorer: Restorer, block: Block, first_row: int) -> placing.Result
     return {"features": restorer(np.asarray(to_dense(block), np.float64))}
 
 
-class IncrementalMixin(Method):
+class IncrementalMixin(Method[Model]):
     """A method that can learn from one batch of rows after another."""
 
     @abstractmethod
-    def _update(self, model: Any, source: RowSource, executor: Executor) -> Any:
+    def _update(self, model: Model | None, source: RowSource, executor: Executor) -> Model:
         """Return a new model that has also seen these rows. `model` is None at first."""
 
     def partial_fit(self, X: Any, y: None = None) -> Self:

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -48,9 +48,19 @@ SCALE = declare.choice(
 Estimate = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 
 
+class HasCoordinates(Protocol):
+    """A method's own result for the distinct rows."""
+
+    @property
+    def coordinates(self) -> np.ndarray: ...
+
+
+Layout = TypeVar("Layout", bound=HasCoordinates)
+
+
 @storable("NeighborModel")
 @dataclass(frozen=True)
-class NeighborModel:
+class NeighborModel(Generic[Layout]):
     """An embedding of distinct rows.
 
     Attributes
@@ -61,24 +71,22 @@ class NeighborModel:
     landmarks : the numbers of the embedded rows, unless they are all the rows
     """
 
-    layout: Any
+    layout: Layout
     reference: Any
     metric: str
     places: np.ndarray
     landmarks: np.ndarray | None
 
 
-class NeighborEmbedding(DissimilarityMethod):
+class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
     """Embeds the distinct rows, each counting once, and places a new row by its nearest ones."""
 
-    _parameters: ClassVar[dict[str, declare.Parameter]]
     approximate = False
-    _model: NeighborModel
 
     @abstractmethod
     def _lay_out(
         self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint, seed: int
-    ) -> Any:
+    ) -> Layout:
         """Return a `storable` result with the points' `coordinates`."""
 
     @abstractmethod
@@ -93,7 +101,7 @@ class NeighborEmbedding(DissimilarityMethod):
 
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
-    ) -> NeighborModel:
+    ) -> NeighborModel[Layout]:
         seed = self._seed(checkpoint)
         metric, count = self._metric_name(source), self._exact_rows(len(source))
         self._require_size(count)

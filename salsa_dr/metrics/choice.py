@@ -1,7 +1,8 @@
 """What the parameter `metric` means for some rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,30 @@ from salsa_dr.errors import InputError
 from salsa_dr.metrics import metrics
 from salsa_dr.metrics.metrics import FUNCTION, PortableFunction
 from salsa_dr.storage.rows import RowSource, to_dense
+
+MetricName: TypeAlias = Literal[
+    "auto",
+    "euclidean",
+    "tanimoto",
+    "hamming",
+    "cosine",
+    "manhattan",
+    "sqeuclidean",
+    "braycurtis",
+    "canberra",
+    "chebyshev",
+    "correlation",
+    "dice",
+    "jensenshannon",
+    "jaccard",
+    "cityblock",
+    "l1",
+    "l2",
+]
+# The types of the parameter `metric`, where the input must be rows and where it may be a matrix.
+RowMetric: TypeAlias = MetricName | Callable[..., float]
+MetricLike: TypeAlias = RowMetric | Literal["precomputed"]
+Proximity: TypeAlias = Literal["auto", "dissimilarity", "similarity"]
 
 _NAMED = declare.choice(
     f"One of {', '.join(metrics.NAMES)}, or precomputed for a matrix of dissimilarities. auto is "

@@ -15,9 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.annotating import JoinedColumn
-from salsa_dr.analysis.maps.measured import MixedScales, measure, plain, with_qualifiers, with_signs
-from salsa_dr.analysis.maps.placed import MapRows, cells_at
+from salsa_dr.analysis.maps.columns import JoinedColumn, cells_at
+from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.values.measurements import (
+    MixedScales,
+    measure,
+    plain,
+    with_qualifiers,
+    with_signs,
+)
 from salsa_dr.chemistry import supervisor
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.selection import current_executor

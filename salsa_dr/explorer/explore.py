@@ -6,13 +6,12 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
-from numbers import Integral
 from string import Template
 from typing import Any
 
-from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.explorer.contents import contents
+from salsa_dr.parameters import Count, require
 from salsa_dr.plots.scene import Scene, open_scene
 from salsa_dr.storage.outputs import PICTURE, SIGNATURE
 from salsa_dr.storage.paths import PathLike
@@ -81,8 +80,7 @@ def explore(
     height : int
         In a notebook, in pixels.
     """
-    if sample is not None and not (isinstance(sample, Integral) and sample >= 1):
-        raise InputError(f"sample must be a whole number of at least 1, not {sample!r}.")
+    require("sample", sample, Count | None)
 
     def make() -> Page:
         given = {"overlay": overlay, "annotate": annotate, "on": on, "log": log, "limits": limits}

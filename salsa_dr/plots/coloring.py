@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.colors import to_hex, to_rgb
 
-from salsa_dr.analysis.maps.measured import Census, measure, plain
+from salsa_dr.analysis.values.measurements import Census, measure, plain
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 

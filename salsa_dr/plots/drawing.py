@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from salsa_dr.analysis.maps.measured import Census
+from salsa_dr.analysis.values.measurements import Census
 from salsa_dr.errors import InputError
 from salsa_dr.plots import marks
 from salsa_dr.plots.coloring import MISSING, OTHER, Colouring, remarks

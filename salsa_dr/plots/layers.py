@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from salsa_dr.analysis.maps.placed import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.plots.scene import Scene
 from salsa_dr.plots.spots import Spots, gather_spots
 from salsa_dr.plots.view import DENSITY_BINS, View, histogram

@@ -13,7 +13,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
-from salsa_dr.analysis.maps.measured import bound_kinds
+from salsa_dr.analysis.values.measurements import bound_kinds
 from salsa_dr.plots.coloring import MISSING, Colouring
 from salsa_dr.plots.figures import literal
 from salsa_dr.plots.keys import key

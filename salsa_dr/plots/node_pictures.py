@@ -1,7 +1,7 @@
 """Pictures with a colour for each node: landscapes, magnification, and comparisons."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.analysis.comparison.compare import Comparison
 from salsa_dr.analysis.landscapes.landscapes import Landscape
 from salsa_dr.analysis.landscapes.nodes import magnification
 from salsa_dr.analysis.maps.subjects import gtm_of, open_model
 from salsa_dr.errors import InputError
+from salsa_dr.parameters import require
 from salsa_dr.plots.coloring import OTHER, PALETTE, checked_limits
 from salsa_dr.plots.figures import literal, require_drawable, save_figure
 from salsa_dr.plots.marks import mark_bounds
@@ -136,7 +136,7 @@ def _of_landscape(found: Landscape, of: Any, show: str | None) -> _Field:
     if show is None:
         mixed = found.kind == "class" and len(found.classes) > 2 and max(found.survey.overall) < 0.8
         show = "classes" if mixed and of is None else views[0]
-    declare.choice("", *views, "magnification").check(f"show, for a {found.kind} landscape,", show)
+    require(f"show, for a {found.kind} landscape,", show, Literal[(*views, "magnification")])
     if show == "density":
         scale = ScalarMappable(LogNorm(*_span(found.density.clip(0.5))), "YlGnBu")
         scale.cmap = scale.cmap.with_extremes(under="white")

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.analysis.maps.annotating import JoinedColumn, NoMatches
+from salsa_dr.analysis.maps.columns import JoinedColumn, cells_at
+from salsa_dr.analysis.maps.joining import NoMatches, annotated
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import is_map, is_path, open_map_rows, stem, tables_of
-from salsa_dr.analysis.maps.placed import MapRows, cells_at
-from salsa_dr.analysis.maps.tables import typed
+from salsa_dr.analysis.maps.user_tables import typed
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io import objects
 from salsa_dr.io.readers import names as naming
@@ -187,7 +188,7 @@ def _annotated(layers: list[MapRows], table: Any, on: str | None) -> list[MapRow
     failures = []
     for number, layer in enumerate(layers := list(layers)):
         try:
-            layers[number] = layer.annotated(table, on, layer.name if number else "the map")
+            layers[number] = annotated(layer, table, on, layer.name if number else "the map")
         except NoMatches as failure:
             failures.append(failure)
     if len(failures) == len(layers):

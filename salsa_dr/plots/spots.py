@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from salsa_dr.analysis.maps.measured import Census
-from salsa_dr.analysis.maps.placed import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.values.measurements import Census
 from salsa_dr.plots.coloring import Colouring
 from salsa_dr.plots.view import Bins, View
 

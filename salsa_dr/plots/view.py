@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from salsa_dr.analysis.maps.placed import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows
 
 DENSITY_BINS = 400
 _CELLS_ACROSS = {1: 120, 2: 240, 3: 48}

@@ -13,8 +13,8 @@ from matplotlib import pyplot
 from support import real_data
 
 import salsa_dr as sd
-from salsa_dr.analysis.maps import placed
-from salsa_dr.analysis.maps.measured import measure
+from salsa_dr.analysis.maps import map_rows
+from salsa_dr.analysis.values.measurements import measure
 from salsa_dr.analysis.maps.opening import open_map_rows
 from salsa_dr.analysis.selection.conditions import Condition, passing_rows
 from salsa_dr.cli.main import cli
@@ -32,7 +32,7 @@ SIGNS = {
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     """No answer may depend on which piece a cell is in."""
-    monkeypatch.setattr(placed, "SCAN_ROWS", 100)
+    monkeypatch.setattr(map_rows, "SCAN_ROWS", 100)
     yield
     pyplot.close("all")
 

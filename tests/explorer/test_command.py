@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from support import clusters
 
 import salsa_dr as sd
-from salsa_dr.analysis.maps import placed
+from salsa_dr.analysis.maps import map_rows
 from salsa_dr.storage import maps
 
 
@@ -90,7 +90,7 @@ def test_dask_draws_the_same_picture(dask_client, library_map, monkeypatch):
         spots = sd.plot(library_map, color="active").collections[-1]
         return spots.get_offsets(), spots.get_sizes(), sd.explore(library_map, sample=9).html
 
-    monkeypatch.setattr(placed, "SCAN_ROWS", 70)
+    monkeypatch.setattr(map_rows, "SCAN_ROWS", 70)
     monkeypatch.setattr(maps, "MOST_EAGER_ROWS", 10)
     expected = drawn()
     with sd.using(dask_client):

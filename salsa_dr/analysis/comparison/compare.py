@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
-from salsa_dr.analysis.comparison.feature_space import (
-    THRESHOLD,
-    TOO_FEW,
-    FeatureSpace,
-    measurable_rows,
-)
+from salsa_dr.analysis.comparison.feature_space import TOO_FEW, FeatureSpace, measurable_rows
 from salsa_dr.analysis.landscapes.node_sums import NodeSums, tally
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import open_map_rows, stem
-from salsa_dr.analysis.maps.placed import MapRows
 from salsa_dr.analysis.maps.subjects import (
     coordinates_of,
     driving,
@@ -31,6 +25,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base.placing import Placer
 from salsa_dr.metrics.choice import METRIC
+from salsa_dr.parameters import NonNegative, Positive, require
 from salsa_dr.storage import maps, stores
 from salsa_dr.storage.rows import Block, RowSource
 from salsa_dr.storage.samples import Sample
@@ -38,7 +33,6 @@ from salsa_dr.storage.samples import Sample
 UNUSUAL_PERCENTILE = 1.0
 _ROWS_FOR_EXTENT = 20_000
 _MOST_CELLS = 1600
-MIN_ROWS = declare.number("", "above 0", lambda rows: rows > 0)
 
 
 @dataclass(frozen=True)
@@ -125,9 +119,9 @@ def compare(
     >>> [one.n_new for one in compare(PCA(2).fit(X), X + [0, 0, 20], X).novelty]
     [500, 500]
     """
-    THRESHOLD.check("threshold", threshold)
+    require("threshold", threshold, NonNegative | None)
     METRIC.check("metric", metric)
-    MIN_ROWS.check("min_rows", min_rows)
+    require("min_rows", min_rows, Positive)
 
     def work(executor: Executor) -> Comparison:
         fitted, names = open_model(model), library_names(model, a, b)

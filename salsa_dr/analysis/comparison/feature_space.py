@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.analysis.comparison.novelty import FEWEST_ROWS, Coverage
-from salsa_dr.analysis.maps.placed import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.subjects import features_of
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -15,7 +14,6 @@ from salsa_dr.metrics.choice import function_of, metric_name
 from salsa_dr.metrics.metrics import FUNCTION, PortableFunction
 from salsa_dr.storage.rows import RowSource, to_dense
 
-THRESHOLD = declare.number("", "of at least 0", lambda value: value >= 0, True)
 TOO_FEW = (
     f"has fewer than {FEWEST_ROWS} distinct rows, too few to tell how near its rows usually lie. "
     "Give the distance within which a row is covered, with threshold (--threshold)."

@@ -4,25 +4,25 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.analysis.landscapes.node_statistics import (
     PRIOR_ROWS,
     NodeStatistics,
     NodeStatisticsPass,
 )
 from salsa_dr.analysis.landscapes.node_sums import MOST_MOLECULES, NodeSums
-from salsa_dr.analysis.maps.measured import Census, bound_kinds
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.subjects import Values, driving, features_of, gtm_of, require_whole
+from salsa_dr.analysis.maps.subjects import Values, driving, features_of, gtm_of
+from salsa_dr.analysis.values.measurements import Census, bound_kinds
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.gtm.model import GTMModel
+from salsa_dr.parameters import Range, require
 from salsa_dr.storage.maps import PIECE_ROWS, axis_names
 from salsa_dr.storage.rows import Block, RowSource
 
@@ -32,11 +32,9 @@ FEWEST_MOLECULES = 3  # with a value, at a node that is ranked
 _NO_SUPPORT = 1e-6  # rows
 _NOTICEABLE = 0.01  # share of a node's support
 _SURE = 1.96  # standard errors
-TEMPERATURE = declare.either(
-    declare.number("", "from 1 to 1e12", lambda t: 1 <= t <= 1e12),
-    "'auto'",
-    lambda value: isinstance(value, str) and value == "auto",
-)
+
+Temperature: TypeAlias = Annotated[float, Range(1, 1e12)] | Literal["auto"]
+Kind: TypeAlias = Literal["auto", "property", "class"]
 
 
 def landscape(
@@ -75,8 +73,8 @@ def landscape(
     >>> landscape(GTM(grid_size=8).fit(X), X, X[:, 0] > 0).probabilities.shape
     (64, 2)
     """
-    declare.choice("", "auto", "property", "class").check("kind", kind)
-    TEMPERATURE.check("temperature", temperature)
+    require("kind", kind, Kind)
+    require("temperature", temperature, Temperature)
 
     def work(executor: Executor) -> Landscape:
         placed = open_map_rows(model, data, annotate=annotate, on=on, lazy=True)
@@ -237,7 +235,8 @@ class Landscape:
         `of` is a class, by default the rarest; or for a property "high", the default, or "low".
         A density landscape gives its fullest nodes.
         """
-        n, frame = require_whole("n", n, 0), self.to_frame()
+        require("n", n, Annotated[int, Range(0)])
+        frame = self.to_frame()
         if self.kind == "density":
             return frame.nlargest(n, "density")
         # Measuring one molecule again adds a row, but says no more about its neighbours.
@@ -247,7 +246,7 @@ class Landscape:
         if self.kind == "class":
             bound = self._least_share(self.class_number(of), count)
         else:
-            declare.choice("", None, "high", "low").check("of, for a property,", of)
+            require("of, for a property,", of, Literal["high", "low"] | None)
             bound = self._cautious_mean(-1 if of == "low" else 1, count)
         frame = frame.assign(bound=bound).dropna(subset="bound")
         if (most := frame["molecules"].max()) < FEWEST_MOLECULES:

@@ -1,7 +1,7 @@
 """What a GTM's nodes stand for: the sheet's stretch, the nearest rows, and telling features."""
 
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.special import rel_entr
@@ -11,10 +11,11 @@ from salsa_dr.analysis.landscapes.feature_names import feature_names
 from salsa_dr.analysis.landscapes.landscapes import node_frame
 from salsa_dr.analysis.landscapes.node_sums import Representatives, representatives
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.subjects import driving, features_of, gtm_of, open_model, require_whole
+from salsa_dr.analysis.maps.subjects import driving, features_of, gtm_of, open_model
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.gtm.model import GTMModel
+from salsa_dr.parameters import Count, Range, require
 
 _STEP = 1e-5  # of central differences
 _MOST_NEAREST = 100
@@ -71,8 +72,8 @@ def describe_nodes(
         centre, its own before any others; and the "features" that set its centre apart most, with
         their "values" there and "overall". A bit is named with its substructure, where known.
     """
-    n_features = require_whole("n_features", n_features, 0)
-    n_nearest = require_whole("n_nearest", n_nearest)
+    require("n_features", n_features, Annotated[int, Range(0)])
+    require("n_nearest", n_nearest, Count)
     if n_nearest > _MOST_NEAREST:
         raise InputError(f"n_nearest is at most {_MOST_NEAREST}. For more rows, use select.")
 

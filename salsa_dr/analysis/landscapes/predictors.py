@@ -8,16 +8,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from salsa_dr.analysis.landscapes.landscapes import TEMPERATURE, Landscape, landscape
-from salsa_dr.analysis.maps.measured import class_names
+from salsa_dr.analysis.landscapes.landscapes import Landscape, Temperature, landscape
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.placed import MapRows
 from salsa_dr.analysis.maps.subjects import Values, driving, gtm_of, is_gtm, open_model
+from salsa_dr.analysis.values.measurements import class_names
 from salsa_dr.errors import InputError
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.sources import as_paths
 from salsa_dr.methods.base.targets import labels_of
 from salsa_dr.methods.gtm.gtm import GTM
+from salsa_dr.parameters import require
 
 
 class _OnLandscape(BaseEstimator):
@@ -34,7 +35,7 @@ class _OnLandscape(BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Lay the values `y`, or the column of X that it names, over the map."""
-        TEMPERATURE.check("temperature", self.temperature)
+        require("temperature", self.temperature, Temperature)
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
+from salsa_dr.analysis.maps.columns import ArrayColumn, cells_at
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.placed import ArrayColumn, MapRows, cells_at
 from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, has_features
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory

@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.analysis.maps.annotating import as_keys
-from salsa_dr.analysis.maps.foreign import (
+from salsa_dr.analysis.maps.columns import ArrayColumn
+from salsa_dr.analysis.maps.external_coordinates import (
     StoredCoordinates,
     as_coordinates,
     axis_columns,
     places_by_id,
 )
-from salsa_dr.analysis.maps.measured import measure
-from salsa_dr.analysis.maps.placed import ArrayColumn, MapRows
-from salsa_dr.analysis.maps.tables import id_and_smiles, read_table, typed
+from salsa_dr.analysis.maps.joining import annotated, as_keys
+from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.user_tables import id_and_smiles, read_table, typed
+from salsa_dr.analysis.values.measurements import measure
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.io import objects
 from salsa_dr.io.inputs import open_rows
@@ -74,7 +75,7 @@ def open_map_rows(
     else:
         placed = _foreign(source, data)
     for table in tables_of(annotate, on):
-        placed = placed.annotated(table, on)
+        placed = annotated(placed, table, on)
     return placed
 
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr import old_parameters
-from salsa_dr.analysis.maps.measured import Census, class_names, measure
-from salsa_dr.analysis.maps.placed import FeatureColumn, MapRows
-from salsa_dr.analysis.maps.qualifiers import QualifiedColumn
+from salsa_dr.analysis.maps.columns import FeatureColumn
+from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.values.measurements import Census, class_names, measure
+from salsa_dr.analysis.values.qualifiers import QualifiedColumn
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
@@ -145,11 +145,6 @@ def own_metric(*models: Any) -> Any:
         if one is not None
     } - {"auto"}
     return named.pop() if len(named) == 1 else "auto"
-
-
-def require_whole(name: str, value: Any, least: int = 1) -> int:
-    old_parameters.whole("", least).check(name, value)
-    return int(value)
 
 
 class _SentCells(Column):

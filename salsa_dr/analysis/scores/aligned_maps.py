@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from salsa_dr.analysis.maps.annotating import as_keys
+from salsa_dr.analysis.maps.joining import as_keys
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import open_map_rows, stem
-from salsa_dr.analysis.maps.placed import MapRows
 from salsa_dr.analysis.maps.subjects import coordinates_of, features_of, open_model, own_metric
 from salsa_dr.analysis.scores.spaces import MatrixQueryDistances, QueryDistances
 from salsa_dr.errors import InputError

@@ -3,14 +3,13 @@
 import warnings
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
-from salsa_dr.analysis.maps.subjects import driving, require_whole
+from salsa_dr.analysis.maps.subjects import driving
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.inputs import open_rows
@@ -18,7 +17,7 @@ from salsa_dr.methods.base.standardizing import should_standardize
 from salsa_dr.methods.gtm.gtm import GTM
 from salsa_dr.metrics.pairs import distinct_rows
 from salsa_dr.numerics.centered_rows import gather_sample
-from salsa_dr.parameters import draw_seed
+from salsa_dr.parameters import Range, draw_seed, require
 from salsa_dr.storage.rows import MemorySource
 
 # Basis functions along an axis, for each of the map's dimensions. The kernel takes them in pairs.
@@ -73,8 +72,8 @@ def choose_gtm(
         The parameters, the "train" and "held_out" log-likelihoods per row, the standard "error"
         of the gap between the latter and the best, and which was "chosen".
     """
-    declare.number("", "between 0 and 1", lambda share: 0 < share < 1).check("held_out", held_out)
-    max_rows = require_whole("max_rows", max_rows, _FEWEST_ROWS)
+    require("held_out", held_out, Annotated[float, Range(0, 1, exclusive=True)])
+    require("max_rows", max_rows, Annotated[int, Range(_FEWEST_ROWS)])
     if clash := set(parameters) & set(_VARIED):
         raise InputError(f"{min(clash)} is what is chosen. Give its candidates as {min(clash)}s.")
     if unknown := set(parameters) - set(GTM._parameters):
@@ -99,7 +98,7 @@ def choose_gtm(
         made(setting).check_parameters()
 
     def work(executor: Executor) -> Choice:
-        train, test = _split(executor, X, held_out, max_rows, draw_seed(random_state))
+        train, test = _split(executor, X, held_out, int(max_rows), draw_seed(random_state))
         # Likelihoods compare only on one scale, so that is settled before any fit.
         base.set_params(standardize=should_standardize(base.standardize, train, executor))
         scores: dict[Setting, tuple[float, np.ndarray]] = {}

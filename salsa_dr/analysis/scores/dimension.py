@@ -1,10 +1,10 @@
 """How many dimensions the data has, near a typical row."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from salsa_dr.analysis.maps.subjects import driving, require_whole
+from salsa_dr.analysis.maps.subjects import driving
 from salsa_dr.analysis.scores.preservation import estimate
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -14,7 +14,7 @@ from salsa_dr.methods.base.standardizing import Standardizer, should_standardize
 from salsa_dr.metrics.choice import METRIC, function_of, metric_name
 from salsa_dr.neighbors.points import gather_points
 from salsa_dr.numerics.centered_rows import gather_sample, measure_rows
-from salsa_dr.parameters import draw_seed
+from salsa_dr.parameters import Range, draw_seed, require
 
 MOST_ROWS, MOST_QUERIES = 100_000, 4_000
 
@@ -44,7 +44,7 @@ def intrinsic_dimension(
     >>> round(intrinsic_dimension(plane))
     2
     """
-    n_neighbors = require_whole("n_neighbors", n_neighbors, 2)
+    require("n_neighbors", n_neighbors, Annotated[int, Range(2)])
     METRIC.check("metric", metric)
 
     def work(executor: Executor) -> Dimension:

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.analysis.landscapes.node_statistics import FEW_NUMBERS
-from salsa_dr.analysis.maps.subjects import Values, driving, has_features, is_gtm, require_whole
+from salsa_dr.analysis.maps.subjects import Values, driving, has_features, is_gtm
 from salsa_dr.analysis.scores import preservation
 from salsa_dr.analysis.scores.aligned_maps import AlignedMaps, line_up
 from salsa_dr.analysis.scores.spaces import neighbours, paired
@@ -17,20 +16,22 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.metrics.choice import METRIC
-from salsa_dr.parameters import draw_seed
+from salsa_dr.parameters import Count, Range, draw_seed, require
 from salsa_dr.storage.rows import MemorySource
 from salsa_dr.storage.samples import Sample
 
 log = logging.getLogger(__name__)
 
-MEASURES = (
+Measure: TypeAlias = Literal[
     "trustworthiness",
     "continuity",
     "neighbor_recall",
     "distance_correlation",
     "stress",
     "log_likelihood",
-)
+]
+QueryCount: TypeAlias = Annotated[int, Range(2)] | Literal["all"] | None
+MEASURES = get_args(Measure)
 MOST_EXACT, MOST_EXACT_IF_SLOW = 20_000, 1_000
 _SAMPLED_PAIRS, _FEWEST_QUERIES, _MOST_QUERIES = 10**9, 200, 5_000
 
@@ -92,18 +93,16 @@ def score(
 
     wanted = [measures] if isinstance(measures, str) else list(measures)
     for name in wanted:
-        declare.choice("", *MEASURES).check("A measure", name)
+        require("A measure", name, Measure)
     METRIC.check("metric", metric)
-    if n_neighbors is not None:
-        n_neighbors = require_whole("n_neighbors", n_neighbors)
-    if n_queries is not None and n_queries != "all":
-        n_queries = require_whole("n_queries", n_queries, 2)
+    require("n_neighbors", n_neighbors, Count | None)
+    require("n_queries", n_queries, QueryCount)
     several = isinstance(maps, Mapping) or (isinstance(maps, list | tuple) and not _is_array(maps))
 
     def work(executor: Executor) -> Any:
         lineup = line_up(executor, maps if several else [maps], data, metric, annotate, on)
         n_rows, seed = len(lineup), draw_seed(random_state)
-        k = min(10, (n_rows - 1) // 2) if n_neighbors is None else n_neighbors
+        k = min(10, (n_rows - 1) // 2) if n_neighbors is None else int(n_neighbors)
         if not 0 < 2 * k < n_rows:
             raise InputError(
                 f"Scoring {max(k, 1)} neighbours needs over twice as many rows, and there are "
@@ -155,7 +154,7 @@ def _queries(lineup: AlignedMaps, asked: Any, k: int, seed: int, n_rows: int) ->
         exact = n_rows <= (MOST_EXACT_IF_SLOW if lineup.slow else MOST_EXACT)
         most = _FEWEST_QUERIES if lineup.slow else _MOST_QUERIES
         asked = n_rows if exact else min(most, max(_FEWEST_QUERIES, _SAMPLED_PAIRS // n_rows))
-    count = n_rows if asked == "all" else min(asked, n_rows)
+    count = n_rows if asked == "all" else min(int(asked), n_rows)
     each = (k + 1) * (200 * (1 + len(lineup.maps)) + lineup.row_bytes * (count < n_rows))
     what = f"Scoring {k:,} neighbours of {count:,} rows"
     require_memory(count * (each + 3 * lineup.row_bytes), what, "Lower n_queries or n_neighbors.")

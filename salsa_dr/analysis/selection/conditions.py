@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.maps.measured import (
+from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.regions import Region
+from salsa_dr.analysis.values.measurements import (
     ABOVE,
     CODE,
     Census,
@@ -19,8 +21,6 @@ from salsa_dr.analysis.maps.measured import (
     measure,
     plain,
 )
-from salsa_dr.analysis.maps.placed import MapRows
-from salsa_dr.analysis.maps.regions import Region
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 

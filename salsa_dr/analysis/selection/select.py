@@ -8,27 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.analysis.comparison.compare import open_library
-from salsa_dr.analysis.comparison.feature_space import (
-    THRESHOLD,
-    TOO_FEW,
-    FeatureSpace,
-    measurable_rows,
-)
+from salsa_dr.analysis.comparison.feature_space import TOO_FEW, FeatureSpace, measurable_rows
 from salsa_dr.analysis.landscapes.nodes import checked_nodes
+from salsa_dr.analysis.maps.columns import ArrayColumn
 from salsa_dr.analysis.maps.frames import Selection
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import as_dataset, open_map_rows
-from salsa_dr.analysis.maps.placed import ArrayColumn, MapRows
 from salsa_dr.analysis.maps.regions import open_region
-from salsa_dr.analysis.maps.subjects import (
-    coordinates_of,
-    driving,
-    features_of,
-    is_gtm,
-    require_whole,
-    shareable,
-)
+from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, is_gtm, shareable
 from salsa_dr.analysis.picking import Judge, Picked, farthest_first, most_stressed, pick
 from salsa_dr.analysis.scores.spaces import read_spread
 from salsa_dr.analysis.selection.conditions import Condition, Test, passing_rows
@@ -42,6 +30,7 @@ from salsa_dr.methods.base.placing import Placer
 from salsa_dr.metrics.choice import METRIC
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.parameters import Count, NonNegative, require
 from salsa_dr.storage import paths
 from salsa_dr.storage.feature_specs import COMPUTED
 from salsa_dr.storage.rows import Block, RowSource, stack
@@ -160,11 +149,10 @@ class Criteria:
 
     def __post_init__(self) -> None:
         for name in ("nearest", "diverse", "worst"):
-            if (count := getattr(self, name)) is not None:
-                object.__setattr__(self, name, require_whole(name, count))
-        declare.number("", "of at least 0", lambda d: d >= 0, True).check("within", self.within)
+            require(name, getattr(self, name), Count | None)
+        for name in ("within", "threshold"):
+            require(name, getattr(self, name), NonNegative | None)
         METRIC.check("metric", self.metric)
-        THRESHOLD.check("threshold", self.threshold)
         if self.uncovered_by is None and self.threshold is not None:
             raise InputError("threshold says what a library covers. Give one, with uncovered_by.")
         if self.near is None and (self.nearest or self.within is not None):
@@ -197,12 +185,12 @@ class Criteria:
             searcher = Searcher(queries, space.metric, space.function)
             judge = partial(_distance, searcher, np.inf if self.within is None else self.within)
             limit = self.nearest or (NEAREST if self.within is None else len(placed))
-            chosen = _narrowed(executor, chosen, space.rows, judge, "distance", limit)
+            chosen = _narrowed(executor, chosen, space.rows, judge, "distance", int(limit))
         if self.diverse and len(chosen):
             space = FeatureSpace.of(placed, self.metric, "Picking diverse rows")
-            chosen = _diverse(executor, chosen.sorted(), self.diverse, space)
+            chosen = _diverse(executor, chosen.sorted(), int(self.diverse), space)
         if self.worst and len(chosen):
-            chosen = self._worst(executor, chosen.sorted(), self.worst)
+            chosen = self._worst(executor, chosen.sorted(), int(self.worst))
         return chosen
 
     def _uncovered(self, executor: Executor, chosen: Selection) -> Selection:

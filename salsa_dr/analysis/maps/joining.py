@@ -1,25 +1,27 @@
 """Joining a later table, such as assay results, to a map's rows."""
 
+import logging
 import os
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.maps.repeats import one_row_a_key
-from salsa_dr.analysis.maps.tables import id_and_smiles, read_table, typed
+from salsa_dr.analysis.maps.columns import JoinedColumn
+from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.user_tables import id_and_smiles, read_table, typed
+from salsa_dr.analysis.values.qualifiers import qualifiers_of
+from salsa_dr.analysis.values.replicates import merge_replicates
 from salsa_dr.errors import InputError, some_of
+from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.readers import names as naming
 from salsa_dr.storage.cells import as_text, blank_missing
-from salsa_dr.storage.records import Column, RecordNumbers
+from salsa_dr.storage.records import Column
 
-if TYPE_CHECKING:
-    from salsa_dr.analysis.maps.placed import MapRows
-
+log = logging.getLogger(__name__)
 
 # What a table calls the numbers of rows that have no ids. `select` and `transform` write "id".
 _ROW_NUMBERS = ("id", "row", naming.SOURCE_ROW)
@@ -29,62 +31,42 @@ class NoMatches(InputError):
     """None of a table's keys is on the map."""
 
 
-@dataclass(frozen=True)
-class Matches:
-    """How a table met the map: `rows` of the map took `found` of the table's distinct `keys`."""
+def annotated(placed: MapRows, table: object, on: str | None, called: str = "the map") -> MapRows:
+    """Return the rows with a table's columns too, which replace any of the same name.
 
-    table: str
-    on: str
-    called: str
-    keys: int
-    found: int
-    rows: int
-    n_rows: int
-    repeated: int
-    unmatched: tuple[str, ...]
+    `called` is what messages call these rows.
+    """
+    with current_executor() as executor:
+        columns, report = executor.lead(partial(_join, placed, table, on, called))
+    if replaced := [name for name in columns if name in placed.named]:
+        log.info("Its columns replace those of %s: %s.", called, some_of(replaced))
+    structures = columns.pop(naming.preferred([*columns], naming.SMILES_NAMES) or "", None)
+    for name in {"id", *placed.axes} & set(columns):  # the map's own stay within reach
+        columns[f"table_{name}"] = columns.pop(name)
+    columns = _surviving_columns(placed, columns) | columns
+    return replace(placed, smiles=placed.smiles or structures, columns=columns, matches=report)
 
-    def __str__(self) -> str:
-        text = (
-            f"{self.table}: {self.found:,} of its {self.keys:,} {self.on!r} values match "
-            f"{self.rows:,} of the {self.n_rows:,} rows of {self.called}."
+
+def _surviving_columns(placed: MapRows, joined: dict[str, Column]) -> dict[str, Column]:
+    """Return the rows' columns, less the relations and units of values that `joined` replaces."""
+    stale, needed = set[str](), set[str]()
+    for name, qualifiers in placed.qualifiers.items():
+        (stale if name in joined else needed).update(qualifiers.names)
+    if taken := needed & {name for one in qualifiers_of(joined).values() for name in one.names}:
+        raise InputError(
+            f"The map and the table both have a column {min(taken)!r}, for different values. "
+            "Name the table's after its value, as in IC50_relation and IC50_units."
         )
-        if self.unmatched:
-            more = ", ..." if self.keys - self.found > len(self.unmatched) else "."
-            text += f" Unmatched: {', '.join(self.unmatched)}{more}"
-        if self.repeated:
-            text += (
-                f" {self.repeated:,} are repeated, and get the median of a measurement in one "
-                "unit, or else a cell of one of their rows."
-            )
-        return text
+    return {name: one for name, one in placed.columns.items() if name not in stale - needed}
 
 
-class JoinedColumn(Column):
-    """The `cells` of some sorted `rows`. The other rows are missing."""
-
-    def __init__(self, n_rows: int, rows: np.ndarray, cells: pa.Array) -> None:
-        self.n_rows, self.rows = n_rows, rows
-        self.type = "text" if pa.types.is_string(cells.type) else "number"
-        exact = self.type == "text" or cells.type == pa.int64()
-        self.cells = cells if exact else cells.cast(pa.float64(), safe=False)
-
-    def __len__(self) -> int:
-        return self.n_rows
-
-    def arrow(self, start: int, stop: int) -> pa.Array:
-        low, high = np.searchsorted(self.rows, [start, stop])
-        places = np.full(min(stop, self.n_rows) - start, -1)
-        places[self.rows[low:high] - start] = np.arange(low, high)
-        cells = self.cells.take(pa.array(places, mask=places < 0))
-        return cells.fill_null("") if self.type == "text" else cells
-
-
-def join(
-    placed: "MapRows", table: Any, on: str | None, called: str
-) -> tuple[dict[str, Column], Matches]:
-    """Return the table's other columns in the order of the map's rows, and what matched."""
-    name = "The table" if not isinstance(table, str | os.PathLike) else PurePath(table).name
-    columns, asked = read_table(table), on is not None
+def _join(
+    placed: MapRows, table: object, on: str | None, called: str
+) -> tuple[dict[str, Column], str]:
+    """Return the table's other columns in the order of the map's rows, and a report in words."""
+    name = PurePath(table).name if isinstance(table, str | os.PathLike) else "The table"
+    columns = read_table(table)
+    on_was_given = on is not None
     try:
         on = naming.find(on, [*columns], "--on") if on else _key_column(placed, columns)
     except InputError as error:
@@ -92,30 +74,43 @@ def join(
     encoded = blank_missing(as_keys(columns.pop(on))).dictionary_encode()
     keys, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
     against = _counterpart(placed, on)
-    if against == "id" and _lacks_ids(placed) and not (asked and on in _ROW_NUMBERS):
+    if against == "id" and not placed.has_ids and not (on_was_given and on in _ROW_NUMBERS):
         raise NoMatches(
             f"{name}: the rows of {called} have no ids, so its {on!r} values cannot be matched to "
             "them. Fit the map with an id column, or name a column that both have with --on. To "
             "match row numbers from 0, call the table's column row and give --on row."
         )
     pieces = placed.map(partial(_look_up, keys), [against], "Matching", with_coordinates=False)
-    rows, places = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
+    rows, places = map(np.concatenate, zip(*pieces, strict=True))
     if not len(rows):
         ours = as_text(placed.column(against).arrow(0, 3)).to_pylist()
         raise NoMatches(
             f"{name}: none of its {on!r} values ({', '.join(keys[:3].to_pylist())}) is among the "
             f"map's ({', '.join(ours)}). Name the column that holds those with --on."
         )
-    found, copies = np.bincount(places, minlength=len(keys)) > 0, np.bincount(codes[codes >= 0])
+    found = np.bincount(places, minlength=len(keys)) > 0
     matched = (codes >= 0) & found[codes]
     numbers = np.cumsum(found) - 1  # of the keys that were found
     cells = {column: typed(one).filter(matched) for column, one in columns.items()}
     joined: dict[str, Column] = {
         column: JoinedColumn(len(placed), rows, one.take(numbers[places]))
-        for column, one in one_row_a_key(cells, numbers[codes[matched]]).items()
+        for column, one in merge_replicates(cells, numbers[codes[matched]]).items()
     }
-    counts = len(keys), int(found.sum()), len(rows), len(placed), int((copies[found] > 1).sum())
-    return joined, Matches(name, on, called, *counts, tuple(keys.filter(~found)[:3].to_pylist()))
+
+    report = (
+        f"{name}: {found.sum():,} of its {len(keys):,} {on!r} values match "
+        f"{len(rows):,} of the {len(placed):,} rows of {called}."
+    )
+    if unmatched := keys.filter(~found)[:4].to_pylist():
+        ending = ", ..." if len(unmatched) > 3 else "."
+        report += f" Unmatched: {', '.join(unmatched[:3])}{ending}"
+    if n_repeated := (np.bincount(codes[matched]) > 1).sum():
+        report += (
+            f" {n_repeated:,} are repeated, and get the median of a measurement in one "
+            "unit, or else a cell of one of their rows."
+        )
+    log.log(logging.WARNING if unmatched else logging.INFO, "%s", report)
+    return joined, report
 
 
 def as_keys(cells: pa.Array) -> pa.Array:
@@ -128,11 +123,7 @@ def as_keys(cells: pa.Array) -> pa.Array:
     return text
 
 
-def _lacks_ids(placed: "MapRows") -> bool:
-    return isinstance(placed.column("id"), RecordNumbers)
-
-
-def _key_column(placed: "MapRows", columns: dict[str, pa.Array]) -> str:
+def _key_column(placed: MapRows, columns: dict[str, pa.Array]) -> str:
     # An assay repeats its compounds' ids, so a well-known name comes before distinct values.
     known = [naming.key(placed.id_name)] if placed.id_name else []
     usual = naming.preferred([*columns], [*known, *naming.ID_NAMES])
@@ -142,14 +133,14 @@ def _key_column(placed: "MapRows", columns: dict[str, pa.Array]) -> str:
         raise InputError(
             f"several columns look like ids. Name one with --on: {some_of([*columns])}."
         ) from None
-    if structures and placed.smiles and _lacks_ids(placed) and ids not in placed.named:
+    if structures and placed.smiles and not placed.has_ids and ids not in placed.named:
         return structures
     if (found := ids or structures) is None:
         raise InputError(f"no column looks like ids. Name one with --on: {some_of([*columns])}.")
     return found
 
 
-def _counterpart(placed: "MapRows", on: str) -> str:
+def _counterpart(placed: MapRows, on: str) -> str:
     """Return the map's column that the table's keys are looked up in."""
     if naming.key(on) in naming.SMILES_NAMES and on not in placed.named:
         if not placed.smiles:
@@ -159,7 +150,9 @@ def _counterpart(placed: "MapRows", on: str) -> str:
     return on if on in alike else next(iter(alike), "id")
 
 
-def _look_up(keys: pa.Array, first_row: int, _: Any, columns: dict[str, pa.Array]) -> Any:
+def _look_up(
+    keys: pa.Array, first_row: int, _: object, columns: dict[str, pa.Array]
+) -> tuple[np.ndarray, np.ndarray]:
     (cells,) = columns.values()
     if pa.types.is_integer(cells.type):  # spelling every row number would take far longer
         whole = pc.match_substring_regex(keys, r"^(0|-?[1-9]\d{0,17})$")

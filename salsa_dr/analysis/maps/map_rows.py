@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,80 +11,31 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.annotating import JoinedColumn, Matches, join
-from salsa_dr.analysis.maps.foreign import (
+from salsa_dr.analysis.maps.columns import ArrayColumn, FeatureColumn, JoinedColumn, cells_at
+from salsa_dr.analysis.maps.external_coordinates import (
     StoredCoordinates,
 )
-from salsa_dr.analysis.maps.measured import Census, measure
-from salsa_dr.analysis.maps.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
+from salsa_dr.analysis.values.measurements import Census, measure
+from salsa_dr.analysis.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.readers import names as naming
 from salsa_dr.storage import maps
-from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
+from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.maps import PIECE_ROWS
 from salsa_dr.storage.records import (
     Column,
     RecordNumbers,
-    by_chunk,
 )
-from salsa_dr.storage.rows import Bits, Block, RowSource, to_dense
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import pack
 from salsa_dr.storage.subsets import subset
 
 log = logging.getLogger(__name__)
 
 SCAN_ROWS = 4 * PIECE_ROWS
-_READ_BYTES = 16 << 20
-
-
-class ArrayColumn(Column):
-    """A column of numbers that `read(start, stop)` gives."""
-
-    type = "number"
-
-    def __init__(
-        self, n_rows: int, read: Callable[[int, int], np.ndarray], axis: Any = None
-    ) -> None:
-        self.n_rows, self.read, self.axis = n_rows, read, axis
-
-    def __len__(self) -> int:
-        return self.n_rows
-
-    def arrow(self, start: int, stop: int) -> pa.Array:
-        values = self.read(start, min(stop, self.n_rows))
-        return pa.array(values if self.axis is None else values[:, self.axis], from_pandas=True)
-
-
-class FeatureColumn(Column):
-    """One of the rows' features, as the user gave it."""
-
-    type = "number"
-
-    def __init__(self, source: RowSource, number: int, paths: list[str]) -> None:
-        self.source, self.number, self._paths = source, number, paths
-
-    def __len__(self) -> int:
-        return len(self.source)
-
-    @property
-    def paths(self) -> list[str]:
-        return self._paths
-
-    def arrow(self, start: int, stop: int) -> pa.Array:
-        source, stop = self.source, min(stop, len(self))
-        step = source.chunk_rows * max(1, _READ_BYTES // source.row_bytes // source.chunk_rows)
-        blocks = (source.read(n, min(n + step, stop)) for n in range(start, stop, step))
-        values = np.concatenate([*map(self._within, blocks)] or [np.empty(0)])
-        cells = pa.array(values, from_pandas=True)
-        # By way of its digits, a float32 of 0.1 still equals the 0.1 of a condition.
-        return (cells.cast(pa.string()) if values.dtype == np.float32 else cells).cast(pa.float64())
-
-    def _within(self, block: Block) -> np.ndarray:
-        columns = block.toarray() if isinstance(block, Bits) else block
-        return to_dense(columns[:, [self.number]]).ravel()
 
 
 @dataclass(eq=False)
@@ -112,7 +63,7 @@ class MapRows:
     model: Any = None
     data: Any = None
     data_rows: np.ndarray | None = None
-    matches: Matches | None = None
+    matches: str | None = None
     lost: str | None = None
     rows: RowSource | None = None
     id_name: str | None = None  # of the column that the ids came from
@@ -128,6 +79,11 @@ class MapRows:
     @property
     def axes(self) -> tuple[str, ...]:
         return tuple(maps.axis_names(self.coordinates.shape[1]))
+
+    @property
+    def has_ids(self) -> bool:
+        """Whether the ids are the user's, and not merely the rows' numbers."""
+        return not isinstance(self.ids, RecordNumbers)
 
     @cached_property
     def map_id(self) -> str | None:
@@ -166,7 +122,7 @@ class MapRows:
         return {n: one for n, one in (ids | self.features).items() if n != "id"} | self.columns
 
     @cached_property
-    def _qualifiers(self) -> dict[str, Qualifiers]:
+    def qualifiers(self) -> dict[str, Qualifiers]:
         """A joined value is qualified only by columns of its own table."""
         tables: dict[int, dict[str, Column]] = {}
         for name, column in self.columns.items():
@@ -210,8 +166,8 @@ class MapRows:
 
     def qualified(self, name: str) -> Column:
         """Return a column as `measure` should see it: with its relation and unit, if it has any."""
-        if (name := self.name_of(name)) in self._qualifiers:
-            return QualifiedColumn(name, self.named, self._qualifiers[name])
+        if (name := self.name_of(name)) in self.qualifiers:
+            return QualifiedColumn(name, self.named, self.qualifiers[name])
         return self.column(name)
 
     def census(self, column: Column) -> Census:
@@ -258,32 +214,6 @@ class MapRows:
         """Return the named columns of some rows, in the order given."""
         return pa.table(cells_at({name: self.column(name) for name in names}, rows))
 
-    def annotated(self, table: Any, on: str | None = None, called: str = "the map") -> "MapRows":
-        """Return these rows with a table's columns too, which replace any of the same name."""
-        with current_executor() as executor:
-            columns, matches = executor.lead(partial(join, self, table, on, called))
-        log.log(logging.WARNING if matches.unmatched else logging.INFO, "%s", matches)
-        if replaced := [name for name in columns if name in self.named]:
-            log.info("Its columns replace those of %s: %s.", called, some_of(replaced))
-        structures = columns.pop(naming.preferred([*columns], naming.SMILES_NAMES) or "", None)
-        for name in {"id", *self.axes} & set(columns):  # the map's own stay within reach
-            columns[f"table_{name}"] = columns.pop(name)
-        smiles = self.smiles or structures
-        return replace(self, smiles=smiles, columns=self._beside(columns), matches=matches)
-
-    def _beside(self, joined: dict[str, Column]) -> dict[str, Column]:
-        """Add columns. A value that they replace goes with its relation and its unit."""
-        stale, needed = set[str](), set[str]()
-        for name, qualifiers in self._qualifiers.items():
-            (stale if name in joined else needed).update(qualifiers.names)
-        taken = needed & {name for one in qualifiers_of(joined).values() for name in one.names}
-        if taken:
-            raise InputError(
-                f"The map and the table both have a column {min(taken)!r}, for different values. "
-                "Name the table's after its value, as in IC50_relation and IC50_units."
-            )
-        return {n: one for n, one in self.columns.items() if n not in stale - needed} | joined
-
     @property
     def _small(self) -> bool:
         return len(self) <= maps.MOST_EAGER_ROWS
@@ -306,17 +236,6 @@ class MapRows:
             yield from here.map(function, pieces)
         finally:
             here.close()
-
-
-def cells_at(columns: dict[str, Column], rows: np.ndarray) -> dict[str, pa.Array]:
-    """Return the cells of some rows, in the order given, reading each chunk once."""
-    rows, order = np.unique(np.asarray(rows, np.int64), return_inverse=True)
-    groups = list(by_chunk(rows, CHUNK_ROWS)) or [(0, 0, rows)]
-    cells = {}
-    for name, column in columns.items():
-        parts = [column.arrow(start, stop).take(inside) for start, stop, inside in groups]
-        cells[name] = pa.concat_arrays(parts).take(order)
-    return cells
 
 
 def _census(first_row: int, coordinates: None, columns: dict[str, pa.Array]) -> Census:

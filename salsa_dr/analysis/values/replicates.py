@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.maps.measured import Measured, measure
-from salsa_dr.analysis.maps.qualifiers import QualifiedColumn, is_result, qualifiers_of
+from salsa_dr.analysis.values.measurements import Measured, measure
+from salsa_dr.analysis.values.qualifiers import QualifiedColumn, is_result, qualifiers_of
 from salsa_dr.io.readers.names import is_id
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 from salsa_dr.storage.records import MemoryColumn
@@ -20,7 +20,7 @@ class _Middle(NamedTuple):
     other: np.ndarray
 
 
-def one_row_a_key(columns: dict[str, pa.Array], keys: np.ndarray) -> dict[str, pa.Array]:
+def merge_replicates(columns: dict[str, pa.Array], keys: np.ndarray) -> dict[str, pa.Array]:
     """Return a cell of each column for each of the `keys`, which count from 0 without gaps.
 
     A measurement gets its median, and every other cell comes from a real row. Where a measurement

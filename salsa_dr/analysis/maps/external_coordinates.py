@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.maps.tables import typed
+from salsa_dr.analysis.maps.user_tables import typed
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io.readers import names as naming
 from salsa_dr.storage.cells import is_numeric

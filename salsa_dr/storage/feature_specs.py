@@ -1,12 +1,10 @@
-"""Kinds of features: the JSON that says how rows were made, and which kinds may share a map."""
+"""The JSON that says how rows of features were made, and which of them may share a map."""
 
 import warnings
 from functools import cache
-from typing import Any, TypeAlias
 
 from salsa_dr.errors import InputError, some_of
-
-FeatureSpec: TypeAlias = dict[str, Any]
+from salsa_dr.storage.types import FeatureSpec
 
 COMPUTED = ("morgan", "maccs", "rdkit")
 READY_MADE = ("pubchem", "bits")
@@ -17,20 +15,18 @@ MAX_BITS = 65_536
 
 # A recipe is a fingerprint's settings, its parent rule and the RDKit version that made it.
 # Rule 1 keeps the largest fragment; rule 2 first sets known counter-ions and solvents aside.
-# A kind that names no rule was made by rule 1.
+# A spec that names no rule was made by rule 1.
 PARENT_RULE = 2
 
 
-def bit_features(name: str, n_bits: int, **details: Any) -> FeatureSpec:
+def bit_features(name: str, n_bits: int) -> FeatureSpec:
     """Describe a fingerprint. The name "bits" stands for one whose origin nobody recorded."""
-    return {"kind": "fingerprint", "fingerprint": name, "n_features": n_bits, **details}
+    return {"kind": "fingerprint", "fingerprint": name, "n_features": n_bits}
 
 
-def numeric_features(
-    n_features: int, columns: list[str] | None = None, **details: Any
-) -> FeatureSpec:
+def numeric_features(n_features: int, columns: list[str] | None = None) -> FeatureSpec:
     """Describe plain numbers, with their column names where they have any."""
-    return {"kind": "numbers", "n_features": n_features, "columns": columns, **details}
+    return {"kind": "numbers", "n_features": n_features, "columns": columns}
 
 
 @cache
@@ -41,11 +37,11 @@ def installed_rdkit() -> str:
     return version("rdkit")
 
 
-def parent_rule(kind: FeatureSpec | None) -> int | None:
+def parent_rule(spec: FeatureSpec | None) -> int | None:
     """Return the number of the rule that reduced structures to their parents, if one did."""
-    if not kind or kind.get("structures") != "parent":
+    if not spec or spec.get("structures") != "parent":
         return None
-    return int(kind.get("parent_rule", 1))
+    return spec.get("parent_rule", 1)
 
 
 def recipe(structures: str, like: FeatureSpec | None = None) -> FeatureSpec:
@@ -56,9 +52,12 @@ def recipe(structures: str, like: FeatureSpec | None = None) -> FeatureSpec:
     return marks
 
 
-def settings_of(kind: FeatureSpec) -> FeatureSpec:
-    """Return what a user can choose of a kind: all but its parent rule and RDKit version."""
-    return {key: kind[key] for key in kind if key not in ("parent_rule", "rdkit_version")}
+def settings_of(spec: FeatureSpec) -> FeatureSpec:
+    """Return what a user can choose of a spec: all but its parent rule and RDKit version."""
+    settings = spec.copy()
+    settings.pop("parent_rule", None)
+    settings.pop("rdkit_version", None)
+    return settings
 
 
 def computed_features(
@@ -88,37 +87,39 @@ def computed_features(
     if name == "maccs":
         if n_bits not in (None, MACCS_BITS):
             raise InputError(f"MACCS keys have {MACCS_BITS} bits, not {n_bits}. Omit the size.")
-        return bit_features(name, MACCS_BITS, **recipe(structures, like))
+        return bit_features(name, MACCS_BITS) | recipe(structures, like)
     n_bits = 2048 if n_bits is None else int(n_bits)
     if not 1 <= n_bits <= MAX_BITS:
         raise InputError(f"A fingerprint has 1 to {MAX_BITS:,} bits, not {n_bits:,}.")
-    details = {"radius": 2 if radius is None else int(radius)} if name == "morgan" else {}
-    return bit_features(name, n_bits, **recipe(structures, like), **details)
+    spec = bit_features(name, n_bits) | recipe(structures, like)
+    if name == "morgan":
+        spec["radius"] = 2 if radius is None else int(radius)
+    return spec
 
 
-def describe_features(kind: FeatureSpec) -> str:
+def describe_features(spec: FeatureSpec) -> str:
     """Say in a few words what the features are."""
-    width = kind["n_features"]
-    if kind["kind"] == "tokens":
+    width = spec["n_features"]
+    if spec["kind"] == "tokens":
         return f"vectors for a vocabulary of {width:,} tokens"
-    if kind["kind"] == "numbers":
-        names = f" ({some_of(kind['columns'])})" if kind["columns"] else ""
+    if spec["kind"] == "numbers":
+        names = f" ({some_of(spec['columns'])})" if spec["columns"] else ""
         return f"{width:,} numeric columns{names}"
     name = {
-        "morgan": f"Morgan fingerprints (radius {kind.get('radius')})",
+        "morgan": f"Morgan fingerprints (radius {spec.get('radius')})",
         "maccs": "MACCS keys",
         "rdkit": "RDKit path fingerprints",
         "pubchem": "PubChem CACTVS keys",
-        "fps": f"{kind.get('type')} fingerprints",
+        "fps": f"{spec.get('type')} fingerprints",
         "bits": "ready-made fingerprints",
-    }[kind["fingerprint"]]
+    }[spec["fingerprint"]]
     source = {"parent": " of parent structures", "as-is": " of structures as they are", None: ""}
-    return f"{width:,}-bit {name}{source[kind.get('structures')]}"
+    return f"{width:,}-bit {name}{source[spec.get('structures')]}"
 
 
-def is_labelled(kind: FeatureSpec) -> bool:
+def _is_labeled(spec: FeatureSpec) -> bool:
     """Whether the features say what they are, beyond their width."""
-    return bool(kind.get("columns")) or kind.get("fingerprint", "bits") != "bits"
+    return bool(spec.get("columns")) or spec.get("fingerprint", "bits") != "bits"
 
 
 def require_like(found: FeatureSpec, binary: bool, like: FeatureSpec, source: str) -> None:
@@ -127,8 +128,8 @@ def require_like(found: FeatureSpec, binary: bool, like: FeatureSpec, source: st
     Where either side is unlabelled, only the width and whether the values are bits can be compared.
     Another version of RDKit changes few fingerprints, so it is only warned of.
     """
-    if is_labelled(found) and is_labelled(like):
-        fits = settings_of(found) | {"binary": None} == settings_of(like) | {"binary": None}
+    if _is_labeled(found) and _is_labeled(like):
+        fits = settings_of(found) | {"binary": False} == settings_of(like) | {"binary": False}
     else:
         fits = found["n_features"] == like["n_features"]
         fits &= binary or like["kind"] == "numbers"
@@ -148,7 +149,7 @@ def require_like(found: FeatureSpec, binary: bool, like: FeatureSpec, source: st
 
 
 def warn_of_other_rdkit(found: FeatureSpec, like: FeatureSpec) -> None:
-    """Warn if the two kinds are known to come from different versions of RDKit."""
+    """Warn if the two specs are known to come from different versions of RDKit."""
     versions = found.get("rdkit_version"), like.get("rdkit_version")
     if all(versions) and versions[0] != versions[1]:
         warnings.warn(

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
+
+from salsa_dr.storage.types import FeatureSpec
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ Block: TypeAlias = Bits | np.ndarray | sparse.csr_array
 Form: TypeAlias = Literal["bits", "dense", "sparse"]
 
 
+def form_of(block: Block) -> Form:
+    if isinstance(block, Bits):
+        return "bits"
+    return "dense" if isinstance(block, np.ndarray) else "sparse"
+
+
 def to_dense(block: Block) -> np.ndarray:
     return block if isinstance(block, np.ndarray) else block.toarray()
 
@@ -44,12 +52,11 @@ def arrays_of(block: Block) -> list[np.ndarray]:
 
 def stack(blocks: Sequence[Block]) -> Block:
     """Join blocks of one form, top to bottom."""
-    parts: Sequence[Any] = blocks
-    if isinstance(parts[0], Bits):
-        return Bits(np.concatenate([part.packed for part in parts]), parts[0].n_bits)
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    return sparse.vstack(parts, format="csr")
+    if isinstance(blocks[0], Bits):
+        return Bits(np.concatenate([arrays_of(block)[0] for block in blocks]), blocks[0].n_bits)
+    if isinstance(blocks[0], np.ndarray):
+        return np.concatenate(list(map(to_dense, blocks)))
+    return sparse.vstack(blocks, format="csr")
 
 
 class RowSource(ABC):
@@ -70,7 +77,7 @@ class RowSource(ABC):
     row_bytes: int
     chunk_rows: int = 1
     in_memory: bool = False
-    features: dict[str, Any] | None = None
+    features: FeatureSpec | None = None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Block:
@@ -86,16 +93,20 @@ class RowSource(ABC):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def _draw_from(self, source: "RowSource", n_rows: int) -> None:
+        """Describe this source as `n_rows` of the rows of another."""
+        self.shape = (n_rows, source.shape[1])
+        self.form, self.row_bytes = source.form, source.row_bytes
+        self.features, self.in_memory = source.features, source.in_memory
+
 
 class Window(RowSource):
     """A range of another source's rows."""
 
     def __init__(self, source: RowSource, start: int, stop: int) -> None:
         self.source, self.offset = source, start
-        self.shape = (stop - start, source.shape[1])
-        self.form, self.row_bytes = source.form, source.row_bytes
-        self.chunk_rows, self.features = source.chunk_rows, source.features
-        self.in_memory = source.in_memory
+        self._draw_from(source, stop - start)
+        self.chunk_rows = source.chunk_rows
 
     def read(self, start: int, stop: int) -> Block:
         return self.source.read(self.offset + start, self.offset + stop)
@@ -106,11 +117,10 @@ class MemorySource(RowSource):
 
     in_memory = True
 
-    def __init__(self, block: Block, features: dict[str, Any] | None = None) -> None:
+    def __init__(self, block: Block, features: FeatureSpec | None = None) -> None:
         self.block, self.features = block, features
         self.shape = (block.shape[0], block.shape[1])
-        dense = isinstance(block, np.ndarray)
-        self.form = "bits" if isinstance(block, Bits) else "dense" if dense else "sparse"
+        self.form = form_of(block)
         self.row_bytes = max(1, sum(a.nbytes for a in arrays_of(block)) // max(1, len(self)))
 
     def read(self, start: int, stop: int) -> Block:

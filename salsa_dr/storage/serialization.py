@@ -1,6 +1,6 @@
 """Solvers' states as JSON and arrays. Nothing is pickled, so opening a file runs no code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, TypeVar
 
@@ -25,19 +25,21 @@ BY_TAG: dict[str, StoredClass] = {}
 _BY_CLASS: dict[type, StoredClass] = {}
 
 
-def storable(tag: str, **stored_as: str) -> Callable[[_Class], _Class]:
+def storable(tag: str, **stored_as: str | None) -> Callable[[_Class], _Class]:
     """Allow a dataclass in stores and checkpoints, under a tag that never changes.
 
     The class may be renamed or moved freely. A field is stored under its name; when it is renamed,
     give the key that it has in stores, as in `storable("Sheet", noise_variance="variance")`.
-    A new field needs a default, which older stores get.
+    A new field needs a default, which older stores get. A field whose key is None is not stored,
+    and takes its default on loading.
     """
 
     def register(cls: _Class) -> _Class:
         if tag in BY_TAG and BY_TAG[tag].cls.__module__ != cls.__module__:
             raise TypeError(f"The tag {tag!r} belongs to {BY_TAG[tag].cls}. Choose another.")
         keys = {field.name: stored_as.get(field.name, field.name) for field in fields(cls)}
-        BY_TAG[tag] = _BY_CLASS[cls] = StoredClass(cls, tag, keys)
+        stored = {name: key for name, key in keys.items() if key is not None}
+        BY_TAG[tag] = _BY_CLASS[cls] = StoredClass(cls, tag, stored)
         return cls
 
     return register
@@ -46,14 +48,14 @@ def storable(tag: str, **stored_as: str) -> Callable[[_Class], _Class]:
 storable("Bits")(Bits)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Return a NumPy scalar as Python's own, which neither overflows nor troubles JSON."""
-    if type(value) in (tuple, list):
+    if type(value) is tuple or type(value) is list:
         return type(value)(map(plain, value))
     return value.item() if isinstance(value, np.generic) else value
 
 
-def pack(value: Any, arrays: dict[str, np.ndarray], name: str = "") -> Any:
+def pack(value: object, arrays: dict[str, np.ndarray], name: str = "") -> object:
     """Return `value` as JSON, with its arrays moved into `arrays` under their dotted names.
 
     Lists come back as tuples.
@@ -68,15 +70,19 @@ def pack(value: Any, arrays: dict[str, np.ndarray], name: str = "") -> Any:
     if is_dataclass(value):
         stored = _BY_CLASS[type(value)]
         members = {key: getattr(value, field) for field, key in stored.keys.items()}
-        return {"class": stored.tag, **pack(members, arrays, name)}
+        return {"class": stored.tag, "members": _pack_members(members, arrays, name)}
     if isinstance(value, dict):
-        return {"members": {key: pack(one, arrays, f"{name}.{key}") for key, one in value.items()}}
+        return {"members": _pack_members(value, arrays, name)}
     if isinstance(value, tuple | list):
         return [pack(one, arrays, f"{name}.{n}") for n, one in enumerate(value)]
     return plain(value)
 
 
-def unpack(packed: Any, arrays: Any) -> Any:
+def _pack_members(members: dict[str, object], arrays: dict[str, np.ndarray], name: str) -> object:
+    return {key: pack(member, arrays, f"{name}.{key}") for key, member in members.items()}
+
+
+def unpack(packed: object, arrays: Mapping[str, np.ndarray]) -> Any:
     """Undo `pack`."""
     if isinstance(packed, list):
         return tuple(unpack(member, arrays) for member in packed)

@@ -66,11 +66,10 @@ def kind_of(features: list[str], sample: TableSample, options: ReadOptions) -> F
     """Describe the features so that another table can be read by the same columns."""
     if any(name in sample.vectors for name in features):
         width = sum(sample.vectors.get(name, 1) for name in features)
-        return feature_specs.numeric_features(width, vectors=features)
+        return feature_specs.numeric_features(width) | {"vectors": features}
     if not sample.named:
-        return feature_specs.numeric_features(
-            len(features), positions=features, table_width=len(sample.names)
-        )
+        spec = feature_specs.numeric_features(len(features))
+        return spec | {"positions": features, "table_width": len(sample.names)}
     as_before = not options.columns and (options.like or {}).get("columns")
     return feature_specs.numeric_features(len(features), as_before or features)
 

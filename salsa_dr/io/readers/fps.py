@@ -49,4 +49,4 @@ def _cells(path: str, options: ReadOptions) -> Iterator[tuple[FeatureSpec, list[
 def _kind(type: str | None, n_bits: int) -> FeatureSpec:
     if (type, n_bits) == (_PUBCHEM_TYPE, PUBCHEM_BITS):
         return bit_features("pubchem", n_bits)
-    return bit_features("fps", n_bits, type=type) if type else bit_features("bits", n_bits)
+    return bit_features("fps", n_bits) | {"type": type} if type else bit_features("bits", n_bits)

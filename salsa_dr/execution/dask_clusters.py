@@ -10,17 +10,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Worker
+from distributed.deploy import Cluster
 
 from salsa_dr.errors import InputError
 
 LOOPBACK = "127.0.0.1:0"
 
 #: Dask's settings for every cluster that we start.
-SETTINGS: dict[str, Any] = {
+SETTINGS: dict[str, object] = {
     # Each scheduler and worker runs a web server that asks for no credentials, even with the
     # dashboard off. Other users of a machine can reach its loopback, so it serves no pages.
     "distributed.scheduler.http.routes": [],
@@ -40,7 +40,7 @@ class _Client(Client):
     would stay the default one, and could deadlock whichever thread collects it.
     """
 
-    def start(self, **options: Any) -> None:
+    def start(self, **options: object) -> None:
         try:
             super().start(**options)
         except BaseException:
@@ -50,7 +50,7 @@ class _Client(Client):
         self.scheduler_comm.interval = 0.001
 
 
-def client_of(cluster: Any) -> Client:
+def client_of(cluster: Cluster) -> Client:
     """Return a client to close after use. The cluster's `get_client` would leave a default one."""
     return _Client(cluster, set_as_default=False)
 
@@ -97,7 +97,7 @@ def dask_setup(worker: Worker) -> None:
 
 
 @contextmanager
-def connect(address: str, settings: Mapping[str, Any] | None = None) -> Iterator[Client]:
+def connect(address: str, settings: Mapping[str, object] | None = None) -> Iterator[Client]:
     """Connect to a running scheduler, given its address or its scheduler file.
 
     TLS credentials and the time to wait come from Dask's configuration (`distributed.comm`),
@@ -117,7 +117,7 @@ def connect(address: str, settings: Mapping[str, Any] | None = None) -> Iterator
         yield client
 
 
-def tls_settings(authority: Path, certificate: Path, key: Path) -> dict[str, Any]:
+def tls_settings(authority: Path, certificate: Path, key: Path) -> dict[str, object]:
     """Return Dask's settings for one set of credentials in every role, and no plain connections."""
     return {
         "distributed.comm.require-encryption": True,
@@ -129,7 +129,7 @@ def tls_settings(authority: Path, certificate: Path, key: Path) -> dict[str, Any
     }
 
 
-def as_variables(settings: Mapping[str, Any]) -> dict[str, str]:
+def as_variables(settings: Mapping[str, object]) -> dict[str, str]:
     """Return the environment variables that give another process these Dask settings."""
     return {
         "DASK_" + key.upper().replace(".", "__").replace("-", "_"): str(value)

@@ -9,15 +9,16 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import deepcopy
 from functools import partial
+from pickle import PickleBuffer
 from time import monotonic
 from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client, KilledWorker, get_worker
+from distributed import Client, Future, KilledWorker, Worker, get_worker
 from distributed.comm import get_address_host
 from distributed.protocol import pickle
 
@@ -25,14 +26,15 @@ from salsa_dr.errors import SalsaError
 from salsa_dr.execution import tree
 from salsa_dr.execution.blas import compute_pool, single_threaded_blas
 from salsa_dr.execution.blocks import (
+    Assignment,
     BlockFunction,
-    BlockRange,
     MemoryBudget,
+    Report,
+    Work,
     WorkerBlocks,
-    cut,
-    spans,
+    share_out,
 )
-from salsa_dr.execution.executor import Executor, Item, Pass, Report, Result
+from salsa_dr.execution.executor import Executor, Item, Pass, Result
 from salsa_dr.execution.resources import default_budget
 from salsa_dr.storage.rows import RowSource
 
@@ -50,7 +52,7 @@ _GONE = "The Dask scheduler is gone. Run again to resume."
 _DYING = "See their logs; if they ran out of memory, lower --memory."
 
 
-class _Sealed:
+class _Opaque:
     """Hides a value from Dask, which would search it for keys and collections."""
 
     def __init__(self, value: Any) -> None:
@@ -61,7 +63,7 @@ class _Pickled:
     """A value that is pickled once, however many tasks take it, and opened only by a worker."""
 
     def __init__(self, value: Any) -> None:
-        buffers: list[Any] = []
+        buffers: list[PickleBuffer] = []
         head = pickle.dumps(value, buffer_callback=buffers.append)
         # As arrays, Dask sends them on without a copy.
         self.parts = [np.frombuffer(one, np.uint8) for one in (head, *(b.raw() for b in buffers))]
@@ -71,14 +73,14 @@ class _Pickled:
         return pickle.loads(self.parts[0], buffers=self.parts[1:])
 
 
-class _Lost(Exception):
+class _BlocksLost(Exception):
     """A task ran on a worker that does not have its blocks."""
 
 
-class _Home:
+class _WorkerState:
     """What one worker process keeps for us between tasks."""
 
-    def __init__(self, worker: Any, memory: int | None, sharers: int) -> None:
+    def __init__(self, worker: Worker, memory: int | None, sharers: int) -> None:
         self.threads = worker.state.nthreads
         self.pool = compute_pool(self.threads)
         limit = worker.memory_manager.memory_limit  # Dask pauses a worker at 80% of this
@@ -89,46 +91,52 @@ class _Home:
         self.used = monotonic()
 
 
-def _homes(worker: Any) -> dict[str, _Home]:
-    homes: dict[str, _Home] = vars(worker).setdefault("_salsa_dr", {})
-    return homes
+def _states(worker: Worker) -> dict[str, _WorkerState]:
+    states: dict[str, _WorkerState] = vars(worker).setdefault("_salsa_dr", {})
+    return states
 
 
-def _sum(owner: str, key: str, numbers: tuple[int, int], terms: Any, *given: Any) -> Any:
+def _sum(
+    owner: str,
+    key: str,
+    numbers: tuple[int, int],
+    budget: tuple[int | None, int],
+    *given: _Opaque | _Pickled,
+) -> _Opaque:
     """Sum over a worker's blocks. `given` is the function, then the blocks if they are new."""
     worker = get_worker()
-    homes = _homes(worker)
-    home = homes.get(owner) or homes.setdefault(owner, _Home(worker, *terms))
-    home.used = monotonic()
-    for name, other in list(homes.items()):
-        if home.used - other.used > _ABANDONED_SECONDS:
-            homes.pop(name, None)  # its driver was killed; if not, its blocks are read again
+    states = _states(worker)
+    state = states.get(owner) or states.setdefault(owner, _WorkerState(worker, *budget))
+    state.used = monotonic()
+    for name, other in list(states.items()):
+        if state.used - other.used > _ABANDONED_SECONDS:
+            states.pop(name, None)  # its driver was killed; if not, its blocks are read again
     if len(given) > 1:
         _release(owner, key, worker)
-        home.shares[key] = WorkerBlocks(given[1].value, home.budget)
-    if key not in home.shares or home.shares[key].span.numbers != range(*numbers):
-        raise _Lost
+        state.shares[key] = WorkerBlocks(given[1].value, state.budget)
+    if key not in state.shares or state.shares[key].assignment.numbers != range(*numbers):
+        raise _BlocksLost
     with single_threaded_blas():
-        share = home.shares[key]
-        return _Sealed(share.reduce(given[0].value, home.pool, home.threads, lambda rows: None))
+        share = state.shares[key]
+        return _Opaque(share.reduce(given[0].value, state.pool, state.threads, lambda rows: None))
 
 
-def _merge(*sums: _Sealed) -> _Sealed:
+def _merge(*sums: _Opaque) -> _Opaque:
     # Copied, because adding is done in place and Dask may run a task again.
     parts, seconds = zip(*(deepcopy(one.value) for one in sums), strict=True)
-    return _Sealed((tree.merge(parts), max(seconds)))
+    return _Opaque((tree.merge(parts), max(seconds)))
 
 
-def _release(owner: str, key: str | None, dask_worker: Any) -> None:
+def _release(owner: str, key: str | None, dask_worker: Worker) -> None:
     """Drop the blocks of one `load`, or everything that an executor left on a worker."""
-    if home := _homes(dask_worker).get(owner):
+    if state := _states(dask_worker).get(owner):
         if key is None:
-            _homes(dask_worker).pop(owner).pool.shutdown(wait=False)
-        elif share := home.shares.pop(key, None):
+            _states(dask_worker).pop(owner).pool.shutdown(wait=False)
+        elif share := state.shares.pop(key, None):
             share.release()
 
 
-def _apply(task: _Pickled) -> Any:
+def _apply(task: _Pickled) -> object:
     with single_threaded_blas():
         return task.value()
 
@@ -150,7 +158,7 @@ class DaskExecutor(Executor):
 
     def for_light_work(self, source: RowSource) -> AbstractContextManager[Executor]:
         """Rows that are in the driver's memory would take longer to send."""
-        return closing(Executor(self.threads)) if source.in_memory else nullcontext(self)
+        return nullcontext(self.on_driver if source.in_memory else self)
 
     def close(self, error: BaseException | None = None) -> None:
         self._tell_workers_to_release(None)
@@ -175,9 +183,11 @@ class DaskExecutor(Executor):
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Any:
         return self._task(_apply, _Pickled(partial(function, item)))
 
-    def _task(self, function: Any, *arguments: Any, **where: Any) -> Any:
+    def _task(
+        self, function: Callable[..., object], *arguments: object, workers: str | None = None
+    ) -> Future:
         with dask.config.set(_NO_SIZE_WARNING):  # its advice is for whoever wrote the task
-            return self._client.submit(function, *arguments, pure=False, **where)
+            return self._client.submit(function, *arguments, pure=False, workers=workers)
 
     def _wait(self, future: Any) -> Any:
         try:
@@ -196,32 +206,32 @@ class DaskExecutor(Executor):
             future.release()
 
     @contextmanager
-    def _hold(self, source: RowSource, pass_seconds: float, keep: bool) -> Iterator[Pass]:
+    def _hold(self, work: Work, pass_seconds: float, keep: bool) -> Iterator[Pass]:
         here, there = pass_seconds / self.threads, pass_seconds / self.n_workers
         if here < min(there + PASS_OVERHEAD_SECONDS, _BRIEF_OVERHEADS * PASS_OVERHEAD_SECONDS):
-            with self._hold_here(source, keep) as run:
+            with super()._hold(work, pass_seconds, keep) as run:
                 yield run
             return
         key = uuid.uuid4().hex
         try:
-            yield partial(self._run, source, keep, key, {})
+            yield partial(self._run, work, keep, key, {})
         finally:
             self._tell_workers_to_release(key)
 
     def _run(
         self,
-        source: RowSource,
+        work: Work,
         keep: bool,
         key: str,
         held: dict[str, range],
         function: BlockFunction,
         report: Report,
-    ) -> Any:
+    ) -> tuple[tree.Partials, float]:
         """Make one pass. `held` says which blocks each worker has, and is kept up to date."""
         pickled = _Pickled(function)
         for _ in range(_MOST_LOSSES):
             workers = self._workers()
-            shares = zip(workers, spans(source, list(workers.values())), strict=True)
+            shares = zip(workers, share_out(work, list(workers.values())), strict=True)
             plan = {address: numbers for address, numbers in shares if numbers}
             sums, sharers = [], Counter(map(get_address_host, workers))
             try:
@@ -230,12 +240,12 @@ class DaskExecutor(Executor):
                 for address, numbers in plan.items():
                     given = [shared]
                     if held.get(address) != numbers:
-                        given.append(self._deliver(cut(source, numbers, keep), address))
-                    terms = self._memory, sharers[get_address_host(address)]
-                    task = (self._name, key, (numbers.start, numbers.stop), terms, *given)
+                        given.append(self._deliver(Assignment.of(work, numbers, keep), address))
+                    budget = self._memory, sharers[get_address_host(address)]
+                    task = (self._name, key, (numbers.start, numbers.stop), budget, *given)
                     sums.append(self._task(_sum, *task, workers=address))
                 outcomes = self._gather(sums, set(plan))
-            except (_Lost, KilledWorker, CancelledError) as error:
+            except (_BlocksLost, KilledWorker, CancelledError) as error:
                 if self._client.status != "running":
                     raise SalsaError(_GONE) from error
                 self._roster_time = -float("inf")
@@ -244,22 +254,24 @@ class DaskExecutor(Executor):
                 continue
             held.clear()
             held.update(plan)
-            report(len(source))
+            report(len(work))
             parts, seconds = zip(*(outcome.value for outcome in outcomes), strict=True)
             return tree.merge(parts), max(seconds)
         raise SalsaError(f"Dask workers died {_MOST_LOSSES} times in one pass. {_DYING}")
 
-    def _deliver(self, span: BlockRange, address: str) -> Any:
+    def _deliver(self, assignment: Assignment, address: str) -> Future | _Pickled:
         """Return what gives a worker its blocks. Rows in memory go outside the task graph."""
-        return self._scatter(_Sealed(span), address) if span.source.in_memory else _Pickled(span)
+        if assignment.work.in_memory:
+            return self._scatter(_Opaque(assignment), address)
+        return _Pickled(assignment)
 
-    def _scatter(self, value: _Sealed | _Pickled, address: str) -> Any:
+    def _scatter(self, value: _Opaque | _Pickled, address: str) -> Future:
         try:
             return self._client.scatter(value, workers=address, hash=False, timeout=5)
         except OSError as error:
-            raise _Lost from error
+            raise _BlocksLost from error
 
-    def _gather(self, sums: list[Any], addresses: set[str]) -> list[_Sealed]:
+    def _gather(self, sums: list[Future], addresses: set[str]) -> list[_Opaque]:
         """Fetch the workers' sums; neighbours join theirs first where there are many."""
         while len(sums) > _FAN_IN:
             groups = (sums[n : n + _FAN_IN] for n in range(0, len(sums), _FAN_IN))
@@ -270,6 +282,6 @@ class DaskExecutor(Executor):
                     future.exception(timeout=_ROSTER_SECONDS)
             except TimeoutError:  # a task tied to a dead worker would wait for ever
                 if not addresses <= set(self._workers()):
-                    raise _Lost from None
+                    raise _BlocksLost from None
             else:  # which raises a task's own error, even if that is a TimeoutError
                 return list(self._client.gather(sums))

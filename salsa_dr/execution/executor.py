@@ -5,18 +5,29 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any, TypeAlias, TypeVar
 
 from salsa_dr.execution import tree
 from salsa_dr.execution.blas import compute_pool, single_threaded_blas
-from salsa_dr.execution.blocks import BlockFunction, MemoryBudget, WorkerBlocks, cut, spans
+from salsa_dr.execution.blocks import (
+    Assignment,
+    BlockFunction,
+    MemoryBudget,
+    Partitions,
+    Report,
+    RowBlocks,
+    Work,
+    WorkerBlocks,
+    block_rows,
+    share_out,
+)
 from salsa_dr.execution.resources import core_count, default_budget
 from salsa_dr.storage.rows import RowSource
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Report: TypeAlias = Callable[[int], None]
 Pass: TypeAlias = Callable[[BlockFunction, Report], tuple[tree.Partials, float]]
 
 
@@ -30,11 +41,17 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class LoadedRows:
+class Loaded:
+    """Partitions that the workers hold, ready for passes."""
+
+    _run: Pass = field(repr=False)
+
+
+@dataclass(frozen=True)
+class LoadedRows(Loaded):
     """Rows that the workers hold, ready for passes."""
 
     source: RowSource
-    _run: Pass = field(repr=False)
 
 
 class Executor:
@@ -72,18 +89,43 @@ class Executor:
 
     @contextmanager
     def load(
-        self, source: RowSource, pass_seconds: float = float("inf"), keep: bool = True
+        self, source: Any, pass_seconds: float = float("inf"), keep: bool = True
     ) -> Iterator[LoadedRows]:
         """Give each worker its blocks of `source`, to read once and keep within its budget.
 
         `pass_seconds` is about what one core needs for a pass. An engine may keep work on the
         driver that would take longer to spread than to do. For a single pass, say `keep=False`.
         """
-        with self._hold(source, pass_seconds, keep) as run:
-            yield LoadedRows(source, run)
+        work = source if isinstance(source, Partitions) else RowBlocks(source, block_rows(source))
+        with self._hold(work, pass_seconds, keep) as run:
+            yield LoadedRows(run, source)
+
+    @contextmanager
+    def load_partitions(
+        self, partitions: Partitions, pass_seconds: float = float("inf"), keep: bool = True
+    ) -> Iterator[Loaded]:
+        """Load work that is not rows. A pass over it calls `function(partition, number)`."""
+        with self._hold(partitions, pass_seconds, keep) as run:
+            yield Loaded(run)
+
+    def sum_partitions(
+        self,
+        function: Callable[[int], Result],
+        count: int,
+        seconds: float = float("inf"),
+        in_memory: bool = True,
+    ) -> Result:
+        """Return the sum of `function(number)` for `count` numbers. It goes to each worker once.
+
+        Lists add up to one list, in order. `seconds` is about what one core needs for them all.
+        """
+        partitions = Partitions(partial(_call_with_number, function), [0] * count, in_memory)
+        with self.load_partitions(partitions, seconds, keep=False) as loaded:
+            total: Result = self.map_reduce(_itself, loaded)
+        return total
 
     def map_reduce(
-        self, function: BlockFunction, rows: LoadedRows, report: Report = lambda rows: None
+        self, function: BlockFunction, rows: Loaded, report: Report = lambda rows: None
     ) -> Any:
         """Return the sum of `function(block, first_row)` over all blocks, in `tree`'s order.
 
@@ -113,6 +155,29 @@ class Executor:
             self._abandon(list(running), finish=isinstance(error, Exception))
             raise
 
+    def stream(
+        self,
+        produce: Callable[[Item], Iterable[Result]],
+        items: Iterable[Item],
+        consume: Callable[[Result], None],
+    ) -> Iterator[None]:
+        """Give `consume` all that `produce(item)` yields, and yield once for each item done.
+
+        Threads call `consume` side by side, which saves a copy; other engines, on the driver.
+        """
+        if self.on_driver is self:
+            yield from self.map(partial(_pass_on, produce, consume), items)
+            return
+        for results in self.map(partial(_listed, produce), items):
+            for result in results:
+                consume(result)
+            yield
+
+    @cached_property
+    def on_driver(self) -> "Executor":
+        """The executor of the driver's own threads, for work on what only its memory holds."""
+        return self if self.engine == "threads" else Executor(self.threads, self.memory)
+
     def for_light_work(self, source: RowSource) -> AbstractContextManager["Executor"]:
         """Return the executor for work on `source` that costs about as much as copying its rows."""
         return nullcontext(self)
@@ -130,7 +195,7 @@ class Executor:
     def _wait(self, future: Future[Result]) -> Result:
         return future.result()
 
-    def _abandon(self, futures: list[Future[Any]], finish: bool) -> None:
+    def _abandon(self, futures: list[Future[Result]], finish: bool) -> None:
         """Drop items that have not begun; with `finish`, wait for those that have."""
         begun = [future for future in futures if not future.cancel()]
         if finish:
@@ -147,15 +212,31 @@ class Executor:
         self.usage.compute_seconds += computing
         self.usage.communication_seconds += max(0.0, perf_counter() - began - computing)
 
-    def _hold(
-        self, source: RowSource, pass_seconds: float, keep: bool
-    ) -> AbstractContextManager[Pass]:
-        return self._hold_here(source, keep)
-
     @contextmanager
-    def _hold_here(self, source: RowSource, keep: bool) -> Iterator[Pass]:
-        share = WorkerBlocks(cut(source, spans(source, [1])[0], keep), self._budget)
+    def _hold(self, work: Work, pass_seconds: float, keep: bool) -> Iterator[Pass]:
+        """Give the workers their blocks, and yield what makes a pass over them."""
+        (numbers,) = share_out(work, [1])
+        blocks = WorkerBlocks(Assignment.of(work, numbers, keep), self._budget)
         try:
-            yield lambda function, report: share.reduce(function, self._pool, self.threads, report)
+            yield lambda function, report: blocks.reduce(function, self._pool, self.threads, report)
         finally:
-            share.release()
+            blocks.release()
+
+
+def _call_with_number(function: Callable[[int], Result], number: int, kept: bool) -> Result:
+    return function(number)
+
+
+def _itself(partition: Result, number: int) -> Result:
+    return partition
+
+
+def _listed(produce: Callable[[Item], Iterable[Result]], item: Item) -> list[Result]:
+    return list(produce(item))
+
+
+def _pass_on(
+    produce: Callable[[Item], Iterable[Result]], consume: Callable[[Result], None], item: Item
+) -> None:
+    for result in produce(item):
+        consume(result)

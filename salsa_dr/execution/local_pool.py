@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import Any
 
 _FEWEST_VALUES = 50_000  # that are worth waking a thread for
 
@@ -13,14 +12,14 @@ class LocalPool(ThreadPoolExecutor):
 
     def __init__(self, threads: int, n_values: int) -> None:
         self.size = max(1, min(threads, n_values // _FEWEST_VALUES))
-        super().__init__(max(1, self.size - 1), "salsa-dr-crew")
+        super().__init__(max(1, self.size - 1), "salsa-dr-local")
 
     def ranges(self, count: int) -> list[tuple[int, int]]:
         """Cut rows into a few ranges for each thread."""
         pieces = 1 if self.size == 1 else 4 * self.size
         return list(pairwise(count * n // pieces for n in range(pieces + 1)))
 
-    def run(self, jobs: Sequence[Callable[[], Any]]) -> None:
+    def run(self, jobs: Sequence[Callable[[], object]]) -> None:
         """Do the jobs, the first ones first. The calling thread takes part."""
         waiting = iter(jobs)
 

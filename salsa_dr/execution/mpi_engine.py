@@ -18,9 +18,15 @@ from typing import Any, Literal, NoReturn
 
 from salsa_dr.errors import InputError, Interrupted, SalsaError
 from salsa_dr.execution import resources, tree
-from salsa_dr.execution.blocks import BlockFunction, WorkerBlocks, cut, spans
-from salsa_dr.execution.executor import Executor, Item, Pass, Report, Result
-from salsa_dr.storage.rows import RowSource
+from salsa_dr.execution.blocks import (
+    Assignment,
+    BlockFunction,
+    Report,
+    Work,
+    WorkerBlocks,
+    share_out,
+)
+from salsa_dr.execution.executor import Executor, Item, Pass, Result
 
 try:
     from mpi4py import MPI
@@ -42,7 +48,7 @@ class _Failure:
     error: BaseException
 
 
-def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+def _attempt(function: Callable[..., Result], *arguments: object) -> Result | _Failure:
     try:
         return function(*arguments)
     except Exception as error:
@@ -67,7 +73,12 @@ class MPIExecutor(Executor):
 
     engine = "mpi"
 
-    def __init__(self, comm: Any = None, threads: int | None = None, memory: int | None = None):
+    def __init__(
+        self,
+        comm: MPI.Intracomm | None = None,
+        threads: int | None = None,
+        memory: int | None = None,
+    ):
         if MPI.COMM_WORLD.size < (tasks := resources.launcher_tasks()):
             if resources.launcher_rank():
                 time.sleep(5)  # the first exit ends all tasks, and task 0 has to say why
@@ -92,11 +103,11 @@ class MPIExecutor(Executor):
         self._leading = False
         self._mid_order = False  # an order was cut short, so the ranks no longer agree
         self._shared_error: BaseException | None = None
-        self._sends: list[Any] = []
-        self._waiting: deque[tuple[Future[Any], Any, Any]] = deque()
-        self._given: list[dict[int, Future[Any]]] = [{} for _ in range(self._size)]
+        self._sends: list[pkl5.Request] = []
+        self._waiting: deque[tuple[Future[object], Any, Any]] = deque()
+        self._given: list[dict[int, Future[object]]] = [{} for _ in range(self._size)]
         # An item comes straight from rank 0, and may overtake the end of the `lead` before its own.
-        self._running: dict[int, Future[Any]] = {}
+        self._running: dict[int, Future[object]] = {}
 
     @property
     def n_workers(self) -> int:
@@ -107,13 +118,15 @@ class MPIExecutor(Executor):
             return work()
         self._leading = True
         try:
+            outcome: Result | _Failure
             if self._rank:
                 outcome = super().lead(self._follow)
             else:
                 outcome = _attempt(super().lead, work)
                 if self._mid_order:
-                    failed = isinstance(outcome, _Failure)
-                    self._abort(outcome.error if failed else SystemExit(outcome))
+                    self._abort(
+                        outcome.error if isinstance(outcome, _Failure) else SystemExit(outcome)
+                    )
                 self._drain()
                 self._order("finish", outcome)
         finally:
@@ -121,8 +134,7 @@ class MPIExecutor(Executor):
         if isinstance(outcome, _Failure):
             self._shared_error = outcome.error
             raise outcome.error
-        result: Result = outcome
-        return result
+        return outcome
 
     def close(self, error: BaseException | None = None) -> None:
         clean_exit = isinstance(error, SystemExit) and not error.code
@@ -131,7 +143,7 @@ class MPIExecutor(Executor):
         super().close(error)
         self._comm.Free()
 
-    def _abort(self, error: Any) -> NoReturn:
+    def _abort(self, error: BaseException | None) -> NoReturn:
         status = 1
         if isinstance(error, Interrupted):
             status = 128 + error.signal
@@ -152,7 +164,7 @@ class MPIExecutor(Executor):
         steps = (1 << power for power in range(self._size.bit_length()))
         return [self._rank + s for s in steps if s < reach and self._rank + s < self._size]
 
-    def _send(self, message: Any, rank: int, tag: int) -> None:
+    def _send(self, message: object, rank: int, tag: int) -> None:
         self._sends.append(self._comm.isend(message, rank, tag))
 
     def _flush(self) -> None:
@@ -162,7 +174,7 @@ class MPIExecutor(Executor):
 
         _poll(sent)
 
-    def _order(self, *order: Any) -> None:
+    def _order(self, *order: object) -> None:
         """Pass an order to this rank's children, who pass it on."""
         for child in reversed(self._children()):
             self._send(order, child, _ORDER)
@@ -217,18 +229,20 @@ class MPIExecutor(Executor):
         self._mid_order = False
 
     @contextmanager
-    def _hold(self, source: RowSource, pass_seconds: float, keep: bool) -> Iterator[Pass]:
-        key, numbers = next(self._keys), spans(source, self._threads_of)
-        share = self._shares[key] = WorkerBlocks(cut(source, numbers[0], keep), self._budget)
+    def _hold(self, work: Work, pass_seconds: float, keep: bool) -> Iterator[Pass]:
+        key = next(self._keys)
+        numbers = share_out(work, self._threads_of)
+        own = Assignment.of(work, numbers[0], keep)
+        self._shares[key] = WorkerBlocks(own, self._budget)
         with self._ordering():
             for rank in range(1, self._size):
-                self._send(("hold", key, cut(source, numbers[rank], keep)), rank, _ORDER)
+                self._send(("hold", key, Assignment.of(work, numbers[rank], keep)), rank, _ORDER)
             self._flush()
             for rank in range(1, self._size):  # no pass may overtake a rank's blocks
                 self._receive(rank, _SUM)
 
         def run(function: BlockFunction, report: Report) -> Any:
-            scale = len(source) / len(share.span.source)  # this rank's progress stands for all
+            scale = len(work) / len(own.work)  # this rank's progress stands for all
             with self._ordering():
                 self._order("sum", key, function)
                 outcome = self._sum(key, function, lambda rows: report(round(rows * scale)))
@@ -246,7 +260,7 @@ class MPIExecutor(Executor):
     # `map` hands each item to the rank with the least to do.
 
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
-        future: Future[Result] = Future()
+        future: Future[Any] = Future()
         self._waiting.append((future, function, item))
         self._deal()
         return future
@@ -258,7 +272,7 @@ class MPIExecutor(Executor):
             raise outcome.error
         return outcome
 
-    def _abandon(self, futures: list[Future[Any]], finish: bool) -> None:
+    def _abandon(self, futures: list[Future[Result]], finish: bool) -> None:
         begun = [future for future in futures if not future.cancel()]
         if finish and not self._mid_order:
             _poll(lambda: self._deal() and all(future.done() for future in begun))
@@ -290,5 +304,5 @@ class MPIExecutor(Executor):
         _poll(lambda: self._deal() and not any(self._given[1:]))
 
 
-def _settle(future: Future[Any], function: Callable[[Any], Any], item: Any) -> None:
+def _settle(future: Future[object], function: Callable[[Item], object], item: Item) -> None:
     future.set_result(_attempt(function, item))

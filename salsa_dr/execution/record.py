@@ -2,6 +2,7 @@
 
 import platform
 import sys
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,7 +19,7 @@ class RunRecord:
         self._executor, self._action = executor, action
         self._began, self._before = datetime.now(UTC), Usage(**vars(executor.usage))
 
-    def finish(self, parameters: dict[str, Any], input_identity: Any) -> dict[str, Any]:
+    def finish(self, parameters: Mapping[str, object], input_identity: object) -> dict[str, Any]:
         """Return the record as JSON. Its times cover this run, not one that it resumed."""
         usage, before = vars(self._executor.usage), vars(self._before)
         loaded = {name: sys.modules[name].__version__ for name in _LIBRARIES if name in sys.modules}

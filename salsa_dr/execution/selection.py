@@ -18,20 +18,25 @@ os.register_at_fork(after_in_child=lambda: _current.set(None))  # its threads st
 
 @contextmanager
 def using(
-    engine: Any = "threads", *, workers: int | None = None, memory: int | str | None = None
+    engine: object = "threads", *, workers: int | None = None, memory: int | str | None = None
 ) -> Iterator[Executor]:
     """Run the work inside a ``with`` block on an engine. Every engine gives the same bits.
 
     Parameters
     ----------
-    engine : "threads", "dask", "mpi", a Dask Client or an mpi4py communicator
+    engine : {"threads", "dask", "mpi"}, Dask Client or mpi4py communicator, default="threads"
         "dask" starts worker processes on this machine. Under MPI every rank runs the block.
-    workers : int, optional
+    workers : int, default=None
         Threads in this process (in each rank, under MPI); for "dask", worker processes.
         By default the cores are shared out.
-    memory : int or str, optional
+    memory : int or str, default=None
         Bytes of rows that each process may keep, such as "8GB". Rows beyond it are read again in
         each pass. By default, half of the machine's memory (a third of a Dask worker's limit).
+
+    Yields
+    ------
+    Executor
+        The engine. Its `n_workers` counts the compute threads of all processes.
 
     Examples
     --------
@@ -49,7 +54,7 @@ def using(
 
 
 @contextmanager
-def current_executor(data: Any = None) -> Iterator[Executor]:
+def current_executor(data: object = None) -> Iterator[Executor]:
     """Give the executor of the enclosing `using`, else of an active Dask client, else threads.
 
     A Dask collection that is persisted on a cluster brings that cluster's client with it.
@@ -61,7 +66,7 @@ def current_executor(data: Any = None) -> Iterator[Executor]:
         yield executor
 
 
-def _active_client(data: Any) -> Any:
+def _active_client(data: object) -> Any:
     if (distributed := sys.modules.get("distributed")) is None:
         return None
     try:

@@ -7,7 +7,7 @@ less half of its cost, the squared distance plus the handicap. So all scores are
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -61,13 +61,13 @@ class Centres:
     count: int
 
     @classmethod
-    def of(cls, centres: Array, frame: Centering, handicaps: Any = 0.0) -> "Centres":
+    def of(cls, centres: Array, frame: Centering, handicaps: Array | float = 0.0) -> "Centres":
         """Lay out (K, D) centres that are in the frame's centred, scaled units."""
         squares = np.einsum("kd,kd->k", centres, centres)
         return cls.linear(centres, (squares + handicaps) / 2, frame)
 
     @classmethod
-    def linear(cls, vectors: Array, offsets: Any, frame: Centering) -> "Centres":
+    def linear(cls, vectors: Array, offsets: Array | float, frame: Centering) -> "Centres":
         """Lay out the scores `x . vectors - offsets`."""
         if frame.form != "dense":
             vectors, offsets = vectors * frame.factor, offsets + vectors @ frame.shift
@@ -131,7 +131,8 @@ class Centres:
     def nearest(self, block: Block, first_row: int = 0) -> tuple[Array, Array]:
         """Return each row's nearest centre, and its squared distance in the frame's units."""
         found = [(visit.best, visit.costs) for visit in self.visit(block, first_row)]
-        return np.concatenate([one[0] for one in found]), np.concatenate([one[1] for one in found])
+        best, costs = zip(*found, strict=True)
+        return np.concatenate(best), np.concatenate(costs)
 
 
 class TileScores(NamedTuple):
@@ -293,7 +294,7 @@ def add_dense(rows: Array, targets: Array, weights: Array, mass: Array, sums: Ar
 def _add_sparse(
     starts: Array,
     indices: Array,
-    values: Any,
+    values: Array | None,
     targets: Array,
     weights: Array,
     mass: Array,

@@ -8,7 +8,7 @@ import numba
 from salsa_dr.numerics.machine_code import MachineCodeCache
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., object]) -> Any:
     """Compile on first use, release the GIL, and cache the machine code.
 
     There is no fastmath: kernels spell out their vector arithmetic, so its order is fixed.
@@ -18,7 +18,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def step(function: Callable[..., Any]) -> Any:
+def step(function: Callable[..., object]) -> Any:
     """Compile a part of a kernel, which only kernels can call."""
     no_wrappers: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(error_model="numpy", **no_wrappers)(function)

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,10 +15,15 @@ _MOST_BLOCKS, _BLOCKS_KEPT = 10, 3  # in the basis, before and after a restart
 
 
 def top_eigenpairs(
-    multiply: Callable[[np.ndarray], np.ndarray], size: int, count: int, *options: Any, **named: Any
+    multiply: Callable[[np.ndarray], np.ndarray],
+    size: int,
+    count: int,
+    tol: float = 1e-3,
+    width: int | None = None,
+    start: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the eigenvalues and vectors of `top_eigenpairs_with_images`."""
-    return top_eigenpairs_with_images(multiply, size, count, *options, **named)[:2]
+    return top_eigenpairs_with_images(multiply, size, count, tol, width, start)[:2]
 
 
 def top_eigenpairs_with_images(
@@ -49,7 +53,9 @@ def top_eigenpairs_with_images(
     for _ in range(_MOST_PRODUCTS):
         for _ in range(2):  # twice, because a block may lie almost within the basis
             block = _orthonormal(block - ((basis[:used] @ block).T @ basis[:used]).T)
-        image, new = multiply(block), slice(used, used := used + block.shape[1])
+        image = multiply(block)
+        new = slice(used, used + block.shape[1])
+        used = new.stop
         basis[new], images[new] = block.T, image.T
         projected[:used, new] = basis[:used] @ image
         values, mixing = np.linalg.eigh(projected[:used, :used], "U")

@@ -7,16 +7,19 @@ four of NEON. Arrays are C-contiguous and addressed by flat index, with no bound
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+from numpy.typing import DTypeLike
 
+# What an intrinsic returns for the types of its arguments: a signature, and what emits its code.
+Definition: TypeAlias = tuple[object, Callable[..., ir.Value]]
 intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the first parameter
 
 LINE_BYTES = 64
@@ -25,7 +28,7 @@ _INT = ir.IntType(32)
 # `exp2` is exactly zero below these, where a term no longer changes a sum that holds a 1.
 _CUT_OFF = {32: -25.0, 64: -54.0}
 # Polynomials for 2**f on [-1/2, 1/2], lowest power first, interpolated at Chebyshev points.
-_EXP2 = {
+_EXP2: dict[int, list[Any]] = {
     bits: np.polynomial.Chebyshev.interpolate(np.exp2, degree, [-0.5, 0.5])
     .convert(kind=np.polynomial.Polynomial)
     .coef.tolist()
@@ -33,11 +36,11 @@ _EXP2 = {
 }
 
 
-def lane_count(dtype: Any) -> int:
+def lane_count(dtype: DTypeLike) -> int:
     return LINE_BYTES // np.dtype(dtype).itemsize
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Return an unfilled array that starts on a cache line."""
     size = math.prod(shape)
     memory = np.empty(size + lane_count(dtype), dtype)
@@ -54,25 +57,27 @@ class Lanes(types.Type):
         super().__init__(f"Lanes({dtype})")
 
     @property
-    def llvm(self) -> Any:
+    def llvm(self) -> ir.VectorType:
         if isinstance(self.dtype, types.Integer):
             return ir.VectorType(ir.IntType(self.bits), self.count)
         return ir.VectorType(ir.FloatType() if self.bits == 32 else ir.DoubleType(), self.count)
 
-    def constant(self, value: float) -> Any:
+    def constant(self, value: float) -> ir.Value:
         return ir.Constant(self.llvm, [value] * self.count)
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
+    def __init__(self, manager: object, lanes: Lanes) -> None:
         super().__init__(manager, lanes, lanes.llvm)
 
 
-def _define(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Any]:
+def _define(signature: Any, emit: Callable[..., ir.Value]) -> Definition:
     """Pair a signature with code from `emit(builder, *arguments)`; arrays arrive as pointers."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, _: object, values: Sequence[ir.Value]
+    ) -> ir.Value:
         arguments = [
             context.make_array(kind)(context, builder, value).data
             if isinstance(kind, types.Array)
@@ -85,48 +90,48 @@ def _define(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Any]:
     return signature, generate
 
 
-def _address(builder: Any, data: Any, index: Any, vector: Any) -> Any:
+def _address(builder: ir.IRBuilder, data: ir.Value, index: ir.Value, vector: ir.Type) -> ir.Value:
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+def _shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, order: list[int]) -> ir.Value:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(order)), order))
 
 
-def _broadcast(builder: Any, lanes: Lanes, scalar: Any) -> Any:
+def _broadcast(builder: ir.IRBuilder, lanes: Lanes, scalar: ir.Value) -> ir.Value:
     vector = builder.insert_element(ir.Constant(lanes.llvm, None), scalar, _INT(0))
     return _shuffle(builder, vector, vector, [0] * lanes.count)
 
 
-def _call(builder: Any, lanes: Lanes, function: str, *operands: Any) -> Any:
+def _call(builder: ir.IRBuilder, lanes: Lanes, function: str, *operands: ir.Value) -> ir.Value:
     kind = ir.FunctionType(lanes.llvm, [lanes.llvm] * len(operands))
     name = f"llvm.{function}.v{lanes.count}f{lanes.bits}"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
-def _fma(builder: Any, lanes: Lanes, *operands: Any) -> Any:
+def _fma(builder: ir.IRBuilder, lanes: Lanes, *operands: ir.Value) -> ir.Value:
     return _call(builder, lanes, "fmuladd", *operands)
 
 
-def _greater(builder: Any, a: Any, b: Any) -> Any:
+def _greater(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _counts(builder: Any, lanes: Lanes, x: Any) -> Any:
+def _counts(builder: ir.IRBuilder, lanes: Lanes, x: ir.Value) -> ir.Value:
     return builder.fcmp_ordered(">=", x, lanes.constant(_CUT_OFF[lanes.bits]))
 
 
 @intrinsic
-def width(_: Any, array: Any) -> Any:
+def width(_: object, array: types.Array) -> Definition:
     """The number of lanes for an array's type, as a compile-time constant."""
     return _define(types.intp(array), lambda *_: cgutils.intp_t(Lanes(array.dtype).count))
 
 
 @intrinsic
-def roomy(_: Any) -> Any:
+def roomy(_: object) -> Definition:
     """Whether the CPU's registers hold 32 vectors, and not 8 or fewer: a compile-time constant."""
 
-    def generate(context: Any, *_: Any) -> Any:
+    def generate(context: Any, *_: object) -> ir.Value:
         wide = "+avx512f" in context.codegen().magic_tuple()[2]
         return cgutils.true_bit if wide else cgutils.false_bit
 
@@ -134,20 +139,20 @@ def roomy(_: Any) -> Any:
 
 
 @intrinsic
-def full(_: Any, array: Any, value: Any) -> Any:
+def full(_: object, array: types.Array, value: types.Number) -> Definition:
     """`value` in every lane, in the array's type."""
     lanes = Lanes(array.dtype)
     return _define(lanes(array, array.dtype), lambda b, _, x: _broadcast(b, lanes, x))
 
 
 @intrinsic
-def item(_: Any, array: Any, index: Any) -> Any:
+def item(_: object, array: types.Array, index: types.Number) -> Definition:
     """One value of an array, with none of the cost of allowing for negative indices."""
     return _define(array.dtype(array, types.intp), lambda b, data, i: b.load(b.gep(data, [i])))
 
 
 @intrinsic
-def splat(_: Any, array: Any, index: Any) -> Any:
+def splat(_: object, array: types.Array, index: types.Number) -> Definition:
     """One value of an array in every lane."""
     lanes = Lanes(array.dtype)
     return _define(
@@ -156,7 +161,7 @@ def splat(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
+def load(_: object, array: types.Array, index: types.Number) -> Definition:
     lanes = Lanes(array.dtype)
     return _define(
         lanes(array, types.intp),
@@ -165,7 +170,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+def store(_: object, array: types.Array, index: types.Number, value: Lanes) -> Definition:
     return _define(
         types.void(array, types.intp, Lanes(array.dtype)),
         lambda b, data, i, x: b.store(x, _address(b, data, i, value.llvm), align=4),
@@ -173,32 +178,32 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(_: object, a: Lanes, b: Lanes, c: Lanes) -> Definition:
     """a * b + c."""
     return _define(a(a, a, a), lambda builder, *operands: _fma(builder, a, *operands))
 
 
 @intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
+def maximum(_: object, a: Lanes, b: Lanes) -> Definition:
     return _define(a(a, a), _greater)
 
 
 @intrinsic
-def minimum(_: Any, a: Any, b: Any) -> Any:
+def minimum(_: object, a: Lanes, b: Lanes) -> Definition:
     return _define(a(a, a), lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 
 
 @intrinsic
-def sqrt(_: Any, x: Any) -> Any:
+def sqrt(_: object, x: Lanes) -> Definition:
     return _define(x(x), lambda builder, value: _call(builder, x, "sqrt", value))
 
 
 @intrinsic
-def absolute(_: Any, x: Any) -> Any:
+def absolute(_: object, x: Lanes) -> Definition:
     return _define(x(x), lambda builder, value: _call(builder, x, "fabs", value))
 
 
-def _in_halves(join: Callable[..., Any], builder: Any, value: Any) -> Any:
+def _in_halves(join: Callable[..., ir.Value], builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     while (half := value.type.count // 2) > 0:
         low, high = (_shuffle(builder, value, value, [*range(n, n + half)]) for n in (0, half))
         value = join(builder, low, high)
@@ -206,24 +211,24 @@ def _in_halves(join: Callable[..., Any], builder: Any, value: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, x: Any) -> Any:
+def total(_: object, x: Lanes) -> Definition:
     """The sum of the lanes, added in halves."""
     return _define(x.dtype(x), partial(_in_halves, ir.IRBuilder.fadd))
 
 
 @intrinsic
-def largest(_: Any, x: Any) -> Any:
+def largest(_: object, x: Lanes) -> Definition:
     """The greatest lane."""
     return _define(x.dtype(x), partial(_in_halves, _greater))
 
 
 @intrinsic
-def load_float64(_: Any, array: Any, index: Any) -> Any:
+def load_float64(_: object, array: types.Array, index: types.Number) -> Definition:
     """Values of a float32 or float64 array as a vector of float64."""
     lanes = Lanes(types.float64)
     stored = ir.VectorType(Lanes(array.dtype).llvm.element, lanes.count)
 
-    def emit(builder: Any, data: Any, i: Any) -> Any:
+    def emit(builder: ir.IRBuilder, data: ir.Value, i: ir.Value) -> ir.Value:
         values = builder.load(_address(builder, data, i, stored), align=4)
         return builder.fpext(values, lanes.llvm)
 
@@ -231,17 +236,17 @@ def load_float64(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def add_bytes(_: Any, a: Any, b: Any) -> Any:
+def add_bytes(_: object, a: Lanes, b: Lanes) -> Definition:
     """a + b for vectors of bytes, which wrap above 255."""
     return _define(a(a, a), lambda builder, x, y: builder.add(x, y))
 
 
 @intrinsic
-def widen(_: Any, array: Any, index: Any) -> Any:
+def widen(_: object, array: types.Array, index: types.Number) -> Definition:
     """Bytes of an array as a vector of float32."""
     lanes = Lanes(types.float32)
 
-    def emit(builder: Any, data: Any, i: Any) -> Any:
+    def emit(builder: ir.IRBuilder, data: ir.Value, i: ir.Value) -> ir.Value:
         narrow = _address(builder, data, i, ir.VectorType(ir.IntType(8), lanes.count))
         return builder.uitofp(builder.load(narrow, align=1), lanes.llvm)
 
@@ -249,7 +254,7 @@ def widen(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def where_zero(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
+def where_zero(_: object, test: Lanes, then: Lanes, otherwise: Lanes) -> Definition:
     return _define(
         test(test, test, test),
         lambda b, t, x, y: b.select(b.fcmp_ordered("==", t, test.constant(0)), x, y),
@@ -257,10 +262,10 @@ def where_zero(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def matters(_: Any, x: Any) -> Any:
+def matters(_: object, x: Lanes) -> Definition:
     """Whether `exp2(x)` is above zero in any lane."""
 
-    def emit(builder: Any, value: Any) -> Any:
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
         mask = builder.bitcast(_counts(builder, x, value), ir.IntType(x.count))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
@@ -268,12 +273,12 @@ def matters(_: Any, x: Any) -> Any:
 
 
 @intrinsic
-def exp2(_: Any, x: Any) -> Any:
+def exp2(_: object, x: Lanes) -> Definition:
     """2**x for x <= 0, without branches."""
     mantissa = {32: 23, 64: 52}[x.bits]
     integers = ir.VectorType(ir.IntType(x.bits), x.count)
 
-    def emit(builder: Any, value: Any) -> Any:
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
         # Adding this rounds to a whole number, and leaves that number in the low bits.
         magic = x.constant(1.5 * 2**mantissa)
         rounded = builder.fadd(value, magic)
@@ -295,13 +300,19 @@ def exp2(_: Any, x: Any) -> Any:
 
 @intrinsic
 def transpose4(
-    _: Any, source: Any, start: Any, stride: Any, target: Any, to: Any, to_stride: Any
-) -> Any:
+    _: object,
+    source: types.Array,
+    start: types.Number,
+    stride: types.Number,
+    target: types.Array,
+    to: types.Number,
+    to_stride: types.Number,
+) -> Definition:
     """Copy a 4 x 4 square of `source` into `target`, transposed."""
     four = ir.VectorType(Lanes(source.dtype).llvm.element, 4)
 
-    def emit(b: Any, *arguments: Any) -> None:
-        def row(data: Any, first: Any, step: Any, n: int) -> Any:
+    def emit(b: ir.IRBuilder, *arguments: ir.Value) -> None:
+        def row(data: ir.Value, first: ir.Value, step: ir.Value, n: int) -> ir.Value:
             return _address(b, data, b.add(first, b.mul(step, step.type(n))), four)
 
         rows = [b.load(row(*arguments[:3], n), align=4) for n in range(4)]  # type: ignore[call-arg]
@@ -316,7 +327,7 @@ def transpose4(
 
 
 @intrinsic
-def load_word(_: Any, array: Any, index: Any) -> Any:
+def load_word(_: object, array: types.Array, index: types.Number) -> Definition:
     """Eight bytes as one little-endian number."""
     word = ir.IntType(64)
     return _define(
@@ -326,16 +337,16 @@ def load_word(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
+def lowest_bit(_: object, word: types.Number) -> Definition:
     """The position of the lowest set bit of a word that is not zero."""
     return _define(types.intp(types.uint64), lambda b, x: b.cttz(x, cgutils.true_bit))
 
 
 @intrinsic
-def at_most(_: Any, a: Any, b: Any) -> Any:
+def at_most(_: object, a: Lanes, b: Lanes) -> Definition:
     """A word with a bit set for each lane in which a <= b, for floats or signed integers."""
 
-    def emit(builder: Any, x: Any, y: Any) -> Any:
+    def emit(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
         whole = isinstance(a.dtype, types.Integer)
         mask = (builder.icmp_signed if whole else builder.fcmp_ordered)("<=", x, y)
         return builder.zext(builder.bitcast(mask, ir.IntType(a.count)), ir.IntType(64))
@@ -344,10 +355,10 @@ def at_most(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def all_set(_: Any, x: Any) -> Any:
+def all_set(_: object, x: Lanes) -> Definition:
     """Whether every bit of a vector of integers is set."""
 
-    def emit(builder: Any, value: Any) -> Any:
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
         mask = builder.bitcast(
             builder.icmp_signed("==", value, x.constant(-1)), ir.IntType(x.count)
         )
@@ -357,11 +368,11 @@ def all_set(_: Any, x: Any) -> Any:
 
 
 @intrinsic
-def add_pair_products(_: Any, a: Any, b: Any, c: Any) -> Any:
+def add_pair_products(_: object, a: Lanes, b: Lanes, c: Lanes) -> Definition:
     """c + a . b in each 32-bit lane, where a lane of `a` and of `b` holds two 16-bit integers."""
     halves, wide = (ir.VectorType(ir.IntType(bits), 2 * a.count) for bits in (16, 32))
 
-    def emit(builder: Any, x: Any, y: Any, sums: Any) -> Any:
+    def emit(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, sums: ir.Value) -> ir.Value:
         both = builder.mul(*(builder.sext(builder.bitcast(v, halves), wide) for v in (x, y)))
         even, odd = (_shuffle(builder, both, both, [*range(n, 2 * a.count, 2)]) for n in (0, 1))
         return builder.add(sums, builder.add(even, odd))
@@ -370,12 +381,12 @@ def add_pair_products(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
+def prefetch(_: object, array: types.Array, index: types.Number) -> Definition:
     """Ask for the cache line of one value, which need not exist."""
     pointer = ir.IntType(8).as_pointer()
     kind = ir.FunctionType(ir.VoidType(), [pointer, _INT, _INT, _INT])
 
-    def emit(builder: Any, data: Any, i: Any) -> None:
+    def emit(builder: ir.IRBuilder, data: ir.Value, i: ir.Value) -> None:
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         address = builder.bitcast(builder.gep(data, [i]), pointer)
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
@@ -383,9 +394,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return _define(types.void(array, types.intp), emit)
 
 
-def _overload_operator(symbol: Callable[..., Any], instruction: str) -> None:
+def _overload_operator(symbol: Callable[..., object], instruction: str) -> None:
     @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
+    def apply(_: object, a: Lanes, b: Lanes) -> Definition:
         return _define(a(a, a), lambda builder, x, y: getattr(builder, instruction)(x, y))
 
     @overload(symbol)

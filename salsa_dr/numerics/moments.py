@@ -1,7 +1,6 @@
 """First and second moments of one block."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -70,13 +69,14 @@ def block_moments(block: Block, first_row: int) -> Moments:
     if isinstance(block, np.ndarray):
         # Measured from the first row, a constant column has a scatter of exactly zero.
         sums, squares = np.zeros((2, n_features))
-        _add_powers(rows := as_floats(block), sums, squares)
+        rows = as_floats(block)
+        _add_powers(rows, sums, squares)
         if not (squares + np.abs(rows[0])).max() < LARGEST_VALUE:
             require_finite(block, first_row)
         offset = sums / count
         return Moments(count, rows[0] + offset, np.maximum(squares - sums * offset, 0))
     require_finite(block, first_row)
-    entries: Any = block.astype(np.float64)
+    entries = block.astype(np.float64)
     entries.sum_duplicates()
     mean = np.bincount(entries.indices, entries.data, n_features) / count
     scatter = np.bincount(entries.indices, (entries.data - mean[entries.indices]) ** 2, n_features)

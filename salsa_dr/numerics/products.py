@@ -5,7 +5,6 @@ Each row of a product is computed in the same order wherever the row stands, so 
 never depends on its neighbours.
 """
 
-from typing import Any
 
 import numpy as np
 
@@ -66,7 +65,13 @@ def list_set_bits(packed: Array, flip: Array, starts: Array, indices: Array) -> 
 
 @kernel
 def sparse_product(
-    starts: Array, indices: Array, values: Any, table: Array, columns: int, out: Array, add: bool
+    starts: Array,
+    indices: Array,
+    values: Array | None,
+    table: Array,
+    columns: int,
+    out: Array,
+    add: bool,
 ) -> None:
     """Set `out` to a CSR matrix times `table`, or add to it. `values=None` stands for ones."""
     lanes, stride, out_stride = width(table), table.shape[1], out.shape[1]
@@ -99,11 +104,11 @@ def sparse_product(
 def transposed_product(
     starts: Array,
     indices: Array,
-    values: Any,
+    values: Array | None,
     strip: int,
     to_starts: Array,
     to_indices: Array,
-    to_values: Any,
+    to_values: Array | None,
     table: Array,
     columns: int,
     out: Array,
@@ -121,7 +126,12 @@ def transposed_product(
 
 @step
 def _transpose(
-    starts: Array, indices: Array, values: Any, to_starts: Array, to_indices: Array, to_values: Any
+    starts: Array,
+    indices: Array,
+    values: Array | None,
+    to_starts: Array,
+    to_indices: Array,
+    to_values: Array | None,
 ) -> None:
     """Write a CSR matrix's transpose. `to_starts` needs one spare place at its end."""
     for column in range(len(to_starts)):
@@ -136,12 +146,14 @@ def _transpose(
             place = np.uintp(to_starts[cursor])
             to_starts[cursor] += 1
             to_indices[place] = row
-            if values is not None:
+            if values is not None and to_values is not None:
                 to_values[place] = item(values, entry)
 
 
 @kernel
-def sparse_norms(starts: Array, indices: Array, values: Any, factor: Array, shift: Array) -> Array:
+def sparse_norms(
+    starts: Array, indices: Array, values: Array | None, factor: Array, shift: Array
+) -> Array:
     """Return what the entries of each row add to `|factor * row - shift|**2`, in float64."""
     norms = np.empty(len(starts) - 1)
     for row in range(len(norms)):

@@ -1,7 +1,6 @@
 """Rows of any form, centred and multiplied by a matrix: what every linear method places with."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class Projection:
     def __init__(self, mean: np.ndarray, axes: np.ndarray, form: Form) -> None:
         self.frame, self.axes = Centering(mean, np.ones_like(mean), form, np.float64), axes
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray, Form]]:
         return Projection, (self.frame.mean, self.axes, self.frame.form)
 
     @cached_property
@@ -53,9 +52,8 @@ class Projection:
         """Each value of each byte's share of the result, if that is quicker than bit by bit."""
         mean, n_bytes = self.frame.mean, -(-len(self.axes) // 8)
         few_bits = 4 * np.minimum(mean, 1 - mean).sum() < n_bytes
-        if few_bits or 256 * n_bytes * empty_table(1, self.axes.shape[1], float).nbytes > (
-            _MOST_LOOK_UP_BYTES
-        ):
+        table_bytes = 256 * n_bytes * empty_table(1, self.axes.shape[1], float).nbytes
+        if few_bits or table_bytes > _MOST_LOOK_UP_BYTES:
             return None
         axes = np.pad(self.axes, ((0, -len(mean) % 8), (0, 0))).reshape(n_bytes, 8, -1)
         shares = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) @ axes

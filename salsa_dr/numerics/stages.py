@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from salsa_dr.errors import InputError
-from salsa_dr.execution.blocks import Pieces
-from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.blocks import Partitions
+from salsa_dr.execution.executor import Executor, Loaded
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.numerics.centered_rows import (
     CenteredRows,
@@ -94,7 +94,7 @@ class Stages:
             table = CenteredRows(
                 executor, rows, frame, self.moments if whole else measure(executor, rows)
             )
-            held: Any = None
+            held: Loaded | list[tuple[slice, Tile]] | None = None
             if hold and seconds < _PIECE_SECONDS:
                 held = _tiles(source, frame, self.n_centres, size, 0, True)
             elif hold:
@@ -104,8 +104,8 @@ class Stages:
                 step = -(-size // count)
                 make = partial(_tiles, source, frame, self.n_centres, step)
                 sizes = [int(step * 8 * (entries + 1))] * -(-size // step)
-                pieces = Pieces(make, sizes, source.in_memory)
-                held = stack.enter_context(executor.load(pieces, seconds))
+                pieces = Partitions(make, sizes, source.in_memory)
+                held = stack.enter_context(executor.load_partitions(pieces, seconds))
             yield Voronoi(table, held)
 
     def _entries(self) -> float:

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from salsa_dr.numerics import products
 from salsa_dr.numerics.lanes import aligned, lane_count
@@ -22,19 +23,19 @@ _FLOAT32_RANGE = 3e4  # logits up to this size are good to about 0.003
 _ENTRIES_PER_COLUMN = 24  # in a strip of rows that is transposed; fewer make loops too short
 
 
-def empty_table(n_rows: int, columns: int, dtype: Any) -> np.ndarray:
+def empty_table(n_rows: int, columns: int, dtype: DTypeLike) -> np.ndarray:
     """Return room for a table. Its rows take an odd number of cache lines, so as not to collide."""
     lanes = lane_count(dtype)
     return aligned((n_rows, (-(-columns // lanes) | 1) * lanes), dtype)
 
 
-def zero_table(n_rows: int, columns: int, dtype: Any) -> np.ndarray:
+def zero_table(n_rows: int, columns: int, dtype: DTypeLike) -> np.ndarray:
     table = empty_table(n_rows, columns, dtype)
     table.fill(0)
     return table
 
 
-def as_table(values: np.ndarray, dtype: Any) -> np.ndarray:
+def as_table(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     table = empty_table(len(values), values.shape[1], dtype)
     table[:, : values.shape[1]], table[:, values.shape[1] :] = values, 0
     return table
@@ -59,7 +60,7 @@ class DenseTile:
         """Add the tile's transpose times the first rows of `table` to `out`."""
         out[:, :columns] += self.rows.T @ table[: self.n_rows, :columns]
 
-    def squared_norms(self, frame: "Centering") -> np.ndarray:
+    def squared_norms(self, centering: "Centering") -> np.ndarray:
         return np.square(self.rows, dtype=np.float64).sum(axis=1)
 
 
@@ -80,9 +81,9 @@ class SparseTile:
         to_values = None if values is None else np.empty(count, values.dtype)
         products.transposed_product(*self.entries, strip, *room, to_values, table, columns, out)
 
-    def squared_norms(self, frame: "Centering") -> np.ndarray:
-        norms: np.ndarray = products.sparse_norms(*self.entries, frame.factor, frame.shift)
-        return norms + np.square(frame.shift).sum()
+    def squared_norms(self, centering: "Centering") -> np.ndarray:
+        norms: np.ndarray = products.sparse_norms(*self.entries, centering.factor, centering.shift)
+        return norms + np.square(centering.shift).sum()
 
 
 Tile: TypeAlias = DenseTile | SparseTile
@@ -95,7 +96,7 @@ class Centering:
     mean: np.ndarray
     scale: np.ndarray
     form: Form
-    dtype: Any = np.float32
+    dtype: DTypeLike = np.float32
 
     @cached_property
     def origin(self) -> np.ndarray:
@@ -115,7 +116,7 @@ class Centering:
         return (self.mean - self.origin) * self.scale
 
     def precise_for(self, spread: float, variance: float) -> "Centering":
-        """Return this frame in the precision that squared distances over `variance` need.
+        """Return this centering in the precision that squared distances over `variance` need.
 
         `spread` is the rows' mean squared norm. Expanding a square loses digits in proportion to
         it, and a sparse tile's distance from the mean counts too.

@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from salsa_dr import progress
-from salsa_dr.execution.executor import LoadedRows
+from salsa_dr.execution.executor import Loaded, Result
 from salsa_dr.numerics.centered_rows import CenteredRows
 from salsa_dr.numerics.centers import (
     CenterSums,
@@ -20,7 +20,7 @@ from salsa_dr.numerics.centers import (
     soft_sums,
     stretch,
 )
-from salsa_dr.numerics.tiles import Centering
+from salsa_dr.numerics.tiles import Centering, Tile
 from salsa_dr.storage.rows import Block, Form
 from salsa_dr.storage.serialization import storable
 
@@ -76,13 +76,15 @@ class Voronoi:
     `held` are the same rows as ready tiles in float32: on the workers, or a few of them here.
     """
 
-    def __init__(self, table: CenteredRows, held: LoadedRows | list[Any] | None = None) -> None:
+    def __init__(
+        self, table: CenteredRows, held: Loaded | list[tuple[slice, Tile]] | None = None
+    ) -> None:
         self.table, self.n_rows, self._held = table, table.n_rows, held
         self.mean_square = table.spread + float(table.mean @ table.mean)
         self._factor, self._shift = table.frame.factor, table.frame.shift
         self._frames: dict[int, Centering] = {}
 
-    def sum(self, function: Callable[[Tiles], Any], centres: Centres) -> Any:
+    def sum(self, function: Callable[[Tiles], Result], centres: Centres) -> Result:
         """Return the sum of `function(tiles)` over the blocks. One pass."""
         if self._held is not None and centres.frame.dtype == np.float32:
             if isinstance(self._held, list):
@@ -125,7 +127,11 @@ class Voronoi:
         return np.asarray(moments * self._factor - mass[:, None] * self._shift, order="C")
 
     def cells(
-        self, centres: np.ndarray, cost: float, temperature: float = 0.0, handicaps: Any = 0.0
+        self,
+        centres: np.ndarray,
+        cost: float,
+        temperature: float = 0.0,
+        handicaps: np.ndarray | float = 0.0,
     ) -> VoronoiCells:
         """Give each row to its best centre, or above a temperature of zero share it among all.
 
@@ -145,7 +151,7 @@ class Voronoi:
         directions: np.ndarray,
         cost: float,
         temperature: float = 0.0,
-        handicaps: Any = 0.0,
+        handicaps: np.ndarray | float = 0.0,
     ) -> CellShapes:
         """Make one power iteration on each cell's scatter about its centre. One pass."""
         frame = self.frame(cost)
@@ -162,10 +168,14 @@ class Voronoi:
 
 
 def _on_block(
-    function: Callable[[Tiles], Any], frame: Centering, columns: int, block: Block, first_row: int
-) -> Any:
+    function: Callable[[Tiles], Result],
+    frame: Centering,
+    columns: int,
+    block: Block,
+    first_row: int,
+) -> Result:
     return function(frame.tiles(block, columns))
 
 
-def _on_piece(function: Callable[[Tiles], Any], tiles: Any, number: int) -> Any:
+def _on_piece(function: Callable[[Tiles], Result], tiles: Tiles, number: int) -> Result:
     return function(tiles)

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 import salsa_dr as sd
 from salsa_dr.execution import blas, tree
-from salsa_dr.execution.blocks import cut, spans
+from salsa_dr.execution.blocks import RowBlocks, block_rows, share_out
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.storage.rows import MemorySource, RowSource
 from salsa_dr.storage.samples import Sample
@@ -56,7 +56,8 @@ def test_sums_are_bracketed_alike_whoever_holds_the_blocks(owners, random):
 @given(st.integers(1, 2**40), st.lists(st.integers(1, 64), min_size=1, max_size=9))
 def test_shares_cover_every_row_once(n_rows, threads):
     source = Numbers(n_rows)
-    parts = [cut(source, numbers, True).source for numbers in spans(source, threads)]
+    blocks = RowBlocks(source, block_rows(source))
+    parts = [blocks.for_worker(numbers).source for numbers in share_out(blocks, threads)]
     assert [part.offset for part in parts] == np.cumsum([0, *map(len, parts)])[:-1].tolist()
     assert sum(map(len, parts)) == n_rows
 

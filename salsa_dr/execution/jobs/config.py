@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -55,7 +56,7 @@ def _words(text: str) -> str:
     return text
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
@@ -161,7 +162,7 @@ def read_config(path: Path, **overrides: str | int | None) -> Config:
         raise InputError(_explain(first, path, set(given))) from None
 
 
-def _explain(problem: Any, path: Path, overridden: set[str]) -> str:
+def _explain(problem: Mapping[str, Any], path: Path, overridden: set[str]) -> str:
     reason = problem["msg"].removeprefix("Value error, ")
     if not problem["loc"]:
         return f"{path}: {reason}."

@@ -31,7 +31,7 @@ def credentials(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def cluster_settings(folder: Path) -> dict[str, Any]:
+def cluster_settings(folder: Path) -> dict[str, object]:
     """Return Dask's settings for every process of the cluster whose credentials are in `folder`."""
     return SETTINGS | tls_settings(folder / "cert.pem", folder / "cert.pem", folder / "key.pem")
 
@@ -63,7 +63,9 @@ class WorkerJob(Job):
     config_name: Any = "slurm"  # Its defaults go only into the script that we replace.
     job_id: Any
 
-    def __init__(self, scheduler: str, name: str, system: System, folder: Path, **_: Any) -> None:
+    def __init__(
+        self, scheduler: str, name: str, system: System, folder: Path, **_: object
+    ) -> None:
         super().__init__(scheduler, name, cores=system.config.cores, memory="1GB", processes=1)
         self.system, self.folder = system, folder
         self.cancel_command = system.cancel_command  # type: ignore[assignment]

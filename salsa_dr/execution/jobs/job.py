@@ -145,7 +145,7 @@ class Job:
 
         return worker_script(self.system, ADDRESS, "WORKER-NAME", Path("CREDENTIALS"))
 
-    def _tls_settings(self) -> dict[str, Any]:
+    def _tls_settings(self) -> dict[str, object]:
         from salsa_dr.execution.dask_clusters import tls_settings
 
         config = self.config

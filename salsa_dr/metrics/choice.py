@@ -9,7 +9,7 @@ import numpy as np
 from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.metrics import metrics
-from salsa_dr.metrics.metrics import FUNCTION, PortableFunction
+from salsa_dr.metrics.metrics import FUNCTION, Metric
 from salsa_dr.storage.rows import RowSource, to_dense
 
 MetricName: TypeAlias = Literal[
@@ -47,8 +47,12 @@ _NAMED = declare.choice(
 METRIC = declare.either(replace(_NAMED, metavar="NAME"), "a function of two rows", callable)
 
 
-def function_of(metric: Any) -> PortableFunction | None:
-    return PortableFunction(metric) if callable(metric) else None
+def function_of(metric: Any) -> Any:  # TRANSITION
+    return metric if callable(metric) else None
+
+
+def metric_name(metric: Any, source: RowSource) -> str:  # TRANSITION
+    return choose_metric(metric, source).name
 
 
 def are_fingerprints(source: RowSource) -> bool:
@@ -56,27 +60,29 @@ def are_fingerprints(source: RowSource) -> bool:
     return (source.features or {}).get("kind") == "fingerprint"
 
 
-def metric_name(metric: Any, source: RowSource) -> str:
-    """Return the name of the metric that the parameter `metric` means for these rows."""
-    if metric != "auto":
-        return FUNCTION if callable(metric) else str(metrics.ALIASES.get(metric, metric))
+def choose_metric(given: MetricLike, source: RowSource) -> Metric:
+    """Return the metric that the parameter `metric` means for these rows."""
+    if callable(given):
+        return Metric(FUNCTION, function=given)
+    if given != "auto":
+        return Metric(metrics.ALIASES.get(given, given))
     if are_fingerprints(source):
-        return "tanimoto"
+        return Metric("tanimoto")
     refuse_unannounced_matrix(
         source,
         "Give metric='precomputed' (--metric precomputed); or name a metric, such as 'euclidean', "
         "if its columns are features.",
     )
-    return "euclidean"
+    return Metric("euclidean")
 
 
 def refuse_unannounced_matrix(source: RowSource, remedy: str) -> None:
-    """A table of dissimilarities would pass for features, and give a plausible but wrong map."""
+    """Refuse a table of dissimilarities, which would pass for features and give a wrong map."""
     size = len(source)
     if size != source.shape[1] or size < 4 or source.form != "dense":
         return
     names = (source.features or {}).get("columns")
-    mirrored = bool(names) and hasattr(source, "ids") and list(source.ids[:32]) == names[:32]  # type: ignore[index]
+    mirrored = names and hasattr(source, "ids") and list(source.ids[:32]) == names[:32]
     if mirrored or has_zero_diagonal(source):
         raise InputError(f"The input looks like a matrix of dissimilarities. {remedy}")
 

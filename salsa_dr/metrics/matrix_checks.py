@@ -1,9 +1,9 @@
 """One pass by rows over a matrix and its weights, which refuses what cannot be dissimilarities."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.metrics.matrix_kernels import scan_cells
 from salsa_dr.metrics.metrics import power_of_two
-from salsa_dr.metrics.pairs import MatrixPairs
+from salsa_dr.metrics.pairs import MatrixPairs, PairTile
 from salsa_dr.numerics.tiles import frozen
 from salsa_dr.storage.matrices import Complement, Matrix
 
@@ -80,13 +80,13 @@ def check_matrix(
             f"The weights must be {size:,} x {size:,}, one for each pair of rows, not "
             f"{weights.shape[0]:,} x {weights.shape[1]:,}."
         )
-    pairs = MatrixPairs(matrix, weights, 1.0, 1.0, weights is not None, None)
+    pairs = MatrixPairs(matrix, weights, 1.0, 1.0, weights is not None)
     probe = np.random.default_rng(0).uniform(1, 2, size) * (-1) ** np.arange(size)
-    read, work = partial(_read, matrix, weights), partial(_scan, probe, weights)
-    scan = pairs.for_rows(executor, read, work, 1.5e-9 * size**2)
+    scan = pairs.for_rows(executor, partial(_scan, matrix, weights, probe), 1.5e-9 * size**2)
+    finite = np.isfinite([scan.least, scan.largest]).all()
     if scan.absent == size * (size - 1):
         raise InputError("No pair has both a dissimilarity and a weight above 0. Give some.")
-    if proximity == "similarity" and np.isfinite([scan.least, scan.largest]).all():
+    if proximity == "similarity" and finite:
         ceiling = max(1.0, scan.largest, *scan.diagonal[np.isfinite(scan.diagonal)])
         log.info("The dissimilarities are %g minus the similarities.", ceiling)
         turned = Complement(matrix, ceiling)
@@ -94,19 +94,19 @@ def check_matrix(
         return replace(checked, ceiling=ceiling)
     if proximity == "auto":
         _refuse_large_diagonal(scan)
-    if not np.isfinite([scan.least, scan.largest]).all() or scan.least < -1e-7 * scan.largest:
+    if not finite or scan.least < -1e-7 * scan.largest:
         _refuse_value(pairs, scan.largest if scan.largest == np.inf else scan.least)
     if scan.largest == 0:
         raise InputError("Every dissimilarity is 0. A map needs rows that differ.")
 
     tolerance = ASYMMETRY * scan.largest
     gaps = np.abs(scan.rows - scan.columns).max(axis=1)
-    one_half = gaps[0] <= (1e-3 if symmetrize else 1) * tolerance and gaps[1] <= 1e-7 * min(
-        1, scan.heaviest
-    )
+    even_values = gaps[0] <= (1e-3 if symmetrize else 1) * tolerance
+    one_half = even_values and gaps[1] <= 1e-7 * min(1, scan.heaviest)
     units = power_of_two(scan.largest), power_of_two(scan.heaviest)
     halves = None if one_half else np.inf if symmetrize else tolerance
-    pairs, absent = MatrixPairs(matrix, weights, *units, True, halves), scan.absent
+    pairs = MatrixPairs(matrix, weights, *units, weighted=True, tolerance=halves)
+    absent = scan.absent
     if not one_half:  # compare the halves; one may also hold what the other lacks
         with pairs.load(executor, once=True) as tiles:
             absent = executor.map_reduce(partial(_count_absent, size), tiles)
@@ -117,31 +117,27 @@ def check_matrix(
     return CheckedMatrix(pairs, np.unique(keys.T, axis=0, return_inverse=True)[1], absent)
 
 
-def _read(matrix: Matrix, weights: Matrix | None, start: int, stop: int) -> Any:
-    return matrix.read(start, stop), weights and weights.read(start, stop)
-
-
-def _scan(probe: np.ndarray, weights: Matrix | None, bands: Any, first_row: int) -> _MatrixScan:
-    values, given = bands
-    heaviest = 1.0
+def _scan(
+    matrix: Matrix, weights: Matrix | None, probe: np.ndarray, start: int, stop: int
+) -> _MatrixScan:
+    given, heaviest = None, 1.0
     if weights is not None:
+        given = frozen(np.ascontiguousarray(weights.read(start, stop)))
         heaviest = np.fmax.reduce(given, axis=None, initial=0)
         if (wrong := (given < 0) | (given == np.inf)).any():
             row, column = np.argwhere(wrong)[0].tolist()
             raise InputError(
-                f"The weight at {weights.pair_name(first_row + row, column)} is "
+                f"The weight at {weights.pair_name(start + row, column)} is "
                 f"{given[row, column]:g}. Weights must be finite and at least 0."
             )
-        given = frozen(np.ascontiguousarray(given))
     rows, columns = np.zeros((2, 2, len(probe)))
-    values = frozen(np.ascontiguousarray(values))
-    least, largest, absent = scan_cells(values, given, first_row, probe, rows, columns)
-    return _MatrixScan(
-        least, largest, absent, heaviest, rows, columns, values.diagonal(first_row).copy()
-    )
+    values = frozen(np.ascontiguousarray(matrix.read(start, stop)))
+    least, largest, absent = scan_cells(values, given, start, probe, rows, columns)
+    diagonal = values.diagonal(start).copy()
+    return _MatrixScan(least, largest, absent, heaviest, rows, columns, diagonal)
 
 
-def _count_absent(size: int, tiles: Any, _: int) -> int:
+def _count_absent(size: int, tiles: Iterable[PairTile], _: int) -> int:
     count = 0
     for tile in tiles:
         rows, lanes = np.nonzero(tile.weights[:, : size - tile.first_column] == 0)
@@ -172,7 +168,11 @@ def _refuse_large_diagonal(scan: _MatrixScan) -> None:
 
 
 def _refuse_reversed(pairs: MatrixPairs) -> None:
-    """Tell similarities whose diagonal was blanked: there, rows that agree meet in large values."""
+    """Refuse similarities whose diagonal was blanked.
+
+    Among dissimilarities, two rows that agree about all the others are near each other. Among
+    similarities, their own value is large.
+    """
     from scipy.spatial.distance import pdist, squareform
 
     size = min(len(pairs), _JUDGED_ROWS)

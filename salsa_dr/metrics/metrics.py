@@ -1,30 +1,30 @@
-"""Metrics by name, for rows of any form: what every method that compares rows calls.
-
-A `Metric` gives a `Ruler` for some rows. The ruler lays a range of them out as `columns`, once,
-and then `compare`s any other rows with those, a tile at a time, in float32 and in its own unit.
-"""
+"""`Metric`: the distance between rows of any form, by tiles in float32 and by pairs in float64."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import cloudpickle
 import numpy as np
 from scipy import sparse
 
 from salsa_dr.errors import InputError
-from salsa_dr.metrics import tile_kernels
-from salsa_dr.metrics.tile_kernels import ABSOLUTE, COSINE, LANES, ROOT, SQUARES, STRIP, TANIMOTO
-from salsa_dr.numerics import products
-from salsa_dr.numerics.lanes import aligned
+from salsa_dr.metrics import pair_kernels
+from salsa_dr.metrics.forms import as_sparse, as_words, coordinates, in_form, is_objects
+from salsa_dr.metrics.pair_kernels import OF_BITS, OF_NUMBERS
+from salsa_dr.metrics.tile_kernels import ABSOLUTE, COSINE, ROOT, SQUARES, TANIMOTO
+from salsa_dr.metrics.tiles import BitTiler, FloatTiler, SciPyTiler, SparseTiler, Tiler
+from salsa_dr.numerics.moments import require_finite
 from salsa_dr.numerics.tiles import frozen
 from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.rows import Bits, Block, to_dense
+from salsa_dr.storage.rows import Bits, Block, MemorySource, arrays_of, form_of, to_dense
 from salsa_dr.storage.serialization import storable
 
+Array = np.ndarray
+
 ALIASES = {"jaccard": "tanimoto", "cityblock": "manhattan", "l1": "manhattan", "l2": "euclidean"}
+# The metrics that the tile kernels compute. The others are left to SciPy.
 FORMULAS = {
     "euclidean": ROOT,
     "tanimoto": TANIMOTO,
@@ -33,16 +33,10 @@ FORMULAS = {
     "manhattan": ABSOLUTE,
     "sqeuclidean": SQUARES,
 }
-_FROM_SCIPY = ("braycurtis", "canberra", "chebyshev", "correlation", "dice", "jensenshannon")
-NAMES = (*FORMULAS, *_FROM_SCIPY)
 FUNCTION = "function"
 _SCIPY_NAMES = {"tanimoto": "jaccard", "manhattan": "cityblock"}
 _WIDEST_DENSIFIED = 1024
-
-
-def padded(count: int) -> int:
-    """Return `count` rounded up to whole strips."""
-    return -(-count // STRIP) * STRIP
+_COPIED_VALUES = 1 << 17
 
 
 def power_of_two(size: float) -> float:
@@ -50,56 +44,75 @@ def power_of_two(size: float) -> float:
     return math.ldexp(1.0, math.frexp(size)[1]) if size > 0 else 1.0
 
 
-def directions(rows: np.ndarray) -> np.ndarray:
-    """Return points whose squared distances are the cosine distances of float64 rows.
-
-    Rows of zeros have a direction of their own, in one more column.
-    """
-    rows = np.column_stack([rows, ~rows.any(axis=1)])
-    rows /= np.abs(rows).max(axis=1, keepdims=True)
-    rows /= np.sqrt(2 * np.square(rows).sum(axis=1, keepdims=True))
-    return rows
-
-
-class PortableFunction:
-    """A user's function, perhaps a lambda, in a form that reaches any worker."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-    def __getstate__(self) -> bytes:
-        return bytes(cloudpickle.dumps(self.function))
-
-    def __setstate__(self, state: bytes) -> None:
-        self.function = cloudpickle.loads(state)
-
-
-@storable("Metric")
+@storable("Metric", function=None)
 @dataclass(frozen=True)
 class Metric:
-    """A metric, with the origin and the units in which float32 does justice to some rows.
+    """A named metric or the user's function, with units in which float32 suits some rows.
 
     Attributes
     ----------
-    name : one of `NAMES`, or `FUNCTION`
-    origin, spread : dense rows are compared as `(row - origin) / spread`
-    unit : a tile's values times this are the dissimilarities
+    name : str
+        A metric's own name (no alias), "precomputed", or `FUNCTION`.
+    origin, spread
+        Tiles compare dense rows as `(row - origin) / spread`.
+    unit : float
+        A tile's values times this are the dissimilarities. Pairs are always in the data's units.
+    function : callable or None
+        The user's function of two rows. It reaches any worker, but no store holds it.
     """
 
     name: str
-    origin: np.ndarray | None = None
+    origin: Array | None = None
     spread: float = 1.0
     unit: float = 1.0
+    function: Callable[..., float] | None = None
 
-    @classmethod
-    def of(cls, name: str, rows: Block, function: PortableFunction | None = None) -> "Metric":
-        """Suit the metric to `rows`."""
-        if name in (FUNCTION, *_FROM_SCIPY):
+    def __getstate__(self) -> bytes:
+        return bytes(cloudpickle.dumps(vars(self)))  # plain pickle refuses a lambda
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
+    @property
+    def formula(self) -> int:
+        """The number by which the tile kernels know this metric."""
+        return FORMULAS[self.name]
+
+    def with_function(self, given: object) -> Self:
+        """Return a fitted metric ready for use, `given` the parameter `metric` as it is now."""
+        if self.name != FUNCTION:
+            return self
+        if not callable(given):
+            raise InputError(
+                "This was fitted with a function as its metric, and a store holds no code. Give it "
+                "again in Python, with set_params(metric=function)."
+            )
+        return replace(self, function=given)
+
+    def check(self, block: Block, first_row: int | Array) -> int:
+        """Refuse rows that this metric cannot compare. Return how many there are."""
+        require_finite(block, first_row)
+        self.require_suited(block)
+        return int(block.shape[0])
+
+    def require_suited(self, block: Block) -> None:
+        """Refuse, if this is Tanimoto's distance, rows that are not bits."""
+        if self.name == "tanimoto" and not isinstance(block, Bits):
+            values = arrays_of(block)[0]
+            if (other := values[(values != 0) & (values != 1)]).size:
+                raise InputError(
+                    f"Tanimoto compares bits, but the rows hold {other[0]:g}. For counts or "
+                    "measurements choose another metric, such as 'cosine' or 'braycurtis'; or give "
+                    "X > 0 if only presence matters."
+                )
+
+    def scaled_to(self, rows: Block) -> "Metric":
+        """Return the metric with an origin and units in which float32 tiles suit these rows."""
+        if self.name not in FORMULAS:
             few = rows[:: -(-rows.shape[0] // 32)]
-            values = pairwise(name, function, few, few)
-            return cls(name, unit=power_of_two(values.max()))
-        if isinstance(rows, Bits) or name in ("tanimoto", "hamming", "cosine"):
-            return cls(name)
+            return replace(self, unit=power_of_two(self.by_scipy(few, few).max()))
+        if isinstance(rows, Bits) or self.name in ("tanimoto", "hamming", "cosine"):
+            return Metric(self.name)
         origin = None
         if isinstance(rows, np.ndarray):
             origin = np.median(rows[:: -(-len(rows) // 64)].astype(np.float64), axis=0)
@@ -107,198 +120,152 @@ class Metric:
         else:
             extent = np.abs(rows.data.astype(np.float64)).max(initial=0)
         spread = power_of_two(extent)
-        return cls(name, origin, spread, spread**2 if name == "sqeuclidean" else spread)
+        unit = spread**2 if self.name == "sqeuclidean" else spread
+        return Metric(self.name, origin, spread, unit)
 
-    def ruler(
-        self, rows: Block, others: Block, function: PortableFunction | None = None
-    ) -> "Ruler":
-        """Return the quickest way to compare `others` with `rows`."""
-        if self.name == "tanimoto":
-            require_binary(rows)
-            require_binary(others)
-        if self.name not in FORMULAS:
-            return _Pairwise(self, rows, function)
-        if isinstance(rows, Bits) and isinstance(pack_if_binary(others), Bits):
-            return _BitRuler(self, rows)
-        if self.name == "tanimoto":
-            return _SparseRuler(self, rows)
-        if self.name == "hamming":
-            return _Pairwise(self, rows, function)
+    def tiler(self, rows: Block, others: Block) -> Tiler:
+        """Return the quickest way to compare blocks like `others` with `rows`, by tiles."""
+        self.require_suited(rows)
+        self.require_suited(others)
+        compiled = self.name in FORMULAS
+        if compiled and isinstance(rows, Bits) and isinstance(pack_if_binary(others), Bits):
+            return BitTiler(self, rows)
+        if not compiled or self.name == "hamming":
+            return SciPyTiler(self, rows)
         wide = sparse.issparse(rows) and rows.shape[1] > _WIDEST_DENSIFIED
-        return _SparseRuler(self, rows) if wide else _FloatRuler(self, rows)
+        return (SparseTiler if wide or self.name == "tanimoto" else FloatTiler)(self, rows)
 
+    def across(self, few: Block, rows: Block) -> Array:
+        """Return the distances, (len(few), len(rows)), between all pairs."""
+        few = in_form(form_of(rows), few)
+        if isinstance(rows, np.ndarray) and not self.function and self.name not in OF_BITS:
+            return self.by_scipy(few, rows)
+        which, whose = np.indices((rows.shape[0], few.shape[0])).reshape(2, -1)
+        return self.paired(few, whose, rows, which).reshape(rows.shape[0], -1).T
 
-def require_binary(rows: Block) -> None:
-    if not isinstance(rows, Bits):
-        values = rows if isinstance(rows, np.ndarray) else rows.data
-        if (other := values[(values != 0) & (values != 1)]).size:
+    def paired(self, few: Block, whose: Array, rows: Block, which: Array) -> Array:
+        """Return the distance between `few[whose[n]]` and `rows[which[n]]`, for each n."""
+        if self.name in OF_NUMBERS and _is_floats(few, "d") and _is_floats(rows, "fd"):
+            return self._paired(few, whose, rows, which)  # no row needs to be copied
+        width = rows.shape[1]
+        if self.name in OF_BITS and not isinstance(few, np.ndarray) and type(few) is type(rows):
+            width = sum(MemorySource(side).row_bytes // 8 for side in (few, rows))
+        step = max(1, _COPIED_VALUES // max(width, 4))
+        found = np.empty(len(which))
+        for start in range(0, len(found), step):
+            part = slice(start, start + step)
+            found[part] = self._paired(*_needed(few, whose[part]), *_needed(rows, which[part]))
+        return found
+
+    def for_pair_kernels(
+        self, few: Block, rows: Block
+    ) -> tuple[Array, Array, tuple[int, int]] | None:
+        """Return both blocks and the formula as `pair_kernels` takes them, or None if it cannot."""
+        if isinstance(few, Bits) and isinstance(rows, Bits) and self.name in OF_BITS:
+            return as_words(few), as_words(rows), (OF_BITS.index(self.name), rows.n_bits)
+        if sparse.issparse(rows) or self.name not in (*OF_NUMBERS, "cosine"):
+            return None
+        ours, theirs = coordinates(_plain(few), self.name), coordinates(rows, self.name)
+        kind = pair_kernels.SQUARES if self.name == "cosine" else OF_BITS.index(self.name)
+        return ours, theirs, (kind, theirs.shape[1])
+
+    def by_scipy(self, rows: Block, columns: Block) -> Array:
+        """Return all distances of some rows from others as SciPy computes them, with equals at 0."""
+        from scipy.spatial.distance import cdist
+
+        left, right = _plain(rows), _plain(columns)
+        values = cdist(left, right, self.function or _SCIPY_NAMES.get(self.name, self.name))
+        down, across = np.nonzero(values != 0 if self.function else ~(values > 1e-7))
+        step = max(1, 2**16 // rows.shape[1])
+        for start in range(0, len(down), step):
+            ours, theirs = down[start : start + step], across[start : start + step]
+            equal = (left[ours] == right[theirs]).all(axis=1)
+            values[ours[equal], theirs[equal]] = 0
+        return self._checked(values)
+
+    def _paired(self, few: Block, whose: Array, rows: Block, which: Array) -> Array:
+        if sparse.issparse(rows) and self.name in OF_BITS:
+            return self._of_sparse(as_sparse(few)[whose], as_sparse(rows[which]))
+        if self.name == "tanimoto":
+            few, rows = pack_if_binary(few), pack_if_binary(rows)
+        if prepared := self.for_pair_kernels(few, rows):
+            ours, theirs, formula = prepared
+            whose, which = (frozen(np.ascontiguousarray(n, np.int64)) for n in (whose, which))
+            return np.asarray(pair_kernels.of_pairs(ours, whose, theirs, which, formula))
+        ours, theirs = _plain(few), _plain(rows)
+        if self.function:
+            values = [self.function(ours[a], theirs[b]) for a, b in zip(whose, which, strict=True)]
+            return self._checked(np.array(values, np.float64))
+        found = np.empty(len(which))
+        for own in np.unique(whose):
+            pairs = whose == own
+            found[pairs] = self.by_scipy(ours[own, None], theirs[which[pairs]])[0]
+        return found
+
+    def _of_sparse(self, left: sparse.csr_array, right: sparse.csr_array) -> Array:
+        """Return the distance between each row of `left` and the same row of `right`."""
+        if self.name == "cosine":
+            lengths = np.sqrt([left.power(2).sum(axis=1), right.power(2).sum(axis=1)])
+            scales = [sparse.diags_array(1 / np.where(one > 0, one, 1)) for one in lengths]
+            apart = (scales[0] @ left - scales[1] @ right).power(2).sum(axis=1) / 2
+            return np.where((lengths > 0).sum(axis=0) == 1, 1, apart)
+        gaps = abs(left - right)
+        if self.name == "hamming":
+            return (gaps != 0).sum(axis=1) / left.shape[1]
+        if self.name == "tanimoto":
+            return gaps.sum(axis=1) / np.maximum(left.maximum(right).sum(axis=1), 1)
+        if self.name == "chebyshev":
+            return gaps.max(axis=1).toarray().ravel()
+        sums = (gaps if self.name == "manhattan" else gaps.power(2)).sum(axis=1)
+        return np.sqrt(sums) if self.name == "euclidean" else sums
+
+    def _checked(self, values: Array) -> Array:
+        if (wrong := values[~(np.isfinite(values) & (values > -1e-12))]).size:
+            what = "The metric's function" if self.function else f"The {self.name} metric"
             raise InputError(
-                f"Tanimoto compares bits, but the rows hold {other[0]:g}. For counts or "
-                "measurements choose another metric, such as 'cosine' or 'braycurtis'; or give "
-                "X > 0 if only presence matters."
+                f"{what} gives {wrong[0]:g} for a pair of these rows, but a dissimilarity is "
+                "finite and at least 0. Choose another metric, or mark such pairs NaN in a "
+                "precomputed matrix."
             )
+        return np.maximum(values, 0)
+
+    # TRANSITION: the old spellings, until their users have switched.
+    @classmethod
+    def of(cls, name, rows, function=None):  # type: ignore[no-untyped-def]
+        return as_metric(name, function).scaled_to(rows)
+
+    def ruler(self, rows, others, function=None):  # type: ignore[no-untyped-def]
+        return as_metric(self, function).tiler(rows, others)
 
 
-class Ruler(ABC):
-    """Compares rows. `seconds` is about what a pair costs one core."""
-
-    seconds: float
-
-    def __init__(self, metric: Metric, rows: Block) -> None:
-        self.metric, self.n_features = metric, rows.shape[1]
-        self.rows = self.prepare(rows)
-
-    @abstractmethod
-    def prepare(self, block: Block) -> Any:
-        """Return a block's rows in the form that `compare` takes. It can be sliced."""
-
-    def columns(self, start: int, stop: int) -> Any:
-        """Lay out a range of the ruler's own rows."""
-        return self.rows[start:stop]
-
-    @abstractmethod
-    def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
-        """Fill `out`, which is `padded` in width. What lies beyond the columns is finite."""
+def _is_floats(block: Block, kinds: str) -> bool:
+    return isinstance(block, np.ndarray) and block.dtype.char in kinds and block.flags.c_contiguous
 
 
-@dataclass(frozen=True)
-class _SetBits:
-    starts: np.ndarray
-    indices: np.ndarray
-
-    def __getitem__(self, rows: slice) -> "_SetBits":
-        return _SetBits(self.starts[rows.start : rows.stop + 1], self.indices)
-
-
-class _BitRuler(Ruler):
-    seconds = 5e-10
-
-    def prepare(self, block: Any) -> _SetBits:
-        packed = pack_if_binary(block).packed  # type: ignore[union-attr]
-        packed = np.ascontiguousarray(np.pad(packed, ((0, 0), (0, max(0, 8 - packed.shape[1])))))
-        starts, flip = np.empty(len(packed) + 1, np.int64), np.zeros(packed.shape[1], np.uint8)
-        indices = np.empty(int(np.bitwise_count(packed).sum()) + 8 * len(flip), np.int32)
-        products.list_set_bits(frozen(packed), flip, starts, indices)
-        return _SetBits(starts, indices)
-
-    def columns(self, start: int, stop: int) -> Any:
-        rows, sizes = self.rows[start:stop], np.zeros(padded(stop - start), np.float32)
-        tables = aligned((len(sizes) // STRIP, self.n_features, STRIP), np.uint8)
-        tables.fill(0)
-        tile_kernels.spread_bits(frozen(rows.starts), frozen(rows.indices), tables, sizes)
-        return tables, sizes
-
-    def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
-        factor = 1 / self.n_features if self.metric.name == "hamming" else 1.0
-        entries = frozen(rows.starts), frozen(rows.indices)
-        tile_kernels.compare_bits(*entries, *columns, FORMULAS[self.metric.name], factor, out)
+def _needed(block: Block, numbers: Array) -> tuple[Block, Array]:
+    """Return a part of a block that holds the rows `numbers`, and their places in that part."""
+    low, high = numbers.min(), numbers.max() + 1
+    if high - low <= len(numbers):
+        return block[low:high], numbers - low
+    needed, places = np.unique(numbers, return_inverse=True)
+    return block[needed], places
 
 
-class _FloatRuler(Ruler):
-    def __init__(self, metric: Metric, rows: Block) -> None:
-        super().__init__(metric, rows)
-        self.seconds = 3e-10 + 2.5e-11 * self.n_features
-
-    def prepare(self, block: Block) -> np.ndarray:
-        metric, cosine = self.metric, self.metric.name == "cosine"
-        prepared = np.empty((block.shape[0], self.n_features + cosine), np.float32)
-        step = max(1, 2**17 // self.n_features)
-        for start in range(0, len(prepared), step):
-            rows = np.asarray(to_dense(block[start : start + step]), np.float64, order="C")
-            if cosine:
-                rows = directions(rows)
-            elif metric.origin is not None:
-                rows = rows - metric.origin
-            with np.errstate(over="ignore"):
-                prepared[start : start + step] = rows / metric.spread
-        return prepared
-
-    def columns(self, start: int, stop: int) -> np.ndarray:
-        rows = np.pad(self.rows[start:stop], ((0, padded(stop - start) - stop + start), (0, 0)))
-        tables = aligned((len(rows) // LANES, rows.shape[1], LANES), np.float32)
-        tables[:] = rows.reshape(len(tables), LANES, -1).transpose(0, 2, 1)
-        return tables
-
-    def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
-        tile_kernels.compare_floats(frozen(rows), columns, FORMULAS[self.metric.name], out)
+def _plain(block: Block) -> Array:
+    """Return dense rows of float64, or the objects themselves."""
+    rows = to_dense(block)
+    return rows[:, 0] if is_objects(rows) else np.asarray(rows, np.float64)
 
 
-class _SparseRuler(Ruler):
-    """Wide sparse rows, by products in float64."""
+# TRANSITION: the old spellings, until their users have switched.
+from salsa_dr.metrics.tiles import padded  # noqa: E402, F401
 
-    seconds = 2e-8
-
-    def prepare(self, block: Block) -> Any:
-        rows = to_dense(block) if isinstance(block, Bits) else block
-        return sparse.csr_array(rows, dtype=np.float64) / self.metric.spread
-
-    def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
-        out[:, columns.shape[0] :] = 0
-        out[:, : columns.shape[0]] = self._values(rows, columns)
-
-    def _values(self, rows: Any, columns: Any) -> Any:
-        if (name := self.metric.name) == "manhattan":
-            from sklearn.metrics.pairwise import manhattan_distances
-
-            for side in (rows, columns):
-                side.indices, side.indptr = sparse.safely_cast_index_arrays(side)
-            return manhattan_distances(rows, columns)
-        shared = (rows @ columns.T).toarray()
-        a, b = rows.power(2).sum(axis=1)[:, None], columns.power(2).sum(axis=1)
-        squares = a + b - 2 * shared
-        squares[squares < 1e-14 * (a + b)] = 0  # rounding is all that parts equal rows
-        if name == "tanimoto":
-            return squares / np.maximum(a + b - shared, 1)
-        if name == "cosine":
-            apart = 1 - shared / np.maximum(np.sqrt(a) * np.sqrt(b), 1e-300)
-            return np.where(squares > 0, np.maximum(apart, 0), 0)
-        return np.sqrt(squares) if name == "euclidean" else squares
+NAMES = (*FORMULAS, "braycurtis", "canberra", "chebyshev", "correlation", "dice", "jensenshannon")
+Ruler = Tiler
+PortableFunction = Callable[..., float]
+require_binary = Metric("tanimoto").require_suited
 
 
-class _Pairwise(Ruler):
-    """The user's function of two rows, or one of SciPy's."""
-
-    def __init__(self, metric: Metric, rows: Block, function: PortableFunction | None) -> None:
-        super().__init__(metric, rows)
-        self.function = function
-        self.seconds = 3e-6 if function else 2e-9 * (1 + self.n_features)
-
-    def prepare(self, block: Block) -> Block:
-        return block
-
-    def columns(self, start: int, stop: int) -> np.ndarray:
-        return to_dense(self.rows[start:stop])
-
-    def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
-        out[:, len(columns) :] = 0
-        values = pairwise(self.metric.name, self.function, rows, columns)
-        out[:, : len(columns)] = values / self.metric.unit
-
-
-def pairwise(
-    name: str, function: PortableFunction | None, rows: Block, columns: Block
-) -> np.ndarray:
-    """Return all dissimilarities of some rows from others, in float64, as SciPy computes them."""
-    from scipy.spatial.distance import cdist
-
-    sides = [np.asarray(to_dense(side), np.float64) for side in (rows, columns)]
-    values = cdist(*sides, function.function if function else _SCIPY_NAMES.get(name, name))
-    a, b = np.nonzero(values != 0 if function else ~(values > 1e-7))
-    for some in range(0, len(a), step := max(1, 2**16 // rows.shape[1])):
-        ours, theirs = a[some : some + step], b[some : some + step]
-        equal = (sides[0][ours] == sides[1][theirs]).all(axis=1)
-        values[ours[equal], theirs[equal]] = 0
-    return require_distances(values, name, function)
-
-
-def require_distances(
-    values: np.ndarray, name: str, function: PortableFunction | None
-) -> np.ndarray:
-    if (wrong := values[~(np.isfinite(values) & (values > -1e-12))]).size:
-        what = "The metric's function" if function else f"The {name} metric"
-        raise InputError(
-            f"{what} gives {wrong[0]:g} for a pair of these rows, but a dissimilarity is "
-            "finite and at least 0. Choose another metric, or mark such pairs NaN in a "
-            "precomputed matrix."
-        )
-    return np.asarray(np.maximum(values, 0))
+def as_metric(metric, function=None):  # type: ignore[no-untyped-def]
+    metric = Metric(metric) if isinstance(metric, str) else metric
+    return replace(metric, function=function) if function else metric

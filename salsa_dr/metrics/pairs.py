@@ -17,10 +17,11 @@ from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.blocks import Pieces
-from salsa_dr.execution.executor import Executor, LoadedRows
+from salsa_dr.execution.executor import Executor, LoadedRows, Result
 from salsa_dr.metrics import matrix_kernels
-from salsa_dr.metrics.metrics import Metric, PortableFunction, Ruler, padded
+from salsa_dr.metrics.metrics import Metric, as_metric
 from salsa_dr.metrics.tile_kernels import STRIP
+from salsa_dr.metrics.tiles import Tiler, padded
 from salsa_dr.numerics.lanes import aligned
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.numerics.tiles import frozen
@@ -62,17 +63,21 @@ class ReferencePoints:
     def __len__(self) -> int:
         return int(self.rows.shape[0] if self.columns is None else len(self.columns))
 
-    def lay_out(self, block: Block, function: PortableFunction | None) -> tuple[Ruler, Any]:
-        """Return the ruler and columns by which `rows` are compared with a block like this."""
-        ruler = self.metric.ruler(self.rows, block, function)
-        return ruler, ruler.columns(0, len(self))
+    def with_function(self, given: object) -> "ReferencePoints":
+        """Return fitted points ready for use, `given` the parameter `metric` as it is now."""
+        return replace(self, metric=self.metric.with_function(given))
+
+    def lay_out(self, block: Block) -> tuple[Tiler, object]:
+        """Return the tiler and columns by which `rows` are compared with a block like this."""
+        tiler = self.metric.tiler(self.rows, block)
+        return tiler, tiler.columns(0, len(self))
 
     def measure(
         self,
         block: Block,
         first_row: int,
-        function: PortableFunction | None = None,
-        laid_out: Any = None,
+        function: Any = None,
+        laid_out: tuple[Tiler, object] | None = None,
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield ranges of a block's rows and their `padded` dissimilarities, in reused memory."""
         n_rows, count = block.shape[0], len(self)
@@ -80,13 +85,15 @@ class ReferencePoints:
         room = aligned((min(step, n_rows), padded(count)), np.float32)
         if self.columns is None:
             require_finite(block, first_row)
-            ruler, columns = laid_out or self.lay_out(block, function)
-            prepared = ruler.prepare(block)
+            tiler, columns = laid_out or replace(
+                self, metric=as_metric(self.metric, function)
+            ).lay_out(block)
+            prepared = tiler.prepare(block)
         for start in range(0, n_rows, step):
             rows = slice(start, min(start + step, n_rows))
             values = room[: rows.stop - start]
             if self.columns is None:
-                ruler.compare(prepared[rows], columns, values)
+                tiler.compare(prepared[rows], columns, values)
             else:
                 values[:, count:] = 0
                 self._take(to_dense(block[rows]), first_row + start, values[:, :count])
@@ -120,9 +127,8 @@ class Pairs(ABC):
     masses: np.ndarray
     unit: float
     seconds: float
-    weighted: bool
-    function: PortableFunction | None = None
-    dtype: Any = np.float32
+    weighted: bool = False
+    dtype: type = np.float32
 
     def __len__(self) -> int:
         return len(self.masses)
@@ -178,29 +184,27 @@ class Pairs(ABC):
         return self.source.read(start, stop)
 
     def for_rows(
-        self,
-        executor: Executor,
-        read: Callable[[int, int], Any],
-        work: Callable[[Any, int], Any],
-        seconds: float,
-    ) -> Any:
-        """Return the sum of `work(read(start, stop), start)` over bands of the points.
+        self, executor: Executor, work: Callable[[int, int], Result], seconds: float
+    ) -> Result:
+        """Return the sum of `work(start, stop)` over bands of the points.
 
         `seconds` is about what that takes one core.
         """
         step = max(256, min(len(self) // 16 + 1, (64 << 20) // self.source.row_bytes))
-        bands = partial(_band, read, step, len(self))
+        bands = partial(_on_band, work, step, len(self))
         pieces = Pieces(bands, [0] * -(-len(self) // step), self.source.in_memory)
         with executor.load(pieces, seconds, keep=False) as loaded:
-            return executor.map_reduce(partial(_on_band, work), loaded)
+            return executor.map_reduce(_itself, loaded)
 
 
-def _band(read: Callable[[int, int], Any], step: int, size: int, number: int, _: bool) -> Any:
-    return read(number * step, min((number + 1) * step, size)), number * step
+def _on_band(
+    work: Callable[[int, int], Result], step: int, size: int, number: int, _: bool
+) -> Result:
+    return work(number * step, min((number + 1) * step, size))
 
 
-def _on_band(work: Callable[[Block, int], Any], band: Any, number: int) -> Any:
-    return work(*band)
+def _itself(value: Result, number: int) -> Result:
+    return value
 
 
 def _plan(size: int) -> list[list[tuple[int, int, int]]]:
@@ -229,31 +233,31 @@ class RowPairs(Pairs):
     """Rows in memory, under a metric."""
 
     def __init__(
-        self, rows: Block, masses: np.ndarray, metric: Metric, function: PortableFunction | None
+        self, rows: Block, masses: np.ndarray, metric: Metric, function: Any = None
     ) -> None:
         self.rows, self.source, self.masses = rows, MemorySource(rows), masses
-        self.metric, self.unit, self.function = metric, metric.unit, function
-        self.seconds, self.weighted = self.ruler.seconds, False
+        self.metric, self.unit = as_metric(metric, function), metric.unit
+        self.seconds = self.tiler.seconds
 
     @cached_property
-    def ruler(self) -> Ruler:
-        return self.metric.ruler(self.rows, self.rows, self.function)
+    def tiler(self) -> Tiler:
+        return self.metric.tiler(self.rows, self.rows)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "ruler"}
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "tiler"}
 
     def tiles(self, column: int, start: int, stop: int, kept: bool) -> Iterator[PairTile]:
-        columns = self.ruler.columns(column, min(column + STRIP, len(self)))
+        columns = self.tiler.columns(column, min(column + STRIP, len(self)))
         step = stop - start if kept else min(TILE_ROWS, stop - start)
         room = aligned((step, STRIP), np.float32)
         for row in range(start, stop, step):
             values = room[: stop - row]
-            self.ruler.compare(self.ruler.rows[row : row + len(values)], columns, values)
+            self.tiler.compare(self.tiler.rows[row : row + len(values)], columns, values)
             for n in range(0, len(values), TILE_ROWS):
                 yield PairTile(values[n : n + TILE_ROWS], None, row + n, column)
 
     def subset(self, chosen: np.ndarray) -> Pairs:
-        return RowPairs(self.rows[chosen], self.masses[chosen], self.metric, self.function)
+        return RowPairs(self.rows[chosen], self.masses[chosen], self.metric)
 
     def reference(self, chosen: np.ndarray) -> ReferencePoints:
         return ReferencePoints(self.metric, self.rows[chosen])
@@ -269,10 +273,11 @@ class MetricMatrix(Matrix):
         self.pairs = pairs
 
     def cells(self, rows: slice, columns: slice) -> np.ndarray:
-        ruler, (down, across) = self.pairs.ruler, (range(len(self))[n] for n in (rows, columns))
+        tiler = self.pairs.tiler
+        down, across = range(len(self))[rows], range(len(self))[columns]
         values = aligned((len(down), padded(len(across))), np.float32)
-        laid_out = ruler.columns(across.start, across.stop)
-        ruler.compare(ruler.rows[down.start : down.stop], laid_out, values)
+        laid_out = tiler.columns(across.start, across.stop)
+        tiler.compare(tiler.rows[down.start : down.stop], laid_out, values)
         return values[:, : len(across)].astype(np.float64) * self.pairs.unit
 
 
@@ -290,36 +295,32 @@ class MatrixPairs(Pairs):
     weights: Matrix | None
     unit: float
     weight_unit: float
-    weighted: bool
-    tolerance: float | None
-    dtype: Any = np.float32
+    weighted: bool = False
+    tolerance: float | None = None
+    dtype: type = np.float32
     seconds = 4e-9
 
     def __post_init__(self) -> None:
         self.masses = np.ones(len(self.source))
 
     def tiles(self, column: int, start: int, stop: int, kept: bool) -> Iterator[PairTile]:
-        strip, span = slice(column, min(column + STRIP, len(self))), slice(start, stop)
-        values, weights = self._half(strip, span)
-        if self.tolerance is not None:
-            values, weights = self._folded(values, weights, strip, span)
-        turned_weights = None
+        strip = slice(column, min(column + STRIP, len(self)))
+        values, weights = self._cells(strip, slice(start, stop))
+        tile_weights = None
         if self.weighted:
             counts = (weights > 0) & ~np.isnan(values)
             values, weights = np.where(counts, values, 0), np.where(counts, weights, 0)
-            turned_weights = self._turned(weights, self.weight_unit, start, column)
-        turned = self._turned(values, self.unit, start, column)
+            tile_weights = self._transposed(weights, self.weight_unit, start, column)
+        tile_values = self._transposed(values, self.unit, start, column)
         for n in range(0, stop - start, TILE_ROWS):
-            own = None if turned_weights is None else turned_weights[n : n + TILE_ROWS]
-            yield PairTile(turned[n : n + TILE_ROWS], own, start + n, column)
+            own = None if tile_weights is None else tile_weights[n : n + TILE_ROWS]
+            yield PairTile(tile_values[n : n + TILE_ROWS], own, start + n, column)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        strip, span = slice(start, stop), slice(0, len(self))
-        values, weights = self._half(strip, span)
-        if self.tolerance is not None:
-            values, _ = self._folded(values, weights, strip, span)
+        values, _ = self._cells(slice(start, stop), slice(0, len(self)))
         if values.diagonal(start).any():
-            np.fill_diagonal((values := values.copy())[:, start:], 0)
+            values = values.copy()
+            np.fill_diagonal(values[:, start:], 0)
         return values
 
     def _half(self, rows: slice, columns: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -328,34 +329,30 @@ class MatrixPairs(Pairs):
             return values, np.broadcast_to(1.0, values.shape)
         return values, np.nan_to_num(self.weights.window(rows, columns))
 
-    def _folded(
-        self, values: np.ndarray, weights: np.ndarray, strip: slice, span: slice
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Join the two halves. A pair that one half lacks takes the other's value."""
+    def _cells(self, strip: slice, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Return values and weights. A pair that one half lacks takes the other half's value."""
+        values, weights = self._half(strip, span)
+        if self.tolerance is None:
+            return values, weights
         mirrored, their_weights = (side.T for side in self._half(span, strip))
         ours, theirs = weights * ~np.isnan(values), their_weights * ~np.isnan(mirrored)
         with np.errstate(invalid="ignore"):
             gaps = np.where((ours > 0) & (theirs > 0), np.abs(values - mirrored), 0)
-            summed = np.where(ours > 0, ours * values, 0) + np.where(
-                theirs > 0, theirs * mirrored, 0
-            )
+            summed = np.where(ours > 0, ours * values, 0)
+            summed += np.where(theirs > 0, theirs * mirrored, 0)
             mean = summed / (ours + theirs)
         if (gaps > self.tolerance).any():
             row, column = np.unravel_index(np.nanargmax(gaps), gaps.shape)
             there, back = values[row, column], mirrored[row, column]
             name = self.source.pair_name(strip.start + int(row), span.start + int(column))
+            hint = "" if there and back else " If one half is unused, leave it empty or NaN, not 0."
             raise InputError(
                 f"The matrix is not symmetric: {name} holds {there:g}, but its mirror image holds "
-                f"{back:g}. To average the two halves, give symmetrize=True (--symmetrize)."
-                + (
-                    ""
-                    if there and back
-                    else " If one half is unused, leave it empty or NaN, not 0."
-                )
+                f"{back:g}. To average the two halves, give symmetrize=True (--symmetrize).{hint}"
             )
         return mean, (weights + their_weights) / 2
 
-    def _turned(self, values: np.ndarray, unit: float, row: int, column: int) -> np.ndarray:
+    def _transposed(self, values: np.ndarray, unit: float, row: int, column: int) -> np.ndarray:
         tile = aligned((values.shape[1], STRIP), self.dtype)
         tile[:, len(values) :] = 0
         matrix_kernels.turn(frozen(values), 1 / unit, tile)
@@ -388,7 +385,8 @@ def distinct_rows(rows: Block) -> tuple[Block, np.ndarray, np.ndarray]:
         table = rows.packed if isinstance(rows, Bits) else np.add(rows, 0.0, dtype=np.float64)
         keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
     order, new = np.argsort(keys, kind="stable"), np.ones(len(keys), bool)
-    for start in range(1, len(keys), step := max(16, _COMPARED_BYTES // keys.itemsize)):
+    step = max(16, _COMPARED_BYTES // keys.itemsize)
+    for start in range(1, len(keys), step):
         ordered = keys[order[start - 1 : start + step]]
         new[start : start + step] = ordered[1:] != ordered[:-1]
     places = np.empty(len(keys), np.int64)

@@ -6,12 +6,12 @@ on one of its two rows alone, and a dot product is as good as minus half a squar
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from salsa_dr.errors import InputError
-from salsa_dr.metrics.metrics import Metric, PortableFunction, Ruler, padded
+from salsa_dr.metrics.metrics import Metric
+from salsa_dr.metrics.tiles import Tiler, padded
 from salsa_dr.numerics.compiling import kernel
 from salsa_dr.numerics.lanes import exp2, fma, full, load, splat, store, width
 from salsa_dr.numerics.moments import block_moments
@@ -54,7 +54,7 @@ class Kernel:
     def metric(self) -> str:
         return {"tanimoto": "tanimoto", "intersection": "manhattan"}.get(self.name, "sqeuclidean")
 
-    def norms(self, block: Any) -> np.ndarray:
+    def norms(self, block: Block) -> np.ndarray:
         """Return the rows' squared lengths, if the formula needs them."""
         if self.name not in _OF_DOT_PRODUCTS:
             return np.zeros(block.shape[0])
@@ -63,7 +63,7 @@ class Kernel:
         return np.asarray((block.astype(np.float64, copy=False) ** 2).sum(axis=1))
 
     def values(
-        self, apart: np.ndarray, unit: float, down: np.ndarray, across: np.ndarray, dtype: Any
+        self, apart: np.ndarray, unit: float, down: np.ndarray, across: np.ndarray, dtype: type
     ) -> np.ndarray:
         """Return the kernel of rows that are `apart * unit`, and have these `norms`.
 
@@ -71,8 +71,7 @@ class Kernel:
         """
         dtype = dtype if 1e-20 < unit < 1e20 else np.float64
         if self.name == "rbf" and dtype == np.float32 and not self.flat:
-            _gaussian(apart, -(self.gamma or 0) * unit / np.log(2), out := np.empty_like(apart))
-            return out
+            return _gaussian(apart, -(self.gamma or 0) * unit / np.log(2), np.empty_like(apart))
         if self.gamma is None:
             return np.multiply(apart, -unit if self.name == "tanimoto" else -unit / 2, dtype=dtype)
         if self.name == "rbf":
@@ -94,10 +93,11 @@ class Kernel:
 
 
 @kernel
-def _gaussian(apart: np.ndarray, factor: float, out: np.ndarray) -> None:
+def _gaussian(apart: np.ndarray, factor: float, out: np.ndarray) -> np.ndarray:
     factors = full(apart, factor)
     for at in range(0, apart.size, width(apart)):
         store(out, at, exp2(load(apart, at) * factors))
+    return out
 
 
 @kernel
@@ -131,7 +131,7 @@ def add_both_ways(
             product[np.uintp(column + n), k] += room[n, k]
 
 
-@storable("ExpandedSquares")
+@storable("ExpandedSquares", function=None)
 @dataclass(frozen=True)
 class ExpandedSquares(Metric):
     """Squared distances as `|x|^2 + |y|^2 - 2 x.y`, which takes half the work of differences.
@@ -148,21 +148,21 @@ class ExpandedSquares(Metric):
         narrow = kernel.name == "rbf" and kernel.gamma * np.square(few).sum(axis=1).max() > 100
         return metric if narrow else cls(**vars(metric))
 
-    def ruler(self, rows: Block, others: Block, function: PortableFunction | None = None) -> Ruler:
-        return _ExpandingRuler(self, rows)
+    def tiler(self, rows: Block, others: Block) -> Tiler:
+        return _ExpandingTiler(self, rows)
 
 
-class _ExpandingRuler(Ruler):
-    def __init__(self, metric: Metric, rows: Block) -> None:
-        super().__init__(metric, rows)
-        self.seconds = 2.5e-11 * self.n_features
+class _ExpandingTiler(Tiler):
+    @property
+    def seconds(self) -> float:
+        return 2.5e-11 * self.n_features
 
     def prepare(self, block: Block) -> np.ndarray:
         """Return the rows, each followed by its squared length and a 1."""
-        origin: Any = self.metric.origin
         prepared = np.ones((block.shape[0], self.n_features + 2), np.float32)
-        for start in range(0, len(prepared), step := max(1, 2**16 // self.n_features)):
-            rows = np.subtract(to_dense(block[start : start + step]), origin, order="C")
+        step = max(1, 2**16 // self.n_features)
+        for start in range(0, len(prepared), step):
+            rows = np.subtract(to_dense(block[start : start + step]), self.metric.origin, order="C")
             rows *= 1 / self.metric.spread
             with np.errstate(over="ignore"):
                 prepared[start : start + step, :-2] = rows
@@ -175,7 +175,7 @@ class _ExpandingRuler(Ruler):
         table[:-2, :count], table[-2:, :count] = -2 * rows[:-2], rows[:-3:-1]
         return table
 
-    def compare(self, rows: Any, columns: Any, out: np.ndarray) -> None:
+    def compare(self, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         dense_product(rows, columns, out.shape[1], out)
 
 
@@ -183,10 +183,12 @@ def squared_distances(block: Block, others: np.ndarray) -> Iterator[tuple[slice,
     """Yield ranges of a block's rows and their squared distances from dense rows, in float64."""
     origin = others.mean(axis=0, dtype=np.float64)
     others = others - origin
-    project, across = Projection(origin, -2 * others.T, "dense"), np.square(others).sum(axis=1)
+    project = Projection(origin, -2 * others.T, "dense")
+    across = np.square(others).sum(axis=1)
     step = max(6, _VALUES_AT_ONCE // max(others.shape))
     for start in range(0, block.shape[0], step):
-        part = np.ascontiguousarray(to_dense(block[(rows := slice(start, start + step))]))
+        rows = slice(start, start + step)
+        part = np.ascontiguousarray(to_dense(block[rows]))
         squares = project(part, start)
         squares += np.square(part - origin).sum(axis=1)[:, None]
         squares += across

@@ -81,7 +81,7 @@ class _Index:
                 "Approximate search needs faiss. Install the extra 'approximate' "
                 "(pip install '.[approximate]'), or leave the option out."
             ) from None
-        rows, metric = points.rows, points.metric
+        rows, metric = points.rows, points.metric.name
         graph: Any
         if isinstance(rows, Bits) and metric in FORMULAS:
             size = rows.packed.shape[1]

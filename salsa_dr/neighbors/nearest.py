@@ -17,7 +17,8 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.hashing import content_of
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.matrices import aligned_to, open_matrix
-from salsa_dr.metrics.choice import METRIC, function_of, metric_name
+from salsa_dr.metrics.choice import METRIC, choose_metric
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.neighbors import exact, graphs
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.neighbors.points import DistinctRows, gather_points
@@ -85,8 +86,7 @@ class Neighborhood:
         return [__version__, settings, code, contents]
 
     def points(self, source: RowSource, executor: Executor) -> DistinctRows:
-        name = metric_name(self.metric, source)
-        return gather_points(source, executor, name, function_of(self.metric))
+        return gather_points(source, executor, choose_metric(self.metric, source))
 
     def search(
         self, source: RowSource, queries: RowSource | None, executor: Executor, saved: Checkpoint
@@ -118,7 +118,7 @@ class Neighborhood:
                 np.arange(len(source)),
             )
             return graphs.graph_of(links), DistinctRows(
-                None, own, np.ones(len(own)), own, "precomputed"
+                None, own, np.ones(len(own)), own, Metric("precomputed")
             )
         exact.require_enough(self.n_neighbors or 0, len(source))
         points = (gather or self.points)(source, executor)

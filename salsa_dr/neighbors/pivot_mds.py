@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.neighbors.points import DistinctRows
 
@@ -13,13 +12,13 @@ def reference_to(points: DistinctRows) -> ReferencePoints:
     """Return what measures `take`n points against these."""
     if points.matrix is not None:
         return points.matrix.pairs.reference(points.firsts)
-    return ReferencePoints(Metric.of(points.metric, points.rows, points.function), points.rows)
+    return ReferencePoints(points.metric.scaled_to(points.rows), points.rows)
 
 
 def measured(points: DistinctRows, numbers: np.ndarray, reference: ReferencePoints) -> np.ndarray:
     """Return the dissimilarities of some points from a reference, in the unit of its metric."""
     distances = np.empty((len(numbers), len(reference)), np.float32)
-    for rows, values in reference.measure(points.take(numbers), 0, points.function):
+    for rows, values in reference.measure(points.take(numbers), 0):
         distances[rows] = values[:, : len(reference)]
     return distances
 

@@ -4,7 +4,7 @@ Whatever is computed from them cannot depend on the order of the rows, ties incl
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,8 @@ import numpy as np
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.metrics.matrix_checks import CheckedMatrix, check_matrix
-from salsa_dr.metrics.metrics import PortableFunction, require_binary
-from salsa_dr.metrics.pairs import ReferencePoints, distinct_rows
+from salsa_dr.metrics.metrics import Metric, as_metric
+from salsa_dr.metrics.pairs import MatrixPairs, ReferencePoints, distinct_rows
 from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.storage.matrices import Matrix
@@ -38,28 +38,28 @@ class DistinctRows:
     places: np.ndarray
     masses: np.ndarray
     firsts: np.ndarray
-    metric: str
-    function: PortableFunction | None = None
+    metric: Metric
     matrix: CheckedMatrix | None = None
+    function = None  # TRANSITION
 
     @classmethod
-    def of(
-        cls, block: Block, metric: str, function: PortableFunction | None = None
-    ) -> "DistinctRows":
+    def of(cls, block: Block, metric: Metric, function: Any = None) -> "DistinctRows":
         require_finite(block, 0)
         rows, places, masses = distinct_rows(pack_if_binary(block))
-        if metric == "tanimoto":
-            require_binary(rows)
-        return cls(rows, places, masses, _firsts(places), metric, function)
+        metric = as_metric(metric, function)
+        metric.require_suited(rows)
+        return cls(rows, places, masses, _firsts(places), metric)
 
     @classmethod
     def of_matrix(cls, executor: Executor, matrix: CheckedMatrix) -> "DistinctRows":
         pairs, firsts = matrix.pairs, _firsts(matrix.twins)
-        keys = np.concatenate(pairs.for_rows(executor, pairs.read, _keys, 4e-9 * len(pairs) ** 2))
+        keys = np.concatenate(
+            pairs.for_rows(executor, partial(_keys, pairs), 4e-9 * len(pairs) ** 2)
+        )
         order = np.lexsort((firsts, keys[firsts]))
         places = np.argsort(order)[matrix.twins]
         masses = np.bincount(places).astype(np.float64)
-        return cls(None, places, masses, firsts[order], "precomputed", matrix=matrix)
+        return cls(None, places, masses, firsts[order], Metric("precomputed"), matrix)
 
     def __len__(self) -> int:
         return len(self.masses)
@@ -86,7 +86,7 @@ class DistinctRows:
     def searcher(self) -> Searcher:
         """A searcher of the points, for queries that come from `take`."""
         rows = self.rows if self.matrix is None else self.matrix.pairs.reference(self.firsts)
-        return Searcher(rows, self.metric, self.function)
+        return Searcher(rows, self.metric)
 
     def take(self, numbers: np.ndarray) -> Block:
         """Return some of the points as queries: their features, or their rows of the matrix."""
@@ -96,13 +96,14 @@ class DistinctRows:
         taken = np.empty((len(wanted), len(pairs)))
         bands = wanted // max(1, _BAND_BYTES // pairs.source.row_bytes)
         for band in np.unique(bands):
-            rows = wanted[inside := bands == band]
+            inside = bands == band
+            rows = wanted[inside]
             taken[inside] = pairs.read(int(rows.min()), int(rows.max()) + 1)[rows - rows.min()]
         return taken
 
 
 def gather_points(
-    source: RowSource, executor: Executor, metric: str, function: PortableFunction | None = None
+    source: RowSource, executor: Executor, metric: Metric, function: Any = None
 ) -> DistinctRows:
     """Check the rows of a source, and return its distinct ones."""
     if isinstance(source, Matrix):
@@ -120,9 +121,9 @@ def _firsts(places: np.ndarray) -> np.ndarray:
     return np.unique(places, return_index=True)[1]
 
 
-def _keys(rows: np.ndarray, first_row: int) -> list[np.ndarray]:
+def _keys(pairs: MatrixPairs, start: int, stop: int) -> list[np.ndarray]:
     """Hash each row of a matrix, whatever the order of its columns."""
-    mixed = (np.nan_to_num(rows, nan=-1.0) + 0.0).view(np.uint64)
+    mixed = (np.nan_to_num(pairs.read(start, stop), nan=-1.0) + 0.0).view(np.uint64)
     for _ in range(2):
         mixed ^= mixed >> np.uint64(32)
         mixed *= np.uint64(0x9E3779B97F4A7C15)

@@ -1,8 +1,8 @@
 """Exact search of some rows for blocks of queries, each query by itself.
 
-`Searcher` picks the quickest way for its rows and their metric: `kernels.bit_search` for bits, a
-k-d tree for few columns, `kernels.float_search` for many, `kernels.sparse_search` for wide sparse
-rows, and tiles of the metric for the rest.
+`Searcher` picks the quickest way for its rows and their metric: `bit_kernels` for bits, a k-d tree
+for few columns, `float_kernels` for many, `sparse_kernels` for wide sparse rows, and tiles of the
+metric for the rest.
 """
 
 import threading
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from salsa_dr.metrics.measures import as_words, coordinates
-from salsa_dr.metrics.metrics import FORMULAS, Metric, PortableFunction, require_binary
+from salsa_dr.metrics.forms import as_words, coordinates
+from salsa_dr.metrics.metrics import FORMULAS, Metric, as_metric
 from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.metrics.tile_kernels import LANES
 from salsa_dr.neighbors import bit_kernels, float_kernels
@@ -44,15 +44,13 @@ class Searcher:
     the columns of a matrix, as a `ReferencePoints`; an unknown pair then gives no neighbour.
     """
 
-    def __init__(
-        self, rows: Block | ReferencePoints, metric: str, function: PortableFunction | None = None
-    ):
-        self.rows, self.metric, self.function = rows, metric, function
+    def __init__(self, rows: Block | ReferencePoints, metric: Metric, function: Any = None):
+        self.rows, self.metric = rows, as_metric(metric, function)
         self._ways: dict[bool, _Way] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> Any:
-        return Searcher, (self.rows, self.metric, self.function)
+        return Searcher, (self.rows, self.metric)
 
     def __len__(self) -> int:
         return len(self.rows) if isinstance(self.rows, ReferencePoints) else int(self.rows.shape[0])
@@ -84,8 +82,7 @@ class Searcher:
         if not isinstance(self.rows, ReferencePoints):
             require_finite(block, first_row)
         if self._in_bits and not isinstance(block := pack_if_binary(block), Bits):
-            if self.metric == "tanimoto":
-                require_binary(block)
+            self.metric.require_suited(block)
             binary = np.isin(rows := to_dense(block), (0, 1)).all(axis=1)
             if binary.any():  # these must get what they would get alone
                 parts = [self._search(rows[some], first_row, ask) for some in (binary, ~binary)]
@@ -99,23 +96,24 @@ class Searcher:
 
     @property
     def _in_bits(self) -> bool:
-        return isinstance(self.rows, Bits) and self.metric in FORMULAS
+        return isinstance(self.rows, Bits) and self.metric.name in FORMULAS
 
     def _kind(self, in_bits: bool) -> "type[_Way]":
         if in_bits or isinstance(self.rows, ReferencePoints):
             return _BitScan if in_bits else _TileScan
         count, width = self.rows.shape
-        if self.metric in _TREE_NORMS and width <= _MOST_TREE_COLUMNS:
+        name = self.metric.name
+        if name in _TREE_NORMS and width <= _MOST_TREE_COLUMNS:
             return _Tree
         small = width <= _MOST_DENSIFIED_COLUMNS and count * width <= _MOST_DENSIFIED_VALUES
-        if sparse.issparse(self.rows) and (self.metric == "tanimoto" or not small):
-            return _SparseScan if self.metric in (*float_kernels.METRICS, "tanimoto") else _TileScan
-        return _FloatScan if self.metric in float_kernels.METRICS else _TileScan
+        if sparse.issparse(self.rows) and (name == "tanimoto" or not small):
+            return _SparseScan if name in (*float_kernels.METRICS, "tanimoto") else _TileScan
+        return _FloatScan if name in float_kernels.METRICS else _TileScan
 
     def _way(self, in_bits: bool) -> "_Way":
         with self._lock:
             if in_bits not in self._ways:
-                self._ways[in_bits] = self._kind(in_bits)(self.rows, self.metric, self.function)
+                self._ways[in_bits] = self._kind(in_bits)(self.rows, self.metric)
             return self._ways[in_bits]
 
 
@@ -123,7 +121,7 @@ class _Way(ABC):
     order: np.ndarray | None = None
 
     @abstractmethod
-    def __init__(self, rows: Any, metric: str, function: PortableFunction | None) -> None: ...
+    def __init__(self, rows: Any, metric: Metric) -> None: ...
 
     @staticmethod
     @abstractmethod
@@ -170,8 +168,8 @@ def _sorted(distances: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.
 class _BitScan(_Scan):
     order: np.ndarray
 
-    def __init__(self, rows: Bits, metric: str, function: PortableFunction | None) -> None:
-        self.formula = bit_kernels.formula_of(metric, rows.n_bits)
+    def __init__(self, rows: Bits, metric: Metric) -> None:
+        self.formula = bit_kernels.formula_of(metric.name, rows.n_bits)
         sizes = count_bits(words := as_words(rows))
         self.order = np.argsort(sizes, kind="stable")
         self.sizes = sizes[self.order]
@@ -204,8 +202,8 @@ class _BitScan(_Scan):
 
 
 class _FloatScan(_Scan):
-    def __init__(self, rows: Block, metric: str, function: PortableFunction | None) -> None:
-        self.metric, self.rows = metric, coordinates(rows, metric)
+    def __init__(self, rows: Block, metric: Metric) -> None:
+        self.metric, self.rows = metric.name, coordinates(rows, metric.name)
         self.sieve = Sieve.of(self.rows)
         pairs, norms = self._rounded(self.rows, LANES)
         self.tables = aligned((len(pairs) // LANES, pairs.shape[1], LANES), np.int32)
@@ -232,7 +230,7 @@ class _FloatScan(_Scan):
 
 
 class _SparseScan(_Scan):
-    def __init__(self, rows: Any, metric: str, function: PortableFunction | None) -> None:
+    def __init__(self, rows: Any, metric: Metric) -> None:
         self.metric = metric
         rows, norms = self._prepared(rows)
         self.used, places = np.unique(rows.indices, return_inverse=True)
@@ -246,12 +244,11 @@ class _SparseScan(_Scan):
 
     def _prepared(self, block: Block) -> tuple[Any, np.ndarray]:
         """Return the rows and their squared norms. For cosines, they are as in `directions`."""
-        if self.metric == "tanimoto":
-            require_binary(block)
+        self.metric.require_suited(block)
         rows = block if sparse.issparse(block) else to_dense(block)
         rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
         rows.sum_duplicates()
-        if self.metric == "cosine":
+        if self.metric.name == "cosine":
             norms = rows.power(2).sum(axis=1)
             rows.data /= np.repeat(np.sqrt(2 * np.where(norms, norms, 1)), np.diff(rows.indptr))
             rows = sparse.hstack([rows, sparse.csr_array((norms == 0)[:, None] * 0.5**0.5)], "csr")
@@ -262,7 +259,7 @@ class _SparseScan(_Scan):
         places = np.searchsorted(self.used, rows.indices)
         known = np.append(self.used, -1)[places] == rows.indices
         queries = starts_of(known)[rows.indptr], places[known], rows.data[known]
-        scan_sparse(self.columns, self.norms, queries, norms, FORMULAS[self.metric], hits)
+        scan_sparse(self.columns, self.norms, queries, norms, self.metric.formula, hits)
 
 
 def _lists(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -272,35 +269,35 @@ def _lists(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 class _TileScan(_Scan):
     laid_out: Any = None
 
-    def __init__(self, rows: Any, metric: str, function: PortableFunction | None) -> None:
+    def __init__(self, rows: Any, metric: Metric) -> None:
         given = isinstance(rows, ReferencePoints)
-        self.reference = rows if given else ReferencePoints(Metric.of(metric, rows, function), rows)
-        self.function, self.unit = function, self.reference.metric.unit
+        self.reference = rows if given else ReferencePoints(metric.scaled_to(rows), rows)
+        self.unit = self.reference.metric.unit
 
     @staticmethod
     def seconds(searcher: Any) -> float:
         if isinstance(searcher.rows, ReferencePoints):
             return 4e-9 * len(searcher)
-        few, metric = searcher.rows[:1], Metric(searcher.metric)
-        return float(metric.ruler(few, few, searcher.function).seconds * len(searcher))
+        few = searcher.rows[:1]
+        return float(searcher.metric.tiler(few, few).seconds * len(searcher))
 
     def scan(self, block: Block, first_row: int, hits: Hits) -> None:
         with np.errstate(over="ignore"):  # a radius is rounded as the values are
             hits.limits[:] = (hits.limits / self.unit).astype(np.float32)
         if self.laid_out is None and self.reference.columns is None:
-            self.laid_out = self.reference.lay_out(block, self.function)
-        for rows, values in self.reference.measure(block, first_row, self.function, self.laid_out):
+            self.laid_out = self.reference.lay_out(block)
+        for rows, values in self.reference.measure(block, first_row, laid_out=self.laid_out):
             scan_tile(values, len(self.reference), rows.start, hits)
         hits.distances[:] *= self.unit
 
 
 class _Tree(_Way):
-    def __init__(self, rows: Block, metric: str, function: PortableFunction | None) -> None:
+    def __init__(self, rows: Block, metric: Metric) -> None:
         from scipy.spatial import KDTree
 
-        self.metric, self.norm = metric, _TREE_NORMS[metric]
-        self.power = 2 if metric in ("sqeuclidean", "cosine") else 1
-        self.tree = KDTree(coordinates(rows, metric), balanced_tree=False)
+        self.metric, self.norm = metric.name, _TREE_NORMS[metric.name]
+        self.power = 2 if metric.name in ("sqeuclidean", "cosine") else 1
+        self.tree = KDTree(coordinates(rows, metric.name), balanced_tree=False)
         self.order = self.tree.indices
 
     @staticmethod

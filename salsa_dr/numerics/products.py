@@ -5,7 +5,6 @@ Each row of a product is computed in the same order wherever the row stands, so 
 never depends on its neighbours.
 """
 
-
 import numpy as np
 
 from salsa_dr.numerics.compiling import kernel, step

@@ -17,8 +17,8 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.methods.base.registry import METHODS
-from salsa_dr.methods.sketches.pivot_method import METRIC, measure_named
-from salsa_dr.metrics.choice import metric_name
+from salsa_dr.methods.sketches.pivot_method import measure_named
+from salsa_dr.metrics.choice import METRIC, metric_name
 from salsa_dr.metrics.measures import Measure, in_form
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.parameters import as_json

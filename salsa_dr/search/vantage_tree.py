@@ -81,7 +81,7 @@ class VantageTree:
 
 def _search_for(rows: Block, measure: Measure, queries: Block) -> tuple[Any, ...]:
     """Return the search and its first arguments: compiled if it can be."""
-    if given := measure.compiled(queries, rows):
+    if given := measure.for_pair_kernels(queries, rows):
         return vantage_kernels.search, *given
 
     def distance(query: int, row: int) -> float:

@@ -16,12 +16,10 @@ from salsa_dr.methods.mds.anchors import Anchors
 from salsa_dr.methods.mds.classical import classical_scaling, squares_times
 from salsa_dr.methods.mds.nonmetric import KruskalStress
 from salsa_dr.methods.mds.stress import Stress, loaded_stress
-from salsa_dr.metrics.metrics import PortableFunction
 from salsa_dr.metrics.pairs import MatrixPairs, Pairs
 from salsa_dr.numerics.cooling import Cooling, Transitions
 from salsa_dr.numerics.lbfgs import descend
 from salsa_dr.storage.checkpoints import Checkpoint
-from salsa_dr.storage.rows import Block
 from salsa_dr.storage.serialization import storable
 
 _MOST_ANNEALED = 1500  # points; more are reached through a sample
@@ -248,9 +246,7 @@ class MDSFit:
     def _placed(self, pairs: Pairs, anchors: Anchors, roam: bool = False) -> np.ndarray:
         self.task.advance(0, f"placing {len(pairs):,} rows")
         seconds = (3e-9 + pairs.seconds) * len(anchors.masses) * len(pairs)
-        placed = pairs.for_rows(
-            self.executor, pairs.read, partial(_place, anchors, pairs.function, roam), seconds
-        )
+        placed = pairs.for_rows(self.executor, partial(_place, anchors, pairs, roam), seconds)
         return self._stirred(np.concatenate(placed).T, anchors.size)
 
     def _settle(
@@ -291,10 +287,8 @@ class MDSFit:
         )
 
 
-def _place(
-    anchors: Anchors, function: PortableFunction | None, roam: bool, block: Block, first_row: int
-) -> list[np.ndarray]:
-    return [anchors.place(block, first_row, function, roam)[0]]
+def _place(anchors: Anchors, pairs: Pairs, roam: bool, start: int, stop: int) -> list[np.ndarray]:
+    return [anchors.place(pairs.read(start, stop), start, roam=roam)[0]]
 
 
 def _filled_by_paths(pairs: Pairs) -> np.ndarray:

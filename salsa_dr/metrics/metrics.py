@@ -170,7 +170,7 @@ class Metric:
         return ours, theirs, (kind, theirs.shape[1])
 
     def by_scipy(self, rows: Block, columns: Block) -> Array:
-        """Return all distances of some rows from others as SciPy computes them, with equals at 0."""
+        """Return all distances of some rows from others as SciPy gives them, and 0 for equals."""
         from scipy.spatial.distance import cdist
 
         left, right = _plain(rows), _plain(columns)

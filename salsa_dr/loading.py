@@ -17,6 +17,7 @@ def load(path: PathLike, data: PathLike | None = None) -> Any:
     data : path or URL, optional
         Where the map's dataset is now, if it has moved. Only colouring by a column needs it.
     """
+    from salsa_dr.methods.base.saving import read_map
     from salsa_dr.storage.maps import MapStore
     from salsa_dr.storage.stores import store_kind
 
@@ -27,4 +28,4 @@ def load(path: PathLike, data: PathLike | None = None) -> Any:
     store = MapStore(path, data)
     if (name := store.about["method"]) not in METHODS:
         raise StoreError(f"{path} was made by the method {name!r}. Upgrade salsa-dr to open it.")
-    return method_class(name).from_store(store)
+    return read_map(method_class(name), store)

@@ -23,17 +23,19 @@ from salsa_dr.storage.serialization import plain
 class Range:
     """The numbers that a parameter takes, as in `Annotated[int, Range(1, 3)]`.
 
-    Both ends count, unless `exclusive` leaves out both (True) or the lower one ("low").
+    Both ends count, unless `exclusive` leaves out both (True) or the lower one ("low"). Infinity
+    is refused, unless `finite` is False.
     """
 
     low: float = -math.inf
     high: float = math.inf
     exclusive: bool | Literal["low"] = False
+    finite: bool = True
 
     def holds(self, number: float) -> bool:
         above = number > self.low if self.exclusive else number >= self.low
         below = number < self.high if self.exclusive is True else number <= self.high
-        return above and below
+        return above and below and (math.isfinite(number) or not self.finite)
 
     def __str__(self) -> str:
         low, high = f"{self.low:,}", f"{self.high:,}"
@@ -185,7 +187,7 @@ def _number(whole: bool, limits: Range) -> _Alternative:
     def accepts(value: object) -> bool:
         if isinstance(value, bool) or not isinstance(value, Integral if whole else Real):
             return False
-        return math.isfinite(value) and limits.holds(float(value))
+        return limits.holds(float(value))
 
     if whole:
         return _Alternative(f"a whole number{limits}", accepts, int, "N")

@@ -105,9 +105,9 @@ def _method_command(name: str) -> click.Command:
         from salsa_dr.execution.selection import current_executor
         from salsa_dr.methods.base.files import fit_to_store
 
-        reading = reading_of(files, rest, method.matrices)
+        reading = reading_of(files, rest, method._matrices)
         estimator = method(**rest)
-        estimator.check_parameters()
+        estimator._check_parameters()
         with current_executor() as executor:
             fit_to_store(estimator, reading, output, overwrite, executor)
         summary = summarise(output)
@@ -115,9 +115,9 @@ def _method_command(name: str) -> click.Command:
 
     defaults = method().get_params()
     options = [_option(key, one, defaults[key]) for key, one in method._parameters.items()]
-    for key, line in method.matrices.items():
+    for key, line in method._matrices.items():
         options.append(click.Option([f"--{key}"], type=InputPath(), metavar="FILE", help=line))
-    target = [_TARGETS[method.target]] if method.target else []
+    target = [_TARGETS[method._target]] if method._target else []
     fit.params[2:2] = target + options + [BYTE_ORDER] * ("metric" in method._parameters)
     return fit
 

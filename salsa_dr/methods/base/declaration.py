@@ -1,9 +1,14 @@
-"""The decorator that makes an estimator's annotated attributes its parameters."""
+"""Estimators whose annotated attributes are their parameters, and the types of common ones."""
 
 from dataclasses import dataclass, fields
-from typing import Annotated, Literal, TypeAlias, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, dataclass_transform
 
-from salsa_dr.parameters import Parameter, Range, documented
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from salsa_dr.errors import InputError
+from salsa_dr.parameters import Parameter, Range, as_json, documented
+from salsa_dr.storage.serialization import plain
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -14,6 +19,68 @@ LandmarkCount: TypeAlias = Annotated[int, Range(2)] | Literal["all"] | None
 Proximity: TypeAlias = Literal["auto", "dissimilarity", "similarity"]
 AxisScale: TypeAlias = Literal["auto", "linear", "asinh"]
 Dimensions: TypeAlias = Annotated[int, Range(1, 1000)]
+
+
+_OLD_SPELLINGS = {
+    "name": "_name",
+    "details": "_details",
+    "kept": "_kept_details",
+    "within": "_grouped_by",
+    "matrices": "_matrices",
+    "target": "_target",
+    "check_parameters": "_check_parameters",
+    "takes_matrix": "_takes_matrix",
+    "open_like": "_open_like",
+    "identity": "_identity",
+}
+
+
+class DeclaredEstimator(BaseEstimator):
+    """The base of an `@estimator` class: it checks its parameters, and knows its features."""
+
+    _parameters: ClassVar[dict[str, Parameter]]
+    features_: dict[str, Any] | None
+    n_features_in_: int
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        own = dict(vars(cls))
+        for old, new in _OLD_SPELLINGS.items():
+            if old in own:
+                setattr(cls, new, own[old])
+            elif new in own:
+                setattr(cls, old, own[new])
+
+    def _check_parameters(self) -> None:
+        """Refuse parameter values that no data could make right."""
+        for name, parameter in self._parameters.items():
+            parameter.check(name, getattr(self, name))
+
+    check_parameters = _check_parameters
+
+    def _parameter_values(self) -> dict[str, object]:
+        """Return the parameters as JSON."""
+        return {name: as_json(getattr(self, name)) for name in self._parameters}
+
+    def _copy(self) -> Self:
+        """Return an unfitted copy, with Python's numbers for NumPy's."""
+        parameters = self.get_params(deep=False)
+        return type(self)(**{name: plain(value) for name, value in parameters.items()})
+
+    def _note_features(self, count: int, features: dict[str, Any] | None) -> None:
+        """Set the fitted attributes that describe the input's columns."""
+        self.n_features_in_ = count
+        self.features_ = features
+        vars(self).pop("feature_names_in_", None)
+        if names := (features or {}).get("columns"):
+            self.feature_names_in_ = np.array(names, object)
+
+    def _require_width(self, count: int) -> None:
+        if count != self.n_features_in_:
+            raise InputError(
+                f"X has {count} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Give the columns it was fitted on."
+            )
 
 
 @dataclass_transform(eq_default=False)

@@ -11,7 +11,8 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.matrices import aligned_to
-from salsa_dr.methods.base.estimator import Method, Model
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.hooks import Model
 from salsa_dr.metrics.choice import (
     METRIC,
     function_of,
@@ -109,9 +110,9 @@ class DissimilarityMethod(Method[Model]):
     symmetrize: bool
     proximity: str
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
-        if not self.takes_matrix and self.proximity == "similarity":
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not self._takes_matrix and self.proximity == "similarity":
             raise InputError("proximity describes a matrix. Give metric='precomputed' with it.")
 
     @property
@@ -139,7 +140,7 @@ class DissimilarityMethod(Method[Model]):
         """Return the most rows that are embedded exactly by default, and the landmarks beyond."""
         if self._function:
             return MOST_EXACT_BY_FUNCTION, LANDMARKS_BY_FUNCTION
-        return np.inf if self.takes_matrix else MOST_EXACT, LANDMARKS
+        return np.inf if self._takes_matrix else MOST_EXACT, LANDMARKS
 
     def _exact_rows(
         self, n_rows: int, weighted: bool = False, limits: tuple[float, int] | None = None

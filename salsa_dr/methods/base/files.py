@@ -20,6 +20,8 @@ from salsa_dr.io.reading import InputFiles, write_rejections
 from salsa_dr.io.table_files import TableFile
 from salsa_dr.methods.base import placing, saving, targets
 from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.fitted import adopt, fitted_map
+from salsa_dr.methods.base.fitting import fitting
 from salsa_dr.methods.base.opening import origin_of, setting_aside
 from salsa_dr.storage import listing, maps, paths, stores
 from salsa_dr.storage.checkpoints import checkpointing
@@ -35,45 +37,48 @@ def fit_to_store(
     estimator: Method, reading: InputFiles, output: str, overwrite: bool, executor: Executor
 ) -> None:
     """Fit `estimator` and save its map. Input that is not yet a dataset is kept inside the map."""
-    if not estimator.takes_matrix:
-        aside = targets.named(estimator.target, reading.y)
+    if not estimator._takes_matrix:
+        aside = targets.named(estimator._target, reading.y)
         reading = replace(reading, options=setting_aside(aside, reading.files, reading.options))
     identity = input_identity(reading.files, **reading.options)
     with staged(output, identity, overwrite, maps.MAP, inputs=reading.inputs) as stage:
         source, made = _open(estimator, reading, f"{stage.path}/{maps.INSIDE}")
-        origin, given = origin_of(source, made), reading.beside()
-        given |= targets.open_target(estimator.target, reading.y, source, origin, executor)
-        work = estimator.identity(source, executor, **given)
-        with checkpointing(stage.scratch, lambda: work, keep=True) as checkpoint:
-            if checkpoint.recall("begun", False) is False:  # other parameters may have left these
-                for name in ("zarr.json", "model", "embedding", *estimator.kept):
+        record = RunRecord(executor, f"fit {estimator._name}")
+        with fitting(
+            estimator,
+            executor,
+            source,
+            origin_of(source, made),
+            y=reading.y,
+            matrices=reading.beside(),
+            scratch=stage.scratch,
+        ) as (state, checkpoint):
+            if not checkpoint.recall("begun", False):  # other parameters may have left these
+                for name in ("zarr.json", "model", "embedding", *estimator._kept_details):
                     paths.remove(f"{stage.path}/{name}")
                 checkpoint.note("begun", True)
                 checkpoint.save()
-            record = RunRecord(executor, f"fit {estimator.name}")
-            estimator._adopt(estimator.fit_rows(source, origin, executor, checkpoint, **given))
-            about = estimator.write(executor, stage.path, output, checkpoint)
-        about["run"] = record.finish(
-            about["parameters"], about["run"]["input"] | identity["inputs"]
-        )
+            adopt(estimator, state)
+            about = saving.write_map(fitted_map(estimator), executor, stage, checkpoint)
+        about["run"] = record.finish(state.settings, state.run["input"] | identity["inputs"])
         if made:
             about["run"]["input"]["path"] = None
         stores.mark_complete(stage.path, maps.MAP, about)
 
 
 def _open(estimator: Method, reading: InputFiles, at: str, like: Any = None) -> tuple[Any, bool]:
-    if (own := estimator.open_files(reading.files, reading.options)) is not None:
+    if (own := estimator._open_own(reading.files, reading.options)) is not None:
         return own, False
-    return (reading.matrix(), False) if estimator.takes_matrix else reading.open(at, like)
+    return (reading.matrix(), False) if estimator._takes_matrix else reading.open(at, like)
 
 
 def _placer_for(
     estimator: Method, source: Any, outputs: tuple[str, ...]
 ) -> tuple[Any, placing.Placer]:
     """Return the rows and their placer. The matrix that was fitted gets the fitted results."""
-    rows, fitted = estimator.open_like(source), estimator._fitted()
+    rows, fitted = estimator._open_like(source), estimator._fitted()
     same = source.identity == (estimator.run_["input"] or {}).get("identity")
-    if fitted and same and estimator.takes_matrix and len(fitted["embedding"]) == len(rows):
+    if fitted and same and estimator._takes_matrix and len(fitted["embedding"]) == len(rows):
         return rows, partial(placing.look_up, {n: fitted[n].astype(np.float32) for n in outputs})
     return rows, estimator._placer(rows.form, outputs)
 
@@ -89,13 +94,15 @@ def transform_to_file(
 ) -> int:
     """Place rows on a map and write them, a piece at a time. Return how many there were."""
     suffix = ending_of(output, *TABLES, ".zarr")
-    reading = replace(reading, usual_ids=estimator._origin.id_column)
+    reading = replace(reading, usual_ids=fitted_map(estimator).origin.id_column)
     kind = maps.PLACEMENT if suffix == ".zarr" else FILE
     inputs = [map_path, reading.inputs]
     side_files = [REJECTED] if kind == FILE else []
     record, store, like = RunRecord(executor, "transform"), MapStore(map_path), estimator.features_
-    unasked = estimator.kept if kind == maps.PLACEMENT else filter(None, [estimator.within])
-    outputs = ("embedding", *(estimator.details if details else unasked))
+    unasked = (
+        estimator._kept_details if kind == maps.PLACEMENT else filter(None, [estimator._grouped_by])
+    )
+    outputs = ("embedding", *(estimator._details if details else unasked))
     rows = input_identity(reading.files, like=like, **reading.options)
     identity = [__version__, rows, listing.stamp(f"{store.path}/model"), outputs]
 
@@ -111,7 +118,9 @@ def transform_to_file(
             embedding = LazyEmbedding((len(source), estimator._n_features_out), pending)
             members = ("ids",) if made else ("ids", "smiles", "columns")
             place = stage.path, paths.absolute(output)
-            about = estimator.write(executor, *place, checkpoint, model_only=True)
+            about = saving.write_map(
+                replace(fitted_map(estimator), rows=None), executor, stage, checkpoint
+            )
             about |= saving.write_rows(
                 executor, *place, embedding, origin_of(source, made), checkpoint, members
             )

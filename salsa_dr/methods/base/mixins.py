@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -15,9 +16,11 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.objects import as_rows
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.estimator import Method, Model
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.fitted import FitState, adopt
+from salsa_dr.methods.base.fitting import prepared, state_of
+from salsa_dr.methods.base.hooks import Model
 from salsa_dr.numerics.moments import require_finite
-from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.rows import Block, RowSource, to_dense
 
 Restorer = Callable[[np.ndarray], np.ndarray]
@@ -30,7 +33,7 @@ class InvertibleMixin(Method[Model]):
     def _restorer(self) -> Restorer:
         """Return what turns a block of float64 coordinates into rows. It goes to the workers."""
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: object) -> np.ndarray:
         """Return the row that each of the positions `X` stands for, in the data's units."""
         check_is_fitted(self)
         if (points := as_rows(X)).shape[1] != self._n_features_out:
@@ -56,22 +59,23 @@ class IncrementalMixin(Method[Model]):
     def _update(self, model: Model | None, source: RowSource, executor: Executor) -> Model:
         """Return a new model that has also seen these rows. `model` is None at first."""
 
-    def partial_fit(self, X: Any, y: None = None) -> Self:
+    def partial_fit(self, X: object, y: None = None) -> Self:
         """Learn from more rows, going on from any earlier `fit` or `partial_fit`.
 
         The model then describes no one set of rows, so it has no `embedding_`: use `transform`.
         """
-        self.check_parameters()
+        self._check_parameters()
         model = getattr(self, "_model", None)
 
-        def run() -> dict[str, Any]:
-            record = RunRecord(executor, f"partial_fit {self.name}")
-            source = open_rows(X) if model is None else self.open_like(X)
-            solver = self._prepared(source, executor) if model is None else self._with(model)
-            fitted = solver._with(solver._update(model, source, executor))
-            state = fitted._state(source, Origin(), fitted._width(source), record)
-            return state if model is None else state | {"features_": self.features_}
+        def run() -> FitState[Model]:
+            record = RunRecord(executor, f"partial_fit {self._name}")
+            source = open_rows(X) if model is None else self._open_like(X)
+            solver = prepared(self, source, executor) if model is None else self._with(model)
+            state = state_of(solver._with(solver._update(model, source, executor)), source)
+            about = {"path": None, "identity": None, "shape": list(source.shape)}
+            state = replace(state, run=record.finish(state.settings, about))
+            return state if model is None else replace(state, features=self.features_)
 
         with current_executor(X) as executor:
-            self._adopt(executor.lead(run))
+            adopt(self, executor.lead(run))
         return self

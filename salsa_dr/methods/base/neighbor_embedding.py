@@ -97,7 +97,9 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
         """Refuse, before any is read, a number of rows that does not suit the parameters."""
 
     def _limits(self) -> tuple[float, int]:
-        return super()._limits() if self._function or self.takes_matrix else (MOST_EXACT, LANDMARKS)
+        return (
+            super()._limits() if self._function or self._takes_matrix else (MOST_EXACT, LANDMARKS)
+        )
 
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint

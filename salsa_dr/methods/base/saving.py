@@ -1,4 +1,4 @@
-"""Writing a map's store. The workers write the coordinates and copy the ids."""
+"""A fitted map to its store and back. The workers write the coordinates and copy the ids."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +9,17 @@ import pyarrow as pa
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.fitted import FitState, FittedMap, RowResults, adopt
+from salsa_dr.methods.base.hooks import Hooks, Model
+from salsa_dr.methods.base.standardizing import StandardizedModel
 from salsa_dr.storage import maps, paths, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunk_files import copy_files, member_files, write_chunk
 from salsa_dr.storage.chunks import TEXT, Appender
-from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, Origin
+from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore, Origin
 from salsa_dr.storage.records import Records, write_row_numbers
+from salsa_dr.storage.serialization import plain
+from salsa_dr.storage.staging import Stage
 
 _FILES_IN_A_TASK = 64
 
@@ -33,6 +38,73 @@ class ZarrSink:
             if first_row == 0:
                 shape = (self.n_rows, *values.shape[1:])
                 stores.create_array(path, shape, values.dtype, PIECE_ROWS, compress=False)
+
+
+def write_map(
+    fitted: FittedMap[Model], executor: Executor, stage: Stage, checkpoint: Checkpoint
+) -> dict[str, Any]:
+    """Write the model, and the rows if there are any. Return the store's description."""
+    method, rows = fitted.estimator, fitted.rows
+    model = method._storable_model()
+    if fitted.standardizer:
+        model = StandardizedModel(fitted.standardizer, model)
+    about = {
+        "method": method._name,
+        "parameters": fitted.settings,
+        "n_features": method.n_features_in_,
+        "n_components": fitted.n_components,
+        "features": method.features_,
+        "id_column": fitted.origin.id_column,
+        "standardized": fitted.standardized,
+        # A solver's flags and counts may be NumPy's, which JSON does not take.
+        "results": {name: plain(value) for name, value in method._headlines().items()},
+        "model": maps.write_model(stage.path, model),
+    }
+    if rows is None:
+        about |= {"shape": None, "dataset": None, "run": fitted.run | {"input": None}}
+    else:
+        if isinstance(rows.coordinates, np.ndarray):
+            with np.errstate(over="ignore"):
+                placing.require_finite_coordinates(rows.coordinates.astype(np.float32))
+        pending = isinstance(getattr(rows.coordinates, "read", None), placing.PendingCoordinates)
+        about |= write_rows(
+            executor,
+            stage.path,
+            paths.absolute(stage.output),
+            rows.coordinates,
+            fitted.origin,
+            checkpoint,
+            details={} if pending else {name: rows.detail(name) for name in rows.details},
+        )
+        about |= {"run": fitted.run, "stamp": fitted.stamp}
+    return {**about, **method._write_own(stage.path, executor, checkpoint, rows is not None)}
+
+
+def read_map(method: type[Hooks], store: MapStore) -> Hooks:
+    """Return the fitted estimator that a store holds."""
+    about, model = store.about, store.model()
+    standardizer = None
+    if isinstance(model, StandardizedModel):
+        standardizer, model = model.standardizer, model.model
+    settings = about["parameters"]
+    if "standardize" in method._parameters:  # a map that does not name it was fitted without
+        settings = {"standardize": False} | settings
+    estimator = method(**{k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()})
+    state = FitState(
+        model=estimator._read_own(model, store),
+        settings=settings,
+        standardized=about.get("standardized", bool(settings.get("standardize"))),
+        standardizer=standardizer,
+        n_features=about["n_features"],
+        n_components=about["n_components"],
+        features=about["features"],
+        run=about["run"],
+        origin=store.origin,
+        rows=RowResults.stored_in(store, method._kept_details),
+        stamp=about.get("stamp"),
+    )
+    adopt(estimator, state)
+    return estimator
 
 
 def write_rows(

@@ -42,7 +42,7 @@ def salsa(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_fit_transform_plot_and_score(name, dataset, salsa, monkeypatch):
-    options = TARGETS[hurried(name, monkeypatch).target]
+    options = TARGETS[hurried(name, monkeypatch)._target]
     salsa("fit", name, dataset.path, *options, "-o", "map.zarr")
     assert json.loads(salsa("info", "map.zarr", "--json"))["method"] == name
 

@@ -85,7 +85,7 @@ def test_every_method_scales_says_so_and_keeps_the_scaling(name, monkeypatch, tm
     method, table = hurried(name, monkeypatch), mixed_units()
     scaled = StandardScaler().fit_transform(table.to_numpy())
     y = target(method, scaled)
-    y = StandardScaler().fit_transform(y) if method.target == "view" else y
+    y = StandardScaler().fit_transform(y) if method._target == "view" else y
     with pytest.warns(UserWarning, match=r"standardised.*Ipc"):
         fitted = method().fit(table, y)
     expected = method(standardize=True).fit(table.to_numpy(), y)

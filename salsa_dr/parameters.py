@@ -23,18 +23,18 @@ from salsa_dr.storage.serialization import plain
 class Range:
     """The numbers that a parameter takes, as in `Annotated[int, Range(1, 3)]`.
 
-    Both ends count, unless `exclusive` leaves out both (True) or the lower one ("low"). Infinity
-    is refused, unless `finite` is False.
+    Both ends count, unless `exclusive` leaves out both (True) or one ("low" or "high").
+    Infinity is refused, unless `finite` is False.
     """
 
     low: float = -math.inf
     high: float = math.inf
-    exclusive: bool | Literal["low"] = False
+    exclusive: bool | Literal["low", "high"] = False
     finite: bool = True
 
     def holds(self, number: float) -> bool:
-        above = number > self.low if self.exclusive else number >= self.low
-        below = number < self.high if self.exclusive is True else number <= self.high
+        above = number > self.low if self.exclusive in (True, "low") else number >= self.low
+        below = number < self.high if self.exclusive in (True, "high") else number <= self.high
         return above and below and (math.isfinite(number) or not self.finite)
 
     def __str__(self) -> str:
@@ -45,6 +45,8 @@ class Range:
             return f" above {low}" if self.exclusive else f" of at least {low}"
         if self.exclusive == "low":
             return f" above {low}, up to {high}"
+        if self.exclusive == "high":
+            return f" of at least {low} and below {high}"
         return f" between {low} and {high}" if self.exclusive else f" from {low} to {high}"
 
 
@@ -62,25 +64,6 @@ NonNegative: TypeAlias = Annotated[float, Range(0)]
 Share: TypeAlias = Annotated[float, Range(0, 1)]
 Seed: TypeAlias = (
     Annotated[int, Range(0, 2**32 - 1)] | np.random.RandomState | np.random.Generator | None
-)
-MetricChoice: TypeAlias = (
-    Literal["auto", "precomputed"]
-    | Literal[
-        "euclidean",
-        "tanimoto",
-        "hamming",
-        "cosine",
-        "manhattan",
-        "sqeuclidean",
-        "braycurtis",
-        "canberra",
-        "chebyshev",
-        "correlation",
-        "dice",
-        "jensenshannon",
-    ]
-    | Literal["jaccard", "cityblock", "l1", "l2"]
-    | Callable[[np.ndarray, np.ndarray], float]
 )
 ANY_NUMBER = Range()
 _MOST_IN_METAVAR = 5

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from salsa_dr.errors import InputError
 from salsa_dr.parameters import Parameter, Range, as_json, documented
 from salsa_dr.storage.serialization import plain
+from salsa_dr.storage.types import FeatureSpec
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -16,7 +17,6 @@ _Class = TypeVar("_Class", bound=type)
 Standardize: TypeAlias = bool | Literal["auto"]
 CoolingRate: TypeAlias = Annotated[float, Range(0, 1, exclusive=True)] | None
 LandmarkCount: TypeAlias = Annotated[int, Range(2)] | Literal["all"] | None
-Proximity: TypeAlias = Literal["auto", "dissimilarity", "similarity"]
 AxisScale: TypeAlias = Literal["auto", "linear", "asinh"]
 Dimensions: TypeAlias = Annotated[int, Range(1, 1000)]
 
@@ -39,7 +39,7 @@ class DeclaredEstimator(BaseEstimator):
     """The base of an `@estimator` class: it checks its parameters, and knows its features."""
 
     _parameters: ClassVar[dict[str, Parameter]]
-    features_: dict[str, Any] | None
+    features_: FeatureSpec | None
     n_features_in_: int
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -67,7 +67,7 @@ class DeclaredEstimator(BaseEstimator):
         parameters = self.get_params(deep=False)
         return type(self)(**{name: plain(value) for name, value in parameters.items()})
 
-    def _note_features(self, count: int, features: dict[str, Any] | None) -> None:
+    def _note_features(self, count: int, features: FeatureSpec | None) -> None:
         """Set the fitted attributes that describe the input's columns."""
         self.n_features_in_ = count
         self.features_ = features

@@ -15,6 +15,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.matrices import open_matrix
 from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing, saving, targets
 from salsa_dr.methods.base.fitted import FitState, RowResults, adopt, fitted_map
 from salsa_dr.methods.base.fitting import fitting
@@ -32,7 +33,7 @@ from salsa_dr.storage.staging import staged
 class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Model]):
     """The base of every method's estimator. `MethodHooks` describes what a subclass writes."""
 
-    def fit(self, X: object, y: object = None, **options: object) -> Self:
+    def fit(self, X: RowsLike, y: object = None, **options: object) -> Self:
         """Fit the map to the rows of `X`.
 
         Parameters
@@ -68,7 +69,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
             adopt(self, executor.lead(run))
         return self
 
-    def fit_transform(self, X: object, y: object = None, **options: object) -> np.ndarray:
+    def fit_transform(self, X: RowsLike, y: object = None, **options: object) -> np.ndarray:
         """Fit the map, and return the coordinates of its rows.
 
         Parameters
@@ -86,7 +87,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
         """
         return np.array(self.fit(X, y, **options).embedding_)
 
-    def transform(self, X: object) -> np.ndarray:
+    def transform(self, X: RowsLike) -> np.ndarray:
         """Place rows on the map. A row's place does not depend on the other rows.
 
         Parameters
@@ -100,7 +101,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
         """
         return self._place(X, "embedding")["embedding"].astype(np.float64, copy=False)
 
-    def transform_details(self, X: object) -> dict[str, np.ndarray]:
+    def transform_details(self, X: RowsLike) -> dict[str, np.ndarray]:
         """Place rows on the map, and add what else the method knows of each.
 
         Parameters
@@ -172,7 +173,8 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
     def _row_results(self, otherwise: str) -> RowResults:
         if (rows := fitted_map(self).rows) is None:
             raise AttributeError(
-                f"This model was saved without its rows, or saw them only in batches. Use {otherwise}."
+                "This model was saved without its rows, or saw them only in batches. "
+                f"Use {otherwise}."
             )
         return rows
 
@@ -180,12 +182,12 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
         """Return one of the `_kept_details` for each fitted row."""
         return self._row_results("transform_details").detail(name)
 
-    def _place(self, X: object, *outputs: str) -> placing.Results:
+    def _place(self, X: RowsLike, *outputs: str) -> placing.Results:
         """Return the named results for each row of any input."""
         fitted = fitted_map(self)
         return fitted.on_rows(X, partial(fitted.place, outputs=outputs))
 
-    def _mean(self, X: object, output: str) -> float:
+    def _mean(self, X: RowsLike, output: str) -> float:
         """Return the mean of one result over the rows. Memory does not grow with them."""
 
         def mean(rows: RowSource, executor: Executor) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import Any, Generic
 
 import numpy as np
@@ -12,12 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.hashing import stamp_of
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.hooks import MethodHooks, Model
 from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.storage import maps
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
 from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.types import FeatureSpec
 
 _MOST_LIGHT_AXES = 128
 
@@ -82,7 +85,7 @@ class FitState(Generic[Model]):
     standardizer: Standardizer | None
     n_features: int
     n_components: int
-    features: dict[str, Any] | None
+    features: FeatureSpec | None
     run: dict[str, Any]
     origin: Origin = field(default_factory=Origin)
     rows: RowResults | None = None
@@ -100,7 +103,7 @@ class FittedMap(FitState[Model]):
         """Whether rows are given by their values against the fitted rows, and not by features."""
         return self.estimator._takes_matrix
 
-    def open_like(self, X: object) -> RowSource:
+    def open_like(self, X: RowsLike) -> RowSource:
         """Return any input, in its own units, as rows with the map's features; or refuse."""
         return self.estimator._open_like(X)
 
@@ -108,14 +111,18 @@ class FittedMap(FitState[Model]):
         """Return rows from `open_like` in the space that the map was fitted in."""
         if not self.standardized:
             return rows
-        standardizer = self.standardizer or self.estimator._own_standardizer()
-        return standardizer.rows(rows) if standardizer else rows
+        if self.standardizer:
+            return self.standardizer.rows(rows)
+        if hasattr(self.estimator, "_own_standardizer"):  # OLD SPELLING
+            return self.estimator._own_standardizer().rows(rows)
+        space = attrgetter("space")(self.model)
+        return Standardizer(space.mean, space.scale).rows(rows)
 
     def placer(self, form: Form, outputs: tuple[str, ...] = ("embedding",)) -> placing.Placer:
         """Return what gives the named results for a block of rows from `open_like`."""
         return self.estimator._placer(form, outputs)
 
-    def on_rows(self, X: object, work: Callable[[RowSource, Executor], Result]) -> Result:
+    def on_rows(self, X: RowsLike, work: Callable[[RowSource, Executor], Result]) -> Result:
         """Run `work` as the driver, on the rows of `X`."""
         with current_executor(X) as executor:
             return executor.lead(lambda: work(self.open_like(X), executor))
@@ -128,7 +135,7 @@ class FittedMap(FitState[Model]):
         with executor.for_light_work(rows) if light else nullcontext(executor) as chosen:
             return placing.gather(chosen, self.placer(rows.form, outputs), rows)
 
-    def was_fitted_on(self, X: object) -> bool:
+    def was_fitted_on(self, X: RowsLike) -> bool:
         """Tell whether `rows` holds the coordinates of `X`.
 
         A dataset is known by its hash. Other rows are known by their number and a sample of them.
@@ -158,4 +165,4 @@ def adopt(estimator: MethodHooks[Model], state: FitState[Model]) -> None:
     estimator.n_components_ = estimator._n_features_out = state.n_components
     estimator.run_ = state.run
     estimator._note_features(state.n_features, state.features)
-    vars(estimator).update(estimator._results())
+    estimator._set_attributes()

@@ -70,8 +70,9 @@ def prepared(method: Hooks, source: RowSource, executor: Executor) -> Hooks:
         log.info("The %s is %s.", parameter, name)
         if source.form == "bits" and getattr(solver, parameter) == "auto" and name != "tanimoto":
             log.warning(
-                f"The rows hold only 0 and 1, but did not come as fingerprints, so the {parameter} "
-                f"is {name}. For fingerprints, give {parameter}='tanimoto' (--{parameter} tanimoto)."
+                f"The rows hold only 0 and 1, but did not come as fingerprints, so the "
+                f"{parameter} is {name}. For fingerprints, give {parameter}='tanimoto' "
+                f"(--{parameter} tanimoto)."
             )
         if standardize is True and name not in (*SIGNED_MEASURES, FUNCTION):
             raise InputError(

@@ -1,4 +1,4 @@
-"""What a method's class writes: four abstract methods, and others that it may override."""
+"""What a method's class writes: three abstract methods, and others that it may override."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -15,11 +15,12 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.io.hashing import content_of
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.matrices import aligned_to, open_matrix
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import DeclaredEstimator
 from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.base.targets import Target
-from salsa_dr.parameters import Seed, draw_seed
+from salsa_dr.parameters import Seed, as_json, draw_seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import MapStore, Origin
 from salsa_dr.storage.paths import PathLike
@@ -50,7 +51,8 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
     _target : {"labels", "view"} or None
         What `fit` needs as `y`. `_solve` gets it as `Labels`, or as a second `RowSource`.
     _scales_itself : bool
-        Whether `_solve` wants the raw rows, and scales them itself if `standardized_`.
+        Whether `_solve` wants the raw rows, and scales them itself if `standardized_`. The model
+        then has a `space`, whose `mean` and `scale` say how.
     _model : Model
         What `_solve` returned.
     _settings : dict
@@ -85,12 +87,15 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Model:
         """Return the model of these rows."""
 
-    @abstractmethod
-    def _results(self) -> Mapping[str, object]:
-        """Return the fitted attributes that follow from the model, by name."""
+    def _set_attributes(self) -> None:
+        """Set the public attributes that follow from the model, after a fit and on loading."""
+        vars(self).update(self._results())
+
+    def _results(self) -> dict[str, Any]:  # OLD SPELLING
+        return {}
 
     @abstractmethod
-    def _headlines(self) -> Mapping[str, object]:
+    def _headlines(self) -> dict[str, object]:
         """Return the few results that `salsa-dr info` shows, as JSON."""
 
     def _solved(
@@ -122,7 +127,7 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
         """Whether rows are given by their values against the fitted rows, and not by features."""
         return getattr(self, "metric", None) == "precomputed"
 
-    def _open_own(self, X: object, options: Mapping[str, object]) -> RowSource | None:
+    def _open_own(self, X: RowsLike, options: Mapping[str, object]) -> RowSource | None:
         """Return input that only this method can read, such as text, as rows; or else None."""
         return None
 
@@ -132,7 +137,7 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
         """Return the rows that the map is of, where those are not the rows of the input."""
         return source, origin
 
-    def _open_like(self, X: object) -> RowSource:
+    def _open_like(self, X: RowsLike) -> RowSource:
         """Return `X`, in its own units, as rows with the map's features; or refuse."""
         if self._takes_matrix:
             columns = (self.features_ or {}).get("columns")
@@ -153,10 +158,6 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
     def _projects(self) -> bool:
         """Tell whether placing a row is one product with the model's axes, or less."""
         return False
-
-    def _own_standardizer(self) -> Standardizer | None:
-        """Return the scaling within the model of a method that `_scales_itself`."""
-        return None
 
     def _names_of(self, detail: str) -> np.ndarray | None:
         """Return what a table shows for a detail's codes, or calls its columns, if not numbers."""
@@ -194,6 +195,10 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
     def _in_data_units(self, rows: np.ndarray) -> np.ndarray:
         """Return rows of the model's space in the user's units."""
         return self._standardizer.undo(rows) if self._standardizer else rows
+
+    def _attributes(self, *names: str) -> dict[str, object]:
+        """Return fitted attributes as JSON, by their names without the final underscore."""
+        return {name: as_json(getattr(self, f"{name}_")) for name in names}
 
     def _seed(self, checkpoint: Checkpoint) -> int:
         """Return the seed of this fit, which a resumed fit keeps even without a `random_state`."""

@@ -15,6 +15,7 @@ from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.objects import as_rows
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.fitted import FitState, adopt
@@ -33,7 +34,7 @@ class InvertibleMixin(Method[Model]):
     def _restorer(self) -> Restorer:
         """Return what turns a block of float64 coordinates into rows. It goes to the workers."""
 
-    def inverse_transform(self, X: object) -> np.ndarray:
+    def inverse_transform(self, X: RowsLike) -> np.ndarray:
         """Return the row that each of the positions `X` stands for, in the data's units."""
         check_is_fitted(self)
         if (points := as_rows(X)).shape[1] != self._n_features_out:
@@ -59,7 +60,7 @@ class IncrementalMixin(Method[Model]):
     def _update(self, model: Model | None, source: RowSource, executor: Executor) -> Model:
         """Return a new model that has also seen these rows. `model` is None at first."""
 
-    def partial_fit(self, X: object, y: None = None) -> Self:
+    def partial_fit(self, X: RowsLike, y: None = None) -> Self:
         """Learn from more rows, going on from any earlier `fit` or `partial_fit`.
 
         The model then describes no one set of rows, so it has no `embedding_`: use `transform`.

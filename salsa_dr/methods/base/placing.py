@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -38,9 +38,8 @@ def _steps(placer: Placer, piece: tuple[int, RowSource]) -> Iterator[tuple[int, 
         yield first + start, placer(rows.read(start, min(start + step, len(rows))), first + start)
 
 
-def _place(placer: Placer, sink: Sink | None, piece: tuple[int, RowSource]) -> Any:
-    results = join([results for _, results in _steps(placer, piece)])
-    return (piece[0], results) if sink is None else sink(piece[0], results)
+def _place_into(sink: Sink, placer: Placer, piece: tuple[int, RowSource]) -> None:
+    sink(piece[0], join([results for _, results in _steps(placer, piece)]))
 
 
 class _Gathering:
@@ -50,7 +49,8 @@ class _Gathering:
         self.results: Results = {}
         self._start, self._n_rows, self._lock = start, stop - start, threading.Lock()
 
-    def put(self, first: int, results: Results) -> None:
+    def put(self, step: tuple[int, Results]) -> None:
+        first, results = step
         for name, values in results.items():
             with self._lock:
                 if name not in self.results:
@@ -58,10 +58,6 @@ class _Gathering:
                     require_memory(values[:1].nbytes * self._n_rows, what, _FEWER_ROWS)
                     self.results[name] = np.empty((self._n_rows, *values.shape[1:]), values.dtype)
             self.results[name][first - self._start :][: len(values)] = values
-
-    def place(self, placer: Placer, piece: tuple[int, RowSource]) -> None:
-        for first, results in _steps(placer, piece):
-            self.put(first, results)
 
 
 def _pieces(source: RowSource, start: int, stop: int, size: int) -> Iterator[tuple[int, RowSource]]:
@@ -75,13 +71,10 @@ def gather(
     stop = len(source) if stop is None else stop
     size = max(block_rows(source), min(PIECE_ROWS, (stop - start) // (4 * executor.n_workers)))
     size = read_rows(source, 1 << size.bit_length() - 1)
-    gathering, pieces = _Gathering(start, stop), _pieces(source, start, stop, size)
-    here = executor.engine == "threads"
-    work = partial(gathering.place, placer) if here else partial(_place, placer, None)
+    gathering = _Gathering(start, stop)
+    pieces = _pieces(source, start, stop, size)
     with progress.task("Placing", stop - start) as task:
-        for sent in executor.map(work, pieces):
-            if sent is not None:
-                gathering.put(*sent)
+        for _ in executor.stream(partial(_steps, placer), pieces, gathering.put):
             task.advance(min(size, stop - start - task.done))
     return gathering.results
 
@@ -93,7 +86,7 @@ def scatter(
     with progress.task("Placing", len(source)) as task:
         task.advance(checkpoint.recall("placed", 0))
         pieces = _pieces(source, task.done, len(source), PIECE_ROWS)
-        for _ in executor.map(partial(_place, placer, sink), pieces):
+        for _ in executor.map(partial(_place_into, sink, placer), pieces):
             task.advance(min(PIECE_ROWS, len(source) - task.done))
             checkpoint.note("placed", task.done)
 

@@ -37,7 +37,7 @@ _MODULES = {
     "plot_landscape": "plots.node_pictures",
     "plot_residual_variance": "plots.diagnostics",
     "plot_shepard": "plots.diagnostics",
-    "plot_u_matrix": "plots.u_matrix",
+    "plot_u_matrix": "plots.diagnostics",
     "propagate_labels": "methods.spectral.harmonic",
     "radius_neighbors": "neighbors.nearest",
     "random_walk_kernel": "methods.kernel.graph_kernel",

@@ -6,9 +6,7 @@ import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +25,9 @@ from salsa_dr.analysis.values.measurements import (
 from salsa_dr.chemistry import supervisor
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.selection import current_executor
-from salsa_dr.plots.coloring import PALETTE, Colouring, spelt
-from salsa_dr.plots.scene import OVERLAY_COLOURS, Scene, column_name, stretches
-from salsa_dr.plots.view import View, histogram
+from salsa_dr.plots.coloring import PALETTE, Coloring, class_labels
+from salsa_dr.plots.scene import OVERLAY_COLORS, Scene, column_name, stretches
+from salsa_dr.plots.view import View
 from salsa_dr.storage.cells import MISSING, as_text, is_numeric, text_bytes
 from salsa_dr.storage.chunks import CHUNK_ROWS
 
@@ -50,12 +48,12 @@ def packed(data: bytes) -> str:
     return base64.b64encode(zlib.compress(data, 4)).decode()
 
 
-def _packed_json(value: Any) -> str:
+def _packed_json(value: object) -> str:
     return packed(json.dumps(value, separators=(",", ":"), allow_nan=False).encode())
 
 
 @dataclass
-class _Rows:
+class _HeldRows:
     """The sampled rows of all layers, end to end, and the turn at which each was drawn."""
 
     layers: np.ndarray
@@ -64,11 +62,13 @@ class _Rows:
     cells: dict[str, pa.Array]
     drawings: pa.Array | None = None
 
-    def thinned(self, share: float) -> "_Rows":
+    def thinned(self, share: float) -> "_HeldRows":
         kept = np.sort(np.argsort(self.turns, kind="stable")[: int(share * len(self.turns))])
         cells = {name: one.take(kept) for name, one in self.cells.items()}
         drawings = self.drawings and self.drawings.take(kept)
-        return _Rows(self.layers[kept], self.turns[kept], self.coordinates[kept], cells, drawings)
+        return _HeldRows(
+            self.layers[kept], self.turns[kept], self.coordinates[kept], cells, drawings
+        )
 
 
 def contents(
@@ -80,31 +80,30 @@ def contents(
         layer.require_whole("A page")
     molecules = any(layer.smiles for layer in layers)
     sample = min(sample or (MOST_MOLECULES if molecules else MOST_ROWS), 2 * MOST_ROWS)
-    draws = [*map(_sample, layers, _shares(layers, sample))]
+    draws = [*map(_draw_rows, layers, _shares(layers, sample))]
     samples = [*map(np.sort, draws)]
-    axes = [*dict.fromkeys([*scene.axes, *range(min(MOST_AXES, len(base.axes)))])][:MOST_AXES]
+    axes = [*dict.fromkeys([*scene.axes, *range(len(base.axes))])][:MOST_AXES]
     view = View.around(layers, tuple(sorted(axes)))
-    hover = [
-        column_name(layers, name) for name in ([hover] if isinstance(hover, str) else hover or ())
-    ]
-    wanted = [*dict.fromkeys([*([scene.colouring.name] if scene.colouring else []), *hover])]
-    needed = [*dict.fromkeys(["id", *["smiles"] * molecules, *wanted])]
+    hover = [hover] if isinstance(hover, str) else hover or []
+    hover = [column_name(layers, name) for name in hover]
+    needed = ["id", "smiles"] if molecules else ["id"]
+    if scene.coloring:
+        needed.append(scene.coloring.name)
+    needed = [*dict.fromkeys([*needed, *hover])]
     others = _other_columns(layers, needed, samples)
 
-    densities, coordinates = _scan(base, view, samples[0])
-    beyond = [
-        _scan(one, view, at, False)[1] for one, at in zip(layers[1:], samples[1:], strict=True)
-    ]
-    rows = _Rows(
-        np.repeat(np.arange(len(layers)), [*map(len, samples)]),
-        np.concatenate([*map(np.argsort, draws)]),
-        np.concatenate([coordinates, *beyond]),
-        {name: _cells(layers, samples, name) for name in (*needed, *others)},
+    densities, points = _densities_and_points(base, view, samples[0])
+    overlaid = (view.scan(layers[n], [], samples[n])[1] for n in range(1, len(layers)))
+    rows = _HeldRows(
+        layers=np.repeat(np.arange(len(layers)), [*map(len, samples)]),
+        turns=np.concatenate([*map(np.argsort, draws)]),
+        coordinates=np.concatenate([points, *overlaid]),
+        cells={name: _cells(layers, samples, name) for name in (*needed, *others)},
     )
-    room -= len(densities) + 20_000
-    rows, parts = _fitted(rows, needed, scene.colouring, room, molecules)
+    room -= len(densities) + 20_000  # for what is said "about" the page
+    rows, parts = _pack_into(room, rows, needed, scene.coloring)
     names = [name for name in rows.cells if f"column {name}" in parts]
-    if absent := [n for one in layers for n in one.columns if n not in names]:
+    if absent := [name for layer in layers for name in layer.columns if name not in names]:
         log.info("The page has no room for %s. Ask for any with --hover.", some_of(absent, 6))
     if len(rows.layers) < (total := sum(map(len, layers))):
         log.info(f"The page holds a sample: {len(rows.layers):,} of {total:,} rows.")
@@ -112,37 +111,29 @@ def contents(
     about = {
         "title": scene.title,
         "mapId": base.map_id,
-        "layers": [
-            {
-                "name": one.name if n else "the map",
-                "total": len(one),
-                "held": int((rows.layers == n).sum()),
-                "colour": colour,
-            }
-            for n, (one, colour) in enumerate(
-                zip(layers, ("#225ea8", *OVERLAY_COLOURS), strict=False)
-            )
-        ],
-        "axes": [
-            {
-                "name": base.axes[axis],
-                "number": axis,
-                "range": [view.low[n], view.high[n]],
-                "spacing": None if view.spacings is None else view.spacings[n],
-            }
-            for n, axis in enumerate(view.axes)
-        ],
+        "layers": [_about_layer(layer, n, rows) for n, layer in enumerate(layers)],
+        "axes": [_about_axis(base, view, n) for n in range(len(view.axes))],
         "shown": [view.axes.index(axis) for axis in scene.axes],
-        "columns": [
-            {"name": name, "layers": [one.has_column(name) for one in layers]} for name in names
-        ],
+        "columns": [{"name": n, "layers": [one.has_column(n) for one in layers]} for n in names],
         "hover": hover or brief[:4],
-        "colour": scene.colouring and vars(scene.colouring),
-        "matches": [str(one.matches) for one in layers if one.matches],
+        "colour": scene.coloring and vars(scene.coloring),
+        "matches": [layer.matches for layer in layers if layer.matches],
         "palette": PALETTE,
     }
     columns = {f"column-{n}": parts.pop(f"column {name}") for n, name in enumerate(names)}
     return {"about": _packed_json(about), "densities": densities, **parts, **columns}
+
+
+def _about_layer(layer: MapRows, number: int, rows: _HeldRows) -> dict[str, object]:
+    name, color = (layer.name, OVERLAY_COLORS[number - 1]) if number else ("the map", "#225ea8")
+    held = int((rows.layers == number).sum())
+    return {"name": name, "total": len(layer), "held": held, "colour": color}
+
+
+def _about_axis(base: MapRows, view: View, n: int) -> dict[str, object]:
+    axis, ends = view.axes[n], [view.low[n], view.high[n]]
+    spacing = None if view.spacings is None else view.spacings[n]
+    return {"name": base.axes[axis], "number": axis, "range": ends, "spacing": spacing}
 
 
 def _is_brief(cells: pa.Array) -> bool:
@@ -152,7 +143,8 @@ def _is_brief(cells: pa.Array) -> bool:
 
 def _shares(layers: Sequence[MapRows], sample: int) -> list[int]:
     """Overlays come first, the smallest whole; the map's own rows keep a quarter of the room."""
-    sizes, left = [0] * len(layers), sample - min(len(layers[0]), sample // 4)
+    sizes = [0] * len(layers)
+    left = sample - min(len(layers[0]), sample // 4)
     overlays = sorted(range(1, len(layers)), key=lambda n: len(layers[n]))
     for done, n in enumerate(overlays):
         sizes[n] = min(len(layers[n]), left // (len(overlays) - done))
@@ -160,7 +152,7 @@ def _shares(layers: Sequence[MapRows], sample: int) -> list[int]:
     return [min(len(layers[0]), sample - sum(sizes)), *sizes[1:]]
 
 
-def _sample(layer: MapRows, size: int) -> np.ndarray:
+def _draw_rows(layer: MapRows, size: int) -> np.ndarray:
     """Return row numbers in the order drawn, so that any first few are a sample too.
 
     Where a table annotates few of the rows, they may take every other place.
@@ -189,54 +181,37 @@ def _other_columns(
     return [name for name in names if name not in needed][:most]
 
 
-def _scan(
-    layer: MapRows, view: View, rows: np.ndarray, dense: bool = True
-) -> tuple[str, np.ndarray]:
+def _densities_and_points(layer: MapRows, view: View, rows: np.ndarray) -> tuple[str, np.ndarray]:
     """Return the density along each axis and each pair of them, and the `rows`' coordinates."""
-    every = range(len(view.axes) * dense)
-    planes: list[tuple[int, ...]] = [*combinations(every, 2 if len(every) > 1 else 1)]
-    counts, coordinates = dict.fromkeys(planes, np.int64(0)), []
-    for parts, some in layer.map(partial(_scan_piece, view, planes, rows)):
-        counts = {plane: counts[plane] + part for plane, part in zip(planes, parts, strict=True)}
-        coordinates.append(some)
-    if planes and len(planes[0]) == 2:
-        for a, b in planes:
-            counts[a,], counts[b,] = counts[a, b].sum(axis=1), counts[a, b].sum(axis=0)
+    pairs = [*combinations(range(len(view.axes)), 2)]
+    planes: Sequence[tuple[int, ...]] = pairs or [(0,)]
+    histograms, points = view.scan(layer, planes, rows)
+    counts = dict(zip(planes, histograms, strict=True))
+    for a, b in pairs:
+        counts[a,], counts[b,] = counts[a, b].sum(axis=1), counts[a, b].sum(axis=0)
     described = {}
-    for plane, histogram_ in counts.items():
-        density, unit = view.density(np.asarray(histogram_), plane)
+    for plane, histogram in counts.items():
+        density, unit = view.density(histogram, plane)
         if len(plane) == 2:  # half as fine, which a blurred picture can spare
             density = density.reshape(len(density) // 2, 2, -1, 2).mean(axis=(1, 3))
         top = float(np.quantile(density[density > 0], 0.999))
         levels = np.rint(255 * np.sqrt(np.minimum(density / top, 1))).astype(np.uint8)
         described[",".join(map(str, plane))] = {"unit": unit, "top": top, "levels": levels.tolist()}
-    return _packed_json(described), np.concatenate(coordinates)
-
-
-def _scan_piece(
-    view: View, planes: list[Any], rows: np.ndarray, first_row: int, coordinates: np.ndarray, _: Any
-) -> tuple[list[np.ndarray], np.ndarray]:
-    inside = rows[slice(*np.searchsorted(rows, [first_row, first_row + len(coordinates)]))]
-    places = view.bins().places(view.columns(coordinates)) if planes else []
-    counts = [histogram([places[n] for n in plane]) for plane in planes]
-    return counts, coordinates[inside - first_row][:, view.axes].astype(np.float64)
+    return _packed_json(described), points
 
 
 def _cells(layers: Sequence[MapRows], samples: list[np.ndarray], name: str) -> pa.Array:
     """Return a column of the sampled rows, which is missing in the layers that lack it."""
     parts = [
-        cells_at({name: layer.qualified(name)}, rows)[name]
-        if layer.has_column(name)
-        else pa.nulls(len(rows))
+        cells_at(layer.qualified(name), rows) if layer.has_column(name) else pa.nulls(len(rows))
         for layer, rows in zip(layers, samples, strict=True)
     ]
     cells = _joined([*map(plain, parts)], name)
     if not any(pa.types.is_struct(part.type) for part in parts):
         return cells
-    beside = [
-        pa.concat_arrays([_field(part, field) for part in parts]) for field in ("relation", "unit")
-    ]
-    return with_qualifiers(cells, *beside)
+    signs = pa.concat_arrays([_field(part, "relation") for part in parts])
+    units = pa.concat_arrays([_field(part, "unit") for part in parts])
+    return with_qualifiers(cells, signs, units)
 
 
 def _field(part: pa.Array, name: str) -> pa.Array:
@@ -251,12 +226,12 @@ def _joined(parts: list[pa.Array], name: str) -> pa.Array:
     return pa.concat_arrays([part.cast(common, safe=False) for part in parts])
 
 
-def _fitted(
-    rows: _Rows, needed: list[str], colouring: Colouring | None, room: int, molecules: bool
-) -> tuple[_Rows, dict[str, str]]:
+def _pack_into(
+    room: int, rows: _HeldRows, needed: list[str], coloring: Coloring | None
+) -> tuple[_HeldRows, dict[str, str]]:
     """Pack the rows, fewer if the needed columns do not fit; then the other columns that do."""
     while True:
-        parts = {f"column {name}": _packed_column(rows, name, colouring) for name in needed}
+        parts = {f"column {name}": _packed_column(rows, name, coloring) for name in needed}
         parts["coordinates"] = packed(rows.coordinates.T.astype("<f8").tobytes())
         text = sum(rows.cells[name].nbytes for name in needed)
         size = sum(map(len, parts.values()))
@@ -264,34 +239,37 @@ def _fitted(
             lengths = pc.binary_length(rows.drawings).to_numpy().astype("<u2")
             parts["drawings"] = packed(lengths.tobytes() + text_bytes(rows.drawings))
             size += len(parts["drawings"])
-        elif molecules:  # so that few are drawn in vain
+        elif "smiles" in needed:  # so that few are drawn in vain
             size += int(_DRAWING_BYTES * rows.cells["smiles"].nbytes)
         if (excess := max(size / room, text / _MOST_TEXT)) > 1:
-            if not len((rows := rows.thinned(0.98 / excess)).layers):
+            rows = rows.thinned(0.98 / excess)
+            if not len(rows.layers):
                 raise InputError("The columns asked for are too long for a page. Choose others.")
-        elif molecules and "drawings" not in parts:
+        elif "smiles" in needed and "drawings" not in parts:
             rows.drawings = _drawings(rows.cells["smiles"])
         else:
             break
     for name, cells in rows.cells.items():
         if name not in needed and text + cells.nbytes <= _MOST_TEXT:
-            part = _packed_column(rows, name, colouring)
-            if size + len(part) + 200 + len(name) * 8 <= room:
+            part = _packed_column(rows, name, coloring)
+            cost = len(part) + 200 + len(name) * 8  # with its entry in "about"
+            if size + cost <= room:
                 parts[f"column {name}"] = part
-                size, text = size + len(part) + 200 + len(name) * 8, text + cells.nbytes
+                size += cost
+                text += cells.nbytes
     return rows, parts
 
 
-def _packed_column(rows: _Rows, name: str, chosen: Colouring | None) -> str:
+def _packed_column(rows: _HeldRows, name: str, chosen: Coloring | None) -> str:
     """The cells as text, with the classes, or the numbers where the text does not spell them."""
-    cells, column = rows.cells[name], dict[str, Any]()
-    column["cells"] = spelt(cells).to_pylist()
+    cells = rows.cells[name]
+    column: dict[str, object] = {"cells": class_labels(cells).to_pylist()}
     try:
-        colouring = chosen if chosen and chosen.name == name else Colouring.of(name, [cells])
+        coloring = chosen if chosen and chosen.name == name else Coloring.of(name, [cells])
     except MixedScales as problem:  # the page can still list the cells
         return _packed_json(column | {"numbers": [None] * len(cells), "problem": str(problem)})
-    if colouring.classes:
-        column["classes"] = colouring.classes
+    if coloring.classes:
+        column["classes"] = coloring.classes
         column["blanks"] = MISSING
     elif not is_numeric(cells.type) and name != "id":
         read = measure(cells)

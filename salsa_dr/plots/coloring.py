@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,8 @@ from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart. Then three
 # of Paul Tol's colours and a brown, and paler copies of all twelve.
-_STRONG = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #f0e442 #000000".split()  # noqa: SIM905
-_STRONG += ["#332288", "#882255", "#999933", "#8c510a"]
+_OKABE_ITO = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000"
+_STRONG = *_OKABE_ITO, "#332288", "#882255", "#999933", "#8c510a"
 PALETTE = (*_STRONG, *(to_hex(0.55 + 0.45 * np.array(to_rgb(one))) for one in _STRONG))
 OTHER, MISSING = "#6e6e6e", "#d4d4d4"
 MOST_CODES = 12  # whole numbers with no more distinct values than this are classes
@@ -28,7 +28,7 @@ Limits = tuple[float | None, float | None]
 
 
 @dataclass(frozen=True)
-class Colouring:
+class Coloring:
     """How a column's cells become colours. Without `classes`, they are numbers on a scale."""
 
     name: str
@@ -39,14 +39,16 @@ class Colouring:
 
     @classmethod
     def of(
-        cls, name: str, parts: Iterable[pa.Array], log: bool = False, limits: Any = None
-    ) -> "Colouring":
+        cls, name: str, parts: Iterable[pa.Array], log: bool = False, limits: Limits | None = None
+    ) -> Self:
         """Judge a column by some `parts` of it. A log scale or limits ask for numbers."""
-        limits, scaled = checked_limits(limits, log), log or limits is not None
+        scaled = log or limits is not None
+        limits = checked_limits(limits, log)
         census, cells = Census(), []
         for part in parts:
             census += measure(part).census()
-            cells += [filled] if len(filled := _filled(part)) else []
+            if len(filled := _filled(part)):
+                cells.append(filled)
         numeric = census.holds_numbers or all(is_numeric(part.type) for part in cells)
         if scaled and not numeric:
             raise InputError(
@@ -69,7 +71,7 @@ class Colouring:
         return self.name if said else f"{self.name} [{self.unit}]"
 
     @property
-    def colours(self) -> tuple[str, ...]:
+    def colors(self) -> tuple[str, ...]:
         """One for each class, and a last one for all others."""
         return (*PALETTE[: len(self.classes)], OTHER)
 
@@ -79,7 +81,7 @@ class Colouring:
         Also returns its relation, and a census that counts those that the scale leaves "unusable".
         """
         if self.classes:
-            words = blank_missing(spelt(cells))
+            words = blank_missing(class_labels(cells))
             codes = pc.index_in(words, pa.array(self.classes)).fill_null(len(self.classes))
             return np.where(words.is_valid(), codes, np.nan), np.zeros(len(cells)), Census()
         read = measure(cells)
@@ -88,9 +90,8 @@ class Colouring:
             values = np.log10(values, out=np.full(len(values), np.nan), where=values > 0)
         known = ~np.isnan(values)
         census = read.census(known)
-        census.counts["unusable"] = int(
-            ((read.known & ~known) | read.unreadable | read.no_result).sum()
-        )
+        unusable = (read.known & ~known) | read.unreadable | read.no_result
+        census.counts["unusable"] = np.count_nonzero(unusable)
         return values, read.relations, census
 
     def span(self, values: np.ndarray) -> tuple[float, float]:
@@ -99,28 +100,26 @@ class Colouring:
         low, high = np.quantile(values, [tail, 1 - tail]) if len(values) else (0.0, 1.0)
         if low == high and len(values):
             low, high = values.min(), values.max()
-        given = [np.log10(end) if self.log and end else end for end in self.limits]
-        low, high = (
-            own if end is None else end for own, end in zip((low, high), given, strict=True)
-        )
+        least, most = (np.log10(end) if self.log and end else end for end in self.limits)
+        low = low if least is None else least
+        high = high if most is None else most
         if low < high:
             return low, high
-        return (high - 1, high) if given[1] is not None else (low, low + 1)
+        return (low, low + 1) if most is None else (high - 1, high)
+
+    def remarks(self, census: Census) -> str:
+        """Say what became of the cells that `encode` counted."""
+        lines = []
+        if n_bounds := census.counts["bounds"]:
+            lines.append(f"Censored values (>, <) count at their bound: {n_bounds:,}.")
+            lines.append("A mean that includes them is a bound too.")
+        if n_unusable := census.counts["unusable"]:
+            wanted = "numbers above 0" if self.log else "numbers"
+            lines.append(f"Cells that are not {wanted} count as missing: {n_unusable:,}.")
+        return "\n".join(lines)
 
 
-def remarks(colouring: Colouring, census: Census) -> str:
-    """Say what became of the cells that `encode` counted."""
-    said, notes = [], census.counts
-    if notes["bounds"]:
-        said.append(f"Censored values (>, <) count at their bound: {notes['bounds']:,}.")
-        said.append("A mean that includes them is a bound too.")
-    if notes["unusable"]:
-        wanted = "numbers above 0" if colouring.log else "numbers"
-        said.append(f"Cells that are not {wanted} count as missing: {notes['unusable']:,}.")
-    return "\n".join(said)
-
-
-def spelt(cells: pa.Array) -> pa.Array:
+def class_labels(cells: pa.Array) -> pa.Array:
     """Return cells as the text that names their class."""
     cells = plain(cells)
     if is_numeric(cells.type) and not pa.types.is_integer(cells.type):
@@ -129,19 +128,20 @@ def spelt(cells: pa.Array) -> pa.Array:
 
 
 def _filled(cells: pa.Array) -> pa.Array:
-    if pa.types.is_floating((cells := plain(cells)).type):
+    """Return the cells that are not missing."""
+    cells = plain(cells)
+    if pa.types.is_floating(cells.type):
         return cells.filter(pc.invert(pc.is_nan(cells)))
     return (cells if is_numeric(cells.type) else blank_missing(cells)).drop_null()
 
 
 def _commonest(parts: list[pa.Array]) -> tuple[str, ...]:
+    """Return the commonest classes, as many as the palette has colours, sorted."""
     counts: Counter[str] = Counter()
     for part in parts:
-        words, numbers = pc.value_counts(spelt(part)).flatten()
-        top = np.argsort(-numbers.to_numpy(), kind="stable")[:256]
-        counts.update(
-            dict(zip(words.take(top).to_pylist(), numbers.take(top).to_pylist(), strict=True))
-        )
+        tally = pc.value_counts(class_labels(part))
+        top = np.argsort(-tally.field("counts").to_numpy(), kind="stable")[:256]
+        counts.update({one["values"]: one["counts"] for one in tally.take(top).to_pylist()})
     return tuple(sorted(word for word, _ in counts.most_common(len(PALETTE))))
 
 
@@ -160,7 +160,8 @@ def _codes(parts: list[pa.Array]) -> tuple[str, ...]:
     return tuple(str(int(one)) for one in sorted(found)) if whole else ()
 
 
-def checked_limits(limits: Any, log: bool) -> Limits:
+def checked_limits(limits: Limits | None, log: bool) -> Limits:
+    """Return the ends of a colour scale as numbers or None, or refuse them."""
     if limits is None:
         return None, None
     try:
@@ -171,7 +172,5 @@ def checked_limits(limits: Any, log: bool) -> Limits:
     if not np.isfinite(ends).all() or (len(ends) == 2 and ends[0] >= ends[1]):
         raise InputError(f"The limits must be finite and rise, unlike {low} and {high}.")
     if log and min(ends, default=1) <= 0:
-        raise InputError(
-            "The limits of a log scale must be above 0. Give them in the data's units."
-        )
+        raise InputError("The limits of a log scale must be above 0, in the data's units.")
     return low, high

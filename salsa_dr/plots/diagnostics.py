@@ -1,49 +1,120 @@
-"""Pictures of how a fit went: its cooling, and how well its distances match."""
+"""Pictures of how a fit went: its cooling, its distances, its dimensions and its U-matrix."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 
 from salsa_dr.errors import InputError
+from salsa_dr.plots.figures import BLUE, new_axes
 
-_PLAIN = {"fmt": "s", "color": "#666666"}
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+# The line style, the colour and the label of each stage of a fit.
 _STAGES = {
-    "anneal": {"fmt": "o-", "color": "#225ea8", "label": "annealing"},
-    "descent": _PLAIN | {"label": "plain descent"},
-    "em": _PLAIN | {"label": "plain EM"},
-    "polish": {"fmt": "D", "color": "#d55e00", "label": "polishing on more rows"},
-    "ranks": {"fmt": "^", "color": "#009e73", "label": "non-metric"},
+    "anneal": ("o-", BLUE, "annealing"),
+    "descent": ("s", "#666666", "plain descent"),
+    "em": ("s", "#666666", "plain EM"),
+    "polish": ("D", "#d55e00", "polishing on more rows"),
+    "ranks": ("^", "#009e73", "non-metric"),
 }
 
 
-def plot_cooling(model: Any, ax: Any = None) -> Any:
-    """Draw the free energy or stress at each temperature of a fit; return the Matplotlib axes."""
-    stressed = hasattr(model, "stress_") and hasattr(model, "history_")
-    if not stressed:
-        for attribute in ("history_", "noise_variance_"):
-            require_result(model, attribute, "cooling curve")
-    (_draw_stresses if stressed else _draw_free_energies)(model, ax := axes_or_new(ax))
+def plot_cooling(model: "BaseEstimator", ax: Axes | None = None) -> Axes:
+    """Draw the free energy or the stress at each temperature of a fit.
+
+    Parameters
+    ----------
+    model : GTM or MDS
+        A fitted estimator.
+    ax : Axes, default=None
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The Matplotlib axes.
+
+    Examples
+    --------
+    >>> from salsa_dr import GTM
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> plot_cooling(GTM(grid_size=6).fit(X)).get_ylabel()
+    'free energy per row'
+    """
+    ax = _axes_for(model, has_cooling_curve(model), "cooling curve", ax)
+    history = model.history_
+    if hasattr(model, "stress_"):
+        levels = history[["stage", "temperature", "rows"]]
+        last_of_level = np.append(levels[1:] != levels[:-1], True)
+        _draw_stages(ax, history[last_of_level], "stress")
+        ax.set(xlabel="temperature (shift over the typical dissimilarity)", ylabel="stress")
+        ax.invert_xaxis()
+    else:
+        _draw_stages(ax, history, "free_energy")
+        critical = model.critical_temperature_
+        ax.axvline(critical, color="0.5", ls=":", label="first critical temperature")
+        ax.set(xscale="log", xlabel="temperature", ylabel="free energy per row")
+        low, high = ax.get_xlim()
+        ticks = np.outer(10.0 ** np.arange(6), [1, 2, 5]).ravel()
+        ax.set_xticks(ticks[(low <= ticks) & (ticks <= high)])
+        ax.set_xlim(high, low)
+        ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     ax.set_title(f"Cooling: {model.n_iter_:,} passes")
     ax.legend(frameon=False)
     return ax
 
 
-def plot_shepard(model: Any, ax: Any = None) -> Any:
-    """Draw distances on the map against dissimilarities, and return the Matplotlib axes.
+def has_cooling_curve(model: object) -> bool:
+    """Tell whether a fit recorded its stress or its free energy at each temperature."""
+    has_cost = hasattr(model, "stress_") or hasattr(model, "noise_variance_")
+    return has_cost and hasattr(model, "history_")
+
+
+def _draw_stages(ax: Axes, history: np.ndarray, cost: str) -> None:
+    for stage, (style, color, label) in _STAGES.items():
+        if len(steps := history[history["stage"] == stage]):
+            ax.plot(steps["temperature"], steps[cost], style, color=color, label=label, ms=4)
+
+
+def plot_shepard(model: "BaseEstimator", ax: Axes | None = None) -> Axes:
+    """Draw distances on the map against dissimilarities.
 
     The pairs are those among up to 200 of the fitted rows. The line is where a perfect map would
     put them: the diagonal, or a non-metric fit's rising curve.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted one that has `shepard_`, such as `MDS`.
+    ax : Axes, default=None
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The Matplotlib axes.
+
+    Examples
+    --------
+    >>> from salsa_dr import MDS
+    >>> X = np.random.default_rng(0).normal(size=(30, 3))
+    >>> plot_shepard(MDS().fit(X)).get_xlabel()
+    'dissimilarity'
     """
-    require_result(model, "shepard_", "Shepard diagram")
-    ax, (given, found) = axes_or_new(ax), model.shepard_.T
-    few = len(given) < 2000
-    style = {"s": 14 if few else 3, "alpha": 0.6 if few else 0.2, "rasterized": not few}
-    ax.scatter(given, found, color="#225ea8", linewidths=0, **style)
-    curve, end = getattr(model, "disparities_", None), given.max(initial=0)
-    name = "distance = dissimilarity" if curve is None else "monotone fit"
-    curve = np.array([[0, 0], [end, end]]) if curve is None else curve[curve[:, 0] <= end]
-    ax.plot(*curve.T, color="#d55e00", label=name)
+    ax = _axes_for(model, hasattr(model, "shepard_"), "Shepard diagram", ax)
+    given, drawn = model.shepard_.T
+    many = len(given) >= 2000
+    area, alpha = (3, 0.2) if many else (14, 0.6)
+    ax.scatter(given, drawn, area, color=BLUE, linewidths=0, alpha=alpha, rasterized=many)
+    end = given.max(initial=0)
+    if (curve := getattr(model, "disparities_", None)) is None:
+        ax.plot([0, end], [0, end], color="#d55e00", label="distance = dissimilarity")
+    else:
+        ax.plot(*curve[curve[:, 0] <= end].T, color="#d55e00", label="monotone fit")
     ax.set(xlabel="dissimilarity", ylabel="distance on the map", xlim=(0, None), ylim=(0, None))
     stress = f"\nstress {model.stress_:.4g}" if hasattr(model, "stress_") else ""
     ax.set_title(f"Shepard diagram: {len(given):,} pairs{stress}")
@@ -51,52 +122,88 @@ def plot_shepard(model: Any, ax: Any = None) -> Any:
     return ax
 
 
-def plot_residual_variance(fitted: Any, ax: Any = None) -> Any:
-    """Draw an Isomap's residual variance against its dimensions; return the Matplotlib axes.
+def plot_residual_variance(fitted: "BaseEstimator", ax: Axes | None = None) -> Axes:
+    """Draw an Isomap's residual variance against the number of its dimensions.
 
     The curve stops falling at the intrinsic dimension, so fit more components than you expect.
+
+    Parameters
+    ----------
+    fitted : Isomap
+        A fitted estimator.
+    ax : Axes, default=None
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The Matplotlib axes.
+
+    Examples
+    --------
+    >>> from salsa_dr import Isomap
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> plot_residual_variance(Isomap(n_components=3).fit(X)).get_xlabel()
+    'dimensions'
     """
-    require_result(fitted, "residual_variance_", "residual variance")
-    ax, values = axes_or_new(ax), fitted.residual_variance_
-    ax.plot(np.arange(1, len(values) + 1), values, "o-", color="#225ea8", clip_on=False)
+    ax = _axes_for(fitted, hasattr(fitted, "residual_variance_"), "residual variance", ax)
+    values = fitted.residual_variance_
+    ax.plot(np.arange(1, len(values) + 1), values, "o-", color=BLUE, clip_on=False)
     ax.set(xlabel="dimensions", ylabel="residual variance, $1 - r^2$", ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_title("Geodesics against distances on the map")
     return ax
 
 
-def require_result(model: Any, attribute: str, picture: str) -> None:
-    if not hasattr(model, attribute):
-        raise InputError(f"This {type(model).__name__} has no {picture}. Draw its map instead.")
+def plot_u_matrix(fitted: "BaseEstimator", ax: Axes | None = None) -> Axes:
+    """Shade each node of a self-organising map by its mean distance from its neighbours.
 
+    Ridges show where neighbouring nodes stand for unlike rows. The axes are in the map's
+    coordinates, so rows can be drawn on top.
 
-def axes_or_new(ax: Any) -> Any:
-    if ax is not None:
+    Parameters
+    ----------
+    fitted : SOM
+        A fitted estimator with one or two components.
+    ax : Axes, default=None
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+        The Matplotlib axes.
+
+    Examples
+    --------
+    >>> from salsa_dr import SOM
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> plot_u_matrix(SOM(grid_size=5).fit(X)).get_title()
+    'U-matrix: 5 x 5 nodes'
+    """
+    if np.ndim(getattr(fitted, "u_matrix_", 0)) > 2:
+        raise InputError("A U-matrix is drawn for one or two axes. Slice u_matrix_ to draw three.")
+    ax = _axes_for(fitted, hasattr(fitted, "u_matrix_"), "U-matrix", ax)
+    nodes, heights = fitted.latent_nodes_, fitted.u_matrix_.ravel()
+    label = "distance to neighbours"
+    ax.set_title(f"U-matrix: {' x '.join(map(str, fitted.grid_size_))} nodes")
+    if nodes.shape[1] == 1:
+        ax.bar(nodes[:, 0], heights, width=1, color=BLUE)
+        ax.set(xlabel="x", ylabel=label)
         return ax
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=(5, 4), layout="constrained").add_subplot()
-
-
-def _draw_stages(history: np.ndarray, value: str, ax: Any) -> None:
-    for stage, style in _STAGES.items():
-        if len(steps := history[history["stage"] == stage]):
-            ax.errorbar(steps["temperature"], steps[value], markersize=4, **style)
-
-
-def _draw_stresses(model: Any, ax: Any) -> None:
-    levels = model.history_[["stage", "temperature", "rows"]]
-    _draw_stages(model.history_[np.append(levels[1:] != levels[:-1], True)], "stress", ax)
-    ax.set(xlabel="temperature (shift over the typical dissimilarity)", ylabel="stress")
-    ax.invert_xaxis()
+    n_corners = 6 if fitted.topology_ == "hexagonal" else 4
+    angles = np.pi * (1 + 2 * np.arange(n_corners)) / n_corners
+    corners = np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.cos(angles[0]))
+    cells = PolyCollection(nodes[:, None] + corners, array=heights, cmap="bone_r", edgecolor="face")
+    ax.add_collection(cells)
+    ax.margins(0)
+    ax.autoscale_view()
+    ax.set(xlabel="x", ylabel="y", aspect="equal")
+    ax.figure.colorbar(cells, cax=ax.inset_axes((1.04, 0, 0.04, 1)), label=label)
+    return ax
 
 
-def _draw_free_energies(model: Any, ax: Any) -> None:
-    _draw_stages(model.history_, "free_energy", ax)
-    ax.axvline(model.critical_temperature_, color="0.5", ls=":", label="first critical temperature")
-    ax.set(xscale="log", xlabel="temperature", ylabel="free energy per row")
-    low, high = ax.get_xlim()
-    ticks = [t for t in np.outer(10.0 ** np.arange(6), [1, 2, 5]).ravel() if low <= t <= high]
-    ax.set_xticks(ticks)
-    ax.set_xlim(high, low)
-    ax.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+def _axes_for(model: object, has_picture: bool, picture: str, ax: Axes | None) -> Axes:
+    """Return the given axes or new ones, unless the model has no such picture."""
+    if not has_picture:
+        raise InputError(f"This {type(model).__name__} has no {picture}. Draw its map instead.")
+    return ax or new_axes((5, 4), layout="constrained")

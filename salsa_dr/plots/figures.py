@@ -1,37 +1,63 @@
-"""Writing Matplotlib figures, with users' text kept as text."""
+"""Making and writing Matplotlib figures, with users' text kept as text."""
 
 import os
 from io import BytesIO
-from typing import Any
+from typing import Any, TypeAlias
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage.outputs import PICTURE, SIGNATURE
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.staging import write_file
 
+Size: TypeAlias = tuple[float, float]  # the width and the height, in inches
 MOST_PIXELS = 100_000_000
+BLUE = "#225ea8"
 
 
-def require_drawable(size: Any, dpi: float) -> None:
-    """Refuse a size, in inches, whose pixels would fill the memory."""
+def new_axes(
+    size: Size, n_axes: int = 2, layout: str = "compressed", dpi: float | None = None
+) -> Axes:
+    """Return the axes of a new figure that pyplot shows."""
+    from matplotlib import pyplot
+
+    figure = pyplot.figure(figsize=size, dpi=dpi, layout=layout)
+    return figure.add_subplot(projection=projection(n_axes))
+
+
+def projection(n_axes: int) -> str | None:
+    """Return Matplotlib's projection for a map with so many axes."""
+    return "3d" if n_axes == 3 else None
+
+
+def require_projection(ax: Axes, n_axes: int) -> None:
+    """Refuse axes that cannot show a map with so many axes."""
+    if (n_axes == 3) != (ax.name == "3d"):
+        raise InputError("A 3-D map, and no other, needs axes made with projection='3d'.")
+
+
+def figure_to_save(size: Size, dpi: float) -> Figure:
+    """Return a figure that pyplot does not know. Refuse one whose pixels would fill the memory."""
     if (pixels := size[0] * size[1] * dpi**2) > MOST_PIXELS:
         raise InputError(
             f"The figure would have {pixels:,.0f} pixels, beyond the limit of {MOST_PIXELS:,}. "
             "Lower --size or --dpi."
         )
+    return Figure(figsize=size, layout="compressed")
 
 
-def save_figure(figure: Any, path: PathLike, dpi: float = 150, overwrite: bool = False) -> None:
+def save_figure(figure: Figure, path: PathLike, dpi: float, overwrite: bool) -> None:
     """Write a figure, whole or not at all, in the format that `path` ends in."""
-    from matplotlib import rc_context
-
-    require_drawable(figure.get_size_inches(), dpi)
     suffix = os.fspath(path).rpartition(".")[2].lower()
-    signed: dict[str, Any] = {"metadata": {"Creator": SIGNATURE}}
+    signature: dict[str, Any] = {"metadata": {"Creator": SIGNATURE}}
     if suffix == "jpg":
-        signed = {"pil_kwargs": {"comment": SIGNATURE}}
+        signature = {"pil_kwargs": {"comment": SIGNATURE}}
+    image = BytesIO()
     with rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
-        figure.savefig(image := BytesIO(), format=suffix, dpi=dpi, **signed)
+        figure.savefig(image, format=suffix, dpi=dpi, **signature)
     write_file(path, image.getvalue(), overwrite, PICTURE)
 
 

@@ -1,12 +1,13 @@
 """Drawing spots with Matplotlib: pies for classes, and mean colours for numbers."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PathCollection
 from matplotlib.colors import LogNorm, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
@@ -14,114 +15,122 @@ from matplotlib.path import Path
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from salsa_dr.analysis.values.measurements import bound_kinds
-from salsa_dr.plots.coloring import MISSING, Colouring
+from salsa_dr.plots.coloring import MISSING, Coloring
 from salsa_dr.plots.figures import literal
-from salsa_dr.plots.keys import key
-from salsa_dr.plots.spots import Sizes, Spots
+from salsa_dr.plots.legend import legend_entry, open_ends
+from salsa_dr.plots.spots import Spots, SpotSizes
 
 SCALE = "viridis"
-_MOST_VECTORS = 3000
+_MOST_VECTORS = 3000  # more markers than these are rasterized
 # The marker and the words for each kind of mean that `bound_kinds` tells apart.
 _BOUNDS = {1: ("^", "at least"), -1: ("v", "at most"), 2: ("D", "bounds on both sides")}
 
 
 @dataclass(frozen=True)
 class Painter:
-    """Draws the spots of all coloured layers on one scale. `span` is its ends, for numbers."""
+    """Draws the spots of all coloured layers on one scale, whose ends for numbers are `span`."""
 
-    ax: Any
-    colouring: Colouring
-    sizes: Sizes
+    ax: Axes
+    coloring: Coloring
+    sizes: SpotSizes
     span: tuple[float, float]
-    unit: float  # points in one unit of the map
 
-    def draw(self, spots: Spots, outlined: bool, **style: Any) -> None:
+    def draw(self, spots: Spots, outlined: bool = False, **style: Any) -> None:
         """Larger spots go underneath, and rows without a value under those."""
-        known = known_rows(spots, self.colouring)
+        paint = partial(scatter, self.ax, **style)
+        known = self.known_rows(spots)
         if (gaps := known < spots.counts).any():
             areas = self.sizes.areas(spots.counts[gaps])
-            self._scatter(spots.positions[gaps], areas, color=MISSING, label="missing", **style)
+            paint(spots.positions[gaps], areas, color=MISSING, label="missing")
         order = np.random.default_rng(0).permutation(np.flatnonzero(known))
         order = order[np.argsort(-known[order], kind="stable")]
-        positions, areas = spots.positions[order], self.sizes.areas(known[order])
+        positions, tallies, known = spots.positions[order], spots.tallies[order], known[order]
+        areas = self.sizes.areas(known)
         if outlined:
-            self._scatter(positions, (np.sqrt(areas) + 1.2) ** 2, color="black", **style)
-        tallies, style["label"] = spots.tallies[order], "coloured"
-        if not self.colouring.classes:
-            means = self._in_units(tallies[:, 1] / tallies[:, 0])
-            kinds = kinds_of(tallies)
-            areas = np.where(
-                np.abs(kinds) == 1, 2 * areas, areas
-            )  # a triangle fills less of its square
-            drawn = self._scatter(positions, areas, c=means, cmap=SCALE, norm=self._norm(), **style)
+            paint(positions, (np.sqrt(areas) + 1.2) ** 2, color="black")
+        paint = partial(paint, label="coloured")
+        if not self.coloring.classes:
+            means, kinds = self.in_data_units(means_of(tallies)), bounds_of(tallies)
+            areas[np.abs(kinds) == 1] *= 2  # a triangle fills less of its square
+            drawn = paint(positions, areas, c=means, cmap=SCALE, norm=self._norm())
             if kinds.any():
                 drawn.set_paths([*map(_outline, kinds)])
             return
-        spot, kind = np.nonzero(tallies)
-        ends = (tallies.cumsum(axis=1) / known[order, None])[spot, kind]
-        starts = ends - tallies[spot, kind] / known[order][spot]
-        style["color"] = to_rgba_array(self.colouring.colours)[kind]
+        spot, label = np.nonzero(tallies)
+        shares = tallies[spot, label] / known[spot]
+        ends = tallies.cumsum(axis=1)[spot, label] / known[spot]
+        starts = ends - shares
+        colors = to_rgba_array(self.coloring.colors)[label]
         if positions.shape[1] == 2:
-            drawn = self._scatter(positions[spot], areas[spot], **style)
+            drawn = paint(positions[spot], areas[spot], color=colors)
             drawn.set_paths([*map(_wedge, starts.round(6), ends.round(6))])
             return
-        # In depth, a stack's classes stand side by side, each as large as its share.
-        angles, shares = np.pi * (starts + ends), ends - starts
-        reach = np.sqrt(areas[spot]) / self.unit * (1 - shares)
+        # In three dimensions, a spot's classes stand side by side, each as large as its share.
+        angles = np.pi * (starts + ends)
+        reach = np.sqrt(areas[spot]) / self.sizes.map_unit * (1 - shares)
         aside = np.column_stack([np.sin(angles), np.cos(angles), np.cos(angles)]) * 0.6
-        self._scatter(positions[spot] + aside * reach[:, None], areas[spot] * shares, **style)
+        paint(positions[spot] + aside * reach[:, None], areas[spot] * shares, color=colors)
 
-    def _scatter(self, positions: np.ndarray, areas: np.ndarray, **style: Any) -> Any:
-        return scatter(self.ax, positions, s=areas, **style)
+    def known_rows(self, spots: Spots) -> np.ndarray:
+        """Return how many of each spot's rows have a value."""
+        return spots.tallies.sum(axis=1) if self.coloring.classes else spots.tallies[:, 0]
 
-    def _in_units(self, values: Any) -> Any:
-        return 10.0 ** np.asarray(values) if self.colouring.log else values
+    def in_data_units(self, values: np.ndarray) -> np.ndarray:
+        """Undo the logarithm that a log scale's values were averaged in."""
+        return 10.0**values if self.coloring.log else values
 
     def _norm(self) -> Normalize:
-        return (LogNorm if self.colouring.log else Normalize)(*self._in_units(self.span))
+        return (LogNorm if self.coloring.log else Normalize)(
+            *self.in_data_units(np.array(self.span))
+        )
 
-    def scale(self, means: np.ndarray, stacked: bool) -> tuple[Any, dict[str, Any]]:
-        """Return the colour scale, and the options of its bar."""
-        below, above = (means < self.span[0]).any(), (means > self.span[1]).any()
-        mean = "geometric mean" if self.colouring.log else "mean"
-        name = literal(self.colouring.label, 60)
-        options: dict[str, Any] = {
-            "label": name + ("\n" if len(name) > 12 else " ") + f"({mean})" if stacked else name,
-            "extend": ("neither", "min", "max", "both")[below + 2 * int(above)],
-        }
-        if self.colouring.log and (decades := self.span[1] - self.span[0]) < 2.5:
-            ticks = LogLocator(subs=(1, 2, 5) if decades > 0.7 else "all")
-            options |= {"ticks": ticks, "format": StrMethodFormatter("{x:g}")}
-        return ScalarMappable(self._norm(), colormaps[SCALE]), options
+    def color_bar(
+        self, means: np.ndarray, stacked: bool
+    ) -> tuple[ScalarMappable, dict[str, object]]:
+        """Return the colour scale and the options of its bar. `stacked` spots have many rows."""
+        label = literal(self.coloring.label, 60)
+        if stacked:
+            label += "\n" if len(label) > 12 else " "
+            label += "(geometric mean)" if self.coloring.log else "(mean)"
+        options: dict[str, object] = {"label": label, "extend": open_ends(means, *self.span)}
+        decades = self.span[1] - self.span[0]
+        if self.coloring.log and decades < 2.5:
+            options["ticks"] = LogLocator(subs=(1, 2, 5) if decades > 0.7 else "all")
+            options["format"] = StrMethodFormatter("{x:g}")
+        return ScalarMappable(self._norm(), SCALE), options
 
 
-def scatter(ax: Any, positions: np.ndarray, **style: Any) -> Any:
+def scatter(
+    ax: Axes, positions: np.ndarray, areas: np.ndarray | float, **style: Any
+) -> PathCollection:
+    """Draw markers without edges or shading, in two or three dimensions."""
     style = {"linewidths": 0, "rasterized": len(positions) > _MOST_VECTORS} | style
-    return ax.scatter(*positions.T, **style, **({"depthshade": False} if ax.name == "3d" else {}))
+    if ax.name == "3d":
+        style["depthshade"] = False
+    return ax.scatter(*positions.T, s=areas, **style)  # type: ignore[misc]
 
 
-def known_rows(spots: Spots, colouring: Colouring) -> np.ndarray:
-    """Return how many of each spot's rows have a value."""
-    return spots.tallies.sum(axis=1) if colouring.classes else spots.tallies[:, 0]
+def means_of(tallies: np.ndarray) -> np.ndarray:
+    """Return the mean value of spots that have any."""
+    return tallies[:, 1] / tallies[:, 0]
 
 
-def kinds_of(tallies: np.ndarray) -> np.ndarray:
+def bounds_of(tallies: np.ndarray) -> np.ndarray:
     """Return which spots' means are bounds, as `bound_kinds` numbers them."""
     return bound_kinds(tallies[:, 2] > 0, tallies[:, 3] > 0)
 
 
-def bound_keys(kinds: np.ndarray) -> list[Line2D]:
+def bound_entries(kinds: np.ndarray) -> list[Line2D]:
     """Return a legend's entries for the kinds of bound that occur."""
     present = (look for kind, look in _BOUNDS.items() if kind in kinds)
-    return [key(words, "#555555", marker=marker) for marker, words in present]
+    return [legend_entry(words, "#555555", marker=marker) for marker, words in present]
 
 
-def mark_bounds(ax: Any, positions: np.ndarray, kinds: np.ndarray) -> list[Line2D]:
-    """Mark the places whose mean is a bound, and return the legend's entries."""
-    look = {"s": 14, "color": "#555555", "edgecolors": "white", "linewidths": 0.5}
+def mark_bounds(ax: Axes, positions: np.ndarray, kinds: np.ndarray) -> None:
+    """Mark the places whose mean is a bound."""
+    look = {"color": "#555555", "edgecolors": "white", "linewidths": 0.5}
     for kind in _BOUNDS.keys() & set(kinds.tolist()):
-        scatter(ax, positions[kinds == kind], marker=_BOUNDS[kind][0], **look)
-    return bound_keys(kinds)
+        scatter(ax, positions[kinds == kind], 14, marker=_BOUNDS[kind][0], **look)
 
 
 @lru_cache

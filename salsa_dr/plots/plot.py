@@ -1,42 +1,43 @@
 """Static pictures of a map."""
 
-from importlib import import_module
-from typing import Any
+from functools import partial
 
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
+from salsa_dr.analysis.arguments import ColumnLike, MapLike, RowsLike, Tables, on_driver
 from salsa_dr.errors import InputError
-from salsa_dr.execution.selection import current_executor
+from salsa_dr.plots import diagnostics
+from salsa_dr.plots.coloring import Limits
 from salsa_dr.plots.drawing import Picture
-from salsa_dr.plots.figures import require_drawable, save_figure
-from salsa_dr.plots.scene import Scene, open_scene
+from salsa_dr.plots.figures import Size, figure_to_save, new_axes, projection, save_figure
+from salsa_dr.plots.scene import AxisChoice, Overlays, Scene, open_scene
 from salsa_dr.storage.paths import PathLike
 
-# The pictures of how a fit went, in order of preference: what the model needs, and who draws it.
+# The pictures of how a fit went, in order of preference.
 DIAGNOSTICS = {
-    "residual-variance": ("residual_variance_", "diagnostics", "plot_residual_variance"),
-    "u-matrix": ("u_matrix_", "u_matrix", "plot_u_matrix"),
-    "shepard": ("shepard_", "diagnostics", "plot_shepard"),
-    "cooling": ("history_", "diagnostics", "plot_cooling"),
+    "residual-variance": diagnostics.plot_residual_variance,
+    "u-matrix": diagnostics.plot_u_matrix,
+    "shepard": diagnostics.plot_shepard,
+    "cooling": diagnostics.plot_cooling,
 }
 
 
 def plot(
-    model: Any,
-    data: Any = None,
-    color: Any = None,
-    ax: Any = None,
+    model: MapLike,
+    data: RowsLike | None = None,
+    color: ColumnLike | None = None,
+    ax: Axes | None = None,
     *,
-    overlay: Any = None,
-    annotate: Any = None,
+    overlay: Overlays = None,
+    annotate: Tables = None,
     on: str | None = None,
     log: bool = False,
-    limits: tuple[float | None, float | None] | None = None,
-    axes: Any = None,
-    size: tuple[float, float] = (7, 6),
+    limits: Limits | None = None,
+    axes: AxisChoice = None,
+    size: Size = (7, 6),
     dpi: float | None = None,
-) -> Any:
-    """Draw a map, and return the Matplotlib axes.
+) -> Axes:
+    """Draw a map.
 
     Every row counts, however many there are. Without `color`, a 2-D map shows their density under
     at most 30,000 points. With it, rows that would share a marker become one spot: larger for more
@@ -44,88 +45,83 @@ def plot(
 
     Parameters
     ----------
-    model
+    model : estimator, path, array-like or DataFrame
         A fitted estimator, or the path of a map or of placed rows. Or another tool's coordinates:
         an array, or a frame or file with columns such as x and y, or UMAP1 and UMAP2.
-    data : optional
+    data : rows, default=None
         Rows to place on the map, in any form that `transform` takes; by default, the fitted rows.
         For another tool's coordinates, the rows that they stand for.
-    color : str or array-like, optional
+    color : str or array-like, default=None
         The name of a column, or a value for each row: numbers or classes. Spots with a value such
         as ``>10000`` are drawn as bounds. On an MDS map, "stress" is each row's stress.
-    ax : Matplotlib axes, optional
-        For three axes of a map, axes with ``projection="3d"``.
-    overlay : optional
+    ax : Axes, default=None
+        The axes to draw on, which for three axes of a map have ``projection="3d"``. By default,
+        those of a new figure.
+    overlay : rows, list or dict, default=None
         Libraries to draw over the map: one, a list, or a dict by name. Each is a store of placed
         rows, or anything that `transform` takes.
-    annotate : table or list of tables, optional
-        Files or frames whose columns are joined to the rows, by their column `on`.
-    log : bool
-        Colour on a log scale.
-    limits : (low, high), optional
+    annotate : path, DataFrame or list, default=None
+        Tables whose columns are joined to the rows.
+    on : str, default=None
+        Those tables' column of keys. By default, the one that looks like ids.
+    log : bool, default=False
+        Whether to colour on a log scale.
+    limits : (low, high), default=None
         The ends of the colour scale. Either may be None.
-    axes : sequence, optional
+    axes : sequence of str or int, default=None
         One to three of the map's axes, by name ("x", "x4") or by number from 1. By default all of
         them, or the first two of more than three.
-    size, dpi : optional
-        Of the figure that is made where `ax` is not given. The size is in inches.
+    size : (width, height), default=(7, 6)
+        The size of a new figure, in inches.
+    dpi : float, default=None
+        The resolution of a new figure. By default, Matplotlib's.
+
+    Returns
+    -------
+    Axes
+        The Matplotlib axes.
+
+    Examples
+    --------
+    >>> plot([[0, 0], [1, 2], [2, 1]], color=["a", "b", "a"]).get_title()
+    'Map of 3 rows'
     """
-
-    def survey() -> Picture:
-        given = {"overlay": overlay, "annotate": annotate, "on": on, "log": log, "limits": limits}
-        return Picture.of(open_scene(model, data, color, axes=axes, **given))
-
-    with current_executor(data) as executor:
-        picture = executor.lead(survey)
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = picture.add_axes(pyplot.figure(figsize=size, dpi=dpi, layout="compressed"), 111)
+    scene = partial(open_scene, model, data, color, overlay=overlay, annotate=annotate, on=on)
+    scene = partial(scene, log=log, limits=limits, axes=axes)
+    picture = on_driver(lambda _: Picture(scene()), data)
+    ax = ax or new_axes(size, picture.n_axes, dpi=dpi)
     picture.draw(ax)
     return ax
 
 
 def save_picture(
-    scene: Scene,
-    path: PathLike,
-    show: str = "both",
-    size: tuple[float, float] | None = None,
-    dpi: float = 150,
-    overwrite: bool = False,
+    scene: Scene, path: PathLike, show: str, size: Size | None, dpi: float, overwrite: bool
 ) -> None:
     """Write a picture in the format that `path` ends in. Call it as the driver.
 
     `show` is "map", one of `DIAGNOSTICS`, or "both": the map beside the first of those it has.
     """
     model = scene.layers[0].model
-    if show == "both":
-        beside = next((name for name in DIAGNOSTICS if _offers(model, name)), None)
-    elif (beside := None if show == "map" else show) and not _offers(model, beside):
-        choices = ", ".join(["map", *(name for name in DIAGNOSTICS if _offers(model, name))])
-        raise InputError(f"This map has no {beside} picture. --show may be: {choices}.")
-    mapped = show in ("map", "both")
-    widths = [7.0] * mapped + [4.8] * bool(beside)
-    require_drawable(size := size or (sum(widths), 6 if mapped else 4), dpi)
-    figure = Figure(figsize=size, layout="compressed")
-    places = figure.add_gridspec(1, len(widths), width_ratios=widths)
-    if mapped:
-        picture = Picture.of(scene)
-        ax = picture.add_axes(figure, places[0])
-    if beside:
-        _, module, name = DIAGNOSTICS[beside]
-        getattr(import_module(f"{__package__}.{module}"), name)(
-            model, figure.add_subplot(places[-1])
-        )
-    if mapped:
-        picture.draw(ax)
+    offered = [name for name in DIAGNOSTICS if _offers(model, name)]
+    if show not in ("map", "both", *offered):
+        choices = ", ".join(["map", *offered])
+        raise InputError(f"This map has no {show} picture. --show may be: {choices}.")
+    panels = ["map", *offered[:1]] if show == "both" else [show]
+    widths = [7.0 if name == "map" else 4.8 for name in panels]
+    figure = figure_to_save(size or (sum(widths), 6 if "map" in panels else 4), dpi)
+    places = figure.add_gridspec(1, len(panels), width_ratios=widths)
+    for number, name in enumerate(panels):
+        if name == "map":
+            ax = figure.add_subplot(places[number], projection=projection(len(scene.axes)))
+            Picture(scene).draw(ax)
+        else:
+            DIAGNOSTICS[name](model, figure.add_subplot(places[number]))
     save_figure(figure, path, dpi, overwrite)
 
 
-def _offers(model: Any, diagnostic: str) -> bool:
-    if diagnostic == "cooling" and not any(
-        hasattr(model, n) for n in ("stress_", "noise_variance_")
-    ):
-        return False
+def _offers(model: object, diagnostic: str) -> bool:
+    if diagnostic == "cooling":
+        return diagnostics.has_cooling_curve(model)
     if diagnostic == "u-matrix" and getattr(model, "n_components_", 0) > 2:
         return False
-    return hasattr(model, DIAGNOSTICS[diagnostic][0])
+    return hasattr(model, diagnostic.replace("-", "_") + "_")

@@ -1,14 +1,16 @@
 """What a picture of a map holds, be it a figure or a page: layers of rows, axes and colours."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeAlias, Union
 
 import numpy as np
 import pyarrow as pa
 
+from salsa_dr.analysis.arguments import ColumnLike, MapLike, RowsLike, Tables
 from salsa_dr.analysis.maps.columns import JoinedColumn, cells_at
 from salsa_dr.analysis.maps.joining import NoMatches, annotated
 from salsa_dr.analysis.maps.map_rows import MapRows
@@ -20,13 +22,17 @@ from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.files import suffix_of
 from salsa_dr.io.readers.formats import read_file
 from salsa_dr.io.readers.options import ReadOptions
-from salsa_dr.plots.coloring import Colouring
+from salsa_dr.io.sources import as_paths
+from salsa_dr.plots.coloring import Coloring, Limits
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.feature_specs import COMPUTED
 from salsa_dr.storage.records import MemoryColumn
 
+Overlays: TypeAlias = Union[MapLike, RowsLike, Sequence[object], Mapping[str, object], None]  # noqa: UP007
+AxisChoice: TypeAlias = str | Sequence[str | int] | None
+
 MOST_STRETCHES = 512  # that a sample is drawn from: reading text everywhere would take minutes
-OVERLAY_COLOURS = ("#d55e00", "#332288", "#009e73", "#cc79a7", "#000000", "#e69f00")
+OVERLAY_COLORS = ("#d55e00", "#332288", "#009e73", "#cc79a7", "#000000", "#e69f00")
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Scene:
 
     layers: tuple[MapRows, ...]
     axes: tuple[int, ...]
-    colouring: Colouring | None
+    coloring: Coloring | None
 
     @property
     def title(self) -> str:
@@ -43,20 +49,21 @@ class Scene:
 
 
 def open_scene(
-    source: Any,
-    data: Any = None,
-    color: Any = None,
+    source: MapLike,
+    data: RowsLike | None = None,
+    color: ColumnLike | None = None,
     *,
-    overlay: Any = None,
-    annotate: Any = None,
+    overlay: Overlays = None,
+    annotate: Tables = None,
     on: str | None = None,
     log: bool = False,
-    limits: Any = None,
-    axes: Any = None,
+    limits: Limits | None = None,
+    axes: AxisChoice = None,
 ) -> Scene:
     """Open everything that `plot` and `explore` are given. Call it as the driver."""
-    layers = [base := open_map_rows(source, data)]
+    base = open_map_rows(source, data)
     chosen = _chosen_axes(base, axes)
+    layers = [base]
     layers += [_open_overlay(base, name, one) for name, one in _named(overlay)]
     for table in tables_of(annotate, on):
         layers = _annotated(layers, table, on)
@@ -68,12 +75,15 @@ def open_scene(
             raise InputError("A log scale and limits are those of a colour. Give --color too.")
         return Scene(tuple(layers), chosen, None)
     if not isinstance(color, str):
-        values, color = MemoryColumn(typed(color)), str(getattr(color, "name", None) or "value")
+        values = MemoryColumn(typed(color))
+        color = str(getattr(color, "name", None) or "value")
         if len(values) != len(base):
             raise InputError(f"There are {len(values):,} colour values for {len(base):,} rows.")
         layers[0] = replace(layers[0], columns=layers[0].columns | {color: values})
     name = column_name(layers, color)
-    return Scene(tuple(layers), chosen, Colouring.of(name, _census(layers, name), log, limits))
+    return Scene(
+        tuple(layers), chosen, Coloring.of(name, _sampled_cells(layers, name), log, limits)
+    )
 
 
 def _unshadowed(layer: MapRows) -> MapRows:
@@ -90,29 +100,32 @@ def column_name(layers: Sequence[MapRows], wanted: str) -> str:
 
 def stretches(n_rows: int) -> np.ndarray:
     """Return the first rows of all chunks, or of some that are spread evenly through many."""
-    n_chunks = -(-n_rows // CHUNK_ROWS)
-    count = min(n_chunks, MOST_STRETCHES)
-    return np.linspace(0, n_chunks - 1, count).round().astype(np.int64) * CHUNK_ROWS
+    return evenly_spread(math.ceil(n_rows / CHUNK_ROWS), MOST_STRETCHES) * CHUNK_ROWS
 
 
-def _census(layers: Sequence[MapRows], name: str) -> Iterator[pa.Array]:
+def evenly_spread(count: int, most: int) -> np.ndarray:
+    """Return at most `most` of the numbers below `count`, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def _sampled_cells(layers: Sequence[MapRows], name: str) -> Iterator[pa.Array]:
+    """Yield parts of a column from each layer that has it; of a joined column, every cell."""
     for layer in layers:
         if layer.has_column(name):
             column, starts = layer.qualified(name), stretches(len(layer))
             if isinstance(own := layer.column(name), JoinedColumn):
-                yield cells_at({name: column}, own.rows)[name]
+                yield cells_at(column, own.rows)
             else:
                 yield from (column.arrow(n, n + CHUNK_ROWS) for n in starts.tolist())
 
 
-def _chosen_axes(placed: MapRows, axes: Any) -> tuple[int, ...]:
+def _chosen_axes(placed: MapRows, axes: AxisChoice) -> tuple[int, ...]:
     names = placed.axes
     if axes is None:
         return tuple(range(len(names) if len(names) <= 3 else 2))
     known = {word: n for n, name in enumerate(names) for word in (name, str(n + 1))}
-    words = [
-        str(one).strip() for one in (axes.split(",") if isinstance(axes, str) else np.ravel(axes))
-    ]
+    given = axes.split(",") if isinstance(axes, str) else np.ravel(axes)
+    words = [str(one).strip() for one in given]
     chosen = tuple(known[word] for word in words if word in known)
     if not 1 <= len(set(chosen)) == len(words) <= 3:
         raise InputError(
@@ -122,29 +135,29 @@ def _chosen_axes(placed: MapRows, axes: Any) -> tuple[int, ...]:
     return chosen
 
 
-def _named(overlay: Any) -> list[tuple[str, Any]]:
+def _named(overlay: object) -> list[tuple[str, object]]:
+    """Return each overlay with the name that the legend gives it."""
     if overlay is None or isinstance(overlay, dict):
         named = [(str(name), one) for name, one in (overlay or {}).items()]
     else:
-        several = isinstance(overlay, list | tuple) and not _is_rows(overlay)
-        given = list(overlay) if several else [overlay]
+        given = (
+            overlay if isinstance(overlay, list | tuple) and not _is_rows(overlay) else [overlay]
+        )
         places = [getattr(one, "path", one) for one in given]
         names = [stem(one) if is_path(one) else f"overlay {n + 1}" for n, one in enumerate(places)]
-        unique = len(set(names)) == len(names)
-        names = names if unique else [f"{name} ({n + 1})" for n, name in enumerate(names)]
+        if len(set(names)) < len(names):
+            names = [f"{name} ({n})" for n, name in enumerate(names, 1)]
         named = list(zip(names, given, strict=True))
-    if len(named) > len(OVERLAY_COLOURS):
+    if len(named) > len(OVERLAY_COLORS):
         raise InputError(
-            f"{len(named)} overlays cannot be told apart. Give at most {len(OVERLAY_COLOURS)}, or "
+            f"{len(named)} overlays cannot be told apart. Give at most {len(OVERLAY_COLORS)}, or "
             "place them as one table and colour by a column that names the library."
         )
     return named
 
 
-def _is_rows(items: Sequence[Any]) -> bool:
+def _is_rows(items: Sequence[object]) -> bool:
     """Tell a list of SMILES or of numbers from a list of libraries."""
-    from salsa_dr.io.sources import as_paths
-
     if not items or as_paths(items):
         return False
     first = items[0]
@@ -152,7 +165,7 @@ def _is_rows(items: Sequence[Any]) -> bool:
     return bool(nested) or objects.as_smiles(items) is not None
 
 
-def _open_overlay(base: MapRows, name: str, source: Any) -> MapRows:
+def _open_overlay(base: MapRows, name: str, source: object) -> MapRows:
     """Rows that have coordinates keep them, unless a table has what it takes to place them."""
     located = isinstance(source, MapRows) or hasattr(source, "embedding_")
     if located or base.model is None or _has_coordinates(base, source):
@@ -168,12 +181,13 @@ def _open_overlay(base: MapRows, name: str, source: Any) -> MapRows:
     return replace(placed, name=name)
 
 
-def _has_coordinates(base: MapRows, source: Any) -> bool:
+def _has_coordinates(base: MapRows, source: object) -> bool:
     names = set(objects.column_names(source) or ())
     if is_path(source):
         if is_map(source):
             return True
-        if suffix_of(path := os.fspath(source)) in (".csv", ".tsv", ".parquet"):
+        path = os.fspath(source)
+        if suffix_of(path) in (".csv", ".tsv", ".parquet"):
             with closing(read_file(path, ReadOptions(cells_only=True))) as batches:  # type: ignore[type-var]
                 names = set(next(batches).columns)
     kind = base.model.features_ or {}
@@ -183,10 +197,10 @@ def _has_coordinates(base: MapRows, source: Any) -> bool:
     return set(base.axes) <= names - set(features) and not names & set(features)
 
 
-def _annotated(layers: list[MapRows], table: Any, on: str | None) -> list[MapRows]:
+def _annotated(layers: list[MapRows], table: object, on: str | None) -> list[MapRows]:
     """Join a table to each layer that it matches. It must match one."""
-    failures = []
-    for number, layer in enumerate(layers := list(layers)):
+    layers, failures = list(layers), []
+    for number, layer in enumerate(layers):
         try:
             layers[number] = annotated(layer, table, on, layer.name if number else "the map")
         except NoMatches as failure:

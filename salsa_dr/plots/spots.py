@@ -6,14 +6,13 @@ or their mean value. On a GTM of fingerprints, nearly all rows are stacked on it
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.analysis.values.measurements import Census
-from salsa_dr.plots.coloring import Colouring
+from salsa_dr.plots.coloring import Coloring
 from salsa_dr.plots.view import Bins, View
 
 _STACKED = 0.75  # the share of rows on nodes above which each node gets one spot
@@ -30,43 +29,46 @@ class Spots:
     counts : their rows
     tallies : the rows of each class; or for numbers, the rows that have one, their sum, and the
         rows whose truth lies above and below their number
-    notes : what the cells held
+    census : what the cells held
     """
 
     positions: np.ndarray
     counts: np.ndarray
     tallies: np.ndarray
     side: float
-    notes: Census
+    census: Census
 
 
-def gather_spots(placed: MapRows, view: View, colouring: Colouring | None) -> Spots:
+def gather_spots(placed: MapRows, view: View, coloring: Coloring | None) -> Spots:
     """Make one pass over the rows."""
-    (lattice, factors), n_axes = view.cells(), len(view.axes)
-    width = 0 if colouring is None else len(colouring.colours) if colouring.classes else 4
-    sums, notes = np.zeros((np.prod(lattice.shape), 1 + n_axes + width)), Census()
-    named = {} if colouring is None else {colouring.name: placed.qualified(colouring.name)}
-    for cells, part, noted in placed.map(partial(_sum_piece, view, lattice, colouring), named):
-        sums[cells] += part
-        notes += noted
-    cells = np.flatnonzero(sums[:, 0])
-    places = np.array(np.unravel_index(cells, lattice.shape))
+    lattice, factors = view.cells()
+    n_axes = len(view.axes)
+    columns, n_tallies = {}, 0
+    if coloring:
+        columns = {coloring.name: placed.qualified(coloring.name)}
+        n_tallies = len(coloring.colors) if coloring.classes else 4
+    # Each box has its number of rows, the sums of their coordinates, and their tallies.
+    sums, census = np.zeros((np.prod(lattice.shape), 1 + n_axes + n_tallies)), Census()
+    for boxes, part, counted in placed.map(partial(_sum_piece, view, lattice, coloring), columns):
+        sums[boxes] += part
+        census += counted
+    filled = np.flatnonzero(sums[:, 0])
+    sums, places = sums[filled], np.array(np.unravel_index(filled, lattice.shape))
     if view.spacings is not None:  # a few strays beside the nodes would cover the stacks on them
         parts = round(view.spacings[0] / lattice.steps[0])
-        if sums[cells[(places % parts == parts // 2).all(axis=0)], 0].sum() > _STACKED * len(
-            placed
-        ):
+        on_nodes = (places % parts == parts // 2).all(axis=0)
+        if sums[on_nodes, 0].sum() > _STACKED * len(placed):
             factors = (parts, 3 * parts)
     for factor in factors:
         boxes = np.ravel_multi_index(tuple(places // factor), lattice.shape)
         distinct, spots = np.unique(boxes, return_inverse=True)
         if len(distinct) <= _MOST_SPOTS[n_axes]:
             break
-    merged, side = _added(sums[cells], spots), factor * lattice.steps.min()
+    sums, side = _added(sums, spots), factor * lattice.steps.min()
     if n_axes > 1:
-        merged = _added(merged, _partners(merged[:, 1 : 1 + n_axes] / merged[:, :1], 0.5 * side))
-    counts, positions, tallies = np.split(merged, [1, 1 + n_axes], axis=1)
-    return Spots(positions / counts, counts[:, 0], tallies, side, notes)
+        sums = _added(sums, _partners(sums[:, 1 : 1 + n_axes] / sums[:, :1], 0.5 * side))
+    counts, positions, tallies = np.split(sums, [1, 1 + n_axes], axis=1)
+    return Spots(positions / counts, counts[:, 0], tallies, side, census)
 
 
 def _added(sums: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -85,33 +87,31 @@ def _partners(positions: np.ndarray, reach: float) -> np.ndarray:
 
 
 def _sum_piece(
-    view: View,
-    lattice: Bins,
-    colouring: Colouring | None,
-    first_row: int,
-    coordinates: np.ndarray,
-    cells: dict[str, Any],
+    view: View, lattice: Bins, coloring: Coloring | None, piece: Piece
 ) -> tuple[np.ndarray, np.ndarray, Census]:
-    columns = view.columns(coordinates)
-    counts = np.bincount(boxes := lattice.numbers(columns))
-    taken, notes = np.flatnonzero(counts), Census()
+    """Return the boxes that a piece's rows lie in, their sums, and what the cells held."""
+    columns = view.columns(piece.coordinates)
+    boxes = lattice.numbers(columns)
+    counts = np.bincount(boxes)
+    taken, census = np.flatnonzero(counts), Census()
     spots = (np.cumsum(counts > 0) - 1)[boxes]
     sums = [counts[taken], *(np.bincount(spots, column) for column in columns)]
-    if colouring is not None:
-        values, relations, notes = colouring.encode(cells[colouring.name])
-        spots, values = spots[known := ~np.isnan(values)], values[known]
-        if colouring.classes:
-            pairs, width = values.astype(np.intp) * len(taken) + spots, len(colouring.colours)
+    if coloring:
+        values, relations, census = coloring.encode(piece.cells[coloring.name])
+        known = ~np.isnan(values)
+        spots, values = spots[known], values[known]
+        if coloring.classes:
+            pairs, width = values.astype(np.intp) * len(taken) + spots, len(coloring.colors)
             sums += [*np.bincount(pairs, minlength=width * len(taken)).reshape(width, -1)]
         else:
             sums += [np.bincount(spots, weights, len(taken)) for weights in (None, values)]
             sides = relations[known] > 0, relations[known] < 0
             sums += [np.bincount(spots[side], minlength=len(taken)) for side in sides]
-    return taken, np.column_stack(sums), notes
+    return taken, np.column_stack(sums), census
 
 
 @dataclass(frozen=True)
-class Sizes:
+class SpotSizes:
     """A spot's diameter, from `least` for one row to at most `most` for `largest` rows.
 
     Area is in proportion to the rows where that fits, and else to a power of them.
@@ -120,11 +120,12 @@ class Sizes:
     least: float
     most: float
     largest: float
+    map_unit: float  # the points that one unit of the map is long
 
-    def areas(self, counts: Any) -> np.ndarray:
+    def areas(self, counts: np.ndarray | int) -> np.ndarray:
         """Return squared diameters, as Matplotlib's `scatter` takes them."""
         power = min(1, 2 * np.log(self.most / self.least) / np.log(max(2, self.largest)))
-        return np.asarray(self.least**2 * np.asarray(counts, float) ** power)
+        return self.least**2 * np.asarray(counts, float) ** power
 
     def examples(self) -> list[int]:
         """Return a few round counts for a legend; none if no rows are stacked."""

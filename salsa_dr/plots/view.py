@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 
 DENSITY_BINS = 400
 _CELLS_ACROSS = {1: 120, 2: 240, 3: 48}
@@ -32,6 +31,7 @@ class Bins:
         ]
 
     def numbers(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """Return each row's box as one number."""
         numbers, *others = self.places(columns)
         for places, size in zip(others, self.shape[1:], strict=True):
             numbers = numbers * size + places
@@ -86,10 +86,31 @@ class View:
             factors = (1, 3, 9, 27)
         return Bins(low, steps, tuple(np.ceil((self.high - low) / steps).astype(int))), factors
 
-    def bins(self) -> Bins:
-        return Bins(
+    def scan(
+        self, placed: MapRows, planes: Sequence[Sequence[int]], rows: np.ndarray
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """Return a histogram of all rows over each plane, and the coordinates of the sorted `rows`.
+
+        A plane is one or two of the view's axes. It takes one pass.
+        """
+        histograms = [np.zeros([DENSITY_BINS] * len(plane), np.int64) for plane in planes]
+        points = []
+        for parts, some_points in placed.map(partial(self._scan_piece, planes, rows)):
+            histograms = [*map(np.add, histograms, parts)]
+            points.append(some_points)
+        return histograms, np.concatenate(points, dtype=np.float64)
+
+    def _scan_piece(
+        self, planes: Sequence[Sequence[int]], rows: np.ndarray, piece: Piece
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        first_row, coordinates, _ = piece
+        start, stop = np.searchsorted(rows, [first_row, first_row + len(coordinates)])
+        bins = Bins(
             self.low, (self.high - self.low) / DENSITY_BINS, (DENSITY_BINS,) * len(self.axes)
         )
+        places = bins.places(self.columns(coordinates)) if planes else []
+        histograms = [_histogram([places[axis] for axis in plane]) for plane in planes]
+        return histograms, coordinates[rows[start:stop] - first_row][:, self.axes]
 
     def density(self, counts: np.ndarray, along: Sequence[int]) -> tuple[np.ndarray, str]:
         """Blur a histogram over some of the view's axes. Returns it, and what its unit is.
@@ -108,12 +129,12 @@ class View:
         return smooth * sides.prod(), f"rows per {unit}"
 
 
-def _ends(axes: tuple[int, ...], first_row: int, coordinates: np.ndarray, _: Any) -> np.ndarray:
-    chosen = [coordinates[:, axis] for axis in axes]
+def _ends(axes: tuple[int, ...], piece: Piece) -> np.ndarray:
+    chosen = [piece.coordinates[:, axis] for axis in axes]
     return np.array([[one.min() for one in chosen], [one.max() for one in chosen]], float)
 
 
-def histogram(places: Sequence[np.ndarray]) -> np.ndarray:
+def _histogram(places: Sequence[np.ndarray]) -> np.ndarray:
     """Count rows, given their bins along one axis or two."""
     numbers = places[0] if len(places) == 1 else places[0] * DENSITY_BINS + places[1]
     counts = np.bincount(numbers, minlength=DENSITY_BINS ** len(places)).astype(np.int32)

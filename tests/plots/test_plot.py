@@ -80,7 +80,7 @@ def test_spots_lose_no_row(n_axes, n_rows, scale):
     rng = np.random.default_rng(n_rows)
     xy, kinds = scale * rng.uniform(5, 6, (n_rows, n_axes)), rng.integers(3, size=n_rows)
     scene = open_scene(xy, color=kinds)
-    spots = gather_spots(scene.layers[0], View.around(scene.layers, scene.axes), scene.colouring)
+    spots = gather_spots(scene.layers[0], View.around(scene.layers, scene.axes), scene.coloring)
     assert spots.tallies.sum(axis=0)[:-1].tolist() == np.unique_counts(kinds).counts.tolist()
     np.testing.assert_allclose(spots.counts @ spots.positions, xy.sum(axis=0))
     assert len(spots.counts) <= 6000

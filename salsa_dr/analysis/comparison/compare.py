@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from salsa_dr import progress
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.comparison.feature_space import TOO_FEW, FeatureSpace, measurable_rows
 from salsa_dr.analysis.landscapes.node_sums import NodeSums, tally
 from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import open_map_rows, stem
 from salsa_dr.analysis.maps.subjects import (
     coordinates_of,
-    driving,
     features_of,
     has_features,
     is_gtm,
@@ -157,7 +157,7 @@ def compare(
             cells=cells,
         )
 
-    return driving(work, a)
+    return on_driver(work, a)
 
 
 def _novelty(

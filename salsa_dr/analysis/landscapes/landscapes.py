@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.landscapes.node_statistics import (
     PRIOR_ROWS,
     NodeStatistics,
@@ -16,7 +17,7 @@ from salsa_dr.analysis.landscapes.node_statistics import (
 )
 from salsa_dr.analysis.landscapes.node_sums import MOST_MOLECULES, NodeSums
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.subjects import Values, driving, features_of, gtm_of
+from salsa_dr.analysis.maps.subjects import Values, features_of, gtm_of
 from salsa_dr.analysis.values.measurements import Census, bound_kinds
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Executor
@@ -92,7 +93,7 @@ def landscape(
             return Landscape(placed.model, None, chosen, survey)
         return Landscape(placed.model, values.name, chosen, survey, values.census)
 
-    return driving(work, data)
+    return on_driver(work, data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,7 @@ class Landscape:
     model: Any
     name: str | None
     temperature: float
-    survey: NodeStatistics = field(repr=False)
+    statistics: NodeStatistics = field(repr=False)
     census: Census = field(default_factory=Census, repr=False)
 
     def __repr__(self) -> str:
@@ -125,19 +126,21 @@ class Landscape:
 
     @property
     def kind(self) -> str:
-        return "density" if self.name is None else "class" if self.survey.classes else "property"
+        return (
+            "density" if self.name is None else "class" if self.statistics.classes else "property"
+        )
 
     @property
     def n_rows(self) -> int:
-        return self.survey.known.n_rows + self.survey.missing.n_rows
+        return self.statistics.known.n_rows + self.statistics.missing.n_rows
 
     @property
     def n_missing(self) -> int:
-        return 0 if self.name is None else self.survey.missing.n_rows
+        return 0 if self.name is None else self.statistics.missing.n_rows
 
     @property
     def n_censored(self) -> int:
-        return sum(one.n_rows for side, one in self.survey.measured.items() if side)
+        return sum(one.n_rows for side, one in self.statistics.measured.items() if side)
 
     @property
     def unit(self) -> str:
@@ -145,7 +148,7 @@ class Landscape:
 
     @property
     def molecules(self) -> np.ndarray:
-        return self.survey.molecules.counts(len(self.density))
+        return self.statistics.molecules.counts(len(self.density))
 
     @property
     def bounds(self) -> np.ndarray:
@@ -154,37 +157,37 @@ class Landscape:
 
     def _share_on(self, side: int) -> np.ndarray:
         """Return the share of each node's support whose truth lies above (1) or below (-1)."""
-        bounded = self.survey.measured.get(side)
+        bounded = self.statistics.measured.get(side)
         return np.asarray((bounded.mass if bounded else 0) / self._divisor)
 
     @property
     def density(self) -> np.ndarray:
-        return np.asarray(self.survey.known.mass + self.survey.missing.mass)
+        return np.asarray(self.statistics.known.mass + self.statistics.missing.mass)
 
     @property
     def support(self) -> np.ndarray:
-        return self.density if self.name is None else self.survey.known.mass
+        return self.density if self.name is None else self.statistics.known.mass
 
     @property
     def mean(self) -> np.ndarray:
         self._require("property")
-        return np.where(self.support > _NO_SUPPORT, self.survey.known.mean, np.nan)
+        return np.where(self.support > _NO_SUPPORT, self.statistics.known.mean, np.nan)
 
     @property
     def std(self) -> np.ndarray:
         self._require("property")
-        return np.sqrt(self.survey.known.scatter / self._divisor)
+        return np.sqrt(self.statistics.known.scatter / self._divisor)
 
     @property
     def classes(self) -> list[Any]:
         self._require("class")
-        keys = sorted(self.survey.classes)
+        keys = sorted(self.statistics.classes)
         return [int(key) if isinstance(key, float) and key.is_integer() else key for key in keys]
 
     @property
     def probabilities(self) -> np.ndarray:
         self._require("class")
-        return np.asarray(self.survey.sums / self._divisor[:, None])
+        return np.asarray(self.statistics.sums / self._divisor[:, None])
 
     @property
     def _divisor(self) -> np.ndarray:
@@ -201,7 +204,7 @@ class Landscape:
         """Return a class's place in `classes`, however it is spelt; by default the rarest's."""
         classes = self.classes
         if of is None:
-            return len(classes) - 1 - int(np.argmin(self.survey.overall[::-1].round(6)))
+            return len(classes) - 1 - int(np.argmin(self.statistics.overall[::-1].round(6)))
         for number, name in enumerate(classes):
             if of == name or str(of) in (str(name), f"{name}.0"):
                 return number
@@ -266,9 +269,9 @@ class Landscape:
 
         It is NaN where all the values could be worse than their numbers.
         """
-        worst = self.survey.extremes[0 if better > 0 else 1]
+        worst = self.statistics.extremes[0 if better > 0 else 1]
         sure = NodeSums(0, np.zeros_like(count))
-        for side, rows in sorted(self.survey.measured.items()):
+        for side, rows in sorted(self.statistics.measured.items()):
             sure += replace(rows, mean=worst, scatter=0.0) if side == -better else rows
         overall = (sure.mass * sure.mean).sum() / sure.n_rows
         variance = (sure.scatter + sure.mass * (sure.mean - overall) ** 2).sum() / sure.n_rows
@@ -289,12 +292,12 @@ class Landscape:
     def predictor(self, rows: RowSource) -> "Predictor":
         """Return what predicts a block of such rows, on any worker."""
         self._require("property", "class")
-        mass, gtm = self.survey.known.mass, gtm_of(self.model, "A landscape")
-        shifts = self.survey.deviations / (mass + PRIOR_ROWS)[:, None]
+        mass, gtm = self.statistics.known.mass, gtm_of(self.model, "A landscape")
+        shifts = self.statistics.deviations / (mass + PRIOR_ROWS)[:, None]
         unit = float(np.abs(shifts).max()) or 1.0
         placer = gtm.placer(rows.form, ("expected",), self.temperature)
         placer = replace(placer, by_node=np.column_stack([shifts / unit, mass]))
-        return Predictor(placer, self.survey.overall, unit, self.kind == "class")
+        return Predictor(placer, self.statistics.overall, unit, self.kind == "class")
 
     def _expect(self, X: Any) -> placing.Results:
         def gather(rows: RowSource, executor: Executor) -> placing.Results:
@@ -314,7 +317,7 @@ class Landscape:
         for start in range(0, len(rows), step := 16 * PIECE_ROWS):
             span = start, min(start + step, len(rows))
             results, fit = (
-                driving(
+                on_driver(
                     partial(placing.gather, placer=one, source=rows, start=span[0], stop=span[1])
                 )
                 for one in placers
@@ -351,8 +354,10 @@ class Landscape:
         if self.kind == "class":
             number = self.class_number(of)
             about |= {"classes": self.classes, "class": self.classes[number]}
-            return about | {"overall": float(self.survey.overall[number])}
-        return about | ({"overall": float(self.survey.overall[0])} if self.name is not None else {})
+            return about | {"overall": float(self.statistics.overall[number])}
+        return about | (
+            {"overall": float(self.statistics.overall[0])} if self.name is not None else {}
+        )
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import rel_entr
 
 from salsa_dr import progress
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.landscapes.feature_names import feature_names
 from salsa_dr.analysis.landscapes.landscapes import node_frame
 from salsa_dr.analysis.landscapes.node_sums import Representatives, representatives
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.subjects import driving, features_of, gtm_of, open_model
+from salsa_dr.analysis.maps.subjects import features_of, gtm_of, open_model
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.gtm.model import GTMModel
@@ -112,7 +113,7 @@ def describe_nodes(
         ]
         return frame.assign(values=values.tolist(), overall=overall.tolist())
 
-    return driving(work, data)
+    return on_driver(work, data)
 
 
 def _telling(

@@ -8,10 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.landscapes.landscapes import Landscape, Temperature, landscape
 from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.subjects import Values, driving, gtm_of, is_gtm, open_model
+from salsa_dr.analysis.maps.subjects import Values, gtm_of, is_gtm, open_model
 from salsa_dr.analysis.values.measurements import class_names
 from salsa_dr.errors import InputError
 from salsa_dr.io.inputs import open_rows
@@ -40,7 +41,7 @@ class _OnLandscape(BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        self.__dict__.update(driving(lambda _: self._fitted(X, y), X))
+        self.__dict__.update(on_driver(lambda _: self._fitted(X, y), X))
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(self.gtm_, "feature_names_in_"):
             self.feature_names_in_ = self.gtm_.feature_names_in_

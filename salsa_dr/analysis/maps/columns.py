@@ -79,12 +79,9 @@ class JoinedColumn(Column):
         return cells.fill_null("") if self.type == "text" else cells
 
 
-def cells_at(columns: dict[str, Column], rows: np.ndarray) -> dict[str, pa.Array]:
+def cells_at(column: Column, rows: np.ndarray) -> pa.Array:
     """Return the cells of some rows, in the order given, reading each chunk once."""
     rows, order = np.unique(np.asarray(rows, np.int64), return_inverse=True)
     groups = list(by_chunk(rows, CHUNK_ROWS)) or [(0, 0, rows)]
-    cells = {}
-    for name, column in columns.items():
-        parts = [column.arrow(start, stop).take(inside) for start, stop, inside in groups]
-        cells[name] = pa.concat_arrays(parts).take(order)
-    return cells
+    parts = [column.arrow(start, stop).take(inside) for start, stop, inside in groups]
+    return pa.concat_arrays(parts).take(order)

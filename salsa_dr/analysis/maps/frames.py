@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.maps.columns import ArrayColumn, cells_at
 from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, has_features
+from salsa_dr.analysis.maps.subjects import coordinates_of, features_of, has_features
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.readers.names import SOURCE_ROW
@@ -36,7 +37,7 @@ def to_frame(model: Any, data: Any = None, *, annotate: Any = None, on: str | No
         placed = open_map_rows(model, data, annotate=annotate, on=on)
         return Selection(placed).to_frame(executor, for_fit=False)
 
-    return driving(work, data)
+    return on_driver(work, data)
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class Selection:
 def _read(
     columns: dict[str, Column], coordinates: RowSource, features: RowSource | None, rows: np.ndarray
 ) -> tuple[dict[str, pa.Array], Any, Block | None]:
-    cells = cells_at(columns, rows)
+    cells = {name: cells_at(column, rows) for name, column in columns.items()}
     rows, order = np.unique(rows, return_inverse=True)
     if not len(rows):
         return cells, np.empty((0, coordinates.shape[1])), features and features.read(0, 1)[:0]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.columns import JoinedColumn
-from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.analysis.maps.user_tables import id_and_smiles, read_table, typed
 from salsa_dr.analysis.values.qualifiers import qualifiers_of
 from salsa_dr.analysis.values.replicates import merge_replicates
@@ -150,10 +150,9 @@ def _counterpart(placed: MapRows, on: str) -> str:
     return on if on in alike else next(iter(alike), "id")
 
 
-def _look_up(
-    keys: pa.Array, first_row: int, _: object, columns: dict[str, pa.Array]
-) -> tuple[np.ndarray, np.ndarray]:
-    (cells,) = columns.values()
+def _look_up(keys: pa.Array, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows whose cell is among the keys, and those keys' places."""
+    (cells,) = piece.cells.values()
     if pa.types.is_integer(cells.type):  # spelling every row number would take far longer
         whole = pc.match_substring_regex(keys, r"^(0|-?[1-9]\d{0,17})$")
         keys = pc.if_else(whole, keys, None).cast(pa.int64())
@@ -161,4 +160,4 @@ def _look_up(
         cells = as_keys(cells)
     places = pc.index_in(cells, keys).fill_null(-1).to_numpy()
     rows = np.flatnonzero(places >= 0)
-    return first_row + rows, places[rows]
+    return piece.first_row + rows, places[rows]

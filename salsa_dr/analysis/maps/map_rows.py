@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +36,14 @@ from salsa_dr.storage.subsets import subset
 log = logging.getLogger(__name__)
 
 SCAN_ROWS = 4 * PIECE_ROWS
+
+
+class Piece(NamedTuple):
+    """Consecutive rows of a map: their coordinates, and their cells of some columns."""
+
+    first_row: int
+    coordinates: np.ndarray
+    cells: dict[str, pa.Array]
 
 
 @dataclass(eq=False)
@@ -187,12 +195,12 @@ class MapRows:
 
     def map(
         self,
-        function: Callable[[int, Any, dict[str, pa.Array]], Result],
+        function: Callable[[Piece], Result],
         columns: Sequence[str] | Mapping[str, Column] = (),
         description: str = "Reading",
         with_coordinates: bool = True,
     ) -> Iterator[Result]:
-        """Yield ``function(first_row, coordinates, columns)`` for each piece of rows, in order.
+        """Yield `function` of each piece of rows, in order.
 
         The workers read what is in a store, and are sent the rest.
         """
@@ -212,7 +220,7 @@ class MapRows:
 
     def take(self, rows: np.ndarray, names: Sequence[str]) -> pa.Table:
         """Return the named columns of some rows, in the order given."""
-        return pa.table(cells_at({name: self.column(name) for name in names}, rows))
+        return pa.table({name: cells_at(self.column(name), rows) for name in names})
 
     @property
     def _small(self) -> bool:
@@ -238,8 +246,8 @@ class MapRows:
             here.close()
 
 
-def _census(first_row: int, coordinates: None, columns: dict[str, pa.Array]) -> Census:
-    return measure(columns[""]).census()
+def _census(piece: Piece) -> Census:
+    return measure(piece.cells[""]).census()
 
 
 def _slice(array: np.ndarray, start: int, stop: int) -> np.ndarray:
@@ -250,4 +258,4 @@ def _apply(function: Any, piece: tuple[int, Any, dict[str, Any]]) -> Any:
     first_row, coordinates, columns = piece
     coordinates = coordinates() if callable(coordinates) else coordinates
     columns = {name: one() if callable(one) else one for name, one in columns.items()}
-    return function(first_row, coordinates, columns)
+    return function(Piece(first_row, coordinates, columns))

@@ -15,7 +15,7 @@ from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.values.measurements import Census, class_names, measure
 from salsa_dr.analysis.values.qualifiers import QualifiedColumn
 from salsa_dr.errors import InputError
-from salsa_dr.execution.executor import Executor, Result
+from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.methods.base.placing import PendingCoordinates, Placer
@@ -27,12 +27,6 @@ from salsa_dr.storage.feature_specs import COMPUTED
 from salsa_dr.storage.records import Column, MemoryColumn, by_chunk
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, Window
 from salsa_dr.storage.subsets import DerivedRows, subset
-
-
-def driving(work: Callable[[Executor], Result], data: Any = None) -> Result:
-    """Run `work` once, as the current engine's driver."""
-    with current_executor(data) as executor:
-        return executor.lead(lambda: work(executor))
 
 
 def open_model(source: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from salsa_dr import progress
-from salsa_dr.analysis.maps.subjects import driving
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.inputs import open_rows
@@ -123,7 +123,7 @@ def choose_gtm(
                 best = max(((best[0], best[1], alpha) for alpha in ALPHAS), key=likelihood)
         return _choice(scores, best, made)
 
-    return driving(work, X)
+    return on_driver(work, X)
 
 
 def _split(executor: Executor, X: Any, share: float, most: int, seed: int) -> list[MemorySource]:

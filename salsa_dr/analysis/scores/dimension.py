@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from salsa_dr.analysis.maps.subjects import driving
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.scores.preservation import estimate
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -76,4 +76,4 @@ def intrinsic_dimension(
         (dimension := Dimension(value)).error = error
         return dimension
 
-    return driving(work, X)
+    return on_driver(work, X)

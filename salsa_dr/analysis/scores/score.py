@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.landscapes.node_statistics import FEW_NUMBERS
-from salsa_dr.analysis.maps.subjects import Values, driving, has_features, is_gtm
+from salsa_dr.analysis.maps.subjects import Values, has_features, is_gtm
 from salsa_dr.analysis.scores import preservation
 from salsa_dr.analysis.scores.aligned_maps import AlignedMaps, line_up
 from salsa_dr.analysis.scores.spaces import neighbours, paired
@@ -137,7 +138,7 @@ def score(
         frame = pd.DataFrame(table, pd.Index(lineup.names, name="map"))
         return frame.assign(rows=n_rows, queries=len(rows), n_neighbors=k, metric=lineup.metric)
 
-    return driving(work, data)
+    return on_driver(work, data)
 
 
 def _is_array(given: Any) -> bool:

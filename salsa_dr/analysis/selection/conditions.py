@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.analysis.maps.regions import Region
 from salsa_dr.analysis.values.measurements import (
     ABOVE,
@@ -315,13 +315,8 @@ def passing_rows(
     return np.concatenate([piece.rows for piece in pieces])
 
 
-def _scan(
-    conditions: Sequence[Condition],
-    region: Region | None,
-    first_row: int,
-    points: np.ndarray,
-    columns: dict[str, pa.Array],
-) -> _Scanned:
+def _scan(conditions: Sequence[Condition], region: Region | None, piece: Piece) -> _Scanned:
+    first_row, points, columns = piece
     cells = Cells(columns)
     verdicts = [condition.judge(cells) for condition in conditions]
     if region is not None:

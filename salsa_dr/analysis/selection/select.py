@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from salsa_dr.analysis.arguments import on_driver
 from salsa_dr.analysis.comparison.compare import open_library
 from salsa_dr.analysis.comparison.feature_space import TOO_FEW, FeatureSpace, measurable_rows
 from salsa_dr.analysis.landscapes.nodes import checked_nodes
@@ -16,7 +17,7 @@ from salsa_dr.analysis.maps.frames import Selection
 from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.opening import as_dataset, open_map_rows
 from salsa_dr.analysis.maps.regions import open_region
-from salsa_dr.analysis.maps.subjects import coordinates_of, driving, features_of, is_gtm, shareable
+from salsa_dr.analysis.maps.subjects import coordinates_of, features_of, is_gtm, shareable
 from salsa_dr.analysis.picking import Judge, Picked, farthest_first, most_stressed, pick
 from salsa_dr.analysis.scores.spaces import read_spread
 from salsa_dr.analysis.selection.conditions import Condition, Test, passing_rows
@@ -128,7 +129,7 @@ def select(
             else write_selection(executor, chosen, out, overwrite)
         )
 
-    return driving(work, data)
+    return on_driver(work, data)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,18 @@
 """Linear, deep and sparse autoencoders."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.extras import require_extra
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.encoders.batches import ROUND_BYTES, Batches
 from salsa_dr.methods.encoders.layer_kernels import Layers
 from salsa_dr.methods.encoders.network import Architecture
@@ -21,6 +21,7 @@ from salsa_dr.numerics.centers import require_placed
 from salsa_dr.numerics.stages import space_of
 from salsa_dr.numerics.tiles import Centering, DenseTile
 from salsa_dr.numerics.voronoi import ModelSpace
+from salsa_dr.parameters import Count, NonNegative, Range, Seed, Spelled
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
@@ -50,14 +51,13 @@ class AutoencoderModel:
         return Layers.of(matrices[some], biases[some], activations[some], frame)
 
 
-def _is_sizes(value: Any) -> bool:
-    return value is not None and _SIZES.accepts(value)
+LayerSizes: TypeAlias = Annotated[
+    int | tuple[int, ...], Range(1, 100_000), Spelled("none", ()), Spelled("0", ()), Spelled("", ())
+]
 
 
-_SIZES = declare.sizes("The encoder's hidden layers, such as 128,64; none is linear.", 1, 100_000)
-
-
-class Autoencoder(InvertibleMixin):
+@estimator
+class Autoencoder(InvertibleMixin[AutoencoderModel]):
     """A network that learns to give rows back through a narrow code, which is their coordinates.
 
     It lowers the mean squared error of the centred, scaled rows with Adam, on shuffled mini-batches
@@ -67,50 +67,67 @@ class Autoencoder(InvertibleMixin):
 
     Parameters
     ----------
-    n_components : int
-        The code's width. A sparse code may be wider than the rows.
-    hidden_layer_sizes : int or tuple of int
-        The encoder's layers before the code; the decoder mirrors them. With `()` the network is
-        linear, and learns PCA's subspace.
-    activation : {"relu", "elu", "tanh"}
-        Of the hidden layers.
-    tied : bool
-        The decoder's matrices are the transposes of the encoder's.
-    pretrain : bool
+    n_components : int, default=2
+        The width of the code. A sparse code may be wider than the rows.
+    hidden_layer_sizes : int or tuple of int, default=(128, 64)
+        The widths of the encoder's layers before the code, which the decoder mirrors. With `()`
+        ("none" in the command) the network is linear, and learns PCA's subspace.
+    activation : {"relu", "elu", "tanh"}, default="relu"
+        The activation function of the hidden layers.
+    tied : bool, default=False
+        Let the decoder's matrices be the transposes of the encoder's.
+    pretrain : bool, default=False
         First train each layer in turn to give back its own input.
-    sparsity : float, optional
-        Make the code's units sigmoids, and pull each one's mean towards this by a Kullback-Leibler
-        penalty.
-    sparsity_weight : float
-        Of the units' mean penalty, beside an error that is 1 for a network that has learnt nothing.
-    max_iter : int, optional
-        Epochs. By default 30, or what makes 1,000 steps at least and 20,000 at most; one at least.
-    batch_size : int, optional
-        By default 128, and up to 1,024 for millions of rows.
-    learning_rate : float
-        Adam's highest. It rises for a tenth of the training, then falls to zero.
-    standardize : bool or "auto"
+    sparsity : float, default=None
+        Make the code sparse: its units become sigmoids, and a Kullback-Leibler penalty pulls the
+        mean of each towards this number.
+    sparsity_weight : float, default=10.0
+        The weight of the units' mean penalty, beside an error that is 1 for a network that has
+        learnt nothing.
+    max_iter : int, default=None
+        The number of epochs. By default it is 30, changed so as to make from 1,000 to 20,000 steps,
+        and at least 1.
+    batch_size : int, default=None
+        The number of rows in a step. By default it is 128, and up to 1,024 for millions of rows.
+    learning_rate : float, default=0.005
+        Adam's highest rate. The rate rises for a tenth of the training, and then falls to zero.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-    random_state : int, generator or None
-        Draws the first weights and the order of the rows.
-    checkpoint : path or URL, optional
-        A folder for the fit's state. The same fit resumes from it.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the first weights and of the order of the rows.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    coefs_, intercepts_ : list of arrays
-        Each layer's (inputs, outputs) matrix and its biases, for rows `(x - mean_) / scale_`.
-    mean_, scale_ : (D,)
-    loss_curve_ : array
-        The share of the variance that was missed, in each stretch of the training.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The code of each fitted row.
+    coefs_ : list of ndarray
+        Each layer's matrix of shape (inputs, outputs), for the rows `(x - mean_) / scale_`.
+    intercepts_ : list of ndarray
+        Each layer's biases.
+    mean_ : ndarray of shape (n_features,)
+        The mean of each column.
+    scale_ : ndarray of shape (n_features,)
+        What each column is divided by.
+    loss_curve_ : ndarray
+        The share of the variance that was missed in each stretch of the training.
     n_iter_ : int
-        The epochs.
+        The number of epochs.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
 
     Notes
     -----
     `transform_details` adds each row's squared reconstruction "error".
+
+    References
+    ----------
+    .. [1] G. E. Hinton and R. R. Salakhutdinov, "Reducing the dimensionality of data with neural
+       networks", Science 313(5786), 2006.
+    .. [2] D. P. Kingma and J. Ba, "Adam: a method for stochastic optimization", International
+       Conference on Learning Representations, 2015.
 
     Examples
     --------
@@ -122,64 +139,21 @@ class Autoencoder(InvertibleMixin):
     name = "autoencoder"
     _scales_itself = True
     details = ("error",)
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The code's width.", 1, 100_000),
-        "hidden_layer_sizes": replace(
-            _SIZES,
-            expected="whole numbers from 1 to 100,000, one for each layer, or () for none",
-            accepts=_is_sizes,
-            parse=lambda text: () if text.lower() in ("", "0", "none") else _SIZES.parse(text),  # type: ignore[misc]
-        ),
-        "activation": declare.choice("Of the hidden layers.", "relu", "elu", "tanh"),
-        "tied": declare.flag("Let the decoder share the encoder's weights."),
-        "pretrain": declare.flag("First train one layer after another."),
-        "sparsity": declare.number(
-            "The mean activity of a sparse code's units.",
-            "between 0 and 1",
-            lambda share: 0 < share < 1,
-            optional=True,
-        ),
-        "sparsity_weight": declare.number("Of that penalty.", "of at least 0", lambda w: w >= 0),
-        "max_iter": declare.optional(declare.whole("Epochs.  [default: by the rows]", 1)),
-        "batch_size": declare.optional(declare.whole("Rows in a step.  [default: by the rows]", 1)),
-        "learning_rate": declare.number(
-            "Adam's highest.", "above 0, up to 1", lambda r: 0 < r <= 1
-        ),
-        "standardize": declare.STANDARDIZE,
-        "random_state": declare.seed("The seed of the first weights and of shuffling."),
-    }
-    _model: AutoencoderModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        hidden_layer_sizes: int | tuple[int, ...] = (128, 64),
-        activation: str = "relu",
-        tied: bool = False,
-        pretrain: bool = False,
-        sparsity: float | None = None,
-        sparsity_weight: float = 10.0,
-        max_iter: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float = 0.005,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.tied = tied
-        self.pretrain = pretrain
-        self.sparsity = sparsity
-        self.sparsity_weight = sparsity_weight
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Annotated[int, Range(1, 100_000)] = 2
+    _: KW_ONLY
+    hidden_layer_sizes: LayerSizes = (128, 64)
+    activation: Literal["relu", "elu", "tanh"] = "relu"
+    tied: bool = False
+    pretrain: bool = False
+    sparsity: Annotated[float, Range(0, 1, exclusive=True)] | None = None
+    sparsity_weight: NonNegative = 10.0
+    max_iter: Count | None = None
+    batch_size: Count | None = None
+    learning_rate: Annotated[float, Range(0, 1, exclusive="low")] = 0.005
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

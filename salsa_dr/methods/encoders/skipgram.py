@@ -1,23 +1,24 @@
 """Vectors for words or molecules, from their contexts."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.extras import require_extra
-from salsa_dr.io.sentences import TOKENIZERS, BagsOfWords, ListedSentences, Sentences
+from salsa_dr.io.sentences import BagsOfWords, ListedSentences, Sentences
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.encoders import corpus
 from salsa_dr.methods.encoders.word2vec import WordVectors, train
+from salsa_dr.parameters import Count, Range, Seed, require
 from salsa_dr.storage import feature_specs
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import Origin
@@ -35,7 +36,8 @@ class Vocabulary:
     substructures: dict[str, Any] | None
 
 
-class SkipGram(Method):
+@estimator
+class SkipGram(Method[Vocabulary]):
     """Word2vec (Mikolov et al.): skip-gram or CBOW with negative sampling, on gensim.
 
     Tokens that occur in like contexts get like vectors. A sentence is a list of tokens, a string,
@@ -45,46 +47,61 @@ class SkipGram(Method):
 
     Parameters
     ----------
-    n_components : int
-        The vectors' length.
-    architecture : {"skipgram", "cbow"}
-    window : int
+    n_components : int, default=100
+        The length of the vectors.
+    architecture : {"skipgram", "cbow"}, default="skipgram"
+        Predict the context from a token (skip-gram), or a token from its context (CBOW).
+    window : int, default=5
         The most tokens on each side that count as context.
-    negative : int
-        Noise words for each true one.
-    min_count : int
-        Rarer tokens get no vector, and are passed over.
-    subsample : float
-        Tokens that make up more than this share of all are thinned out; 0 keeps all.
-    max_iter : int
-        Epochs.
-    learning_rate : float
-        The first; it falls steadily.
-    sentences : {"auto", "text", "molecules"}
-        What strings and files hold. By default they are text, unless they are spelt like SMILES or
-        the file's ending is not .txt, .text, .md or absent.
-    tokenizer : {"words", "spaces"}
+    negative : int, default=5
+        The number of noise words that are drawn for each true one.
+    min_count : int, default=5
+        Tokens that occur less often get no vector, and are passed over.
+    subsample : float, default=1e-3
+        Tokens that make up more than this share of all are thinned out. 0 keeps all.
+    max_iter : int, default=5
+        The number of epochs.
+    learning_rate : float, default=0.025
+        The rate at the start, from which it falls steadily.
+    sentences : {"auto", "text", "molecules"}, default="auto"
+        What strings and files hold. "auto" takes them for text, unless they are spelt like SMILES,
+        or a file has an ending other than .txt, .text or .md.
+    tokenizer : {"words", "spaces"}, default="words"
         How text is cut: into lower-case words without punctuation, or at white space only.
-    radius : int
-        Of a molecule's largest substructures.
-    pooling : {"mean", "sum"}
-    random_state : int, generator or None
-        On 50,000 tokens or more gensim's threads race, so only one worker repeats a fit exactly.
-    checkpoint : path or URL, optional
-        A folder for the fit's state. The same fit resumes from it.
+    radius : int, default=1
+        The radius, in bonds, of a molecule's largest substructures.
+    pooling : {"mean", "sum"}, default="mean"
+        How the vectors of a sentence's tokens become one.
+    random_state : int, generator or None, default=0
+        The seed of the first vectors and of sampling. On 50,000 tokens or more gensim's threads
+        race, so only one worker repeats a fit exactly.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    words_ : list of str, commonest first
-    vectors_ : (n_words, n_components)
-    counts_ : (n_words,)
-    embedding_ : array
-        What the map holds: a vector for each molecule, or for text each word's, with it as the id.
+    words_ : list of str
+        The vocabulary, commonest first.
+    vectors_ : ndarray of shape (n_words, n_components)
+        The vector of each word.
+    counts_ : ndarray of shape (n_words,)
+        How often each word occurred.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        What the map holds: a vector for each molecule; or for text, that of each word, with the
+        word as its id.
 
     Notes
     -----
-    `transform_details` adds the share of each sentence's tokens that are "unknown". A sentence
-    with no known token has the zero vector.
+    `transform_details` adds the share of each sentence's tokens that are "unknown". A sentence with
+    no known token has the zero vector.
+
+    References
+    ----------
+    .. [1] T. Mikolov, I. Sutskever, K. Chen, G. Corrado and J. Dean, "Distributed representations
+       of words and phrases and their compositionality", Advances in Neural Information Processing
+       Systems 26, 2013.
+    .. [2] S. Jaeger, S. Fulle and S. Turk, "Mol2vec: unsupervised machine learning approach with
+       chemical intuition", Journal of Chemical Information and Modeling 58(1), 2018.
 
     Examples
     --------
@@ -95,57 +112,22 @@ class SkipGram(Method):
 
     name = "skipgram"
     details = ("unknown",)
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The vectors' length.", 1, 10_000),
-        "architecture": declare.choice("What is predicted from what.", "skipgram", "cbow"),
-        "window": declare.whole("The most tokens of context on each side.", 1, 250),
-        "negative": declare.whole("Noise words for each true one.", 1, 1000),
-        "min_count": declare.whole("Rarer tokens get no vector.", 1),
-        "subsample": declare.number(
-            "Thin out tokens commoner than this.", "from 0 to below 1", lambda s: 0 <= s < 1
-        ),
-        "max_iter": declare.whole("Epochs.", 1),
-        "learning_rate": declare.number("The first.", "above 0, up to 1", lambda r: 0 < r <= 1),
-        "sentences": declare.choice("What the input holds.", "auto", "text", "molecules"),
-        "tokenizer": declare.choice("Lower-case words, or what lies between spaces.", *TOKENIZERS),
-        "radius": declare.whole("Of a molecule's largest substructures.", 0, 6),
-        "pooling": declare.choice("How a sentence's vectors become one.", "mean", "sum"),
-        "random_state": declare.seed("The seed of the first vectors and of sampling."),
-    }
-    _model: Vocabulary
 
-    def __init__(
-        self,
-        n_components: int = 100,
-        *,
-        architecture: str = "skipgram",
-        window: int = 5,
-        negative: int = 5,
-        min_count: int = 5,
-        subsample: float = 1e-3,
-        max_iter: int = 5,
-        learning_rate: float = 0.025,
-        sentences: str = "auto",
-        tokenizer: str = "words",
-        radius: int = 1,
-        pooling: str = "mean",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.architecture = architecture
-        self.window = window
-        self.negative = negative
-        self.min_count = min_count
-        self.subsample = subsample
-        self.max_iter = max_iter
-        self.learning_rate = learning_rate
-        self.sentences = sentences
-        self.tokenizer = tokenizer
-        self.radius = radius
-        self.pooling = pooling
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Annotated[int, Range(1, 10_000)] = 100
+    _: KW_ONLY
+    architecture: Literal["skipgram", "cbow"] = "skipgram"
+    window: Annotated[int, Range(1, 250)] = 5
+    negative: Annotated[int, Range(1, 1000)] = 5
+    min_count: Count = 5
+    subsample: Annotated[float, Range(0, 1, exclusive="high")] = 1e-3
+    max_iter: Count = 5
+    learning_rate: Annotated[float, Range(0, 1, exclusive="low")] = 0.025
+    sentences: Literal["auto", "text", "molecules"] = "auto"
+    tokenizer: Literal["words", "spaces"] = "words"
+    radius: Annotated[int, Range(0, 6)] = 1
+    pooling: Literal["mean", "sum"] = "mean"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -271,7 +253,7 @@ class SkipGram(Method):
         subtracted.
         """
         check_is_fitted(self)
-        declare.whole("", 1).check("n_words", n_words)
+        require("n_words", n_words, Count)
         plus, minus = self._rows_of(positive), self._rows_of(negative)
         if not plus + minus:
             raise InputError("There is no word to start from. Give at least one.")
@@ -300,9 +282,6 @@ class SkipGram(Method):
                 )
             rows.append(row)
         return rows
-
-    words_: list[str]
-    vectors_: np.ndarray
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

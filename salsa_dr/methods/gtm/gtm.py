@@ -42,66 +42,91 @@ _HISTORY = [
 
 @estimator
 class GTM(Method[GTMModel]):
-    """Generative topographic mapping (Bishop, Svensén and Williams), by deterministic annealing.
+    """Generative topographic mapping, fitted by deterministic annealing.
 
     A regular grid of K nodes in [-1, 1]^L is mapped smoothly to centres `y_k` in the data's space,
-    and the rows are modelled as an equal mixture of Gaussians around them. Annealing (Choi, Qiu,
-    Pierce and Fox) lowers the free energy `-T sum_n log mean_k N(x_n | y_k, s2)^(1/T)` while T
-    falls to 1, where it is minus the log-likelihood. Large data anneals on a sample and is
-    polished on every row. Beside the rows, memory is of the order of K x D, whatever N is.
+    and the rows are modelled as an equal mixture of Gaussians around them [1]_. Annealing [2]_
+    lowers the free energy `-T sum_n log mean_k N(x_n | y_k, s2)^(1/T)` while the temperature T
+    falls to 1, where the free energy is minus the log-likelihood. Large data is annealed on a
+    sample and then polished on every row. Beside the rows, memory is of the order of K times the
+    columns, however many rows there are.
 
     Parameters
     ----------
-    n_components : {1, 2, 3}
-        The map's dimensions, L.
-    grid_size, basis_size : int or tuple of int, optional
-        Nodes, and Gaussian basis functions, along each axis. More basis functions let the sheet
-        bend more. By default both grow with the rows, up to 40 and 16 in two dimensions.
-    basis_width : float
-        The basis functions' standard deviation over their spacing. Wider is smoother.
-    alpha : float
-        The precision of the prior on the weights, for data scaled to a mean variance of 1.
-    cooling : {"adaptive", "exponential", "linear", None}
-        Adaptive cooling follows the nodes' critical temperatures. None is plain EM on all rows.
-    cooling_rate : float, optional
-        Between 0 and 1; higher is slower. By default 0.7 for adaptive cooling, else 0.95.
-    init : {"pca", "random"}
-        With "pca", plain EM is run beside annealing and the likelier result is kept.
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The number of dimensions of the map: 1, 2 or 3.
+    grid_size : int or tuple of int, default=None
+        The number of nodes along each axis. By default it grows with the rows, up to 40 in two
+        dimensions.
+    basis_size : int or tuple of int, default=None
+        The number of Gaussian basis functions along each axis. More of them let the map bend more.
+        By default it grows with the rows, up to 16 in two dimensions.
+    basis_width : float, default=1.0
+        The standard deviation of a basis function, in units of their spacing. Wider is smoother.
+    alpha : float, default=0.03
+        The precision of the prior on the weights, for data scaled to a mean variance of 1. Higher
+        makes the map stiffer.
+    cooling : {"adaptive", "exponential", "linear"} or None, default="adaptive"
+        How the temperature falls. Adaptive cooling follows the critical temperatures of the nodes.
+        None runs plain EM on all rows.
+    cooling_rate : float, default=None
+        The factor, between 0 and 1, by which the temperature falls in a step. Higher is slower. By
+        default it is 0.7 for adaptive cooling, and 0.95 otherwise.
+    init : {"pca", "random"}, default="pca"
+        Start from the principal plane, or from random weights. With "pca", plain EM is run beside
+        annealing, and the likelier result is kept.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-    max_iter : int
+        table in which a few named columns swamp the rest.
+    max_iter : int, default=500
         The most EM passes at each temperature, and at each stage of polishing.
-    tol : float
-        EM stops when a pass lowers the penalised free energy by less, per row and column.
-    random_state : int, generator or None
-        Draws the samples, and the random start.
-    checkpoint : path or URL, optional
-        A folder for the fit's state. The same fit resumes from it, on any engine.
+    tol : float, default=3e-5
+        EM stops when a pass lowers the penalised free energy by less than this, per row and column.
+    random_state : int, generator or None, default=0
+        The seed of the samples, and of a random start.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, L)
-        The fitted rows' posterior means; read on demand beyond two million rows.
-    latent_nodes_ : (K, L)
-    node_centers_ : (K, D), in the data's units
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The posterior mean of each fitted row. Beyond two million rows it is read on demand.
+    latent_nodes_ : ndarray of shape (n_nodes, n_components)
+        The position of each node on the map.
+    node_centers_ : ndarray of shape (n_nodes, n_features)
+        The centre of each node's Gaussian, in the data's units.
     noise_variance_ : float
-        In the data's units, or if `standardized_` in standard deviations squared.
+        The variance of those Gaussians: in the data's units, or if `standardized_` in squared
+        standard deviations.
     critical_temperature_ : float
-        The first, `lambda_1 / mean variance`, of the rows that were annealed.
-    history_ : structured array
-        For each step: "stage", "temperature", penalised "free_energy" per row, "noise_variance",
-        "passes" and "rows".
+        The temperature below which the map starts to unfold: the largest eigenvalue of the annealed
+        rows' covariance, over their mean variance.
+    history_ : structured ndarray
+        For each step: its "stage", "temperature", penalised "free_energy" per row,
+        "noise_variance", "passes" and "rows".
     n_iter_ : int
-        All EM and Hessian passes.
+        The number of passes made, for EM and for the critical temperatures.
     converged_ : bool
-    grid_size_, basis_size_ : tuple of int
+        Whether the fit converged within `max_iter` passes.
+    grid_size_ : tuple of int
+        The number of nodes along each axis.
+    basis_size_ : tuple of int
+        The number of basis functions along each axis.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
 
     Notes
     -----
     `transform_details` adds each row's "node", its "spread" (the posterior's root mean square
     distance from its mean), its "log_likelihood", and that likelihood's "percentile" among the
     training rows, which is near 0 for a row unlike them all.
+
+    References
+    ----------
+    .. [1] C. M. Bishop, M. Svensén and C. K. I. Williams, "GTM: The generative topographic
+       mapping", Neural Computation 10(1), 1998.
+    .. [2] J. Y. Choi, J. Qiu, M. Pierce and G. Fox, "Generative topographic mapping by
+       deterministic annealing", Procedia Computer Science 1(1), 2010.
 
     Examples
     --------

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.blocks import Pieces
@@ -18,6 +17,7 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.graphs import Graph, open_graphs
 from salsa_dr.methods.kernel.walk_kernels import NEGLIGIBLE, common_walks
+from salsa_dr.parameters import Positive, Range, require
 
 MOST_STEPS = 10_000
 _MOST_PIECES = 256
@@ -39,16 +39,30 @@ def random_walk_kernel(
 
     Parameters
     ----------
-    graphs, others : lists of graphs
+    graphs : iterable of graphs
         A graph is an adjacency matrix, dense or sparse; a pair `(matrix, node_labels)`; a NetworkX
         graph, with "label" and "weight" attributes if wanted; or an RDKit molecule or its SMILES,
-        labelled by element and bond type. Without `others`, `graphs` are compared with themselves.
-    decay : float
-        Below one over the square of the graphs' largest eigenvalue, unless `steps` is given.
-    steps : int, optional
-        The longest walks to count. By default the series is summed to rounding.
-    normalize : bool
+        which is labelled by element and bond type.
+    others : iterable of graphs, default=None
+        The graphs to compare with. By default `graphs` are compared with themselves.
+    decay : float, default=0.05
+        The weight of each further step. Unless `steps` is given, it must be below one over the
+        square of the graphs' largest eigenvalue.
+    steps : int, default=None
+        The length of the longest walks to count. By default the series is summed until its terms
+        are lost in rounding.
+    normalize : bool, default=False
         Divide by the roots of the two graphs' kernels with themselves, so that size does not count.
+
+    Returns
+    -------
+    kernel : ndarray of shape (n_graphs, n_others)
+        The weighted count of the walks that each pair of graphs has in common.
+
+    References
+    ----------
+    .. [1] T. Gärtner, P. Flach and S. Wrobel, "On graph kernels: hardness results and efficient
+       alternatives", Learning Theory and Kernel Machines, 2003.
 
     Examples
     --------
@@ -56,9 +70,9 @@ def random_walk_kernel(
     >>> random_walk_kernel([edge], decay=0.5).round(6).tolist()
     [[8.0]]
     """
-    declare.number("", "above 0", lambda value: value > 0).check("decay", decay)
-    declare.optional(declare.whole("", 0, MOST_STEPS)).check("steps", steps)
-    declare.flag("").check("normalize", normalize)
+    require("decay", decay, Positive)
+    require("steps", steps, Annotated[int, Range(0, MOST_STEPS)] | None)
+    require("normalize", normalize, bool)
     opened = open_graphs(graphs, "graphs")
     n_rows = len(opened)
     opened += [] if others is None else open_graphs(others, "others")

@@ -1,39 +1,33 @@
 """Kernel canonical correlation analysis."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.methods.base import placing, targets
-from salsa_dr.methods.base.standardizing import (
-    SIGNED_MEASURES,
-    Standardize,
-    Standardizer,
-    should_standardize,
-)
+from salsa_dr.methods.base.declaration import Dimensions, LandmarkCount, Standardize, estimator
+from salsa_dr.methods.base.standardizing import SIGNED_MEASURES, Standardizer, should_standardize
 from salsa_dr.methods.kernel.kernel_method import (
-    ALPHA,
     FEWER_LANDMARKS,
-    GAMMA,
-    KERNEL,
+    Degree,
     KernelMethod,
+    KernelName,
     kernel_name,
-    kernel_parameters,
     ridge_for,
 )
 from salsa_dr.methods.kernel.nystrom import KernelExpansion
 from salsa_dr.methods.linear.discriminants import canonical_axes
 from salsa_dr.methods.linear.principal import scatter_of
 from salsa_dr.numerics.centered_rows import measure_rows
+from salsa_dr.parameters import NonNegative, Positive, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -54,7 +48,8 @@ class KernelCCAModel:
     view_standardizer: Standardizer | None = None
 
 
-class KernelCCA(KernelMethod):
+@estimator
+class KernelCCA(KernelMethod[KernelCCAModel]):
     """Canonical correlation of two views of the same rows, each in a kernel's feature space.
 
     Each pair of axes, one for each view, correlates as strongly as it can while being uncorrelated
@@ -63,28 +58,64 @@ class KernelCCA(KernelMethod):
 
     Parameters
     ----------
-    n_components : int
-    kernel, gamma, degree, coef0, n_landmarks, random_state
-        As for `KernelPCA`; but all rows are landmarks only up to 4,000.
-    view_kernel, view_gamma : optional
-        The second view's. By default they are `kernel` and `gamma`, unless that kernel is
-        "tanimoto" or "precomputed" and the view does not suit it.
-    alpha : float, optional
-        As for `KernelLDA`. Linear kernels give plain CCA.
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The number of dimensions of the map.
+    kernel : str, default="auto"
+        The similarity of two rows: "linear", "poly", "rbf", "sigmoid", "tanimoto" or
+        "intersection". "auto" is Tanimoto for fingerprints, and otherwise the Gaussian kernel,
+        "rbf". With "precomputed" the input is a square kernel matrix, and new rows are given by
+        their kernel with the fitted rows.
+    gamma : float, default=None
+        The scale in the kernels rbf, `exp(-gamma |x - y|^2)`, poly, `(gamma x.y + coef0)^degree`,
+        and sigmoid, `tanh(gamma x.y + coef0)`. By default it is one over the total variance for
+        rbf, and one over the mean of `|x|^2` for the others.
+    degree : int, default=3
+        The power in the poly kernel.
+    coef0 : float, default=1.0
+        The constant in the poly and sigmoid kernels.
+    view_kernel : str, default=None
+        The kernel of the second view. By default it is `kernel`, unless that is "tanimoto" or
+        "precomputed" and does not suit the view.
+    view_gamma : float, default=None
+        The scale of the second view's kernel. By default it is `gamma`, unless `view_kernel` is
+        given.
+    alpha : float, default=None
+        The ridge, in units of a row's variance in feature space. Higher is smoother. By default it
+        is 1; but for a linear kernel with at least two rows a dimension it is 0, which gives plain
+        CCA.
+    n_landmarks : int or "all", default=None
+        Work in the span of this many rows (Nystrom's method), or of "all" to be exact. By default
+        all rows are used up to 4,000 of them, and 2,000 beyond that.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-    checkpoint : path, optional
-        A folder from which an interrupted fit resumes.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the sample of landmarks.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-        The first view's coordinates, of variance 1. An axis is zero if the views share no more.
-    correlations_ : (n_components,)
-        Over the fitted rows. Use `score` on other rows to see how much of that is real.
-    kernel_, gamma_, n_landmarks_
-        As for `KernelPCA`.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The coordinates of the first view, each of variance 1. An axis is zero if the views have no
+        more in common.
+    correlations_ : ndarray of shape (n_components,)
+        The correlation of the two views along each axis, over the fitted rows. Use `score` on other
+        rows to see how much of it is real.
+    kernel_ : str
+        The name of the kernel that was used.
+    gamma_ : float or None
+        The scale that was used, if the kernel has one.
+    n_landmarks_ : int
+        The number of distinct rows that a new row is compared with.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] H. Hotelling, "Relations between two sets of variates", Biometrika 28(3/4), 1936.
+    .. [2] D. R. Hardoon, S. Szedmak and J. Shawe-Taylor, "Canonical correlation analysis: an
+       overview with application to learning methods", Neural Computation 16(12), 2004.
 
     Examples
     --------
@@ -94,45 +125,20 @@ class KernelCCA(KernelMethod):
     """
 
     name, most_exact, target = "kernel-cca", 4_000, "view"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The map's dimensions.", 1, 1000),
-        "alpha": ALPHA,
-        **kernel_parameters(most_exact),
-        "view_kernel": declare.optional(
-            replace(KERNEL, help="The second view's kernel.  [default: --kernel, if it suits]")
-        ),
-        "view_gamma": replace(GAMMA, help="The second view's gamma.  [default: --gamma]"),
-    }
-    _model: KernelCCAModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        kernel: str = "auto",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        view_kernel: str | None = None,
-        view_gamma: float | None = None,
-        alpha: float | None = None,
-        n_landmarks: int | str | None = None,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.view_kernel = view_kernel
-        self.view_gamma = view_gamma
-        self.alpha = alpha
-        self.n_landmarks = n_landmarks
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Dimensions = 2
+    _: KW_ONLY
+    kernel: KernelName = "auto"
+    gamma: Positive | None = None
+    degree: Degree = 3
+    coef0: float = 1.0
+    view_kernel: KernelName | None = None
+    view_gamma: Positive | None = None
+    alpha: NonNegative | None = None
+    n_landmarks: LandmarkCount = None
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _kernel_for(self, view: RowSource) -> tuple[str, float | None]:
         if self.view_kernel is not None:

@@ -1,25 +1,25 @@
 """Kernel discriminant analysis."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.base.declaration import LandmarkCount, Standardize, estimator
 from salsa_dr.methods.kernel.kernel_method import (
-    ALPHA,
     FEWER_LANDMARKS,
+    Degree,
     KernelMethod,
-    kernel_parameters,
+    KernelName,
     ridge_for,
 )
 from salsa_dr.methods.kernel.nystrom import KernelExpansion
-from salsa_dr.methods.linear.classifier import N_COMPONENTS, DiscriminantClassifier, Locator
+from salsa_dr.methods.linear.classifier import AxisCount, DiscriminantClassifier, Locator
 from salsa_dr.methods.linear.discriminants import Discriminants, discriminants
 from salsa_dr.methods.linear.principal import scatter_of
+from salsa_dr.parameters import NonNegative, Positive, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.paths import PathLike
@@ -36,7 +36,8 @@ class KernelLDAModel:
     found: Discriminants
 
 
-class KernelLDA(DiscriminantClassifier, KernelMethod):
+@estimator
+class KernelLDA(DiscriminantClassifier[KernelLDAModel], KernelMethod[KernelLDAModel]):
     """Fisher's discriminants in a kernel's feature space.
 
     It is `LDA` of the rows' coordinates in that space, with a ridge on the scatter within classes.
@@ -44,25 +45,68 @@ class KernelLDA(DiscriminantClassifier, KernelMethod):
 
     Parameters
     ----------
-    n_components : int, "auto" or None
-        As for `LDA`.
-    alpha : float, optional
-        The ridge, in units of a row's variance in feature space. By default it is 1; for a linear
-        kernel with at least two rows a dimension it is 0, which gives `LDA`.
-    kernel, gamma, degree, coef0, n_landmarks, random_state
-        As for `KernelPCA`.
-    standardize : bool or "auto"
+    n_components : int, "auto" or None, default="auto"
+        The number of dimensions of the map, which is at most one fewer than the classes. "auto" is
+        2, or 1 for two classes. None ("all" in the command) keeps every axis.
+    kernel : str, default="auto"
+        The similarity of two rows: "linear", "poly", "rbf", "sigmoid", "tanimoto" or
+        "intersection". "auto" is Tanimoto for fingerprints, and otherwise the Gaussian kernel,
+        "rbf". With "precomputed" the input is a square kernel matrix, and new rows are given by
+        their kernel with the fitted rows.
+    gamma : float, default=None
+        The scale in the kernels rbf, `exp(-gamma |x - y|^2)`, poly, `(gamma x.y + coef0)^degree`,
+        and sigmoid, `tanh(gamma x.y + coef0)`. By default it is one over the total variance for
+        rbf, and one over the mean of `|x|^2` for the others.
+    degree : int, default=3
+        The power in the poly kernel.
+    coef0 : float, default=1.0
+        The constant in the poly and sigmoid kernels.
+    alpha : float, default=None
+        The ridge, in units of a row's variance in feature space. Higher is smoother. By default it
+        is 1; but for a linear kernel with at least two rows a dimension it is 0, which gives plain
+        LDA.
+    n_landmarks : int or "all", default=None
+        Work in the span of this many rows (Nystrom's method), or of "all" to be exact. By default
+        all rows are used up to 4,000 of them, and 2,000 beyond that.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-    checkpoint : path, optional
-        A folder from which an interrupted fit resumes.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the sample of landmarks.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_, classes_, priors_, class_positions_, explained_variance_ratio_
-        As for `LDA`.
-    kernel_, gamma_, n_landmarks_
-        As for `KernelPCA`.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    priors_ : ndarray of shape (n_classes,)
+        Each class's share of the labelled rows.
+    class_positions_ : ndarray of shape (n_classes, n_components)
+        The mean of each class on the map.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each axis's share of the separation between the classes.
+    kernel_ : str
+        The name of the kernel that was used.
+    gamma_ : float or None
+        The scale that was used, if the kernel has one.
+    n_landmarks_ : int
+        The number of distinct rows that a new row is compared with.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    Notes
+    -----
+    `transform_details` adds each row's most probable "class" and its "probability".
+
+    References
+    ----------
+    .. [1] S. Mika, G. Rätsch, J. Weston, B. Schölkopf and K.-R. Müller, "Fisher discriminant
+       analysis with kernels", Neural Networks for Signal Processing IX, 1999.
+    .. [2] G. Baudat and F. Anouar, "Generalized discriminant analysis using a kernel approach",
+       Neural Computation 12(10), 2000.
 
     Examples
     --------
@@ -73,37 +117,18 @@ class KernelLDA(DiscriminantClassifier, KernelMethod):
     """
 
     name, most_exact = "kernel-lda", 4_000
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": N_COMPONENTS,
-        "alpha": ALPHA,
-        **kernel_parameters(most_exact),
-    }
-    _model: KernelLDAModel
 
-    def __init__(
-        self,
-        n_components: int | str | None = "auto",
-        *,
-        kernel: str = "auto",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        alpha: float | None = None,
-        n_landmarks: int | str | None = None,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.alpha = alpha
-        self.n_landmarks = n_landmarks
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: AxisCount = "auto"
+    _: KW_ONLY
+    kernel: KernelName = "auto"
+    gamma: Positive | None = None
+    degree: Degree = 3
+    coef0: float = 1.0
+    alpha: NonNegative | None = None
+    n_landmarks: LandmarkCount = None
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _solve(  # type: ignore[override]
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint, y: Labels

@@ -1,17 +1,15 @@
 """What the kernel methods share: the kernel's parameters, landmarks, and the feature map."""
 
 import logging
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.methods.base import dissimilarities
-from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.estimator import Method, Model
 from salsa_dr.methods.kernel.nystrom import KernelExpansion, Landmarks, feature_map
 from salsa_dr.metrics import similarities
 from salsa_dr.metrics.choice import are_fingerprints, has_zero_diagonal, refuse_unannounced_matrix
@@ -21,6 +19,7 @@ from salsa_dr.metrics.similarities import Kernel
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.moments import require_finite
+from salsa_dr.parameters import Range
 from salsa_dr.storage.matrices import Matrix, RowsMatrix
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.samples import Sample
@@ -31,44 +30,11 @@ LANDMARKS = 2_000
 _FOR_DISTANCES = "For distances, use ClassicalMDS with metric='precomputed'."
 FEWER_LANDMARKS = "Give a smaller n_landmarks."
 
-KERNEL = replace(
-    declare.choice(
-        f"One of {', '.join(similarities.NAMES)}. auto is Tanimoto for fingerprints, else rbf.",
-        "auto",
-        *similarities.NAMES,
-        *similarities.ALIASES,
-    ),
-    metavar="NAME",
+KernelName: TypeAlias = (
+    Literal["auto", "linear", "poly", "rbf", "sigmoid", "tanimoto", "intersection", "precomputed"]
+    | Literal["polynomial", "gaussian", "histogram"]
 )
-GAMMA = declare.number(
-    "The scale of rbf, poly and sigmoid.  [default: from the rows' spread]",
-    "above 0",
-    lambda gamma: gamma > 0,
-    optional=True,
-)
-ALPHA = declare.number(
-    "The ridge, in units of a row's variance in feature space. Higher is smoother.  "
-    "[default: 1, or 0 for a linear kernel on enough rows]",
-    "of at least 0",
-    lambda alpha: alpha >= 0,
-    optional=True,
-)
-
-
-def kernel_parameters(most_exact: int) -> dict[str, declare.Parameter]:
-    return {
-        "kernel": KERNEL,
-        "gamma": GAMMA,
-        "degree": declare.whole("The power of poly.", 1, 50),
-        "coef0": declare.number("The constant of poly and sigmoid.", "", lambda _: True),
-        "n_landmarks": replace(
-            dissimilarities.PARAMETERS["n_landmarks"],
-            help="Work in the span of this many rows (Nystrom's method), or 'all' to be exact.  "
-            f"[default: all up to {most_exact:,} rows, then {LANDMARKS:,}]",
-        ),
-        "standardize": declare.STANDARDIZE,
-        "random_state": declare.seed("The seed of the landmarks."),
-    }
+Degree: TypeAlias = Annotated[int, Range(1, 50)]
 
 
 def kernel_name(kernel: str, source: RowSource) -> str:
@@ -99,7 +65,7 @@ class ChosenLandmarks:
     points: DistinctRows | None
 
 
-class KernelMethod(Method):
+class KernelMethod(Method[Model]):
     """A method on rows under a `kernel`. Its model has an `expansion`, which places rows."""
 
     most_exact: ClassVar[int]

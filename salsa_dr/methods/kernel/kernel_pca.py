@@ -2,28 +2,29 @@
 
 import logging
 import math
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.base.declaration import Dimensions, LandmarkCount, Standardize, estimator
 from salsa_dr.methods.kernel import components as solver
 from salsa_dr.methods.kernel.components import KernelComponents
 from salsa_dr.methods.kernel.kernel_method import (
     LANDMARKS,
     ChosenLandmarks,
+    Degree,
     KernelMethod,
-    kernel_parameters,
+    KernelName,
 )
 from salsa_dr.methods.kernel.nystrom import Landmarks, feature_map
 from salsa_dr.neighbors.points import DistinctRows
+from salsa_dr.parameters import Positive, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, MemorySource, RowSource
@@ -58,7 +59,8 @@ def _require_few_pairs(source: RowSource, executor: Executor) -> None:
         log.warning(f"{forecast} A number as n_landmarks (--n-landmarks) would be quicker.")
 
 
-class KernelPCA(KernelMethod):
+@estimator
+class KernelPCA(KernelMethod[KernelComponents]):
     """Principal components in a kernel's feature space (Schölkopf, Smola and Müller).
 
     The coordinates are the top eigenvectors of the centred kernel matrix, times the roots of their
@@ -67,29 +69,53 @@ class KernelPCA(KernelMethod):
 
     Parameters
     ----------
-    n_components : int
-    kernel : {"auto", "linear", "poly", "rbf", "sigmoid", "tanimoto", "intersection", "precomputed"}
-        "auto" is Tanimoto for fingerprints, else the Gaussian, "rbf". With "precomputed", `fit`
-        takes a square matrix, and `transform` each new row's kernel with the fitted rows.
-    gamma, degree, coef0
-        As in `exp(-gamma |x - y|^2)`, `(gamma x.y + coef0)^degree` and `tanh(gamma x.y + coef0)`.
-        By default gamma is one over the total variance for "rbf", else over the mean of `|x|^2`.
-    n_landmarks : int or "all", optional
-    random_state : int, generator or None
-    checkpoint : path, optional
-        A folder from which an interrupted fit resumes.
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The number of dimensions of the map.
+    kernel : str, default="auto"
+        The similarity of two rows: "linear", "poly", "rbf", "sigmoid", "tanimoto" or
+        "intersection". "auto" is Tanimoto for fingerprints, and otherwise the Gaussian kernel,
+        "rbf". With "precomputed" the input is a square kernel matrix, and new rows are given by
+        their kernel with the fitted rows.
+    gamma : float, default=None
+        The scale in the kernels rbf, `exp(-gamma |x - y|^2)`, poly, `(gamma x.y + coef0)^degree`,
+        and sigmoid, `tanh(gamma x.y + coef0)`. By default it is one over the total variance for
+        rbf, and one over the mean of `|x|^2` for the others.
+    degree : int, default=3
+        The power in the poly kernel.
+    coef0 : float, default=1.0
+        The constant in the poly and sigmoid kernels.
+    n_landmarks : int or "all", default=None
+        Work in the span of this many rows (Nystrom's method), or of "all" to be exact. By default
+        all rows are used up to 50,000 of them, and 2,000 beyond that.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the sample of landmarks.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-        An axis whose eigenvalue is not positive is zero.
-    eigenvalues_ : (n_components,)
-        The algebraically largest.
-    kernel_, gamma_ : what was used
-    n_landmarks_ : the distinct rows that new ones are compared with
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates. An axis whose eigenvalue is not positive is zero.
+    eigenvalues_ : ndarray of shape (n_components,)
+        The algebraically largest eigenvalues of the centred kernel matrix.
+    kernel_ : str
+        The name of the kernel that was used.
+    gamma_ : float or None
+        The scale that was used, if the kernel has one.
+    n_landmarks_ : int
+        The number of distinct rows that a new row is compared with.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] B. Schölkopf, A. Smola and K.-R. Müller, "Nonlinear component analysis as a kernel
+       eigenvalue problem", Neural Computation 10(5), 1998.
+    .. [2] C. K. I. Williams and M. Seeger, "Using the Nyström method to speed up kernel machines",
+       Advances in Neural Information Processing Systems 13, 2001.
 
     Examples
     --------
@@ -99,34 +125,17 @@ class KernelPCA(KernelMethod):
     """
 
     name, most_exact = "kernel-pca", 50_000
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The map's dimensions.", 1, 1000),
-        **kernel_parameters(most_exact),
-    }
-    _model: KernelComponents
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        kernel: str = "auto",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_landmarks: int | str | None = None,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_landmarks = n_landmarks
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Dimensions = 2
+    _: KW_ONLY
+    kernel: KernelName = "auto"
+    gamma: Positive | None = None
+    degree: Degree = 3
+    coef0: float = 1.0
+    n_landmarks: LandmarkCount = None
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint

@@ -3,33 +3,28 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.estimator import Method, Model
 from salsa_dr.methods.linear.discriminants import Discriminants
 from salsa_dr.numerics.projection import Projection
+from salsa_dr.parameters import Count, Spelled
 from salsa_dr.storage.rows import Block, Form
 
 Locator = Callable[[Block, int], np.ndarray]
 
 _SCORES_AT_ONCE = 1 << 18
 
-N_COMPONENTS = declare.Parameter(
-    "The map's dimensions, at most one fewer than the classes; or 'all'. auto is 2 if it can be.",
-    "a whole number of at least 1, 'auto' or None (all)",
-    lambda value: declare.whole("", 1).accepts(value) or value is None or str(value) == "auto",
-    lambda text: None if text == "all" else text if text == "auto" else int(text),
-)
+AxisCount: TypeAlias = Annotated[Count | Literal["auto"] | None, Spelled("all", None)]
 
 
-class DiscriminantClassifier(ClassifierMixin, Method):
+class DiscriminantClassifier(ClassifierMixin, Method[Model]):
     """A method whose model has `classes`, and `Discriminants` of them that it calls `found`.
 
     Classes are Gaussian and share a covariance. Predictions use all the axes, not only the map's.

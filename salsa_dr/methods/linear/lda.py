@@ -1,31 +1,23 @@
 """Linear discriminant analysis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.base.standardizing import Standardize
-from salsa_dr.methods.linear.classifier import N_COMPONENTS, DiscriminantClassifier, Locator
+from salsa_dr.methods.base.declaration import Standardize, estimator
+from salsa_dr.methods.linear.classifier import AxisCount, DiscriminantClassifier, Locator
 from salsa_dr.methods.linear.discriminants import Discriminants, discriminants
 from salsa_dr.methods.linear.principal import scatter_of
 from salsa_dr.numerics.projection import Projection
+from salsa_dr.parameters import Share
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.serialization import storable
-
-_AMOUNT = declare.number(
-    "How far to shrink the scatter within classes, from 0 to 1, or auto to estimate it.  "
-    "[default: none, unless the scatter is singular]",
-    "from 0 to 1, 'auto' or None",
-    lambda amount: 0 <= amount <= 1,
-    optional=True,
-)
 
 
 @storable("LDAModel")
@@ -36,7 +28,8 @@ class LDAModel:
     found: Discriminants
 
 
-class LDA(DiscriminantClassifier):
+@estimator
+class LDA(DiscriminantClassifier[LDAModel]):
     """Fisher's linear discriminant analysis: the axes that best separate labelled classes.
 
     Each axis maximises the variance between the classes' means over the variance within classes.
@@ -45,28 +38,54 @@ class LDA(DiscriminantClassifier):
 
     Parameters
     ----------
-    n_components : int, "auto" or None
-        At most one fewer than the classes. "auto" is 2, or 1 for two classes; None is all.
-    shrinkage : float, "auto" or None
-        A number s replaces the covariance within classes by `(1 - s) S + s mean(diag(S)) I`.
-        "auto" estimates s. None does so only if S is singular, and either the rows are
-        few for its rank or the classes differ along a direction in which none varies.
-    standardize : bool or "auto"
+    n_components : int, "auto" or None, default="auto"
+        The number of dimensions of the map, which is at most one fewer than the classes. "auto" is
+        2, or 1 for two classes. None ("all" in the command) keeps every axis.
+    shrinkage : float, "auto" or None, default=None
+        A number s from 0 to 1 replaces the covariance S within classes by `(1 - s) S + s
+        mean(diag(S)) I`, and "auto" estimates s. By default s is estimated only where a singular S
+        would give a misleading map.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-    checkpoint : path, optional
-        A folder from which an interrupted fit resumes.
+        table in which a few named columns swamp the rest.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-        It is `(X - xbar_) @ scalings_[:, :n_components]`.
-    classes_, priors_ : (n_classes,)
-    means_ : (n_classes, n_features)
-    class_positions_ : (n_classes, n_components)
-    explained_variance_ratio_ : (n_components,)
-        Each axis's share of the separation.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates, `(X - xbar_) @ scalings_[:, :n_components]`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    priors_ : ndarray of shape (n_classes,)
+        Each class's share of the labelled rows.
+    class_positions_ : ndarray of shape (n_classes, n_components)
+        The mean of each class on the map.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each axis's share of the separation between the classes.
+    means_ : ndarray of shape (n_classes, n_features)
+        The mean of each class.
+    xbar_ : ndarray of shape (n_features,)
+        The mean of the labelled rows.
+    scalings_ : ndarray of shape (n_features, n_axes)
+        All the discriminant axes, as columns.
     shrinkage_ : float
+        The shrinkage that was used.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    Notes
+    -----
+    `transform_details` adds each row's most probable "class" and its "probability". A singular S
+    misleads if the rows are few for its rank, or if the classes differ along a direction in which
+    none of them varies.
+
+    References
+    ----------
+    .. [1] R. A. Fisher, "The use of multiple measurements in taxonomic problems", Annals of
+       Eugenics 7(2), 1936.
+    .. [2] Y. Chen, A. Wiesel, Y. C. Eldar and A. O. Hero, "Shrinkage algorithms for MMSE covariance
+       estimation", IEEE Transactions on Signal Processing 58(10), 2010.
 
     Examples
     --------
@@ -76,29 +95,12 @@ class LDA(DiscriminantClassifier):
     """
 
     name = "lda"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": N_COMPONENTS,
-        "shrinkage": replace(
-            _AMOUNT,
-            accepts=lambda value: str(value) == "auto" or _AMOUNT.accepts(value),
-            parse=lambda text: text if text == "auto" else float(text),
-        ),
-        "standardize": declare.STANDARDIZE,
-    }
-    _model: LDAModel
 
-    def __init__(
-        self,
-        n_components: int | str | None = "auto",
-        *,
-        shrinkage: float | str | None = None,
-        standardize: Standardize = "auto",
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.shrinkage = shrinkage
-        self.standardize = standardize
-        self.checkpoint = checkpoint
+    n_components: AxisCount = "auto"
+    _: KW_ONLY
+    shrinkage: Share | Literal["auto"] | None = None
+    standardize: Standardize = "auto"
+    checkpoint: PathLike | None = None
 
     def _solve(  # type: ignore[override]
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint, y: Labels

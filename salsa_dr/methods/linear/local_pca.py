@@ -1,23 +1,22 @@
 """Clusters, each with a subspace of its own."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.objects import as_rows
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
-from salsa_dr.methods.base.standardizing import Standardize
 from salsa_dr.methods.linear.subspaces import (
     SPARE_AXES,
     Projector,
@@ -27,6 +26,7 @@ from salsa_dr.methods.linear.subspaces import (
     improve,
 )
 from salsa_dr.numerics.centered_rows import gather_sample, measure
+from salsa_dr.parameters import Count, NonNegative, Positive, Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
@@ -36,7 +36,8 @@ _SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 256 << 20
 _FULL_PASSES = 3
 
 
-class LocalPCA(Method):
+@estimator
+class LocalPCA(Method[Subspaces]):
     """Local dimensionality reduction (Kambhatla and Leen 1997; Chakrabarti and Mehrotra 2000).
 
     Each row belongs to the cluster whose subspace reconstructs it best, and each subspace is the
@@ -48,32 +49,55 @@ class LocalPCA(Method):
 
     Parameters
     ----------
-    n_components : int
-        The dimension of each subspace.
-    n_clusters : int
-        At most. There are fewer if the rows are too few, or if one is left without rows.
-    max_error : float, optional
-        The distance from its subspace beyond which a row is an outlier. By default, three
+    n_components : int, default=2
+        The number of dimensions of each subspace.
+    n_clusters : int, default=8
+        The most clusters. There are fewer if the rows are too few, or if a cluster loses all its
+        rows.
+    max_error : float, default=None
+        The distance from its subspace beyond which a row is an outlier. By default it is three
         interquartile ranges above the upper quartile of the cluster that fits worst.
-    max_iter, tol
-        The fit stops when a pass changes the squared error by less than the share `tol`.
-    random_state : int, generator or None
-    checkpoint : path, optional
-    standardize : bool or "auto"
+    max_iter : int, default=200
+        The most passes over the sample.
+    tol : float, default=1e-4
+        The fit stops when a pass changes the squared error by less than this share of it.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the samples.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-        Coordinates in the nearest subspace, from its centre.
-    labels_, errors_ : (n_rows,)
-        Each row's cluster, or -1 for an outlier, and its distance from the nearest subspace.
-    cluster_centers_ : (n_clusters, n_features)
-    components_ : (n_clusters, n_components, n_features)
-    explained_variance_ : (n_clusters, n_components)
+    embedding_ : ndarray of shape (n_rows, n_components)
+        Each row's coordinates in its nearest subspace, from the centre of that subspace.
+    labels_ : ndarray of shape (n_rows,)
+        Each row's cluster, or -1 for an outlier.
+    errors_ : ndarray of shape (n_rows,)
+        Each row's distance from the nearest subspace.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centre of each subspace.
+    components_ : ndarray of shape (n_clusters, n_components, n_features)
+        The orthonormal axes of each subspace.
+    explained_variance_ : ndarray of shape (n_clusters, n_components)
+        The variance of each cluster along its axes.
     max_error_ : float
-    n_iter_, converged_
+        The distance beyond which a row is an outlier.
+    n_iter_ : int
+        The number of passes made.
+    converged_ : bool
+        Whether the fit converged within `max_iter` passes.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] N. Kambhatla and T. K. Leen, "Dimension reduction by local principal component analysis",
+       Neural Computation 9(7), 1997.
+    .. [2] K. Chakrabarti and S. Mehrotra, "Local dimensionality reduction: a new approach to
+       indexing high dimensional spaces", VLDB, 2000.
 
     Examples
     --------
@@ -84,49 +108,18 @@ class LocalPCA(Method):
     """
 
     name = "local-pca"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The dimension of each subspace.", 1, 256),
-        "n_clusters": declare.whole("The most clusters.", 1, 256),
-        "max_error": declare.number(
-            "The distance from its subspace beyond which a row is an outlier.  "
-            "[default: from the spread of those distances]",
-            "above 0",
-            lambda error: error > 0,
-            optional=True,
-        ),
-        "max_iter": declare.whole("The most passes over the sample.", 1),
-        "tol": declare.number(
-            "Stop when a pass changes the error by less than this share.",
-            "of at least 0",
-            lambda tol: tol >= 0,
-        ),
-        "standardize": declare.STANDARDIZE,
-        "random_state": declare.seed("The seed of the samples."),
-    }
     details = kept = ("cluster", "error")
     within = "cluster"
-    _model: Subspaces
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_clusters: int = 8,
-        max_error: float | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-4,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_clusters = n_clusters
-        self.max_error = max_error
-        self.max_iter = max_iter
-        self.tol = tol
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Annotated[int, Range(1, 256)] = 2
+    _: KW_ONLY
+    n_clusters: Annotated[int, Range(1, 256)] = 8
+    max_error: Positive | None = None
+    max_iter: Count = 200
+    tol: NonNegative = 1e-4
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _check_shape(self, source: RowSource, executor: Executor) -> None:
         n_rows, width = source.shape

@@ -1,22 +1,23 @@
 """Principal component analysis."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.linear import principal
 from salsa_dr.methods.linear.principal import PrincipalComponents
 from salsa_dr.methods.linear.scatter_kernels import Scatter
 from salsa_dr.numerics.projection import Projection
+from salsa_dr.parameters import Count, Range, Spelled
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -27,9 +28,7 @@ _FEW = 2048  # rows or columns, up to which a fraction of the variance is cut fr
 _SPARE = 32  # components that `partial_fit` carries along, where it has no scatter
 
 
-def _is_size(value: Any) -> bool:
-    fraction = declare.number("", "", lambda share: 0 < share < 1, optional=True)
-    return declare.whole("", 1).accepts(value) or fraction.accepts(value)
+Fraction: TypeAlias = Annotated[float, Range(0, 1, exclusive=True)]
 
 
 @storable("PCAModel")
@@ -41,7 +40,8 @@ class PCAModel:
     memory: Scatter | PrincipalComponents | None
 
 
-class PCA(InvertibleMixin, IncrementalMixin):
+@estimator
+class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
     """Principal component analysis: the orthogonal axes along which the rows vary most.
 
     Tall data takes one pass, which gives the covariance matrix; for fingerprints its sums are
@@ -50,27 +50,48 @@ class PCA(InvertibleMixin, IncrementalMixin):
 
     Parameters
     ----------
-    n_components : int, float or None
-        A number of axes; a fraction of the variance to explain; or None for all.
-    whiten : bool
+    n_components : int, float or None, default=2
+        The number of axes, or a fraction of the variance for them to explain. None ("all" in the
+        command) keeps every axis.
+    whiten : bool, default=False
         Give each coordinate a variance of 1.
-    standardize : bool or "auto"
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-    checkpoint : path, optional
-        A folder from which an interrupted fit resumes.
+        table in which a few named columns swamp the rest.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    components_ : (n_components, n_features)
-        Unit vectors, each with its largest entry positive.
-    explained_variance_, explained_variance_ratio_, singular_values_ : (n_components,)
-    mean_, scale_ : (n_features,)
-        The components are those of `(X - mean_) / scale_`.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes of `(X - mean_) / scale_`: unit vectors, each with its largest entry
+        positive.
+    explained_variance_ : ndarray of shape (n_components,)
+        The variance along each axis.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each axis's share of the total variance.
+    singular_values_ : ndarray of shape (n_components,)
+        The singular values of the centred rows.
+    mean_ : ndarray of shape (n_features,)
+        The mean of each column.
+    scale_ : ndarray of shape (n_features,)
+        What each column is divided by: 1, unless the columns were standardised.
     noise_variance_ : float
         The mean variance along the axes that are left out.
-    n_components_, n_samples_ : int
+    n_components_ : int
+        The number of axes that were kept.
+    n_samples_ : int
+        The number of rows that were fitted.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] K. Pearson, "On lines and planes of closest fit to systems of points in space",
+       Philosophical Magazine 2(11), 1901.
+    .. [2] I. T. Jolliffe, "Principal Component Analysis", second edition, Springer, 2002.
 
     Examples
     --------
@@ -81,32 +102,12 @@ class PCA(InvertibleMixin, IncrementalMixin):
 
     name = "pca"
     _scales_itself = True
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.Parameter(
-            "The map's dimensions; a fraction of the variance to explain; or 'all'.",
-            "a whole number of at least 1, a fraction between 0 and 1, or None (all)",
-            _is_size,
-            lambda text: (
-                None if text.lower() == "all" else (int if text.isdigit() else float)(text)
-            ),
-        ),
-        "whiten": declare.flag("Give each coordinate a variance of 1."),
-        "standardize": declare.STANDARDIZE,
-    }
-    _model: PCAModel
 
-    def __init__(
-        self,
-        n_components: int | float | None = 2,
-        *,
-        whiten: bool = False,
-        standardize: Standardize = "auto",
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.whiten = whiten
-        self.standardize = standardize
-        self.checkpoint = checkpoint
+    n_components: Annotated[Count | Fraction | None, Spelled("all", None)] = 2
+    _: KW_ONLY
+    whiten: bool = False
+    standardize: Standardize = "auto"
+    checkpoint: PathLike | None = None
 
     def _wanted(self, n_rows: int, n_features: int) -> int | float:
         most, given = min(n_rows, n_features), self.n_components

@@ -1,33 +1,33 @@
 """Clustering by deterministic annealing."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
-from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.prototypes.lloyd import Clusters
 from salsa_dr.methods.prototypes.splitting import AnnealedClusters, Annealer
 from salsa_dr.numerics.centers import Centres, TileScores
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace, Voronoi
+from salsa_dr.parameters import Count, NonNegative, Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.serialization import storable
 
-MOST_CLUSTERS = 5_000
 _ROWS_PER_CLUSTER = 120  # in the sample that is annealed, spare clusters included
 _HISTORY = [
     ("stage", "U6"),
@@ -49,7 +49,8 @@ class Clustering:
     axes: np.ndarray
 
 
-class DAClustering(ClusterMixin, Method):
+@estimator
+class DAClustering(ClusterMixin, Method[Clustering]):
     """K-means clustering by deterministic annealing (Rose).
 
     At temperature T a row belongs to each cluster in proportion to
@@ -60,49 +61,67 @@ class DAClustering(ClusterMixin, Method):
 
     Parameters
     ----------
-    n_clusters : int
-    n_components : int
-        The coordinates that `transform` gives: projections on the directions in which the centres
+    n_clusters : int, default=8
+        The number of clusters to find.
+    n_components : int, default=2
+        The number of dimensions of the map, whose axes are the directions in which the centres
         differ most. They play no part in the clustering.
-    cooling_rate : float, optional
-        The temperature after a split, over the critical one. By default 0.7; higher is slower.
-    n_trials : int
+    cooling_rate : float, default=None
+        The temperature after a split, over the critical one. Higher is slower. By default it is
+        0.7.
+    n_trials : int, default=15
         At the end, clusters are added in some places and merged in others, until this many such
-        trials (or `n_clusters`) have failed to lower the distortion. One that comes back to the
-        same clusters counts as five.
-    standardize : bool or "auto"
+        trials (or as many as there are clusters) have failed to lower the distortion. A trial that
+        comes back to the same clusters counts as five.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-        Distances and temperatures are then in those units.
-    max_iter : int
+        table in which a few named columns swamp the rest. Distances and temperatures are then in
+        those units.
+    max_iter : int, default=300
         The most passes at each stage of polishing.
-    tol : float
+    tol : float, default=1e-5
         Polishing stops when a pass lowers the distortion by less than this share of it.
-    random_state : int, generator or None
-        Draws the samples and the trials.
-    checkpoint : path or URL, optional
-        A folder for the fit's state. The same fit resumes from it, on any engine.
+    random_state : int, generator or None, default=0
+        The seed of the samples and of the trials.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    labels_ : (n_rows,)
-    cluster_centers_ : (K, D), in the data's units, the largest cluster's first
-    cluster_sizes_ : (K,)
+    labels_ : ndarray of shape (n_rows,)
+        Each fitted row's cluster.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres in the data's units, from the largest cluster down.
+    cluster_sizes_ : ndarray of shape (n_clusters,)
+        The number of rows in each cluster.
     inertia_ : float
         The distortion: the sum of the rows' squared distances to their centres.
-    embedding_ : (n_rows, n_components)
-    components_ : (n_components, D)
-    critical_temperatures_ : array
-        Of each split in turn. The first is twice the data's largest variance.
-    history_ : structured array
-        For each step: "stage", "temperature", "free_energy" per row, "clusters", "passes", "rows".
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
+    components_ : ndarray of shape (n_components, n_features)
+        The axes of the map.
+    critical_temperatures_ : ndarray
+        The temperature of each split in turn. The first is twice the data's largest variance.
+    history_ : structured ndarray
+        For each step: its "stage", "temperature", "free_energy" per row, "clusters", "passes" and
+        "rows".
     n_iter_ : int
-        All passes that moved the centres.
+        The number of passes that moved the centres.
     converged_ : bool
+        Whether the fit converged within `max_iter` passes.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
 
     Notes
     -----
     `transform_details` adds each row's "cluster" and its "distance" from that centre.
+
+    References
+    ----------
+    .. [1] K. Rose, E. Gurewitz and G. C. Fox, "Statistical mechanics and phase transitions in
+       clustering", Physical Review Letters 65(8), 1990.
+    .. [2] K. Rose, "Deterministic annealing for clustering, compression, classification,
+       regression, and related optimization problems", Proceedings of the IEEE 86(11), 1998.
 
     Examples
     --------
@@ -115,40 +134,17 @@ class DAClustering(ClusterMixin, Method):
     _scales_itself = True
     details = ("cluster", "distance")
     kept = ("cluster",)
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_clusters": declare.whole("The clusters to find.", 1, MOST_CLUSTERS),
-        "n_components": declare.whole("The map's dimensions.", 1, 100),
-        "cooling_rate": replace(declare.COOLING_RATE, help="Higher is slower.  [default: 0.7]"),
-        "n_trials": declare.whole("Failed trials of other clusters before it stops.", 0),
-        "standardize": declare.STANDARDIZE,
-        "max_iter": declare.whole("The most passes at each stage of polishing.", 1),
-        "tol": declare.number("The least gain worth a pass.", "of at least 0", lambda t: t >= 0),
-        "random_state": declare.seed("The seed of samples and trials."),
-    }
-    _model: Clustering
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        n_components: int = 2,
-        cooling_rate: float | None = None,
-        n_trials: int = 15,
-        standardize: Standardize = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-5,
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.n_components = n_components
-        self.cooling_rate = cooling_rate
-        self.n_trials = n_trials
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_clusters: Annotated[int, Range(1, 5_000)] = 8
+    _: KW_ONLY
+    n_components: Annotated[int, Range(1, 100)] = 2
+    cooling_rate: CoolingRate = None
+    n_trials: Annotated[int, Range(0)] = 15
+    standardize: Standardize = "auto"
+    max_iter: Count = 300
+    tol: NonNegative = 1e-5
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Clustering:
         if len(source) < self.n_clusters:

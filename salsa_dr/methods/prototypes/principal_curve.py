@@ -1,26 +1,26 @@
 """Principal curves."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.prototypes.curve_fit import Curve, CurveFitter, arc_lengths, points_at
 from salsa_dr.methods.prototypes.polyline_kernels import Polyline
 from salsa_dr.numerics.centers import TileScores
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace
-from salsa_dr.parameters import as_json
+from salsa_dr.parameters import Count, NonNegative, Range, Seed, as_json
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -44,7 +44,8 @@ class CurveModel:
         return self.space.in_data_units(points_at(self.curve.vertices, self.ticks, positions[:, 0]))
 
 
-class PrincipalCurve(InvertibleMixin):
+@estimator
+class PrincipalCurve(InvertibleMixin[CurveModel]):
     """A smooth open curve through the middle of the rows (Hastie and Stuetzle).
 
     Each point of the curve is the mean of the rows that project on it. A pass projects the rows
@@ -55,39 +56,51 @@ class PrincipalCurve(InvertibleMixin):
 
     Parameters
     ----------
-    df : float, optional
-        The spline's degrees of freedom; 2 is a straight line. By default the Bayesian information
-        criterion chooses, up to a third of `n_segments`.
-    n_segments : int
-        The straight pieces that make up the curve.
-    standardize : bool or "auto"
+    df : float, default=None
+        The degrees of freedom of the spline; 2 is a straight line. By default the Bayesian
+        information criterion chooses, up to a third of the segments.
+    n_segments : int, default=95
+        The number of straight pieces that make up the curve.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-    max_iter : int
+        table in which a few named columns swamp the rest.
+    max_iter : int, default=200
         The most passes from each start, and at each stage of polishing.
-    tol : float
-        Passes stop when the mean squared distance falls by less than this share of it.
-    random_state : int, generator or None
-        Draws the samples.
-    checkpoint : path or URL, optional
-        A folder for the fit's state. The same fit resumes from it, on any engine.
+    tol : float, default=1e-3
+        The passes stop when the mean squared distance falls by less than this share of it.
+    random_state : int, generator or None, default=0
+        The seed of the samples.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, 1)
+    embedding_ : ndarray of shape (n_rows, 1)
         The arc length from the curve's start to each row's projection. Past its ends the curve goes
         straight on, so a row may lie below 0 or above `length_`.
-    curve_ : (n_segments + 1, D)
-        The vertices, in the data's units.
-    length_, df_ : float
+    curve_ : ndarray of shape (n_segments + 1, n_features)
+        The vertices of the curve, in the data's units.
+    length_ : float
+        The length of the curve.
+    df_ : float
+        The degrees of freedom that were used.
     mean_squared_distance_ : float
-        Of the rows from the curve, in the last pass.
+        The rows' mean squared distance from the curve in the last pass.
     n_iter_ : int
+        The number of passes made.
     converged_ : bool
+        Whether the fit converged within `max_iter` passes.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
 
     Notes
     -----
     `transform_details` adds each row's "distance" from the curve.
+
+    References
+    ----------
+    .. [1] T. Hastie and W. Stuetzle, "Principal curves", Journal of the American Statistical
+       Association 84(406), 1989.
 
     Examples
     --------
@@ -100,39 +113,15 @@ class PrincipalCurve(InvertibleMixin):
     name = "principal-curve"
     _scales_itself = True
     details = ("distance",)
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "df": declare.number(
-            "Degrees of freedom; 2 is a straight line.  [default: by the rows]",
-            "of at least 2",
-            lambda df: df >= 2,
-            optional=True,
-        ),
-        "n_segments": declare.whole("The straight pieces of the curve.", 2, 1000),
-        "standardize": declare.STANDARDIZE,
-        "max_iter": declare.whole("The most passes at each stage.", 1),
-        "tol": declare.number("The least gain worth a pass.", "of at least 0", lambda t: t >= 0),
-        "random_state": declare.seed("The seed of samples."),
-    }
-    _model: CurveModel
 
-    def __init__(
-        self,
-        *,
-        df: float | None = None,
-        n_segments: int = 95,
-        standardize: Standardize = "auto",
-        max_iter: int = 200,
-        tol: float = 1e-3,
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.df = df
-        self.n_segments = n_segments
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    _: KW_ONLY
+    df: Annotated[float, Range(2)] | None = None
+    n_segments: Annotated[int, Range(2, 1000)] = 95
+    standardize: Standardize = "auto"
+    max_iter: Count = 200
+    tol: NonNegative = 1e-3
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

@@ -1,28 +1,28 @@
 """Self-organising maps."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from scipy.spatial import KDTree
 from sklearn.exceptions import ConvergenceWarning
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardize, Standardizer
+from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.prototypes.lattice import Lattice
 from salsa_dr.methods.prototypes.som_fit import SOMState, SOMTrainer, default_side
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.centers import Centres, TileScores
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace
-from salsa_dr.parameters import as_json, per_axis
+from salsa_dr.parameters import Count, NonNegative, Range, Seed, as_json, per_axis
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -73,7 +73,8 @@ class SOMModel:
         return self.space.in_data_units(rows)
 
 
-class SOM(InvertibleMixin, IncrementalMixin):
+@estimator
+class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
     """A self-organising map (Kohonen), trained in batches or by deterministic annealing.
 
     Each node of a lattice has a centre in the data's space. A pass gives each row to its nearest
@@ -84,53 +85,77 @@ class SOM(InvertibleMixin, IncrementalMixin):
 
     Parameters
     ----------
-    n_components : {1, 2, 3}
-    grid_size : int or tuple of int, optional
-        Nodes along each axis. By default about `5 sqrt(n_rows)` in all, and at most 1,600.
-    topology : {"rectangular", "hexagonal"}
-    sigma : float
-        The neighbourhood's final standard deviation, in node spacings. Wider gives a smoother map:
-        less topographic error, and more quantisation error.
-    cooling : {None, "adaptive", "exponential", "linear"}
-        None is batch training.
-    cooling_rate : float, optional
-        Between 0 and 1; higher is slower. By default 0.7 for adaptive cooling, else 0.95.
-    n_steps : int
-        The passes in which the neighbourhood narrows from 0.3 of the lattice to `sigma`.
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The number of dimensions of the map: 1, 2 or 3.
+    grid_size : int or tuple of int, default=None
+        The number of nodes along each axis. By default there are about `5 sqrt(n_rows)` in all, and
+        at most 1,600.
+    topology : {"rectangular", "hexagonal"}, default="rectangular"
+        The shape of the lattice. A hexagonal one has two dimensions.
+    sigma : float, default=0.365
+        The final standard deviation of the neighbourhood, in node spacings. Wider gives a smoother
+        map, with less topographic error and more quantisation error.
+    cooling : {"adaptive", "exponential", "linear"} or None, default=None
+        Anneal the map on this schedule. By default it is trained in batches, without annealing.
+    cooling_rate : float, default=None
+        The factor, between 0 and 1, by which the temperature falls in a step. Higher is slower. By
+        default it is 0.7 for adaptive cooling, and 0.95 otherwise.
+    n_steps : int, default=30
+        The number of passes in which the neighbourhood narrows from 0.3 of the lattice to its final
+        width.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
-        With `partial_fit`, the first batch decides.
-    max_iter : int
+        table in which a few named columns swamp the rest. With `partial_fit`, the first batch
+        decides.
+    max_iter : int, default=100
         The most passes at the final width, at each stage of polishing.
-    tol : float
-        Those passes stop when the rows' mean cost changes by less than this share of it.
-    random_state : int, generator or None
-        Draws the samples.
-    checkpoint : path or URL, optional
-        A folder for the fit's state. The same fit resumes from it, on any engine.
+    tol : float, default=2e-3
+        The passes at the final width stop when the rows' mean cost changes by less than this share
+        of it.
+    random_state : int, generator or None, default=0
+        The seed of the samples.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, L)
+    embedding_ : ndarray of shape (n_rows, n_components)
         Each row lies in its node's cell, moved towards the neighbours that it resembles.
-    latent_nodes_ : (K, L), one unit apart
-    node_centers_ : (K, D), in the data's units
-    hits_ : (K,)
-        The rows that each node was given in the last pass.
-    u_matrix_ : array of shape `grid_size_`
-        The mean distance from each node's centre to its neighbours'.
-    quantization_error_, topographic_error_ : float
-        Of up to 10,000 of the rows of the last `fit` or `partial_fit`.
-    history_ : structured array
-        For each pass: "stage", "temperature", "sigma", "free_energy" per row, and "rows".
+    latent_nodes_ : ndarray of shape (n_nodes, n_components)
+        The positions of the nodes on the map, one unit apart.
+    node_centers_ : ndarray of shape (n_nodes, n_features)
+        The centre of each node, in the data's units.
+    hits_ : ndarray of shape (n_nodes,)
+        The number of rows that each node was given in the last pass.
+    u_matrix_ : ndarray of shape grid_size_
+        The mean distance from each node's centre to those of its neighbours.
+    quantization_error_ : float
+        The mean distance from the nearest centre, over up to 10,000 rows of the last `fit` or
+        `partial_fit`.
+    topographic_error_ : float
+        The share of those rows whose two nearest nodes do not touch.
+    history_ : structured ndarray
+        For each pass: its "stage", "temperature", "sigma", "free_energy" per row, and "rows".
     n_iter_ : int
+        The number of passes made.
     converged_ : bool
+        Whether the fit converged within `max_iter` passes.
     grid_size_ : tuple of int
+        The number of nodes along each axis.
+    topology_ : str
+        The shape of the fitted lattice.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
 
     Notes
     -----
     `transform_details` adds each row's "node" and its "distance" from that node's centre.
+
+    References
+    ----------
+    .. [1] T. Kohonen, "Self-Organizing Maps", third edition, Springer, 2001.
+    .. [2] T. Graepel, M. Burger and K. Obermayer, "Phase transitions in stochastic self-organizing
+       maps", Physical Review E 56(4), 1997.
 
     Examples
     --------
@@ -142,55 +167,20 @@ class SOM(InvertibleMixin, IncrementalMixin):
     name = "som"
     _scales_itself = True
     details = ("node", "distance")
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The map's dimensions.", 1, 3),
-        "grid_size": declare.sizes("Nodes along each axis.  [default: by the rows]", 2, 1000),
-        "topology": declare.choice("The lattice.", "rectangular", "hexagonal"),
-        "sigma": declare.number(
-            "The neighbourhood's final width; wider is smoother.",
-            "from 0.01 to 1,000",
-            lambda sigma: 0.01 <= sigma <= 1000,
-        ),
-        "cooling": declare.choice(
-            "Anneal on this schedule.  [default: none]", None, "adaptive", "exponential", "linear"
-        ),
-        "cooling_rate": declare.COOLING_RATE,
-        "n_steps": declare.whole("The passes in which the neighbourhood narrows.", 1),
-        "standardize": declare.STANDARDIZE,
-        "max_iter": declare.whole("The most passes at the final width.", 1),
-        "tol": declare.number("The least change worth a pass.", "of at least 0", lambda t: t >= 0),
-        "random_state": declare.seed("The seed of samples."),
-    }
-    _model: SOMModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        grid_size: int | tuple[int, ...] | None = None,
-        topology: str = "rectangular",
-        sigma: float = 0.365,
-        cooling: str | None = None,
-        cooling_rate: float | None = None,
-        n_steps: int = 30,
-        standardize: Standardize = "auto",
-        max_iter: int = 100,
-        tol: float = 2e-3,
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.grid_size = grid_size
-        self.topology = topology
-        self.sigma = sigma
-        self.cooling = cooling
-        self.cooling_rate = cooling_rate
-        self.n_steps = n_steps
-        self.standardize = standardize
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Annotated[int, Range(1, 3)] = 2
+    _: KW_ONLY
+    grid_size: Annotated[int | tuple[int, ...] | None, Range(2, 1000)] = None
+    topology: Literal["rectangular", "hexagonal"] = "rectangular"
+    sigma: Annotated[float, Range(0.01, 1000)] = 0.365
+    cooling: Literal["adaptive", "exponential", "linear"] | None = None
+    cooling_rate: CoolingRate = None
+    n_steps: Count = 30
+    standardize: Standardize = "auto"
+    max_iter: Count = 100
+    tol: NonNegative = 2e-3
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

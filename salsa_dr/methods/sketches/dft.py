@@ -3,9 +3,11 @@
 import numpy as np
 from scipy import fft
 
+from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.sketches.series import SeriesTransform
 
 
+@estimator
 class DFT(SeriesTransform):
     """Some Fourier coefficients of each series (Agrawal, Faloutsos and Swami 1993).
 
@@ -15,19 +17,29 @@ class DFT(SeriesTransform):
 
     Parameters
     ----------
-    n_components : int
-        The real numbers kept, at most the series' length.
-    keep : "first" or "energy"
-        The lowest frequencies, or the coefficients with the largest mean square, largest first.
-    checkpoint : path, optional
-        A folder in which a cut fit leaves what it had finished.
+    n_components : int, default=2
+        The number of coefficients kept of each series, which is at most the series' length.
+    keep : {"first", "energy"}, default="first"
+        Keep the first coefficients, which are those of the lowest frequencies; or those with the
+        largest mean square, largest first.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    coefficients_ : (n_components,), the places of those kept in the order above
-    energy_ratio_ : (n_components,), their shares of the energy; None with `keep="first"`
-    components_ : (n_components, length), their waves
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The sketch of each fitted series.
+    coefficients_ : ndarray of shape (n_components,)
+        The places of the kept coefficients among them all.
+    energy_ratio_ : ndarray of shape (n_components,) or None
+        Each kept coefficient's share of the energy. It is None with `keep="first"`.
+    components_ : ndarray of shape (n_components, length)
+        The waves that are kept: a sketch is `series @ components_.T`.
+
+    References
+    ----------
+    .. [1] R. Agrawal, C. Faloutsos and A. Swami, "Efficient similarity search in sequence
+       databases", Foundations of Data Organization and Algorithms, 1993.
 
     Examples
     --------

@@ -1,19 +1,20 @@
 """Coordinates from distances to pairs of pivots."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.standardizing import Standardize
-from salsa_dr.methods.sketches.pivot_method import PARAMETERS, PivotMethod, Pivots, Pool, all_equal
+from salsa_dr.methods.base.declaration import Dimensions, Standardize, estimator
+from salsa_dr.methods.sketches.pivot_method import PivotMethod, Pivots, Pool, all_equal
+from salsa_dr.metrics.choice import RowMetric
 from salsa_dr.metrics.measures import Measure
 from salsa_dr.numerics.projection import Projection
+from salsa_dr.parameters import Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
@@ -40,7 +41,8 @@ class FastMapModel:
     axes: np.ndarray | None = None
 
 
-class FastMap(PivotMethod):
+@estimator
+class FastMap(PivotMethod[FastMapModel]):
     """FastMap (Faloutsos and Lin 1995).
 
     Each axis is the line through two far-apart pivots. The cosine law gives a row's place on it,
@@ -52,20 +54,35 @@ class FastMap(PivotMethod):
 
     Parameters
     ----------
-    n_components : int
-    metric : str or callable
-        As for `MDS`. With a function, `X` may be a list of any objects, such as strings.
-    random_state : int, generator or None
-    checkpoint : path, optional
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The number of dimensions of the map.
+    metric : str or callable, default="auto"
+        The distance between two rows, by a name such as "euclidean", "tanimoto", "cosine" or
+        "manhattan". "auto" is Tanimoto for fingerprints, and otherwise Euclidean. In Python it may
+        be a function of two objects, and the input is then a list of any objects, such as strings.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the sample that the pivots come from.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    pivots_ : (n_axes, 2), the numbers of the pivots' rows
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
+    pivots_ : ndarray of shape (n_axes, 2)
+        The numbers of the two rows that each axis runs through.
     metric_ : str
+        The name of the metric that was used.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] C. Faloutsos and K.-I. Lin, "FastMap: a fast algorithm for indexing, data-mining and
+       visualization of traditional and multimedia datasets", ACM SIGMOD, 1995.
 
     Examples
     --------
@@ -77,23 +94,13 @@ class FastMap(PivotMethod):
     """
 
     name = "fastmap"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS
-    _model: FastMapModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        metric: Any = "auto",
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.metric = metric
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Dimensions = 2
+    _: KW_ONLY
+    metric: RowMetric = "auto"
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> FastMapModel:
         size = max(4 * self.n_components, min(POOL_ROWS, _POOL_BYTES // source.row_bytes))

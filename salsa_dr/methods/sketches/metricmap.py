@@ -1,21 +1,22 @@
 """Coordinates from distances to a small sample."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.standardizing import Standardize
-from salsa_dr.methods.sketches.pivot_method import PARAMETERS, PivotMethod, Pivots, Pool, all_equal
+from salsa_dr.methods.base.declaration import Dimensions, Standardize, estimator
+from salsa_dr.methods.sketches.pivot_method import PivotMethod, Pivots, Pool, all_equal
+from salsa_dr.metrics.choice import RowMetric
 from salsa_dr.metrics.measures import Measure
 from salsa_dr.numerics.eigen import signed
 from salsa_dr.numerics.projection import Projection
+from salsa_dr.parameters import Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource
@@ -37,7 +38,8 @@ class MetricMapModel:
     axes: np.ndarray
 
 
-class MetricMap(PivotMethod):
+@estimator
+class MetricMap(PivotMethod[MetricMapModel]):
     """MetricMap (Wang et al. 1999): an embedding in a pseudo-Euclidean space.
 
     The inner products of a few random pivots follow from their distances. Their eigenvectors of
@@ -47,21 +49,42 @@ class MetricMap(PivotMethod):
 
     Parameters
     ----------
-    n_components, metric, random_state, checkpoint
-        As for `FastMap`.
-    n_pivots : int, optional
-        More than `n_components`. By default twice that, and at least 16.
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The number of dimensions of the map.
+    metric : str or callable, default="auto"
+        The distance between two rows, by a name such as "euclidean", "tanimoto", "cosine" or
+        "manhattan". "auto" is Tanimoto for fingerprints, and otherwise Euclidean. In Python it may
+        be a function of two objects, and the input is then a list of any objects, such as strings.
+    n_pivots : int, default=None
+        The number of rows that all are measured against, which must be more than the dimensions. By
+        default it is twice the dimensions, and at least 16.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the sample that the pivots come from.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    eigenvalues_ : (n_components,)
-    signature_ : (n_components,), their signs; 0 for an axis that the pivots do not span
-    pivots_ : the numbers of the pivots' rows
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
+    eigenvalues_ : ndarray of shape (n_components,)
+        The eigenvalue of each axis, by falling magnitude.
+    signature_ : ndarray of shape (n_components,)
+        The signs of the eigenvalues. It is 0 for an axis that the pivots do not span.
+    pivots_ : ndarray of shape (n_pivots,)
+        The numbers of the pivots' rows.
     metric_ : str
+        The name of the metric that was used.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] J. T.-L. Wang, X. Wang, K.-I. Lin, D. Shasha, B. A. Shapiro and K. Zhang, "Evaluating a
+       class of distance-mapping algorithms for data mining and clustering", ACM SIGKDD, 1999.
 
     Examples
     --------
@@ -71,34 +94,14 @@ class MetricMap(PivotMethod):
     """
 
     name = "metricmap"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS | {
-        "n_pivots": declare.optional(
-            declare.whole(
-                f"The rows that all are measured against.  [default: twice the dimensions, and "
-                f"at least {FEWEST_PIVOTS}]",
-                2,
-                4000,
-            )
-        )
-    }
-    _model: MetricMapModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        metric: Any = "auto",
-        n_pivots: int | None = None,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.metric = metric
-        self.n_pivots = n_pivots
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Dimensions = 2
+    _: KW_ONLY
+    metric: RowMetric = "auto"
+    n_pivots: Annotated[int, Range(2, 4000)] | None = None
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

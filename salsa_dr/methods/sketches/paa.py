@@ -1,19 +1,20 @@
 """Piecewise approximation of series."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
 from salsa_dr.methods.sketches.segment_kernels import LINES, MEANS, VARIANCES, summarise
 from salsa_dr.methods.sketches.series import by_tiles, require_length
 from salsa_dr.numerics.tiles import frozen
+from salsa_dr.parameters import Count
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -46,7 +47,8 @@ class Segments:
         return series
 
 
-class PAA(InvertibleMixin):
+@estimator
+class PAA(InvertibleMixin[Segments]):
     """Piecewise aggregate approximation (Keogh et al. 2001; Yi and Faloutsos 2000).
 
     Each series is cut into segments whose lengths differ by at most 1. A segment's numbers are
@@ -54,19 +56,33 @@ class PAA(InvertibleMixin):
 
     Parameters
     ----------
-    n_components : int
-        The numbers kept of each series: one for each segment, or two.
-    segments : "means", "variances" or "lines"
-        A segment of length L gives `sqrt(L) * mean`. With "variances", `sqrt(L * variance)`
-        follows it; with "lines", the least-squares slope times `sqrt(L * (L**2 - 1) / 12)`.
-        `inverse_transform` draws the means or the lines.
-    checkpoint : path, optional
-        As for `DFT`.
+    n_components : int, default=2
+        How many numbers are kept of each series. A segment gives one number, or two.
+    segments : {"means", "variances", "lines"}, default="means"
+        What is kept of a segment: its mean; its mean and its variance; or its least-squares line.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    edges_ : (n_segments + 1,), where the segments start and end
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The sketch of each fitted series.
+    edges_ : ndarray of shape (n_segments + 1,)
+        Where the segments start and end.
+
+    Notes
+    -----
+    A segment of length L gives `sqrt(L) * mean`. With "variances" it is followed by `sqrt(L *
+    variance)`, and with "lines" by the slope times `sqrt(L * (L**2 - 1) / 12)`. `inverse_transform`
+    draws the means or the lines.
+
+    References
+    ----------
+    .. [1] E. Keogh, K. Chakrabarti, M. Pazzani and S. Mehrotra, "Dimensionality reduction for fast
+       similarity search in large time series databases", Knowledge and Information Systems 3(3),
+       2001.
+    .. [2] B.-K. Yi and C. Faloutsos, "Fast time sequence indexing for arbitrary Lp norms", VLDB,
+       2000.
 
     Examples
     --------
@@ -76,21 +92,11 @@ class PAA(InvertibleMixin):
     """
 
     name = "paa"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The numbers kept of each series.", 1),
-        "segments": declare.choice(
-            "A mean for each segment; or two numbers: its mean and variance, or a straight line.",
-            *_KINDS,
-        ),
-    }
-    _model: Segments
 
-    def __init__(
-        self, n_components: int = 2, *, segments: str = "means", checkpoint: PathLike | None = None
-    ) -> None:
-        self.n_components = n_components
-        self.segments = segments
-        self.checkpoint = checkpoint
+    n_components: Count = 2
+    _: KW_ONLY
+    segments: Literal["means", "variances", "lines"] = "means"
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

@@ -1,37 +1,22 @@
 """What FastMap and MetricMap share: any objects under a metric, measured against a few pivots."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io import object_rows
-from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.estimator import Method, Model
 from salsa_dr.metrics.choice import function_of, metric_name
 from salsa_dr.metrics.measures import Measure, is_objects
-from salsa_dr.metrics.metrics import ALIASES, FUNCTION, NAMES
+from salsa_dr.metrics.metrics import FUNCTION
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.parameters import draw_seed
 from salsa_dr.storage.rows import Block, RowSource
 from salsa_dr.storage.samples import Sample
 from salsa_dr.storage.serialization import storable
-
-_NAMED = declare.choice(
-    f"One of {', '.join(NAMES)}. auto is Tanimoto for fingerprints, else Euclidean.",
-    "auto",
-    *NAMES,
-    *ALIASES,
-)
-METRIC = declare.either(replace(_NAMED, metavar="NAME"), "a function of two objects", callable)
-PARAMETERS = {
-    "n_components": declare.whole("The map's dimensions.", 1, 1000),
-    "metric": METRIC,
-    "standardize": declare.STANDARDIZE,
-    "random_state": declare.seed("The seed of the sample that the pivots come from."),
-}
 
 
 def measure_named(name: str, metric: Any) -> Measure:
@@ -84,7 +69,7 @@ class Pool:
         return self.measure.across(self.rows[row : row + 1], rows)[0] ** 2
 
 
-class PivotMethod(Method):
+class PivotMethod(Method[Model]):
     """A method that needs only distances from pivots. Its model has `metric` and `pivots`."""
 
     metric: Any

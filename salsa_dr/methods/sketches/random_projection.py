@@ -1,23 +1,22 @@
 """Gaussian and sparse random projection."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from scipy import sparse
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardize
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.numerics.projection import Projection
-from salsa_dr.parameters import draw_seed
+from salsa_dr.parameters import Count, Range, Seed, draw_seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Bits, Block, Form, RowSource, to_dense
@@ -34,43 +33,50 @@ class RandomAxes:
     axes: Any
 
 
-def _count_or_auto(help: str) -> declare.Parameter:
-    count = declare.whole(help, 1)
-    return replace(
-        count,
-        expected=f"{count.expected}, or 'auto'",
-        accepts=lambda value: count.accepts(value) or (isinstance(value, str) and value == "auto"),
-        parse=lambda text: "auto" if text.lower() == "auto" else int(text),
-    )
-
-
-class RandomProjection(InvertibleMixin):
+@estimator
+class RandomProjection(InvertibleMixin[RandomAxes]):
     """Multiplication by a random matrix, which keeps squared distances on average.
 
     It does not look at the data. Some distances grow, so it gives no bound for exact search.
 
     Parameters
     ----------
-    n_components : int or "auto"
-        "auto" takes the Johnson-Lindenstrauss bound for `eps` and the number of rows.
-    eps : float
-        The share by which a squared distance may change.
-    distribution : "gaussian" or "sparse"
-        Normal entries, or random signs in a share `density` of the places (Achlioptas 2003).
-    density : float
-        The bound holds for any rows down to 1/3. Thinner matrices (Li, Hastie and Church 2006)
-        suit only rows whose weight is spread over many columns.
-    random_state : int, generator or None
-    checkpoint : path, optional
-    standardize : bool or "auto"
+    n_components : int or "auto", default=2
+        The number of dimensions kept. "auto" takes as many as the Johnson-Lindenstrauss bound asks
+        for `eps` and the number of rows.
+    eps : float, default=0.1
+        The share by which a squared distance may change, when the number of dimensions is "auto".
+    distribution : {"gaussian", "sparse"}, default="gaussian"
+        The entries of the matrix: normal numbers, or random signs among zeros.
+    density : float, default=1 / 3
+        The share of a sparse matrix's entries that are not zero. Down to 1/3 the bound holds for
+        any rows. Thinner matrices suit only rows whose weight is spread over many columns.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the matrix.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    components_ : (n_components, n_features), an array or a sparse matrix
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
+    components_ : ndarray or sparse matrix of shape (n_components, n_features)
+        The random matrix.
     n_components_ : int
+        The number of dimensions that were kept.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] W. B. Johnson and J. Lindenstrauss, "Extensions of Lipschitz mappings into a Hilbert
+       space", Contemporary Mathematics 26, 1984.
+    .. [2] D. Achlioptas, "Database-friendly random projections: Johnson-Lindenstrauss with binary
+       coins", Journal of Computer and System Sciences 66(4), 2003.
+    .. [3] P. Li, T. J. Hastie and K. W. Church, "Very sparse random projections", ACM SIGKDD, 2006.
 
     Examples
     --------
@@ -79,42 +85,15 @@ class RandomProjection(InvertibleMixin):
     """
 
     name = "random-projection"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": _count_or_auto("The dimensions kept, or auto for as many as --eps needs."),
-        "eps": declare.number(
-            "The share by which a squared distance may change, under --n-components auto.",
-            "between 0 and 1",
-            lambda eps: 0 < eps < 1,
-        ),
-        "distribution": declare.choice("Of the matrix's entries.", "gaussian", "sparse"),
-        "density": declare.number(
-            "The share of a sparse matrix's entries that are not zero.",
-            "above 0 and at most 1",
-            lambda density: 0 < density <= 1,
-        ),
-        "standardize": declare.STANDARDIZE,
-        "random_state": declare.seed("The seed of the matrix."),
-    }
-    _model: RandomAxes
 
-    def __init__(
-        self,
-        n_components: int | str = 2,
-        *,
-        eps: float = 0.1,
-        distribution: str = "gaussian",
-        density: float = 1 / 3,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.eps = eps
-        self.distribution = distribution
-        self.density = density
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Count | Literal["auto"] = 2
+    _: KW_ONLY
+    eps: Annotated[float, Range(0, 1, exclusive=True)] = 0.1
+    distribution: Literal["gaussian", "sparse"] = "gaussian"
+    density: Annotated[float, Range(0, 1, exclusive="low")] = 1 / 3
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _count(self, n_rows: int, width: int) -> int:
         if self.n_components != "auto":

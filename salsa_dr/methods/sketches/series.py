@@ -2,21 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
 from salsa_dr.metrics.measures import coordinates
 from salsa_dr.numerics.moments import LARGEST_VALUE, require_finite
 from salsa_dr.numerics.projection import Projection
+from salsa_dr.parameters import Count
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource
@@ -63,23 +64,14 @@ class Coefficients:
     energy_ratio: np.ndarray | None
 
 
-class SeriesTransform(InvertibleMixin):
+@estimator
+class SeriesTransform(InvertibleMixin[Coefficients]):
     """Some coefficients of an orthonormal transform. Dropping the rest only shortens distances."""
 
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": declare.whole("The numbers kept of each series.", 1),
-        "keep": declare.choice(
-            "The first coefficients, or those with most energy on average.", "first", "energy"
-        ),
-    }
-    _model: Coefficients
-
-    def __init__(
-        self, n_components: int = 2, *, keep: str = "first", checkpoint: PathLike | None = None
-    ) -> None:
-        self.n_components = n_components
-        self.keep = keep
-        self.checkpoint = checkpoint
+    n_components: Count = 2
+    _: KW_ONLY
+    keep: Literal["first", "energy"] = "first"
+    checkpoint: PathLike | None = None
 
     @staticmethod
     @abstractmethod

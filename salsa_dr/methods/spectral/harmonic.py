@@ -2,30 +2,30 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.matrices import open_matrix
-from salsa_dr.methods.base.neighbor_embedding import NEIGHBORS, neighbor_count, require_more_rows
+from salsa_dr.methods.base.neighbor_embedding import neighbor_count, require_more_rows
 from salsa_dr.methods.spectral import laplacian
-from salsa_dr.metrics.choice import METRIC, function_of, metric_name
+from salsa_dr.metrics.choice import MetricLike, function_of, metric_name
 from salsa_dr.neighbors.exact import nearest_points
 from salsa_dr.neighbors.graphs import join_components, symmetric_graph
 from salsa_dr.neighbors.nearest import as_given, graph_in
 from salsa_dr.neighbors.points import gather_points
 from salsa_dr.neighbors.weights import both_ways, neighbor_weights
+from salsa_dr.parameters import Count, Range, require
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import RowSource
 
-_ALPHA = declare.number("", "from 0 up to but not including 1", lambda alpha: 0 <= alpha < 1)
+_Alpha: TypeAlias = Annotated[float, Range(0, 1, exclusive="high")]
 _VALUE_BYTES = 80  # with the solver's copies
 
 
@@ -43,7 +43,7 @@ def interpolate_on_graph(
     *,
     alpha: float = 0.0,
     n_neighbors: int | None = None,
-    metric: Any = "auto",
+    metric: MetricLike = "auto",
 ) -> np.ndarray:
     """Fill in unknown values, so that each is the weighted mean of its neighbours'.
 
@@ -53,19 +53,29 @@ def interpolate_on_graph(
     Parameters
     ----------
     graph : square matrix, or rows
-        Weights, sparse or dense: higher is more alike, and 0 is no edge. With `n_neighbors`, rows
-        in any form that `fit` takes, which are linked as by `LaplacianEigenmaps`.
-    values : (n_nodes,) or (n_nodes, n_columns) with NaN where unknown, or {node: value}
-    alpha : float
+        The weights, sparse or dense: higher is more alike, and 0 is no edge. With `n_neighbors`, it
+        is rows in any form that `fit` takes, and each is linked to its nearest by a heat kernel.
+    values : array of shape (n_nodes,) or (n_nodes, n_columns), or dict
+        The values, with NaN where they are unknown; or the known ones, by node.
+    alpha : float, default=0.0
         The share of its value that a known node takes from its neighbours. At 0 it keeps its own.
-    n_neighbors : int, optional
-    metric : str or callable
-        As for `MDS`.
+    n_neighbors : int, default=None
+        Link each row to this many neighbours. By default `graph` is a graph already.
+    metric : str or callable, default="auto"
+        The distance between two rows, by a name such as "euclidean", "tanimoto", "cosine" or
+        "manhattan". "auto" is Tanimoto for fingerprints, and otherwise Euclidean. It may be a
+        function of two rows, or "precomputed" for a matrix of dissimilarities.
 
     Returns
     -------
-    The values of all nodes. In a given graph, a node with no path to a known value stays NaN, with
-    a warning. Among rows, such a group is joined to the others by its shortest link.
+    values : ndarray of shape (n_nodes,) or (n_nodes, n_columns)
+        The values of all nodes. In a given graph, a node with no path to a known value stays NaN,
+        with a warning. Among rows, such a group is joined to the others by its shortest link.
+
+    References
+    ----------
+    .. [1] X. Zhu, Z. Ghahramani and J. Lafferty, "Semi-supervised learning using Gaussian fields
+       and harmonic functions", International Conference on Machine Learning, 2003.
 
     Examples
     --------
@@ -73,7 +83,7 @@ def interpolate_on_graph(
     >>> interpolate_on_graph(path, {0: 1.0, 3: 7.0}).round(9).tolist()
     [1.0, 3.0, 5.0, 7.0]
     """
-    _ALPHA.check("alpha", alpha)
+    require("alpha", alpha, _Alpha)
 
     def run() -> np.ndarray:
         nodes = _Nodes(graph, n_neighbors, metric, executor)
@@ -89,7 +99,7 @@ def propagate_labels(
     *,
     alpha: float = 0.0,
     n_neighbors: int | None = None,
-    metric: Any = "auto",
+    metric: MetricLike = "auto",
 ) -> Propagated:
     """Give every node the label that a random walk from it most likely meets first.
 
@@ -97,26 +107,43 @@ def propagate_labels(
 
     Parameters
     ----------
-    graph, n_neighbors, metric
-        As for `interpolate_on_graph`.
-    labels : (n_nodes,) numbers or text, or {node: label}
-        None, NaN or "" marks an unknown label; or -1, where none of those occurs.
-    alpha : float
-        At 0 the given labels are clamped. Above, they are soft: a walk passes a labelled node with
+    graph : square matrix, or rows
+        The weights, sparse or dense: higher is more alike, and 0 is no edge. With `n_neighbors`, it
+        is rows in any form that `fit` takes, and each is linked to its nearest by a heat kernel.
+    labels : array of shape (n_nodes,), or dict
+        Numbers or text; or the known labels, by node. None, NaN or "" marks an unknown label, and
+        so does -1 where none of those occurs.
+    alpha : float, default=0.0
+        At 0 the given labels are clamped. Above 0 they are soft: a walk passes a labelled node with
         this probability, so that its neighbours can overrule a wrong label.
+    n_neighbors : int, default=None
+        Link each row to this many neighbours. By default `graph` is a graph already.
+    metric : str or callable, default="auto"
+        The distance between two rows, by a name such as "euclidean", "tanimoto", "cosine" or
+        "manhattan". "auto" is Tanimoto for fingerprints, and otherwise Euclidean. It may be a
+        function of two rows, or "precomputed" for a matrix of dissimilarities.
 
     Returns
     -------
-    labels, probabilities, classes
-        A node of a given graph with no path to a label has NaN as its probabilities, and None as
-        its label (-1 or NaN among numbers), with a warning.
+    labels : ndarray of shape (n_nodes,)
+        The label of each node. A node of a given graph with no path to a label gets None (-1 or NaN
+        among numbers), with a warning.
+    probabilities : ndarray of shape (n_nodes, n_classes)
+        The probability of each class, or NaN for a node with no path to a label.
+    classes : ndarray of shape (n_classes,)
+        The known labels, sorted.
+
+    References
+    ----------
+    .. [1] X. Zhu, Z. Ghahramani and J. Lafferty, "Semi-supervised learning using Gaussian fields
+       and harmonic functions", International Conference on Machine Learning, 2003.
 
     Examples
     --------
     >>> propagate_labels(np.eye(4, k=1), ["active", None, None, "inactive"]).labels.tolist()
     ['active', 'active', 'inactive', 'inactive']
     """
-    _ALPHA.check("alpha", alpha)
+    require("alpha", alpha, _Alpha)
 
     def run() -> tuple[np.ndarray, np.ndarray]:
         nodes = _Nodes(graph, n_neighbors, metric, executor)
@@ -147,13 +174,19 @@ def tutte_layout(graph: Any, pinned: Any) -> np.ndarray:
     Parameters
     ----------
     graph : square matrix
-        Weights, as for `interpolate_on_graph`.
-    pinned : sequence of nodes, or {node: position}
-        Nodes in a sequence go around the unit circle, in that order. Positions may have any length.
+        The weights, sparse or dense: higher is more alike, and 0 is no edge.
+    pinned : sequence of nodes, or dict
+        Nodes that go around the unit circle in that order; or positions of any length, by node.
 
     Returns
     -------
-    (n_nodes, 2) coordinates, or as many columns as the positions have.
+    positions : ndarray of shape (n_nodes, 2)
+        The coordinates of each node. Given positions set the number of columns.
+
+    References
+    ----------
+    .. [1] W. T. Tutte, "How to draw a graph", Proceedings of the London Mathematical Society 13(1),
+       1963.
 
     Examples
     --------
@@ -187,9 +220,11 @@ def tutte_layout(graph: Any, pinned: Any) -> np.ndarray:
 class _Nodes:
     """A given graph, or that of some rows' neighbours, in which equal rows share a node."""
 
-    def __init__(self, X: Any, n_neighbors: int | None, metric: Any, executor: Executor) -> None:
-        NEIGHBORS.check("n_neighbors", n_neighbors)
-        METRIC.check("metric", metric)
+    def __init__(
+        self, X: Any, n_neighbors: int | None, metric: MetricLike, executor: Executor
+    ) -> None:
+        require("n_neighbors", n_neighbors, Count | None)
+        require("metric", metric, MetricLike)
         self.executor, self.points = executor, None
         if n_neighbors is None:
             if metric != "auto" or (isinstance(X, RowSource) and X.shape[0] != X.shape[1]):
@@ -241,9 +276,8 @@ class _Nodes:
 
 
 def _numbered(given: Mapping[Any, Any], size: int, name: str) -> list[int]:
-    node = declare.whole("", 0, size - 1)
     for key in given:
-        node.check(f"Each node in {name}", key)
+        require(f"Each node in {name}", key, Annotated[int, Range(0, size - 1)])
     return list(given)
 
 

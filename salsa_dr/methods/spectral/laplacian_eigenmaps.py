@@ -1,20 +1,24 @@
 """Laplacian eigenmaps, of rows or of a graph."""
 
+from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import (
+    AxisScale,
+    Dimensions,
+    LandmarkCount,
+    Proximity,
+    Standardize,
+    estimator,
+)
 from salsa_dr.methods.base.neighbor_embedding import (
-    APPROXIMATE,
-    NEIGHBORS,
-    PARAMETERS,
-    SCALE,
     Estimate,
     NeighborEmbedding,
     NeighborModel,
@@ -22,12 +26,13 @@ from salsa_dr.methods.base.neighbor_embedding import (
     neighbor_count,
     require_more_rows,
 )
-from salsa_dr.methods.base.standardizing import Standardize
 from salsa_dr.methods.spectral import laplacian
 from salsa_dr.methods.spectral.components import PartsLayout, side_by_side
+from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.neighbors.nearest import as_given
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import both_ways, listed, neighbor_weights
+from salsa_dr.parameters import Count, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource
@@ -36,7 +41,8 @@ _GRAPH = "graph"  # in place of a metric
 _LEAST_SHRINKING = 1e-3
 
 
-class LaplacianEigenmaps(NeighborEmbedding):
+@estimator
+class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
     """Laplacian eigenmaps (Belkin and Niyogi), or spectral embedding.
 
     For a graph with weights W and degrees D, the axes are the lowest solutions of
@@ -46,31 +52,69 @@ class LaplacianEigenmaps(NeighborEmbedding):
 
     Parameters
     ----------
-    n_components : int
-    n_neighbors : int, optional
-        By default 10, or all others if there are fewer distinct rows.
-    affinity : {"heat", "nearest_neighbors", "precomputed"}
-        A row gives a neighbour at distance d the weight `exp(-(d / r)^2)`, r being the distance to
-        its farthest neighbour, or the weight 1. An edge has the mean of its two directions. With
-        "precomputed", X is a graph's matrix of weights, sparse or dense; `transform` then takes new
-        nodes' weights to the fitted ones, and applies Nystrom's formula.
-    metric, symmetrize, proximity, random_state, checkpoint
-        As for `MDS`, but a precomputed matrix must have every pair. The seed only picks landmarks.
-    scale, n_landmarks, approximate
-        As for `LLE`.
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The number of dimensions of the map.
+    n_neighbors : int, default=None
+        The number of neighbours of each row. By default it is 10, or all the others if there are
+        fewer distinct rows.
+    affinity : {"heat", "nearest_neighbors", "precomputed"}, default="heat"
+        The weight of an edge. With "heat", a neighbour at distance d gets `exp(-(d / r)^2)`, where
+        r is the distance to the farthest neighbour; with "nearest_neighbors" it gets 1. With
+        "precomputed", the input is a graph's matrix of weights, sparse or dense.
+    scale : {"auto", "linear", "asinh"}, default="auto"
+        "linear" gives the eigenvectors as they are. "asinh" keeps the order along each, but draws
+        its tails in, so that a small, far family does not crowd the rest. "auto" does so for rows
+        of bits.
+    metric : str or callable, default="auto"
+        The distance between two rows, by a name such as "euclidean", "tanimoto", "cosine" or
+        "manhattan". "auto" is Tanimoto for fingerprints, and otherwise Euclidean. With
+        "precomputed" the input is a matrix that has the dissimilarity of every pair. In Python it
+        may be a function of two rows.
+    n_landmarks : int or "all", default=None
+        Embed this many rows, and place the others among them. By default all rows are embedded up
+        to 200,000 of them, and 50,000 beyond that.
+    approximate : bool, default=False
+        Find the fitted rows' neighbours approximately, which is quicker for many rows but may miss
+        some. New rows are always searched for exactly.
+    symmetrize : bool, default=False
+        Average the two halves of an asymmetric precomputed matrix.
+    proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
+        What a precomputed matrix holds. A similarity s is used as 1 - s. "auto" refuses what looks
+        like similarities.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the sample of landmarks.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    eigenvalues_ : (n_components,)
-        Of the graph's largest part.
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
+    eigenvalues_ : ndarray of shape (n_components,)
+        The eigenvalues of the axes, for the largest part of the graph.
+    n_neighbors_ : int or None
+        The number of neighbours that were used, or None for a given graph.
     n_connected_components_ : int
-    n_neighbors_ : int, or None for a given graph
-    landmarks_, metric_
-        As for `MDS`.
+        The number of parts that the graph falls into.
+    landmarks_ : ndarray or None
+        The numbers of the rows that were embedded, unless those were all the rows.
+    metric_ : str
+        The name of the metric that was used.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    Notes
+    -----
+    An edge has the mean weight of its two directions. For a given graph, `transform` takes the
+    weights from new nodes to the fitted ones, and applies Nystrom's formula.
+
+    References
+    ----------
+    .. [1] M. Belkin and P. Niyogi, "Laplacian eigenmaps for dimensionality reduction and data
+       representation", Neural Computation 15(6), 2003.
 
     Examples
     --------
@@ -80,47 +124,20 @@ class LaplacianEigenmaps(NeighborEmbedding):
     """
 
     name = "laplacian-eigenmaps"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_neighbors": NEIGHBORS,
-        "approximate": APPROXIMATE,
-        "scale": SCALE,
-        "affinity": declare.choice(
-            "An edge's weight: falling with its length, or 1; or precomputed, if the input is a "
-            "graph's matrix of weights.",
-            "heat",
-            "nearest_neighbors",
-            "precomputed",
-        ),
-    } | PARAMETERS
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int | None = None,
-        affinity: str = "heat",
-        scale: str = "auto",
-        metric: Any = "auto",
-        n_landmarks: int | str | None = None,
-        approximate: bool = False,
-        symmetrize: bool = False,
-        proximity: str = "auto",
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.affinity = affinity
-        self.scale = scale
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.approximate = approximate
-        self.symmetrize = symmetrize
-        self.proximity = proximity
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Dimensions = 2
+    _: KW_ONLY
+    n_neighbors: Count | None = None
+    affinity: Literal["heat", "nearest_neighbors", "precomputed"] = "heat"
+    scale: AxisScale = "auto"
+    metric: MetricLike = "auto"
+    n_landmarks: LandmarkCount = None
+    approximate: bool = False
+    symmetrize: bool = False
+    proximity: Proximity = "auto"
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     @property
     def takes_matrix(self) -> bool:

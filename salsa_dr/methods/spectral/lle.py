@@ -1,25 +1,27 @@
 """Locally linear embedding."""
 
+from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.methods.base.declaration import (
+    AxisScale,
+    Dimensions,
+    LandmarkCount,
+    Standardize,
+    estimator,
+)
 from salsa_dr.methods.base.neighbor_embedding import (
-    APPROXIMATE,
-    NEIGHBORS,
-    PARAMETERS,
-    SCALE,
     Estimate,
     NeighborEmbedding,
     is_asinh,
     neighbor_count,
     require_more_rows,
 )
-from salsa_dr.methods.base.standardizing import Standardize
 from salsa_dr.methods.spectral.components import PartsLayout, side_by_side
 from salsa_dr.methods.spectral.lle_fit import (
     fit_locally,
@@ -27,8 +29,10 @@ from salsa_dr.methods.spectral.lle_fit import (
     local_weights,
     neighborhoods,
 )
+from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import listed
+from salsa_dr.parameters import Count, Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Bits, Block
@@ -36,7 +40,8 @@ from salsa_dr.storage.rows import Bits, Block
 REG, REG_OF_BITS = 1e-3, 0.1
 
 
-class LLE(NeighborEmbedding):
+@estimator
+class LLE(NeighborEmbedding[PartsLayout]):
     """Locally linear embedding (Roweis and Saul).
 
     Each row is rebuilt from its nearest by weights W that sum to 1, and the map Y has the
@@ -46,40 +51,62 @@ class LLE(NeighborEmbedding):
 
     Parameters
     ----------
-    n_components : int
-    n_neighbors : int, optional
-        By default 10, or all others if there are fewer distinct rows.
-    reg : float, optional
-        This share of a local Gram matrix's trace is added to its diagonal. By default 0.001, or 0.1
-        for rows of bits.
-    neighborhood : {"auto", "nearest", "symmetric"}
-        "symmetric" also rebuilds a row from the nearest rows that list it. "auto" does so for rows
-        of bits: they lie on no smooth sheet, and plain LLE draws them as a few spikes.
-    scale : {"auto", "linear", "asinh"}
-        "linear" gives the eigenvectors. "asinh" keeps the order along each, but draws its tails in,
-        so that a small, far family does not crowd the rest. "auto" does so for rows of bits.
-    metric : str or callable
-        As for `MDS`, but not "precomputed". It picks the neighbours; the fits are least squares in
+    n_components : int, default=2
+        The number of dimensions of the map.
+    n_neighbors : int, default=None
+        The number of neighbours of each row. By default it is 10, or all the others if there are
+        fewer distinct rows.
+    reg : float, default=None
+        The ridge of the local fits: this share of a Gram matrix's trace is added to its diagonal.
+        By default it is 0.001, or 0.1 for rows of bits.
+    neighborhood : {"auto", "nearest", "symmetric"}, default="auto"
+        Rebuild a row from its "nearest" rows; or, if "symmetric", also from the nearest rows that
+        list it. "auto" is symmetric for rows of bits, which lie on no smooth surface and would be
+        drawn as a few spikes.
+    scale : {"auto", "linear", "asinh"}, default="auto"
+        "linear" gives the eigenvectors as they are. "asinh" keeps the order along each, but draws
+        its tails in, so that a small, far family does not crowd the rest. "auto" does so for rows
+        of bits.
+    metric : str or callable, default="auto"
+        The distance between two rows, by a name such as "euclidean", "tanimoto", "cosine" or
+        "manhattan". "auto" is Tanimoto for fingerprints, and otherwise Euclidean. In Python it may
+        be a function of two rows. It only picks the neighbours: the local fits are least squares in
         the features.
-    n_landmarks : int or "all", optional
-        Embed this many rows, and place the others among them. By default, all up to 200,000 rows
-        and 50,000 beyond.
-    approximate : bool
-        As for `nearest_neighbors`. New rows are always searched for exactly.
-    random_state, checkpoint
-        As for `MDS`. The seed only picks landmarks.
-    standardize : bool or "auto"
+    n_landmarks : int or "all", default=None
+        Embed this many rows, and place the others among them. By default all rows are embedded up
+        to 200,000 of them, and 50,000 beyond that.
+    approximate : bool, default=False
+        Find the fitted rows' neighbours approximately, which is quicker for many rows but may miss
+        some. New rows are always searched for exactly.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of the sample of landmarks.
+    checkpoint : path or URL, default=None
+        A folder for the state of the fit. An interrupted fit resumes from it when it is run again.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates.
     reconstruction_error_ : float
-        `|Y - W Y|^2` of the graph's largest part.
-    n_connected_components_, n_neighbors_ : int
-    landmarks_, metric_
-        As for `MDS`.
+        `|Y - W Y|^2` for the largest part of the graph.
+    n_neighbors_ : int
+        The number of neighbours that were used.
+    n_connected_components_ : int
+        The number of parts that the graph falls into.
+    landmarks_ : ndarray or None
+        The numbers of the rows that were embedded, unless those were all the rows.
+    metric_ : str
+        The name of the metric that was used.
+    standardized_ : bool
+        Whether the columns were scaled to a variance of 1.
+
+    References
+    ----------
+    .. [1] S. T. Roweis and L. K. Saul, "Nonlinear dimensionality reduction by locally linear
+       embedding", Science 290(5500), 2000.
 
     Examples
     --------
@@ -91,51 +118,20 @@ class LLE(NeighborEmbedding):
     """
 
     name = "lle"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_neighbors": NEIGHBORS,
-        "approximate": APPROXIMATE,
-        "scale": SCALE,
-        "reg": declare.number(
-            f"The local fits' ridge.  [default: {REG}, or {REG_OF_BITS} for bits]",
-            "of at least 1e-12",
-            lambda reg: reg >= 1e-12,
-            optional=True,
-        ),
-        "neighborhood": declare.choice(
-            "Rebuild a row from its nearest, or also from rows that list it (auto: for bits).",
-            "auto",
-            "nearest",
-            "symmetric",
-        ),
-    } | {name: one for name, one in PARAMETERS.items() if name not in ("symmetrize", "proximity")}
     proximity = "auto"
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int | None = None,
-        reg: float | None = None,
-        neighborhood: str = "auto",
-        scale: str = "auto",
-        metric: Any = "auto",
-        n_landmarks: int | str | None = None,
-        approximate: bool = False,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.reg = reg
-        self.neighborhood = neighborhood
-        self.scale = scale
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.approximate = approximate
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Dimensions = 2
+    _: KW_ONLY
+    n_neighbors: Count | None = None
+    reg: Annotated[float, Range(1e-12)] | None = None
+    neighborhood: Literal["auto", "nearest", "symmetric"] = "auto"
+    scale: AxisScale = "auto"
+    metric: MetricLike = "auto"
+    n_landmarks: LandmarkCount = None
+    approximate: bool = False
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()

@@ -34,7 +34,7 @@ from threadpoolctl import threadpool_limits
 import salsa_dr as sd
 from salsa_dr.execution.resources import core_count
 from salsa_dr.io.inputs import open_rows
-from salsa_dr.methods.gtm.steps import GTMProblem
+from salsa_dr.methods.gtm.em import GTMProblem
 from salsa_dr.numerics.centered_rows import CenteredRows, measure
 from salsa_dr.numerics.tiles import Centering
 
@@ -55,7 +55,7 @@ def our_problem(gtm, X, executor):
 def pass_seconds(gtm, X):
     """Return an E and M pass's seconds at T = 1, and when so hot that no node can be skipped."""
     with sd.using("threads") as executor, our_problem(gtm, X, executor) as problem:
-        step = partial(best_of, 20, problem.em_step, gtm._model.sheet)
+        step = partial(best_of, 20, problem.em_step, gtm._model.parameters)
         return executor.lead(lambda: (step(1.0), step(100.0)))
 
 
@@ -192,7 +192,7 @@ def time_engine(engine, workers, data):
             sd.GTM(**REFERENCE, cooling=None, tol=1.0).fit(data)  # every worker loads the kernels
             whole, gtm = timed(sd.GTM(**REFERENCE).fit, data)
             with our_problem(gtm, data, executor) as problem:
-                print(best_of(4, problem.em_step, gtm._model.sheet, 1.0), whole)
+                print(best_of(4, problem.em_step, gtm._model.parameters, 1.0), whole)
 
         executor.lead(run)
 

@@ -85,10 +85,10 @@ def converged(report):
         sd.using("threads") as executor,
         our_problem(gtm, dataset(PUBCHEM // 10), executor) as problem,
     ):
-        settler = EMSolver(0.0, 20, Checkpoint(), progress.Task(""))
-        sheet = executor.lead(partial(settler.settle, problem, gtm._model.sheet, 1.0)).sheet
+        solver = EMSolver(0.0, 20, Checkpoint(), progress.Task(""))
+        sheet = executor.lead(partial(solver.solve, problem, gtm._model.parameters, 1.0)).parameters
         with our_problem(gtm, held_out, executor) as test:
-            gain = test.log_likelihood(sheet) - test.log_likelihood(gtm._model.sheet)
+            gain = test.log_likelihood(sheet) - test.log_likelihood(gtm._model.parameters)
     report.figure("10 million rows: held-out gain from 20 more full passes", gain, "", at_most=0.1)
 
 
@@ -114,21 +114,21 @@ def pass_parts(path, executor):
     """Return a real pass's digest, the bytes each way, and the seconds of its serial parts."""
     gtm, source = sd.load(path), Synthetic(1 << 20)
     with our_problem(gtm, source.read(0, len(source)), executor) as problem:
-        sheet, frame = gtm._model.sheet, problem.table.frame
+        sheet, frame = gtm._model.parameters, problem.rows.frame
         logits = sheet.logits(problem.grid, frame)
         back = problem.grid.laid_out(frame.dtype, returning=True)
-        sums = problem.table.sum(real := partial(expectation, logits, back))
+        sums = problem.rows.sum(real := partial(expectation, logits, back))
         empty = partial(no_work, logits, sums)
         before = replace(executor.usage)
         for _ in range(20):
-            problem.table.sum(empty)
+            problem.rows.sum(empty)
         return {
             "digest": sums.log2_sum.hex(),
             "down": len(pickle.dumps(real)),
             "up": len(pickle.dumps(sums)),
-            "solve": best_of(9, lambda: problem._maximise(sheet, sums).logits(problem.grid, frame)),
+            "solve": best_of(9, lambda: problem.m_step(sheet, sums).logits(problem.grid, frame)),
             "exchange": (executor.usage.communication_seconds - before.communication_seconds) / 20,
-            "row": timed(problem.table.sum, real)[0] / len(source),
+            "row": timed(problem.rows.sum, real)[0] / len(source),
         }
 
 

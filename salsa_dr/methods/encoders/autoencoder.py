@@ -9,10 +9,10 @@ import numpy as np
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.extras import require_extra
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.encoders.batches import ROUND_BYTES, Batches
 from salsa_dr.methods.encoders.layer_kernels import Layers
 from salsa_dr.methods.encoders.network import Architecture
@@ -136,9 +136,9 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
     (200, 2)
     """
 
-    name = "autoencoder"
+    _name = "autoencoder"
     _scales_itself = True
-    details = ("error",)
+    _details = ("error",)
 
     n_components: Annotated[int, Range(1, 100_000)] = 2
     _: KW_ONLY
@@ -155,8 +155,8 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         require_extra("torch", "autoencoder", "Training an autoencoder")
 
     def _schedule(self, n_rows: int) -> tuple[int, int]:
@@ -194,9 +194,6 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
         errors = np.array(trained.errors) * source.shape[1] / space.spread
         return AutoencoderModel(space, design, trained.state[0].copy(), errors, n_epochs)
 
-    def _own_standardizer(self) -> Standardizer:
-        return Standardizer(self._model.space.mean, self._model.space.scale)
-
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
         decoder = model.half() if "error" in outputs else None
@@ -205,19 +202,17 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
     def _restorer(self) -> Restorer:
         return partial(_decode, self._model.space, self._model.half())
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         model = self._model
         matrices, biases, _ = model.design.layers(model.design.cut(model.weights))
-        return {
-            "coefs_": [matrix.T for matrix in matrices],
-            "intercepts_": list(biases),
-            "mean_": model.space.mean,
-            "scale_": 1 / model.space.scale,
-            "loss_curve_": model.errors,
-            "n_iter_": model.n_epochs,
-        }
+        self.coefs_ = [matrix.T for matrix in matrices]
+        self.intercepts_ = list(biases)
+        self.mean_ = model.space.mean
+        self.scale_ = 1 / model.space.scale
+        self.loss_curve_ = model.errors
+        self.n_iter_ = model.n_epochs
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         model = self._model
         return {
             "layers": list(model.design.widths),
@@ -225,7 +220,7 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
             "variance_missed": float(model.errors[-1]),
         }
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: RowsLike, y: None = None) -> float:
         """Return minus the rows' mean squared distance from their reconstructions."""
         return -self._mean(X, "error")
 

@@ -15,6 +15,7 @@ from salsa_dr.io.readers.files import open_bytes, suffix_of
 from salsa_dr.io.readers.names import smiles_atoms
 from salsa_dr.io.sentences import ListedSentences, MoleculeSentences, Sentences, TextFiles
 from salsa_dr.io.sources import as_paths
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base.opening import open_for_fit
 from salsa_dr.storage import listing
 from salsa_dr.storage.maps import Origin
@@ -26,7 +27,7 @@ _HELD_MOLECULES = 2_000_000  # the sentences of no more are kept, so that RDKit 
 _SNIFFED = 50
 
 
-def listed(X: Any) -> Any:
+def listed(X: RowsLike) -> Any:
     """Return sentences in any container as a list. Paths, tables and datasets stay as they are."""
     whole = isinstance(X, str | os.PathLike | RowSource) or objects.column_names(X)
     if whole or isinstance(X, list):
@@ -43,7 +44,9 @@ def listed(X: Any) -> Any:
     return X.to_pylist() if hasattr(X, "to_pylist") else list(X)
 
 
-def open_text(X: Any, holds: str, tokenizer: str, encoding: str | None = None) -> Sentences | None:
+def open_text(
+    X: RowsLike, holds: str, tokenizer: str, encoding: str | None = None
+) -> Sentences | None:
     """Return the sentences of `X`, or None if it holds molecules."""
     if isinstance(X, Sentences):
         return X
@@ -96,7 +99,7 @@ def open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> M
     return MoleculeSentences(smiles, kind)
 
 
-def molecules_of(X: Any, kind: dict[str, Any]) -> MoleculeSentences:
+def molecules_of(X: RowsLike, kind: dict[str, Any]) -> MoleculeSentences:
     """Return the structures of any input. A list of SMILES is spared its fingerprints."""
     if isinstance(X, list) and as_paths(X) is None and isinstance(X[0], str):
         return MoleculeSentences(_held(X), kind)

@@ -1,18 +1,21 @@
 """Vectors for words or molecules, from their contexts."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.execution.record import RunRecord
 from salsa_dr.extras import require_extra
 from salsa_dr.io.sentences import BagsOfWords, ListedSentences, Sentences
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.base.estimator import Method
@@ -25,6 +28,7 @@ from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.serialization import storable
+from salsa_dr.storage.types import FeatureSpec
 
 
 @storable("Vocabulary")
@@ -33,7 +37,7 @@ class Vocabulary:
     """Word vectors, and for molecules the kind of their substructures."""
 
     words: WordVectors
-    substructures: dict[str, Any] | None
+    substructures: FeatureSpec | None
 
 
 @estimator
@@ -110,8 +114,8 @@ class SkipGram(Method[Vocabulary]):
     (1, 8)
     """
 
-    name = "skipgram"
-    details = ("unknown",)
+    _name = "skipgram"
+    _details = ("unknown",)
 
     n_components: Annotated[int, Range(1, 10_000)] = 100
     _: KW_ONLY
@@ -129,25 +133,50 @@ class SkipGram(Method[Vocabulary]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         require_extra("gensim", "skipgram", "Training word vectors")
 
-    def fit(self, X: Any, y: None = None, **options: Any) -> Self:
-        """Learn vectors from token sequences, strings, text files, or any input of molecules."""
-        self.check_parameters()
-        X = corpus.listed(X)
-        text = corpus.open_text(X, self.sentences, self.tokenizer, options.get("encoding"))
-        if text is None:
-            return self._fit(X, **options)
-        options.pop("encoding", None)
-        if options:
-            raise InputError(f"{min(options)} has nothing to act on in text. Leave it out.")
-        return self._fit(text)
+    def fit(self, X: RowsLike, y: object = None, **options: object) -> Self:
+        """Learn a vector for each token.
 
-    def fit_transform(self, X: Any, y: None = None, **options: Any) -> np.ndarray:
-        """Learn the vectors, and return one for each sentence or molecule."""
-        self.fit(X := corpus.listed(X), **options)
+        Parameters
+        ----------
+        X : iterable, data frame, dataset or path
+            Lists of tokens, strings, text files, or any input of molecules.
+        y : None, default=None
+            It is ignored.
+        **options
+            How a file or a frame is read, with the keywords of `salsa_dr.ingest`. Text takes only
+            `encoding`.
+
+        Returns
+        -------
+        self : SkipGram
+            The fitted estimator.
+        """
+        return super().fit(corpus.listed(X), **options)
+
+    def fit_transform(self, X: RowsLike, y: object = None, **options: object) -> np.ndarray:
+        """Learn the vectors, and return one for each sentence or molecule.
+
+        Parameters
+        ----------
+        X : iterable, data frame, dataset or path
+            Lists of tokens, strings, text files, or any input of molecules.
+        y : None, default=None
+            It is ignored.
+        **options
+            How a file or a frame is read, with the keywords of `salsa_dr.ingest`. Text takes only
+            `encoding`.
+
+        Returns
+        -------
+        vectors : ndarray of shape (n_sentences, n_components)
+            The pooled vectors of each sentence's tokens.
+        """
+        X = corpus.listed(X)
+        self.fit(X, **options)
         return np.array(self.embedding_) if self._model.substructures else self.transform(X)
 
     def _reads(self) -> tuple[str, str]:
@@ -156,16 +185,17 @@ class SkipGram(Method[Vocabulary]):
             return self.sentences, self.tokenizer
         return "molecules" if self._model.substructures else "text", self._settings["tokenizer"]
 
-    def open_files(self, files: list[Any], options: dict[str, Any]) -> RowSource | None:
-        text = corpus.open_text(files, *self._reads(), options.get("encoding"))
-        if text is not None and (unused := [name for name in options if name != "encoding"]):
+    def _open_own(self, X: RowsLike, options: Mapping[str, object]) -> RowSource | None:
+        encoding = str(options["encoding"]) if options.get("encoding") else None
+        text = corpus.open_text(X, *self._reads(), encoding)
+        if text is not None and (unused := min(options.keys() - {"encoding"}, default="")):
             raise InputError(
-                f"--{unused[0].replace('_', '-')} has nothing to act on in text. Leave it out, or "
-                "for molecules add --sentences molecules."
+                f"{unused} (--{unused.replace('_', '-')}) has nothing to act on in text. Leave it "
+                "out, or for molecules give sentences='molecules' (--sentences molecules)."
             )
         return text
 
-    def open_like(self, X: Any) -> RowSource:
+    def _open_like(self, X: RowsLike) -> RowSource:
         """Return sentences or molecules as their counts of the vocabulary's words."""
         if isinstance(X, BagsOfWords):
             return X
@@ -183,38 +213,37 @@ class SkipGram(Method[Vocabulary]):
             raise InputError("X has no sentences. Give at least one.")
         return BagsOfWords(sentences, model.words.columns)
 
-    def fit_rows(
-        self,
-        source: RowSource,
-        origin: Origin,
-        executor: Executor,
-        checkpoint: Checkpoint,
-        **given: Any,
-    ) -> dict[str, Any]:
-        """Train on the sentences, then give the map its rows: the molecules, or else the words."""
-        record, kind, sentences = RunRecord(executor, f"fit {self.name}"), None, source
+    def _rows_to_map(
+        self, source: RowSource, origin: Origin, executor: Executor, checkpoint: Checkpoint
+    ) -> tuple[RowSource, Origin]:
+        """Train on the sentences, and return the map's rows: the molecules, or else the words."""
+        substructures: FeatureSpec | None = None
         if not isinstance(source, Sentences):
             structures = (source.features or {}).get("structures") or "parent"
-            kind = {"fingerprint": "substructures", "radius": int(self.radius)}
-            kind |= feature_specs.recipe(structures)
-            sentences = corpus.for_training(corpus.open_molecules(source, origin, kind), executor)
-        solve = partial(self._copy()._solve, sentences, executor, checkpoint, kind)
+            substructures = {"fingerprint": "substructures", "radius": int(self.radius)}
+            substructures |= feature_specs.recipe(structures)
+            molecules = corpus.open_molecules(source, origin, substructures)
+            source = corpus.for_training(molecules, executor)
+        solve = partial(self._copy()._solve, source, executor, checkpoint, substructures)
         words = checkpoint.remember("model", solve).words
-        if kind is None:
-            sentences = ListedSentences([(word,) for word in words.columns])
+        if substructures is None:
+            source = ListedSentences([(word,) for word in words.columns])
             origin = Origin(labels=tuple(words.columns))
-        rows = BagsOfWords(sentences, words.columns)
-        state = super().fit_rows(rows, origin, executor, checkpoint)
-        run = record.finish(state["_settings"], state["run_"]["input"])
-        return state | {"run_": run, "n_features_in_": len(words.counts)}
+        return BagsOfWords(source, words.columns), origin
 
-    def write(self, *where: Any, **how: Any) -> dict[str, Any]:
-        features = {"kind": "tokens", "n_features": self.n_features_in_}
-        return super().write(*where, **how) | {"features": features}
+    def _write_own(
+        self, path: str, executor: Executor, checkpoint: Checkpoint, with_rows: bool
+    ) -> Mapping[str, object]:
+        return {"features": {"kind": "tokens", "n_features": self.n_features_in_}}
 
     def _solve(
-        self, source: Any, executor: Executor, checkpoint: Checkpoint, kind: Any = None
-    ) -> Any:
+        self,
+        source: RowSource,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        substructures: FeatureSpec | None = None,
+    ) -> Vocabulary:
+        assert isinstance(source, Sentences)  # `_rows_to_map` has seen to that
         settings = {
             "vector_size": self.n_components,
             "sg": int(self.architecture == "skipgram"),
@@ -226,20 +255,21 @@ class SkipGram(Method[Vocabulary]):
             "alpha": self.learning_rate,
             "seed": self._seed(checkpoint),
         }
-        return Vocabulary(
-            train(source.stream(executor), settings, executor.threads, checkpoint), kind
-        )
+        words = train(source.stream(executor), settings, executor.threads, checkpoint)
+        return Vocabulary(words, substructures)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         vectors = np.pad(self._model.words.vectors, ((0, 1), (0, 0)))  # unknown words add nothing
         return partial(_pool, vectors, self._settings["pooling"] == "mean", outputs)
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         words = self._model.words
-        found = {"words_": list(words.columns), "vectors_": words.vectors, "counts_": words.counts}
-        return found | {"features_": None}  # new molecules need no particular fingerprint
+        self.words_ = list(words.columns)
+        self.vectors_ = words.vectors
+        self.counts_ = words.counts
+        self._note_features(len(words.counts), None)  # new molecules need no particular fingerprint
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         words = self._model.words
         learnt = "molecules" if self._model.substructures else "text"
         return {"learnt_from": learnt, "n_tokens": words.n_tokens, "n_words": len(words.counts)}
@@ -283,7 +313,7 @@ class SkipGram(Method[Vocabulary]):
             rows.append(row)
         return rows
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = tags.input_tags.sparse = False
         tags.input_tags.string = tags.non_deterministic = True
@@ -291,7 +321,11 @@ class SkipGram(Method[Vocabulary]):
 
 
 def _pool(
-    vectors: np.ndarray, mean: bool, outputs: tuple[str, ...], counts: Any, first_row: int
+    vectors: np.ndarray,
+    mean: bool,
+    outputs: tuple[str, ...],
+    counts: sparse.csr_array,
+    first_row: int,
 ) -> placing.Results:
     tokens, unknown = counts.sum(axis=1), counts[:, [-1]].toarray()[:, 0]
     pooled = counts @ vectors / (np.maximum(tokens - unknown, 1)[:, None] if mean else 1)

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from salsa_dr.methods.gtm.posterior_kernels import Axes, lay_out
 from salsa_dr.numerics.products import along_axes
@@ -16,7 +17,7 @@ _WEAKEST = 1e-6  # basis directions weaker than this, beside the strongest, are 
 
 @storable("Axis")
 @dataclass(frozen=True)
-class Axis:
+class GridAxis:
     """One axis's nodes and Gaussians, and the orthonormal functions that are mixed from them."""
 
     n_nodes: int
@@ -24,9 +25,10 @@ class Axis:
     mixing: np.ndarray  # (Gaussians, functions); a column of zeros is padding
 
     @classmethod
-    def of(cls, n_nodes: int, n_basis: int, width: float) -> "Axis":
+    def of(cls, n_nodes: int, n_basis: int, width: float) -> Self:
         """Take the Gaussians' singular vectors over the nodes, even and odd by turns."""
-        n_pairs, mirror = (min(n_nodes, n_basis) + 1) // 2, np.eye(n_basis)[::-1]
+        n_pairs = (min(n_nodes, n_basis) + 1) // 2
+        mirror = np.eye(n_basis)[::-1]
         axis = cls(n_nodes, width * 2 / (n_basis - 1), np.zeros((n_basis, 2 * n_pairs)))
         for parity, sign in enumerate((1, -1)):
             part = axis.gaussians(ticks(n_nodes)) @ (np.eye(n_basis) + sign * mirror) / 2
@@ -60,20 +62,21 @@ class Axis:
 class Grid:
     """Nodes on a regular grid in [-1, 1]^L, and Gaussians on a coarser one.
 
-    In the Gaussians' place the solver uses their singular vectors over the nodes: the same sheets
+    In the Gaussians' place the solver uses their singular vectors over the nodes: the same maps
     in an orthonormal basis, which keeps float32 accurate and makes the prior on the Gaussians'
     weights diagonal.
     """
 
-    axes: tuple[Axis, ...]
+    axes: tuple[GridAxis, ...]
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], basis_shape: tuple[int, ...], width: float) -> "Grid":
+    def of(cls, shape: tuple[int, ...], basis_shape: tuple[int, ...], width: float) -> Self:
         """`width` is the Gaussians' standard deviation over their spacing."""
-        return cls(tuple(Axis.of(k, m, width) for k, m in zip(shape, basis_shape, strict=True)))
+        return cls(tuple(GridAxis.of(k, m, width) for k, m in zip(shape, basis_shape, strict=True)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Grid, (tuple(Axis(a.n_nodes, a.deviation, a.mixing) for a in self.axes),)
+    def __reduce__(self) -> tuple[object, ...]:
+        """Send workers the axes alone, without all that is cached."""
+        return Grid, (tuple(GridAxis(a.n_nodes, a.deviation, a.mixing) for a in self.axes),)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -103,14 +106,14 @@ class Grid:
         """The squared norm of the Gaussians' weights that make up each function, (M,)."""
         return np.asarray(reduce(np.kron, [axis.stiffness for axis in self.axes]))
 
-    def laid_out(self, dtype: Any, returning: bool) -> Axes:
+    def laid_out(self, dtype: DTypeLike, returning: bool) -> Axes:
         """Return the basis as the kernel takes it, on the way to the nodes or back from them."""
         if (dtype, returning) not in self._layouts:
             self._layouts[dtype, returning] = lay_out(self.functions, dtype, returning)
         return self._layouts[dtype, returning]
 
     @cached_property
-    def _layouts(self) -> dict[tuple[Any, bool], Axes]:
+    def _layouts(self) -> dict[tuple[DTypeLike, bool], Axes]:
         return {}
 
     def functions_at(self, points: np.ndarray) -> np.ndarray:

@@ -1,27 +1,28 @@
 """Generative topographic mapping by deterministic annealing."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.checks import require_two_rows, warn_not_converged
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
-from salsa_dr.methods.base.standardizing import Standardizer
-from salsa_dr.methods.gtm.fit import GTMFit, GTMSettings, memory_needed
+from salsa_dr.methods.base.fitted import fitted_map
+from salsa_dr.methods.gtm.fit import GTMFit, memory_needed
 from salsa_dr.methods.gtm.grid import Grid
 from salsa_dr.methods.gtm.model import GTMModel
 from salsa_dr.numerics.centered_rows import gather_sample
-from salsa_dr.parameters import Count, NonNegative, Range, Seed, as_json, draw_seed, require
+from salsa_dr.parameters import Count, NonNegative, Range, Seed, draw_seed, per_axis, require
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -136,9 +137,9 @@ class GTM(Method[GTMModel]):
     (200, 1)
     """
 
-    name = "gtm"
+    _name = "gtm"
     _scales_itself = True
-    details = ("node", "spread", "log_likelihood", "percentile")
+    _details = ("node", "spread", "log_likelihood", "percentile")
 
     n_components: Annotated[int, Range(1, 3)] = 2
     _: KW_ONLY
@@ -155,102 +156,78 @@ class GTM(Method[GTMModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         for name, most in (("grid_size", MOST_NODES), ("basis_size", MOST_BASIS_FUNCTIONS)):
-            if (count := math.prod(self._per_axis(name, 1))) > most:
+            count = math.prod(per_axis(name, getattr(self, name), self.n_components, default=1))
+            if count > most:
                 raise InputError(
                     f"{name} gives {count:,} in all, and the limit is {most:,}. Lower it."
                 )
 
-    def _per_axis(self, name: str, default: int) -> tuple[int, ...]:
-        given = getattr(self, name)
-        sizes = np.atleast_1d(default if given is None else given).tolist()
-        if np.ndim(given) and len(sizes) != self.n_components:
-            raise InputError(
-                f"{name} has {len(sizes)} numbers, but the map has {self.n_components} axes. "
-                "Give one number, or one for each axis."
-            )
-        return tuple(sizes if np.ndim(given) else sizes * self.n_components)
-
-    def _sizes(self, n_rows: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Return the grid's and the basis's shapes. The defaults are 30 and 12 at 20,000 rows."""
-        nodes = min(40.0, max(10.0, 30 * (n_rows / 20_000) ** 0.15))
-        basis = min(16.0, 12 * (n_rows / 20_000) ** 0.17)
-        nodes, basis = {
-            1: (4 * nodes, 2 * basis),
-            2: (nodes, basis),
-            3: (1.3 * nodes ** (2 / 3), 1.1 * basis ** (2 / 3)),
-        }[self.n_components]
-        even = 2 * round(basis / 2)  # the kernel takes functions in pairs
-        basis_shape = self._per_axis("basis_size", even if basis > 3.5 else 3)
-        shape = self._per_axis("grid_size", round(nodes))
-        if self.grid_size is None:  # nodes must be dense enough to follow the sheet's bends
-            few = 24 if self.n_components < 3 else 0
-            shape = tuple(
-                max(k, 2 * m, min(3 * m, few)) for k, m in zip(shape, basis_shape, strict=True)
-            )
-        elif self.basis_size is None:
-            basis_shape = tuple(
-                min(m, max(2, (k + 1) // 2)) for k, m in zip(shape, basis_shape, strict=True)
-            )
-        return shape, basis_shape
-
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> GTMModel:
-        if len(source) < 2:
-            raise InputError(f"X has {len(source)} sample(s), and a map needs at least 2 rows.")
-        shape, basis_shape = self._sizes(len(source))
+        require_two_rows(source)
+        fit = GTMFit(
+            source,
+            grid=self._grid_for(source, executor),
+            executor=executor,
+            checkpoint=checkpoint,
+            alpha=self.alpha,
+            cooling=self.cooling,
+            cooling_rate=self.cooling_rate,
+            random_start=self.init == "random",
+            standardize=self.standardized_,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            seed=self._seed(checkpoint),
+        )
+        model = fit.run()
+        if not model.converged:
+            warn_not_converged("GTM", self.max_iter)
+
+        # A new row's likelihood is ranked among those of a sample of the fitted rows.
+        sample = gather_sample(executor, source, _RANKED_ROWS, fit.seed + 1)
+        placer = model.placer(source.form, ("log_likelihood",))
+        likelihoods = placing.gather(executor, placer, sample)["log_likelihood"]
+        return replace(model, percentiles=np.quantile(likelihoods, np.linspace(0, 1, 1001)))
+
+    def _grid_for(self, source: RowSource, executor: Executor) -> Grid:
+        """Return the nodes and the basis for these rows, or refuse if they cannot fit in memory."""
+        n_nodes, n_basis = _default_sizes(len(source), self.n_components)
+        shape = per_axis("grid_size", self.grid_size, self.n_components, n_nodes)
+        basis_shape = per_axis("basis_size", self.basis_size, self.n_components, n_basis)
+        sizes = zip(shape, basis_shape, strict=True)
+        if self.grid_size is None:  # the nodes must be dense enough to follow the map's bends
+            few = 24 if self.n_components < 3 else 0
+            shape = tuple(max(nodes, 2 * basis, min(3 * basis, few)) for nodes, basis in sizes)
+        elif self.basis_size is None:
+            basis_shape = tuple(min(basis, max(2, (nodes + 1) // 2)) for nodes, basis in sizes)
         needed = memory_needed(source.shape[1], shape, math.prod(basis_shape), executor.threads)
         what = f"A GTM of {math.prod(shape):,} nodes on {source.shape[1]:,} columns"
         require_memory(needed, what, "Use a smaller grid_size, fewer columns or fewer workers.")
-        settings = GTMSettings(
-            Grid.of(shape, basis_shape, self.basis_width),
-            self.alpha,
-            self.cooling,
-            self.cooling_rate,
-            self.init == "random",
-            self.standardized_,
-            self.max_iter,
-            self.tol,
-            self._seed(checkpoint),
-        )
-        model = GTMFit(source, settings, executor, checkpoint).run()
-        if not model.converged:
-            message = f"GTM had not converged after {self.max_iter} passes. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-
-        ranked = gather_sample(executor, source, _RANKED_ROWS, settings.seed + 1)
-        scores = placing.gather(executor, model.placer(source.form, ("log_likelihood",)), ranked)
-        return replace(
-            model, percentiles=np.quantile(scores["log_likelihood"], np.linspace(0, 1, 1001))
-        )
-
-    def _own_standardizer(self) -> Standardizer:
-        return Standardizer(self._model.origin, self._model.scale)
+        return Grid.of(shape, basis_shape, self.basis_width)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.placer(form, outputs)
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         model = self._model
         unit = 1.0 if self.standardized_ else float(model.scale[0]) ** -2
         history = np.array(list(model.history), _HISTORY)
         history["free_energy"] -= model.log_jacobian
         history["noise_variance"] *= unit
-        return {
-            "latent_nodes_": model.grid.nodes.copy(),
-            "node_centers_": model.in_data_units(model.sheet.centres(model.grid)),
-            "noise_variance_": model.sheet.variance * unit,
-            "critical_temperature_": model.critical_temperature,
-            "history_": history,
-            "n_iter_": model.passes,
-            "converged_": model.converged,
-            "grid_size_": model.grid.shape,
-            "basis_size_": tuple(len(axis.mixing) for axis in model.grid.axes),
-        }
+        self.latent_nodes_ = model.grid.nodes.copy()
+        self.node_centers_ = model.space.undo(model.parameters.centers(model.grid))
+        self.noise_variance_ = model.parameters.noise_variance * unit
+        self.critical_temperature_ = model.critical_temperature
+        self.history_ = history
+        self.n_iter_ = model.passes
+        self.converged_ = model.converged
+        self.grid_size_ = model.grid.shape
+        self.basis_size_ = tuple((len(axis.mixing) for axis in model.grid.axes))
 
-    def _headlines(self) -> dict[str, Any]:
-        names = (
+    def _headlines(self) -> dict[str, object]:
+        headlines = self._attributes(
             "grid_size",
             "basis_size",
             "critical_temperature",
@@ -258,19 +235,51 @@ class GTM(Method[GTMModel]):
             "n_iter",
             "converged",
         )
-        headlines = {name: as_json(getattr(self, f"{name}_")) for name in names}
         return headlines | {"median_log_likelihood": float(np.median(self._model.percentiles))}
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each row's most likely node, as an index into `latent_nodes_`."""
+    def predict(self, X: RowsLike) -> np.ndarray:
+        """Return each row's most likely node.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        nodes : ndarray of shape (n_rows,)
+            Indices into `latent_nodes_`.
+        """
         return self._place(X, "node")["node"].astype(np.int64)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return `responsibilities`, under the name that scikit-learn's mixtures use."""
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
+        """Return `responsibilities`, under the name that scikit-learn's mixtures use.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        responsibilities : ndarray of shape (n_rows, n_nodes)
+            The probabilities, which add up to 1 for each row.
+        """
         return self.responsibilities(X)
 
-    def responsibilities(self, X: Any) -> np.ndarray:
-        """Return each node's posterior probability for each row, (n_rows, K)."""
+    def responsibilities(self, X: RowsLike) -> np.ndarray:
+        """Return the posterior probability of each node for each row.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        responsibilities : ndarray of shape (n_rows, n_nodes)
+            The probabilities, which add up to 1 for each row.
+        """
 
         def gather(rows: RowSource, executor: Executor) -> np.ndarray:
             n_nodes = self._model.grid.n_nodes
@@ -279,31 +288,94 @@ class GTM(Method[GTMModel]):
             placer = self._placer(rows.form, ("responsibilities",))
             return placing.gather(executor, placer, rows)["responsibilities"]
 
-        return self._on_rows(X, gather)
+        return fitted_map(self).on_rows(X, gather)
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Return each row's log-likelihood under the mixture, in the data's units."""
+    def score_samples(self, X: RowsLike) -> np.ndarray:
+        """Return each row's log-likelihood under the mixture.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        log_likelihoods : ndarray of shape (n_rows,)
+            The logarithms of densities in the data's units.
+        """
         return self._place(X, "log_likelihood")["log_likelihood"]
 
-    def score(self, X: Any, y: None = None) -> float:
-        """Return the mean log-likelihood per row. Memory does not grow with the rows."""
+    def score(self, X: RowsLike, y: None = None) -> float:
+        """Return the mean log-likelihood of the rows. Memory does not grow with their number.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+        y : None, default=None
+            It is ignored, and is here for scikit-learn's pipelines.
+
+        Returns
+        -------
+        score : float
+            The mean of `score_samples`. Higher is better.
+        """
         return self._mean(X, "log_likelihood")
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
-        """Return the point of the sheet, in the data's units, at each of the map positions `X`."""
-        check_is_fitted(self)
-        model, points = self._model, check_array(X, dtype=np.float64)
-        if points.shape[1] != len(model.grid.shape):
-            raise InputError(
-                f"X has {points.shape[1]} columns, but the map has {len(model.grid.shape)} axes."
-            )
-        return model.in_data_units(model.grid.functions_at(points) @ model.sheet.weights[:-1])
+    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the point in the data's space that each position on the map stands for.
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
-        """Draw rows from the mixture, (n_samples, D); by default with the estimator's seed."""
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_components)
+            Positions on the map.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_points, n_features)
+            The images of the positions, in the data's units.
+        """
+        check_is_fitted(self)
+        model = self._model
+        points = check_array(X, dtype=np.float64)
+        if points.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {points.shape[1]} columns, but the map has {self.n_components_} axes."
+            )
+        return model.space.undo(model.grid.functions_at(points) @ model.parameters.weights[:-1])
+
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
+        """Draw rows from the mixture.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows to draw.
+        random_state : int, generator or None, default=None
+            The seed of the draws. By default it is the estimator's own.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_samples, n_features)
+            Random rows in the data's units.
+        """
         check_is_fitted(self)
         require("n_samples", n_samples, Count)
-        model, seed = self._model, self.random_state if random_state is None else random_state
-        rng = np.random.default_rng(draw_seed(seed))
-        centres = model.sheet.centres(model.grid)[rng.integers(model.grid.n_nodes, size=n_samples)]
-        return model.in_data_units(rng.normal(centres, math.sqrt(model.sheet.variance)))
+        model = self._model
+        seed = draw_seed(self.random_state if random_state is None else random_state)
+        rng = np.random.default_rng(seed)
+        nodes = rng.integers(model.grid.n_nodes, size=n_samples)
+        centers = model.parameters.centers(model.grid)[nodes]
+        return model.space.undo(rng.normal(centers, math.sqrt(model.parameters.noise_variance)))
+
+
+def _default_sizes(n_rows: int, n_axes: int) -> tuple[int, int]:
+    """Return the nodes and basis functions along an axis: 30 and 12 for 20,000 rows in 2-D."""
+    nodes = min(40.0, max(10.0, 30 * (n_rows / 20_000) ** 0.15))
+    basis = min(16.0, 12 * (n_rows / 20_000) ** 0.17)
+    if n_axes == 1:
+        nodes, basis = 4 * nodes, 2 * basis
+    elif n_axes == 3:
+        nodes, basis = 1.3 * nodes ** (2 / 3), 1.1 * basis ** (2 / 3)
+    even = 2 * round(basis / 2)  # the kernel takes the functions in pairs
+    return round(nodes), even if basis > 3.5 else 3

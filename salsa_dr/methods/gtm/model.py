@@ -1,24 +1,70 @@
-"""A fitted GTM, and how it places rows."""
+"""The parameters of a GTM's mixture, and the fitted model that places rows."""
 
 import math
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from salsa_dr.methods.gtm.annealing import AnnealingRun
+from salsa_dr.methods.base.standardizing import Standardizer
+from salsa_dr.methods.gtm.expectation_kernels import Logits
 from salsa_dr.methods.gtm.grid import Grid, ticks
-from salsa_dr.methods.gtm.mixture import GTMParameters
-from salsa_dr.methods.gtm.posterior_kernels import lay_out
+from salsa_dr.methods.gtm.posterior_kernels import fold_constants, lay_out
 from salsa_dr.methods.gtm.row_results import GTMPlacer
-from salsa_dr.numerics.tiles import Centering
+from salsa_dr.numerics.tiles import Centering, as_table
 from salsa_dr.storage.rows import Form
 from salsa_dr.storage.serialization import storable
 
+# A step of a fit: its stage, temperature, free energy, noise variance, passes and rows.
+HistoryEntry: TypeAlias = tuple[str, float, float, float, int, int]
 
-@storable("GTMModel")
+
+@storable("Sheet", noise_variance="variance")
+@dataclass(frozen=True)
+class GTMParameters:
+    """What EM learns: a smooth map from the nodes to centres, and the noise around those.
+
+    They describe the centred, scaled rows. The last row of `weights` is the bias.
+    """
+
+    weights: np.ndarray
+    noise_variance: float
+
+    variance = property(lambda self: self.noise_variance)  # TRANSITION
+    centres = property(lambda self: self.centers)  # TRANSITION
+
+    def centers(self, grid: Grid) -> np.ndarray:
+        """Return `basis @ weights + bias`, of shape (n_nodes, n_features)."""
+        return np.asarray(grid.expand(self.weights[:-1]) + self.weights[-1])
+
+    def logits(self, grid: Grid, frame: Centering, temperature: float = 1.0) -> Logits:
+        """Lay out `-|x - y_k|^2 / (2 variance T)`, less the `|x - bias|^2` that all nodes share."""
+        weights, bias = self.weights[:-1], self.weights[-1]
+        variance = self.noise_variance * temperature
+        frame = frame.precise_for(len(bias), variance)
+        sharpness = math.log2(math.e) / variance
+        constants = grid.diagonal(weights @ weights.T) / 2
+        constants += grid.expand(weights @ (frame.shift + bias))
+        return Logits(
+            frame,
+            table=as_table((weights * (sharpness * frame.factor)).T, frame.dtype),
+            constants=fold_constants(-sharpness * constants, grid.shape[-1], frame.dtype),
+            outward=grid.laid_out(frame.dtype, returning=False),
+        )
+
+
+def flat_parameters(
+    grid: Grid, mean: np.ndarray, spans: np.ndarray, variance: float
+) -> GTMParameters:
+    """Put the centres on the plane through `mean` whose standard deviations are `spans`."""
+    nodes = grid.nodes / np.maximum(grid.nodes.std(axis=0), 1e-300)
+    return GTMParameters(np.vstack([grid.contract(nodes) @ spans, mean]), variance)
+
+
+@storable("GTMModel", parameters="sheet")
 @dataclass(frozen=True)
 class GTMModel:
-    """A sheet with no bias, in the space of the rows `(x - origin) * scale`.
+    """A fitted GTM. Its `parameters` have no bias, and describe the rows `(x - origin) * scale`.
 
     `percentiles` are the training rows' log-likelihoods at even ranks from 0 to 100.
     """
@@ -26,43 +72,38 @@ class GTMModel:
     grid: Grid
     origin: np.ndarray
     scale: np.ndarray
-    sheet: GTMParameters
+    parameters: GTMParameters
     critical_temperature: float
-    history: tuple[tuple[str, float, float, float, int, int], ...]
+    history: tuple[HistoryEntry, ...]
     passes: int
     converged: bool
     percentiles: np.ndarray
 
-    @classmethod
-    def of(
-        cls, grid: Grid, frame: Centering, run: AnnealingRun, critical_temperature: float
-    ) -> "GTMModel":
-        weights = run.sheet.weights.copy()
-        origin = frame.mean + weights[-1] / frame.scale
-        weights[-1] = 0
-        sheet = GTMParameters(weights, run.sheet.variance)
-        record = critical_temperature, run.history, run.passes, run.converged
-        return cls(grid, origin, frame.scale, sheet, *record, np.zeros(1))
+    sheet = property(lambda self: self.parameters)  # TRANSITION
+    in_data_units = property(lambda self: self.space.undo)  # TRANSITION
+
+    @property
+    def space(self) -> Standardizer:
+        return Standardizer(self.origin, self.scale)
 
     @property
     def log_jacobian(self) -> float:
         """What turns a log-density of scaled rows into one in the data's units."""
         return float(np.log(self.scale).sum())
 
-    def in_data_units(self, scaled: np.ndarray) -> np.ndarray:
-        return np.asarray(self.origin + scaled / self.scale)
-
     def placer(self, form: Form, outputs: tuple[str, ...], temperature: float = 1.0) -> GTMPlacer:
         """Above a `temperature` of 1 the posteriors are wider, and likelihoods mean nothing."""
-        logits = self.sheet.logits(self.grid, Centering(self.origin, self.scale, form), temperature)
+        frame = Centering(self.origin, self.scale, form)
+        logits = self.parameters.logits(self.grid, frame, temperature)
         powers = np.arange(4 if "spread" in outputs else 2)
         functions = [ticks(count)[:, None] ** powers for count in self.grid.shape]
-        normaliser = len(self.origin) / 2 * math.log(2 * math.pi * self.sheet.variance)
+        variance = self.parameters.noise_variance
+        normalizer = len(self.origin) / 2 * math.log(2 * math.pi * variance)
         return GTMPlacer(
             logits,
-            lay_out(functions, logits.frame.dtype, returning=True),
-            outputs,
-            self.sheet.variance,
-            self.log_jacobian - normaliser - math.log(self.grid.n_nodes),
-            self.percentiles,
+            back=lay_out(functions, logits.frame.dtype, returning=True),
+            outputs=outputs,
+            variance=variance,
+            log_scale=self.log_jacobian - normalizer - math.log(self.grid.n_nodes),
+            percentiles=self.percentiles,
         )

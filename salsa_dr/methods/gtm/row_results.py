@@ -15,7 +15,7 @@ from salsa_dr.storage.rows import Block
 
 @dataclass(frozen=True)
 class GTMPlacer:
-    """Gives the `outputs` for each row of a block, for a sheet whose bias is zero.
+    """Gives the `outputs` for each row of a block, for parameters whose bias is zero.
 
     The outputs are "embedding", "spread", "node", "responsibilities", "log_likelihood",
     "percentile", and "expected": the posterior mean of `by_node`, which has a row for each node.
@@ -32,14 +32,13 @@ class GTMPlacer:
     by_node: np.ndarray | None = None
 
     def log_likelihoods(self, posterior: Posterior, tile: Tile) -> np.ndarray:
-        """Return those of the tile that `posterior` has just seen."""
+        """Return the log-likelihoods of the tile that `posterior` has just seen."""
         mixing = math.log(2) * posterior.log2_sums(tile.n_rows) + self.log_scale
         return mixing - tile.squared_norms(self.logits.frame) / (2 * self.variance)
 
     def __call__(self, block: Block, first_row: int) -> dict[str, np.ndarray]:
         wanted, frame = set(self.outputs), self.logits.frame
         n_nodes = int(self.back.nodes.prod()) if wanted & {"responsibilities", "expected"} else 0
-        scoring = bool(wanted & {"log_likelihood", "percentile"})
         posterior, tiles = self.logits.posteriors(block, self.back, n_nodes, "node" in wanted)
         moments = empty_table(len(posterior.top), self.back.columns, frame.dtype)
         # The powers of one axis alone are every `stride`-th of the functions' products.
@@ -48,9 +47,10 @@ class GTMPlacer:
 
         for rows, tile, projected in tiles:
             n = tile.n_rows
-            every = zero_table(n, n_nodes, frame.dtype) if n_nodes else None
-            posterior(projected, n, moments, every)
-            if not (usable := np.isfinite(posterior.top[:n] + moments[:n, 0])).all():
+            responsibilities = zero_table(n, n_nodes, frame.dtype) if n_nodes else None
+            posterior(projected, n, moments, responsibilities)
+            usable = np.isfinite(posterior.top[:n] + moments[:n, 0])
+            if not usable.all():
                 require_finite(block, first_row)
                 raise InputError(
                     f"Row {first_row + rows.start + usable.argmin():,} (counting from 0) is too "
@@ -64,12 +64,12 @@ class GTMPlacer:
                 found["spread"].append(np.sqrt(variances.sum(axis=1).clip(0)).astype(np.float32))
             if "node" in wanted:
                 found["node"].append(posterior.node[:n].astype(np.int32))
-            if every is not None and "responsibilities" in wanted:
-                shares = every[:, :n_nodes].astype(np.float64)
+            if responsibilities is not None and "responsibilities" in wanted:
+                shares = responsibilities[:, :n_nodes].astype(np.float64)
                 found["responsibilities"].append(shares / shares.sum(axis=1, keepdims=True))
-            if every is not None and self.by_node is not None:
-                found["expected"].append(_expected(every, self.by_node))
-            if scoring:
+            if responsibilities is not None and self.by_node is not None:
+                found["expected"].append(_expected(responsibilities, self.by_node))
+            if wanted & {"log_likelihood", "percentile"}:
                 found["log_likelihood"].append(self.log_likelihoods(posterior, tile))
 
         results = {name: np.concatenate(parts) for name, parts in found.items() if parts}
@@ -80,9 +80,11 @@ class GTMPlacer:
         return {name: results[name] for name in self.outputs}
 
 
-def _expected(every: np.ndarray, by_node: np.ndarray) -> np.ndarray:
-    (n_nodes, columns), dtype = by_node.shape, every.dtype
-    table, out = zero_table(every.shape[1], columns, dtype), empty_table(len(every), columns, dtype)
+def _expected(weights: np.ndarray, by_node: np.ndarray) -> np.ndarray:
+    """Return `weights @ by_node`, in a way that gives a row the same bits wherever it stands."""
+    n_nodes, columns = by_node.shape
+    table = zero_table(weights.shape[1], columns, weights.dtype)
     table[:n_nodes, :columns] = by_node
-    DenseTile(every).multiply(table, columns, out)
+    out = empty_table(len(weights), columns, weights.dtype)
+    DenseTile(weights).multiply(table, columns, out)
     return out[:, :columns].astype(np.float64)

@@ -12,6 +12,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing, targets
 from salsa_dr.methods.base.declaration import Dimensions, LandmarkCount, Standardize, estimator
 from salsa_dr.methods.base.standardizing import SIGNED_MEASURES, Standardizer, should_standardize
@@ -124,7 +125,7 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
     True
     """
 
-    name, most_exact, target = "kernel-cca", 4_000, "view"
+    _name, most_exact, _target = "kernel-cca", 4_000, "view"
 
     n_components: Dimensions = 2
     _: KW_ONLY
@@ -191,7 +192,7 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
     def _holds_rows(self) -> bool:
         return super()._holds_rows() or self._model.view.landmarks.reference.rows is not None
 
-    def transform(self, X: Any, y: Any = None) -> Any:
+    def transform(self, X: RowsLike, y: Any = None) -> Any:
         """Return the coordinates of rows of the first view; with `y`, those of both views."""
         points = super().transform(X)
         return points if y is None else (points, self.transform_view(y))
@@ -215,7 +216,7 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
         with current_executor(y) as executor:
             return executor.lead(run)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: RowsLike, y: Any) -> float:
         """Return the mean correlation between the two views' coordinates of these rows."""
         used = self.correlations_ != 0
         ours, theirs = self.transform(X)[:, used], self.transform_view(y)[:, used]
@@ -225,10 +226,11 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
         sizes = np.linalg.norm(ours, axis=0) * np.linalg.norm(theirs, axis=0)
         return float(np.mean((ours * theirs).sum(axis=0) / sizes))
 
-    def _results(self) -> dict[str, Any]:
-        return super()._results() | {"correlations_": self._model.correlations}
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
+        self.correlations_ = self._model.correlations
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         own: dict[str, Any] = {"view_kernel": self._model.view.landmarks.kernel.name}
         if self._model.view_standardizer:
             own["view_standardized"] = True

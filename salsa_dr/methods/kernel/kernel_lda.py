@@ -116,7 +116,7 @@ class KernelLDA(DiscriminantClassifier[KernelLDAModel], KernelMethod[KernelLDAMo
     ['out', 'in', 'out']
     """
 
-    name, most_exact = "kernel-lda", 4_000
+    _name, most_exact = "kernel-lda", 4_000
 
     n_components: AxisCount = "auto"
     _: KW_ONLY
@@ -149,8 +149,5 @@ class KernelLDA(DiscriminantClassifier[KernelLDAModel], KernelMethod[KernelLDAMo
     def _locator(self, form: Form, count: int) -> Locator:
         return self._model.expansion.first(count)
 
-    def _results(self) -> dict[str, Any]:
-        return DiscriminantClassifier._results(self) | KernelMethod._results(self)
-
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return KernelMethod._headlines(self) | DiscriminantClassifier._headlines(self)

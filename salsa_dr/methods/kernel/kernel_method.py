@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class KernelMethod(Method[Model]):
     n_landmarks: int | str | None
 
     @property
-    def takes_matrix(self) -> bool:
+    def _takes_matrix(self) -> bool:
         return isinstance(self.kernel, str) and self.kernel == "precomputed"
 
     def _compares_by(self, source: RowSource) -> tuple[str, str]:
@@ -149,11 +149,13 @@ class KernelMethod(Method[Model]):
     ) -> KernelExpansion:
         return feature_map(landmarks, self._square(landmarks, source, executor))
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         landmarks = self._model.expansion.landmarks
         kernel = landmarks.kernel
-        return {"kernel_": kernel.name, "gamma_": kernel.gamma, "n_landmarks_": len(landmarks)}
+        self.kernel_ = kernel.name
+        self.gamma_ = kernel.gamma
+        self.n_landmarks_ = len(landmarks)
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         scale = {} if self.gamma_ is None else {"gamma": self.gamma_}
         return {"kernel": self.kernel_, **scale, "landmarks": self.n_landmarks_}

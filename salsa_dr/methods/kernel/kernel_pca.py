@@ -124,7 +124,7 @@ class KernelPCA(KernelMethod[KernelComponents]):
     [16.0, 9.0]
     """
 
-    name, most_exact = "kernel-pca", 50_000
+    _name, most_exact = "kernel-pca", 50_000
 
     n_components: Dimensions = 2
     _: KW_ONLY
@@ -140,8 +140,8 @@ class KernelPCA(KernelMethod[KernelComponents]):
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
     ) -> KernelComponents:
-        count = self._landmark_count(len(source), np.inf if self.takes_matrix else None)
-        if count == len(source) and not self.takes_matrix:
+        count = self._landmark_count(len(source), np.inf if self._takes_matrix else None)
+        if count == len(source) and not self._takes_matrix:
             _require_few_pairs(source, executor)
         what = f"{self.n_components:,} components of {count:,} rows"
         require_memory(500 * self.n_components * count, what, "Ask for fewer.")
@@ -213,8 +213,9 @@ class KernelPCA(KernelMethod[KernelComponents]):
     def _fitted(self) -> placing.Results | None:
         return None if self._model.fitted is None else {"embedding": self._model.fitted}
 
-    def _results(self) -> dict[str, Any]:
-        return super()._results() | {"eigenvalues_": self._model.eigenvalues}
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
+        self.eigenvalues_ = self._model.eigenvalues
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return super()._headlines() | {"eigenvalues": self.eigenvalues_.tolist()}

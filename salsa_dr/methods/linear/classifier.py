@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 
 from salsa_dr.errors import InputError
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.estimator import Method, Model
 from salsa_dr.methods.linear.discriminants import Discriminants
@@ -30,8 +31,8 @@ class DiscriminantClassifier(ClassifierMixin, Method[Model]):
     Classes are Gaussian and share a covariance. Predictions use all the axes, not only the map's.
     """
 
-    target = "labels"
-    details: ClassVar[tuple[str, ...]] = ("class", "probability")
+    _target = "labels"
+    _details: ClassVar[tuple[str, ...]] = ("class", "probability")
 
     @abstractmethod
     def _locator(self, form: Form, count: int) -> Locator:
@@ -58,35 +59,34 @@ class DiscriminantClassifier(ClassifierMixin, Method[Model]):
     def _names_of(self, detail: str) -> np.ndarray | None:
         return self.classes_ if detail == "class" else None
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         found: Discriminants = self._model.found
         shares = found.separations / (found.separations.sum() or 1)
-        return {
-            "classes_": np.array(self._model.classes),
-            "priors_": found.priors,
-            "class_positions_": found.centres[:, : self._n_features_out],
-            "explained_variance_ratio_": shares[: self._n_features_out],
-        }
+        self.classes_ = np.array(self._model.classes)
+        self.priors_ = found.priors
+        self.class_positions_ = found.centres[:, : self._n_features_out]
+        self.explained_variance_ratio_ = shares[: self._n_features_out]
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         ratios = self.explained_variance_ratio_.tolist()
         return {"classes": len(self.classes_), "explained_variance_ratio": ratios}
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return each row's most probable class."""
         codes = self._place(X, "class")["class"]
         return np.asarray(self.classes_[codes])
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Return each class's log-probability; for two classes, the log-odds of the second."""
         scores = self.predict_log_proba(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: RowsLike) -> np.ndarray:
         """Return the logarithms of `predict_proba`."""
         return self._place(X, "scores")["scores"]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Return the probability of each of `classes_` for each row."""
         return np.exp(self.predict_log_proba(X))
 

@@ -94,7 +94,7 @@ class LDA(DiscriminantClassifier[LDAModel]):
     ['a', 'b']
     """
 
-    name = "lda"
+    _name = "lda"
 
     n_components: AxisCount = "auto"
     _: KW_ONLY
@@ -117,15 +117,14 @@ class LDA(DiscriminantClassifier[LDAModel]):
     def _projects(self) -> bool:
         return True
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         found = self._model.found
         scale = self._standardizer.scale[:, None] if self._standardizer else 1
-        return super()._results() | {
-            "xbar_": self._in_data_units(found.mean),
-            "means_": self._in_data_units(self._model.means),
-            "scalings_": found.axes * scale,
-            "shrinkage_": found.shrinkage,
-        }
+        self.xbar_ = self._in_data_units(found.mean)
+        self.means_ = self._in_data_units(self._model.means)
+        self.scalings_ = found.axes * scale
+        self.shrinkage_ = found.shrinkage
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return super()._headlines() | {"shrinkage": self.shrinkage_}

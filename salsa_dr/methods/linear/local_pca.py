@@ -14,6 +14,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.objects import as_rows
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
@@ -107,9 +108,9 @@ class LocalPCA(Method[Subspaces]):
     [20, 20]
     """
 
-    name = "local-pca"
-    details = kept = ("cluster", "error")
-    within = "cluster"
+    _name = "local-pca"
+    _details = _kept_details = ("cluster", "error")
+    _grouped_by = "cluster"
 
     n_components: Annotated[int, Range(1, 256)] = 2
     _: KW_ONLY
@@ -201,15 +202,15 @@ class LocalPCA(Method[Subspaces]):
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return partial(_place, Projector(self._model, form), outputs)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return each row's cluster, or -1 for an outlier."""
         return self._place(X, "cluster")["cluster"]
 
-    def project(self, X: Any) -> np.ndarray:
+    def project(self, X: RowsLike) -> np.ndarray:
         """Return each row's coordinates in every subspace, (n_rows, n_clusters, n_components)."""
         return self._place(X, "projections")["projections"]
 
-    def inverse_transform(self, X: Any, clusters: Any) -> np.ndarray:
+    def inverse_transform(self, X: RowsLike, clusters: Any) -> np.ndarray:
         """Return the rows that coordinates in some `clusters` stand for. An outlier gives NaN."""
         check_is_fitted(self)
         points, clusters = to_dense(as_rows(X).read_all()), np.asarray(clusters)
@@ -234,18 +235,16 @@ class LocalPCA(Method[Subspaces]):
     def errors_(self) -> np.ndarray:
         return self._detail("error")
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         model = self._model
-        return {
-            "cluster_centers_": self._in_data_units(model.mean + model.centres),
-            "components_": model.axes.mT.copy(),
-            "explained_variance_": model.variances,
-            "max_error_": model.reach,
-            "n_iter_": model.n_iter,
-            "converged_": model.done,
-        }
+        self.cluster_centers_ = self._in_data_units(model.mean + model.centres)
+        self.components_ = model.axes.mT.copy()
+        self.explained_variance_ = model.variances
+        self.max_error_ = model.reach
+        self.n_iter_ = model.n_iter
+        self.converged_ = model.done
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         model = self._model
         return {
             "clusters": len(model.centres),

@@ -39,6 +39,10 @@ class PCAModel:
     components: PrincipalComponents
     memory: Scatter | PrincipalComponents | None
 
+    @property
+    def space(self) -> Standardizer:
+        return Standardizer(self.components.mean, self.components.scale)
+
 
 @estimator
 class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
@@ -100,7 +104,7 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
     [0.64, 0.36]
     """
 
-    name = "pca"
+    _name = "pca"
     _scales_itself = True
 
     n_components: Annotated[Count | Fraction | None, Spelled("all", None)] = 2
@@ -169,9 +173,6 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
         real = spreads > np.maximum(1e-7 * sizes, 1e-12 * spreads[0])
         return real / np.where(real, spreads, 1), spreads
 
-    def _own_standardizer(self) -> Standardizer:
-        return Standardizer(self._model.components.mean, self._model.components.scale)
-
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         found = self._model.components
         axes = found.axes * found.scale[:, None] * self._spreads()[0]
@@ -184,23 +185,21 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
         found = self._model.components
         return partial(_restore, found.mean, (found.axes * self._spreads()[1]).T / found.scale)
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         found = self._model.components
         unbiased = found.count / max(1, found.count - 1)
         left_out = min(found.count, len(found.mean)) - len(found.variances)
         rest = max(0.0, found.total - found.variances.sum())
-        return {
-            "components_": found.axes.T.copy(),
-            "explained_variance_": found.variances * unbiased,
-            "explained_variance_ratio_": found.variances / (found.total or 1),
-            "singular_values_": np.sqrt(found.variances * found.count),
-            "mean_": found.mean,
-            "scale_": 1 / found.scale,
-            "noise_variance_": rest * unbiased / left_out if left_out > 0 else 0.0,
-            "n_samples_": found.count,
-        }
+        self.components_ = found.axes.T.copy()
+        self.explained_variance_ = found.variances * unbiased
+        self.explained_variance_ratio_ = found.variances / (found.total or 1)
+        self.singular_values_ = np.sqrt(found.variances * found.count)
+        self.mean_ = found.mean
+        self.scale_ = 1 / found.scale
+        self.noise_variance_ = rest * unbiased / left_out if left_out > 0 else 0.0
+        self.n_samples_ = found.count
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         ratios = self.explained_variance_ratio_
         return {
             "n_components": len(ratios),

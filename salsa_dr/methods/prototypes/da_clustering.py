@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -13,10 +13,10 @@ from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
-from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.prototypes.lloyd import Clusters
 from salsa_dr.methods.prototypes.splitting import AnnealedClusters, Annealer
 from salsa_dr.numerics.centers import Centres, TileScores
@@ -130,10 +130,10 @@ class DAClustering(ClusterMixin, Method[Clustering]):
     [0, 0, 0, 1, 1]
     """
 
-    name = "da-clustering"
+    _name = "da-clustering"
     _scales_itself = True
-    details = ("cluster", "distance")
-    kept = ("cluster",)
+    _details = ("cluster", "distance")
+    _kept_details = ("cluster",)
 
     n_clusters: Annotated[int, Range(1, 5_000)] = 8
     _: KW_ONLY
@@ -180,31 +180,26 @@ class DAClustering(ClusterMixin, Method[Clustering]):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return model
 
-    def _own_standardizer(self) -> Standardizer:
-        return Standardizer(self._model.space.mean, self._model.space.scale)
-
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
         describe = partial(_describe, Centres.linear(model.axes, 0.0, frame), model.space.unit)
         return partial(Centres.of(model.run.clusters.centres, frame).place, describe, outputs)
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         space, run = self._model.space, self._model.run
         history = np.array(list(run.history), _HISTORY)
         for name in ("temperature", "free_energy"):
             history[name] *= space.unit**2
-        return {
-            "cluster_centers_": space.in_data_units(run.clusters.centres),
-            "cluster_sizes_": run.clusters.mass.astype(np.int64),
-            "inertia_": float(run.clusters.cost * run.clusters.mass.sum() * space.unit**2),
-            "components_": self._model.axes.copy(),
-            "critical_temperatures_": np.array(run.splits) * space.unit**2,
-            "history_": history,
-            "n_iter_": int(history["passes"].sum()),
-            "converged_": run.converged,
-        }
+        self.cluster_centers_ = space.in_data_units(run.clusters.centres)
+        self.cluster_sizes_ = run.clusters.mass.astype(np.int64)
+        self.inertia_ = float(run.clusters.cost * run.clusters.mass.sum() * space.unit**2)
+        self.components_ = self._model.axes.copy()
+        self.critical_temperatures_ = np.array(run.splits) * space.unit**2
+        self.history_ = history
+        self.n_iter_ = int(history["passes"].sum())
+        self.converged_ = run.converged
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         names = ("inertia", "n_iter", "converged")
         found = {"n_clusters": len(self._model.run.clusters.mass)}
         return found | {name: getattr(self, f"{name}_") for name in names}
@@ -217,11 +212,11 @@ class DAClustering(ClusterMixin, Method[Clustering]):
         """Each fitted row's cluster."""
         return self._detail("cluster").astype(np.int64)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return each row's nearest centre, as an index into `cluster_centers_`."""
         return self._place(X, "cluster")["cluster"].astype(np.int64)
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: RowsLike, y: None = None) -> float:
         """Return minus the rows' mean squared distance to their centres."""
         return -self._mean(X, "square")
 

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.prototypes.curve_fit import Curve, CurveFitter, arc_lengths, points_at
 from salsa_dr.methods.prototypes.polyline_kernels import Polyline
 from salsa_dr.numerics.centers import TileScores
@@ -110,9 +110,9 @@ class PrincipalCurve(InvertibleMixin[CurveModel]):
     3.0
     """
 
-    name = "principal-curve"
+    _name = "principal-curve"
     _scales_itself = True
-    details = ("distance",)
+    _details = ("distance",)
 
     _: KW_ONLY
     df: Annotated[float, Range(2)] | None = None
@@ -123,8 +123,8 @@ class PrincipalCurve(InvertibleMixin[CurveModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         if self.df and self.df > self.n_segments:
             raise InputError(f"df={self.df} is above n_segments={self.n_segments}. Raise that too.")
 
@@ -141,9 +141,6 @@ class PrincipalCurve(InvertibleMixin[CurveModel]):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return CurveModel(replace(space, cost=curve.cost), curve)
 
-    def _own_standardizer(self) -> Standardizer:
-        return Standardizer(self._model.space.mean, self._model.space.scale)
-
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         line = Polyline.of(model.curve.vertices, model.space.frame(form))
@@ -153,22 +150,20 @@ class PrincipalCurve(InvertibleMixin[CurveModel]):
     def _restorer(self) -> Restorer:
         return self._model.restore
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         space, curve = self._model.space, self._model.curve
-        return {
-            "curve_": space.in_data_units(curve.vertices),
-            "length_": float(self._model.ticks[-1]),
-            "df_": curve.df,
-            "mean_squared_distance_": curve.cost * space.unit**2,
-            "n_iter_": curve.passes,
-            "converged_": curve.converged,
-        }
+        self.curve_ = space.in_data_units(curve.vertices)
+        self.length_ = float(self._model.ticks[-1])
+        self.df_ = curve.df
+        self.mean_squared_distance_ = curve.cost * space.unit**2
+        self.n_iter_ = curve.passes
+        self.converged_ = curve.converged
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         names = ("length", "df", "mean_squared_distance", "n_iter", "converged")
         return {name: as_json(getattr(self, f"{name}_")) for name in names}
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: RowsLike, y: None = None) -> float:
         """Return minus the rows' mean squared distance from the curve."""
         return -self._mean(X, "square")
 

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Restorer
-from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.prototypes.lattice import Lattice
 from salsa_dr.methods.prototypes.som_fit import SOMState, SOMTrainer, default_side
 from salsa_dr.numerics.centered_rows import gather_sample
@@ -164,9 +164,9 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
     (8, 6)
     """
 
-    name = "som"
+    _name = "som"
     _scales_itself = True
-    details = ("node", "distance")
+    _details = ("node", "distance")
 
     n_components: Annotated[int, Range(1, 3)] = 2
     _: KW_ONLY
@@ -182,8 +182,8 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         if self.topology == "hexagonal" and self.n_components != 2:
             raise InputError("A hexagonal lattice has two axes. Set n_components to 2.")
         if (count := self._lattice(1).n_nodes) > MOST_NODES:
@@ -230,16 +230,13 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
         found = placing.gather(executor, model.placer(source.form, ("distance", "torn")), scored)
         return replace(model, errors=(float(found["distance"].mean()), float(found["torn"].mean())))
 
-    def _own_standardizer(self) -> Standardizer:
-        return Standardizer(self._model.space.mean, self._model.space.scale)
-
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.placer(form, outputs)
 
     def _restorer(self) -> Restorer:
         return self._model.restore
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
         model = self._model
         lattice, space, state = model.lattice, model.space, model.state
         history = np.array(list(state.history), _HISTORY)
@@ -247,40 +244,38 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
             history[name] *= space.unit**2
         n_sides = (lattice.neighbours != np.arange(lattice.n_nodes)[:, None]).sum(axis=1)
         heights = np.sqrt(model.squared_sides()).sum(axis=1) * space.unit / n_sides
-        return {
-            "latent_nodes_": lattice.nodes.copy(),
-            "node_centers_": space.in_data_units(state.centres),
-            "hits_": state.mass.round().astype(np.int64),
-            "u_matrix_": heights.reshape(lattice.shape),
-            "quantization_error_": model.errors[0],
-            "topographic_error_": model.errors[1],
-            "history_": history,
-            "n_iter_": len(history),
-            "converged_": state.converged,
-            "grid_size_": lattice.shape,
-            "topology_": "hexagonal" if lattice.hexagonal else "rectangular",
-        }
+        self.latent_nodes_ = lattice.nodes.copy()
+        self.node_centers_ = space.in_data_units(state.centres)
+        self.hits_ = state.mass.round().astype(np.int64)
+        self.u_matrix_ = heights.reshape(lattice.shape)
+        self.quantization_error_ = model.errors[0]
+        self.topographic_error_ = model.errors[1]
+        self.history_ = history
+        self.n_iter_ = len(history)
+        self.converged_ = state.converged
+        self.grid_size_ = lattice.shape
+        self.topology_ = "hexagonal" if lattice.hexagonal else "rectangular"
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         names = ("grid_size", "quantization_error", "topographic_error", "n_iter", "converged")
         return {name: as_json(getattr(self, f"{name}_")) for name in names}
 
     def _holds_rows(self) -> bool:
         return self._model.state.exposes_rows
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return each row's nearest node, as an index into `latent_nodes_`."""
         return self._place(X, "node")["node"].astype(np.int64)
 
-    def quantization_error(self, X: Any) -> float:
+    def quantization_error(self, X: RowsLike) -> float:
         """Return the rows' mean distance from their nearest centres."""
         return self._mean(X, "distance")
 
-    def topographic_error(self, X: Any) -> float:
+    def topographic_error(self, X: RowsLike) -> float:
         """Return the share of rows whose two nearest nodes do not touch, even at a corner."""
         return self._mean(X, "torn")
 
-    def score(self, X: Any, y: None = None) -> float:
+    def score(self, X: RowsLike, y: None = None) -> float:
         """Return minus the quantisation error."""
         return -self.quantization_error(X)
 

@@ -47,7 +47,7 @@ class DCT(SeriesTransform):
     [[4.0]]
     """
 
-    name = "dct"
+    _name = "dct"
 
     @staticmethod
     def _forward(series: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ class DFT(SeriesTransform):
     [[4.0, 1.414, 0.0]]
     """
 
-    name = "dft"
+    _name = "dft"
 
     @staticmethod
     def _forward(series: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -93,7 +92,7 @@ class FastMap(PivotMethod[FastMapModel]):
     [0.0, 2.0, 5.0]
     """
 
-    name = "fastmap"
+    _name = "fastmap"
 
     n_components: Dimensions = 2
     _: KW_ONLY
@@ -133,8 +132,9 @@ class FastMap(PivotMethod[FastMapModel]):
     def _projects(self) -> bool:
         return self._model.axes is not None
 
-    def _results(self) -> dict[str, Any]:
-        return super()._results() | {"pivots_": self._model.pivots.numbers.reshape(-1, 2)}
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
+        self.pivots_ = self._model.pivots.numbers.reshape(-1, 2)
 
 
 def _along(from_a: np.ndarray, from_b: np.ndarray, length: float) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Haar wavelet coefficients of series."""
 
+from types import ModuleType
+
 import numpy as np
-import pywt
 
 from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.sketches.series import SeriesTransform
@@ -13,7 +14,7 @@ class Haar(SeriesTransform):
 
     The order is the constant, then the details from the coarsest to the finest. Series are padded
     with zeros to a power of two, which changes no distance; that many coefficients can be kept.
-    Distances between sketches never exceed the true ones.
+    Distances between sketches never exceed the true ones. It needs the extra `haar`.
 
     Parameters
     ----------
@@ -48,7 +49,11 @@ class Haar(SeriesTransform):
     [[4.0, 1.0]]
     """
 
-    name = "haar"
+    _name = "haar"
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        _pywt()
 
     @staticmethod
     def _size(length: int) -> int:
@@ -58,9 +63,16 @@ class Haar(SeriesTransform):
     def _forward(series: np.ndarray) -> np.ndarray:
         length = series.shape[1]
         padded = np.pad(series, ((0, 0), (0, Haar._size(length) - length)))
-        return np.hstack(pywt.wavedec(padded, "haar"))
+        return np.hstack(_pywt().wavedec(padded, "haar"))
 
     @staticmethod
     def _backward(coefficients: np.ndarray) -> np.ndarray:
         cuts = 2 ** np.arange(coefficients.shape[1].bit_length() - 1)
-        return np.asarray(pywt.waverec(np.hsplit(coefficients, cuts), "haar"))
+        return np.asarray(_pywt().waverec(np.hsplit(coefficients, cuts), "haar"))
+
+
+def _pywt() -> ModuleType:
+    require_extra("pywt", "haar", "The Haar transform")
+    import pywt
+
+    return pywt

@@ -93,7 +93,7 @@ class MetricMap(PivotMethod[MetricMapModel]):
     [[0.0, 3.0, 4.0, 5.0]]
     """
 
-    name = "metricmap"
+    _name = "metricmap"
 
     n_components: Dimensions = 2
     _: KW_ONLY
@@ -103,8 +103,8 @@ class MetricMap(PivotMethod[MetricMapModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         if self.n_pivots is not None and self.n_pivots <= self.n_components:
             raise InputError(
                 f"{self.n_pivots} pivots span at most {self.n_pivots - 1} dimensions. Give more "
@@ -148,11 +148,13 @@ class MetricMap(PivotMethod[MetricMapModel]):
         plus, minus = (cdist(A * side, B * side, "sqeuclidean") for side in sides)
         return np.asarray(np.sqrt(np.maximum(plus - minus, 0)))
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         values = self._model.eigenvalues
-        return super()._results() | {"eigenvalues_": values, "signature_": np.sign(values)}
+        self.eigenvalues_ = values
+        self.signature_ = np.sign(values)
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return super()._headlines() | {"eigenvalues": self._model.eigenvalues.tolist()}
 
 

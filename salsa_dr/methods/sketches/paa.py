@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -91,15 +91,15 @@ class PAA(InvertibleMixin[Segments]):
     [[2.0, 2.0, 7.0, 7.0]]
     """
 
-    name = "paa"
+    _name = "paa"
 
     n_components: Count = 2
     _: KW_ONLY
     segments: Literal["means", "variances", "lines"] = "means"
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         if self.segments != "means" and self.n_components % 2:
             raise InputError(
                 f"With {self.segments}, each segment gives two numbers, so n_components must be "
@@ -121,8 +121,8 @@ class PAA(InvertibleMixin[Segments]):
     def _restorer(self) -> Restorer:
         return self._model.restore
 
-    def _results(self) -> dict[str, Any]:
-        return {"edges_": self._model.edges}
+    def _set_attributes(self) -> None:
+        self.edges_ = self._model.edges
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return {"segments": len(self._model.edges) - 1}

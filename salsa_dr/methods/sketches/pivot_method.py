@@ -1,13 +1,15 @@
 """What FastMap and MetricMap share: any objects under a metric, measured against a few pivots."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io import object_rows
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base.estimator import Method, Model
 from salsa_dr.metrics.choice import function_of, metric_name
 from salsa_dr.metrics.measures import Measure, is_objects
@@ -38,13 +40,13 @@ class Pivots:
     numbers: np.ndarray
 
     @property
-    def are_things(self) -> bool:
+    def are_objects(self) -> bool:
         return isinstance(self.rows, tuple)
 
     def distances(self, measure: Measure, block: Block, first_row: int) -> np.ndarray:
         """Return each pivot's distances from the rows of a block."""
         measure.check(block, first_row)
-        rows = object_rows.column_of(self.rows) if self.are_things else self.rows
+        rows = object_rows.column_of(self.rows) if self.are_objects else self.rows
         return measure.across(rows, block)
 
 
@@ -74,14 +76,13 @@ class PivotMethod(Method[Model]):
 
     metric: Any
 
-    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
-        """Fit the map to the rows of `X`; or with a function as `metric`, to a list of objects."""
-        given = callable(self.metric) and object_rows.are_objects(X)
-        return self._fit(object_rows.open_objects(X) if given else X, y, **options)
+    def _open_own(self, X: RowsLike, options: Mapping[str, object]) -> RowSource | None:
+        are_objects = callable(self.metric) and object_rows.are_objects(X)
+        return object_rows.open_objects(X) if are_objects else None
 
-    def open_like(self, X: Any) -> RowSource:
+    def _open_like(self, X: RowsLike) -> RowSource:
         return (
-            object_rows.open_objects(X) if self._model.pivots.are_things else super().open_like(X)
+            object_rows.open_objects(X) if self._model.pivots.are_objects else super()._open_like(X)
         )
 
     def _compares_by(self, source: RowSource) -> tuple[str, str]:
@@ -103,18 +104,20 @@ class PivotMethod(Method[Model]):
     def _holds_rows(self) -> bool:
         return True
 
-    def write(self, *arguments: Any, **options: Any) -> dict[str, Any]:
-        if (pivots := self._model.pivots).are_things and not object_rows.can_be_stored(pivots.rows):
+    def _storable_model(self) -> object:
+        pivots = self._model.pivots
+        if pivots.are_objects and not object_rows.can_be_stored(pivots.rows):
             raise InputError(
                 "A store holds text, numbers, arrays and tuples of them, and these objects are "
                 "something else. Give them in such a form, or pickle the estimator."
             )
-        return super().write(*arguments, **options)
+        return self._model
 
-    def _results(self) -> dict[str, Any]:
-        return {"metric_": self._model.metric, "pivots_": self._model.pivots.numbers}
+    def _set_attributes(self) -> None:
+        self.metric_ = self._model.metric
+        self.pivots_ = self._model.pivots.numbers
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return {"metric": self._model.metric, "pivots": len(self._model.pivots.numbers)}
 
 

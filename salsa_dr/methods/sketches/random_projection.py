@@ -84,7 +84,7 @@ class RandomProjection(InvertibleMixin[RandomAxes]):
     222
     """
 
-    name = "random-projection"
+    _name = "random-projection"
 
     n_components: Count | Literal["auto"] = 2
     _: KW_ONLY
@@ -140,10 +140,10 @@ class RandomProjection(InvertibleMixin[RandomAxes]):
         inverse = np.linalg.pinv(to_dense(axes.T @ axes), 1e-12, hermitian=True)
         return partial(_restore, inverse, axes)
 
-    def _results(self) -> dict[str, Any]:
-        return {"components_": self._model.axes.T}
+    def _set_attributes(self) -> None:
+        self.components_ = self._model.axes.T
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return {"n_components": self._model.axes.shape[1]}
 
 

@@ -119,10 +119,11 @@ class SeriesTransform(InvertibleMixin[Coefficients]):
         """The waves that are kept, (n_components, length): a sketch is `series @ components_.T`."""
         return self._restorer()(np.eye(self.n_components_))
 
-    def _results(self) -> dict[str, Any]:
-        return {"coefficients_": self._model.kept, "energy_ratio_": self._model.energy_ratio}
+    def _set_attributes(self) -> None:
+        self.coefficients_ = self._model.kept
+        self.energy_ratio_ = self._model.energy_ratio
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         ratio = self._model.energy_ratio
         energy = {} if ratio is None else {"energy_kept": float(ratio.sum())}
         return {"coefficients": len(self._model.kept)} | energy

@@ -13,6 +13,7 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.matrices import open_matrix
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base.neighbor_embedding import neighbor_count, require_more_rows
 from salsa_dr.methods.spectral import laplacian
 from salsa_dr.metrics.choice import MetricLike, function_of, metric_name
@@ -221,7 +222,7 @@ class _Nodes:
     """A given graph, or that of some rows' neighbours, in which equal rows share a node."""
 
     def __init__(
-        self, X: Any, n_neighbors: int | None, metric: MetricLike, executor: Executor
+        self, X: RowsLike, n_neighbors: int | None, metric: MetricLike, executor: Executor
     ) -> None:
         require("n_neighbors", n_neighbors, Count | None)
         require("metric", metric, MetricLike)

@@ -9,12 +9,12 @@ from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import (
     AxisScale,
     Dimensions,
     LandmarkCount,
-    Proximity,
     Standardize,
     estimator,
 )
@@ -123,7 +123,7 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
     [0.5, 0.5]
     """
 
-    name = "laplacian-eigenmaps"
+    _name = "laplacian-eigenmaps"
 
     n_components: Dimensions = 2
     _: KW_ONLY
@@ -140,11 +140,11 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
     checkpoint: PathLike | None = None
 
     @property
-    def takes_matrix(self) -> bool:
-        return self.affinity == "precomputed" or super().takes_matrix
+    def _takes_matrix(self) -> bool:
+        return self.affinity == "precomputed" or super()._takes_matrix
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         of_rows = {"metric": "auto", "n_neighbors": None, "n_landmarks": None, "scale": "auto"}
         for name, default in of_rows.items():
             if self.affinity == "precomputed" and getattr(self, name) != default:
@@ -183,12 +183,12 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
         count = neighbor_count(self._settings["n_neighbors"], len(layout.parts))
         return max(2, count), partial(_mean_of_nearest, layout, heat)
 
-    def open_like(self, X: Any) -> RowSource:
-        source = super().open_like(X)
+    def _open_like(self, X: RowsLike) -> RowSource:
+        source = super()._open_like(X)
         return as_given(source) if self._model.metric == _GRAPH else source
 
-    def identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
-        return super().identity(as_given(source), executor, **given)
+    def _identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
+        return super()._identity(as_given(source), executor, **given)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         if self._model.metric != _GRAPH:
@@ -198,16 +198,15 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
         shrinking[np.abs(shrinking) < _LEAST_SHRINKING] = 1
         return partial(_extend, layout, centres + (layout.coordinates - centres) / shrinking)
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         layout = self._model.layout
         count = neighbor_count(self._settings["n_neighbors"], len(layout.parts))
-        return super()._results() | {
-            "eigenvalues_": layout.eigenvalues[0],
-            "n_connected_components_": len(layout.centres),
-            "n_neighbors_": None if self._model.metric == _GRAPH else count,
-        }
+        self.eigenvalues_ = layout.eigenvalues[0]
+        self.n_connected_components_ = len(layout.centres)
+        self.n_neighbors_ = None if self._model.metric == _GRAPH else count
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return super()._headlines() | {
             "eigenvalues": self.eigenvalues_.tolist(),
             "n_connected_components": self.n_connected_components_,

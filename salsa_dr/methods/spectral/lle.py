@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -117,7 +117,7 @@ class LLE(NeighborEmbedding[PartsLayout]):
     True
     """
 
-    name = "lle"
+    _name = "lle"
     proximity = "auto"
 
     n_components: Dimensions = 2
@@ -133,9 +133,9 @@ class LLE(NeighborEmbedding[PartsLayout]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
-        if self.takes_matrix:
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self._takes_matrix:
             raise InputError(
                 "LLE rebuilds rows from their features, which a precomputed matrix lacks. Give the "
                 "rows, or use LaplacianEigenmaps or Isomap."
@@ -162,15 +162,14 @@ class LLE(NeighborEmbedding[PartsLayout]):
         reg = _ridge(self._settings["reg"], model.reference)
         return max(2, count), partial(_mixture, model.layout, model.reference, reg)
 
-    def _results(self) -> dict[str, Any]:
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
         layout = self._model.layout
-        return super()._results() | {
-            "reconstruction_error_": float(layout.eigenvalues[0].sum()),
-            "n_connected_components_": len(layout.centres),
-            "n_neighbors_": neighbor_count(self._settings["n_neighbors"], len(layout.parts)),
-        }
+        self.reconstruction_error_ = float(layout.eigenvalues[0].sum())
+        self.n_connected_components_ = len(layout.centres)
+        self.n_neighbors_ = neighbor_count(self._settings["n_neighbors"], len(layout.parts))
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         names = "n_neighbors", "reconstruction_error", "n_connected_components"
         return super()._headlines() | {name: getattr(self, f"{name}_") for name in names}
 

@@ -8,8 +8,8 @@ from scipy.special import logsumexp, softmax
 from support import real_data
 
 from salsa_dr.execution.executor import Executor
+from salsa_dr.methods.gtm.em import GTMProblem
 from salsa_dr.methods.gtm.grid import Grid
-from salsa_dr.methods.gtm.steps import GTMProblem
 from salsa_dr.numerics.centered_rows import CenteredRows, centering_for, measure
 from salsa_dr.storage.rows import MemorySource
 

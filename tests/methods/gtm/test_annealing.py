@@ -14,9 +14,9 @@ from support import clusters, families
 
 import salsa_dr as sd
 from salsa_dr import progress
-from salsa_dr.methods.gtm.annealing import CovarianceSpectrum, random_sheet
+from salsa_dr.methods.gtm.annealing import CovarianceSpectrum, random_parameters
 from salsa_dr.methods.gtm.em import EMSolver, EMState
-from salsa_dr.methods.gtm.mixture import plane
+from salsa_dr.methods.gtm.model import flat_parameters
 from salsa_dr.numerics.cooling import Cooling, Transitions
 from salsa_dr.numerics.stages import stage_sizes
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -42,10 +42,10 @@ def test_centres_rest_at_the_mean_above_the_first_critical_temperature_only(rows
         assert spectrum.critical_temperature == pytest.approx(critical, rel=1e-5)
         spreads = []
         for factor in (1.03, 0.97):
-            sheet = plane(problem.grid, spectrum.mean, 0.02 * spectrum.spans, 1.0)
+            sheet = flat_parameters(problem.grid, spectrum.mean, 0.02 * spectrum.spans, 1.0)
             for _ in range(300):
-                sheet = problem.em_step(sheet, factor * critical).sheet
-            spreads.append(np.abs(sheet.centres(problem.grid)).max())
+                sheet = problem.em_step(sheet, factor * critical).parameters
+            spreads.append(np.abs(sheet.centers(problem.grid)).max())
     assert spreads[0] < 1e-4
     assert spreads[1] > 0.1
 
@@ -53,12 +53,12 @@ def test_centres_rest_at_the_mean_above_the_first_critical_temperature_only(rows
 @pytest.mark.parametrize("temperature", [1.0, 2.0])
 def test_the_penalised_free_energy_never_rises(rows, temperature):
     with reference.problem_of(rows, (12, 12), (5, 5), alpha=3.0) as problem:
-        sheet = random_sheet(problem, CovarianceSpectrum.of(problem), 1)
-        settler = EMSolver(0.0, 99, Checkpoint(), progress.Task(""))
+        sheet = random_parameters(problem, CovarianceSpectrum.of(problem), 1)
+        solver = EMSolver(0.0, 99, Checkpoint(), progress.Task(""))
         state, plain, carried = EMState(sheet, sheet), [], []
         for _ in range(80):
             sheet, energy, _ = problem.em_step(sheet, temperature)
-            state = settler.step(problem, state, temperature)
+            state = solver.step(problem, state, temperature)
             plain.append(energy)
             carried.append(state.free_energy)
     for energies in (plain, carried):

@@ -8,8 +8,8 @@ from methods.gtm import reference
 from scipy import sparse
 from support import clusters, families
 
-from salsa_dr.methods.gtm.annealing import CovarianceSpectrum, random_sheet
-from salsa_dr.methods.gtm.mixture import GTMParameters
+from salsa_dr.methods.gtm.annealing import CovarianceSpectrum, random_parameters
+from salsa_dr.methods.gtm.model import GTMParameters
 from salsa_dr.storage.rows import Bits
 
 
@@ -30,10 +30,10 @@ def check_step(block, X, shape, basis_shape, temperature, variance=0.6, toleranc
     with reference.problem_of(block, shape, basis_shape) as problem:
         scaled = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).mean())
         sheet = GTMParameters(
-            random_sheet(problem, CovarianceSpectrum.of(problem), 0).weights, variance
+            random_parameters(problem, CovarianceSpectrum.of(problem), 0).weights, variance
         )
-        step, centres = problem.em_step(sheet, temperature), sheet.centres(problem.grid)
-        found = step.sheet.centres(problem.grid)
+        step, centres = problem.em_step(sheet, temperature), sheet.centers(problem.grid)
+        found = step.parameters.centers(problem.grid)
 
     phi = reference.gaussians(shape, basis_shape, 1.0)
     expected, noise = reference.em_step(scaled, phi, centres, variance, temperature, 0.1)
@@ -45,7 +45,7 @@ def check_step(block, X, shape, basis_shape, temperature, variance=0.6, toleranc
     np.testing.assert_allclose(step.mass, mass, atol=tolerance * mass.max())
     held = np.sqrt(mass.clip(max=1))[:, None]  # the data says little of a node with no rows
     np.testing.assert_allclose(held * found, held * expected, atol=10 * tolerance)
-    assert step.sheet.variance == pytest.approx(noise, rel=tolerance, abs=1e-6)
+    assert step.parameters.noise_variance == pytest.approx(noise, rel=tolerance, abs=1e-6)
     assert step.free_energy == pytest.approx(energy, rel=tolerance, abs=tolerance)
 
 
@@ -84,18 +84,18 @@ def test_hessian_candidates_equal_dense_eigenvalues(form):
     scaled, temperature = (X - X.mean(axis=0)) / np.sqrt(X.var(axis=0).mean()), 2.0
     with reference.problem_of(block, (5, 6), (3, 3)) as problem:
         sheet = problem.em_step(
-            random_sheet(problem, CovarianceSpectrum.of(problem), 0), temperature
-        ).sheet
+            random_parameters(problem, CovarianceSpectrum.of(problem), 0), temperature
+        ).parameters
         directions = np.random.default_rng(0).normal(size=(30, 10))
         for _ in range(300):
             nodes, directions = problem.hessian_step(sheet, temperature, directions)
-        centres = sheet.centres(problem.grid)
+        centres = sheet.centers(problem.grid)
 
-    R = reference.responsibilities(scaled, centres, sheet.variance, temperature)
+    R = reference.responsibilities(scaled, centres, sheet.noise_variance, temperature)
     expected = []
     for centre, r in zip(centres, R.T, strict=True):
         hessian = (scaled - centre).T @ ((r * (1 - r))[:, None] * (scaled - centre))
-        expected.append(np.linalg.eigvalsh(hessian)[-1] / (sheet.variance * r.sum()))
+        expected.append(np.linalg.eigvalsh(hessian)[-1] / (sheet.noise_variance * r.sum()))
     np.testing.assert_allclose(nodes.temperatures, expected, rtol=5e-3)
 
 
@@ -104,7 +104,7 @@ def test_hessian_candidates_equal_dense_eigenvalues(form):
 def test_principal_axes_equal_a_dense_solvers(form, n_features):
     block, X = in_form(form, 1000, n_features, 4)
     with reference.problem_of(block, (4, 4), (2, 2)) as problem:
-        values, axes = problem.table.principal_axes(2)
+        values, axes = problem.rows.principal_axes(2)
     expected, vectors = np.linalg.eigh(np.cov(X.T, bias=True) / X.var(axis=0).mean())
     np.testing.assert_allclose(values, expected[:-3:-1], rtol=1e-4)
     np.testing.assert_allclose(np.abs((axes * vectors[:, :-3:-1]).sum(axis=0)), 1, atol=1e-3)

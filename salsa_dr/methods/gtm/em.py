@@ -1,6 +1,7 @@
 """The EM algorithm for a GTM at one temperature: one step, and the loop that repeats it."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple

@@ -224,7 +224,7 @@ class GTM(Method[GTMModel]):
         self.n_iter_ = model.passes
         self.converged_ = model.converged
         self.grid_size_ = model.grid.shape
-        self.basis_size_ = tuple((len(axis.mixing) for axis in model.grid.axes))
+        self.basis_size_ = tuple(len(axis.mixing) for axis in model.grid.axes)
 
     def _headlines(self) -> dict[str, object]:
         headlines = self._attributes(

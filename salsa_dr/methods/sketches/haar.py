@@ -4,6 +4,7 @@ from types import ModuleType
 
 import numpy as np
 
+from salsa_dr.extras import require_extra
 from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.sketches.series import SeriesTransform
 

@@ -28,7 +28,7 @@ from salsa_dr.methods.base.neighbor_embedding import (
 )
 from salsa_dr.methods.spectral import laplacian
 from salsa_dr.methods.spectral.components import PartsLayout, side_by_side
-from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.neighbors.nearest import as_given
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import both_ways, listed, neighbor_weights

@@ -10,6 +10,8 @@ from salsa_dr.numerics.tiles import frozen
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, Block, Form, to_dense
 
+_CACHED_VALUES = 1 << 15
+
 
 def is_objects(block: Block) -> bool:
     return isinstance(block, np.ndarray) and block.dtype == object
@@ -42,7 +44,12 @@ def coordinates(block: Block, metric_name: str) -> np.ndarray:
     """Return rows as dense floats, which are not copied without need; for cosines, `directions`."""
     rows = to_dense(block)
     if metric_name == "cosine":
-        return frozen(directions(np.ascontiguousarray(rows, np.float64)))
+        points = np.empty((len(rows), rows.shape[1] + 1))
+        size = max(1, _CACHED_VALUES // points.shape[1])
+        for start in range(0, len(rows), size):
+            part = slice(start, start + size)
+            points[part] = directions(np.ascontiguousarray(rows[part], np.float64))
+        return frozen(points)
     return frozen(np.ascontiguousarray(rows, np.float32 if rows.dtype == "f4" else np.float64))
 
 

@@ -46,7 +46,7 @@ def _compiled(few, own, rows, row, formula):  # type: ignore[no-untyped-def]
 
 
 @step
-def _ones(word: np.uint64) -> int:
+def count_ones(word: np.uint64) -> int:
     count = 0
     while word:  # LLVM turns this into one instruction
         word, count = word & (word - np.uint64(1)), count + 1
@@ -58,7 +58,11 @@ def _of_bits(few: Array, own: int, rows: Array, row: int, kind: int, width: int)
     depth, ours, theirs, shared = rows.shape[1], 0, 0, 0
     for n in range(depth):
         a, b = item(few, own * depth + n), item(rows, row * depth + n)
-        ours, theirs, shared = ours + _ones(a), theirs + _ones(b), shared + _ones(a & b)
+        ours, theirs, shared = (
+            ours + count_ones(a),
+            theirs + count_ones(b),
+            shared + count_ones(a & b),
+        )
     if (ours + theirs) == 2 * shared:
         return 0.0
     differing = ours + theirs - 2.0 * shared

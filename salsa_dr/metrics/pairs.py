@@ -377,18 +377,40 @@ def distinct_rows(rows: Block) -> tuple[Block, np.ndarray, np.ndarray]:
         rows = rows.astype(np.float64)
         rows.sum_duplicates()
         rows.eliminate_zeros()
+    order, tied = _rough_order(rows)
+    keys = _content_keys(rows if tied.all() else rows[order[tied]])
+    by_key, differs = np.argsort(keys, kind="stable"), np.ones(len(keys), bool)
+    for start in range(1, len(keys), step := max(16, _COMPARED_BYTES // keys.itemsize)):
+        ordered = keys[by_key[start - 1 : start + step]]
+        differs[start : start + step] = ordered[1:] != ordered[:-1]
+    new = np.ones(len(order), bool)
+    new[tied] = differs
+    order[tied] = by_key if tied.all() else order[tied][by_key]
+    places = np.empty(len(order), np.int64)
+    places[order] = np.cumsum(new) - 1
+    return rows[order[new]], places, np.bincount(places).astype(np.float64)
+
+
+def _rough_order(rows: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Sort dense rows by their first column's key. Also return the places that this leaves open."""
+    if not isinstance(rows, np.ndarray):
+        return np.arange(rows.shape[0]), np.ones(rows.shape[0], bool)
+    keys = _content_keys(rows[:, :1]).view(">u8").astype(np.uint64)
+    order = np.argsort(keys, kind="stable")
+    same = keys[order[1:]] == keys[order[:-1]]
+    tied = np.zeros(len(order), bool)
+    tied[1:] = same
+    tied[:-1] |= same
+    return order, tied
+
+
+def _content_keys(rows: Block) -> np.ndarray:
+    """Return each row as bytes, which are equal just where the rows are."""
+    if isinstance(rows, sparse.csr_array):
         parts = (
             np.split(part, rows.indptr[1:-1]) for part in (rows.indices.astype(int), rows.data)
         )
-        keys = np.array([a.tobytes() + b.tobytes() for a, b in zip(*parts, strict=True)], object)
-    else:  # adding zero makes -0.0 equal to 0.0
-        table = rows.packed if isinstance(rows, Bits) else np.add(rows, 0.0, dtype=np.float64)
-        keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
-    order, new = np.argsort(keys, kind="stable"), np.ones(len(keys), bool)
-    step = max(16, _COMPARED_BYTES // keys.itemsize)
-    for start in range(1, len(keys), step):
-        ordered = keys[order[start - 1 : start + step]]
-        new[start : start + step] = ordered[1:] != ordered[:-1]
-    places = np.empty(len(keys), np.int64)
-    places[order] = np.cumsum(new) - 1
-    return rows[order[new]], places, np.bincount(places).astype(np.float64)
+        return np.array([a.tobytes() + b.tobytes() for a, b in zip(*parts, strict=True)], object)
+    # Adding zero makes -0.0 equal to 0.0.
+    table = rows.packed if isinstance(rows, Bits) else np.add(rows, 0.0, dtype=np.float64)
+    return np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()

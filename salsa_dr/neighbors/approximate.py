@@ -1,134 +1,117 @@
-"""Approximate neighbours from faiss's HNSW graph, on the driver's cores.
+"""Approximate neighbours on the workers, from an inverted file.
 
-The search is widened until it finds nearly all the true neighbours of a sample. The distances are
-measured exactly, and the recall on a second sample is reported.
+One sample of the queries sets the number of probes, and the recall is measured on another. Points
+and queries are taken in an order that follows from their content, and batches follow from their
+number, so neither the order of the rows nor the engine changes the result.
 """
 
 import logging
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Literal, TypeAlias
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from salsa_dr import progress
 from salsa_dr.errors import InputError
-from salsa_dr.execution.resources import require_memory
-from salsa_dr.metrics.measures import Measure
-from salsa_dr.metrics.metrics import FORMULAS, Metric
-from salsa_dr.neighbors import float_kernels
-from salsa_dr.neighbors.lists import NeighborLists
-from salsa_dr.neighbors.points import DistinctRows
-from salsa_dr.numerics.moments import require_finite
-from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource
-from salsa_dr.storage.samples import Sample
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.tasks import Tasks
+from salsa_dr.neighbors.inverted_file import (
+    FEWEST_ROWS,
+    QUERY_SECONDS,
+    SAMPLE,
+    InvertedFile,
+    batch_size,
+    can_partition,
+)
+from salsa_dr.neighbors.lists import Table
+from salsa_dr.neighbors.points import DistinctRows, gather_points
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.rows import Bits, Block, RowSource
 
 log = logging.getLogger(__name__)
 
-WANTED_RECALL = 0.95
-_LINKS, _SAMPLE, _BATCH = 16, 500, 16_384
-_BREADTHS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+Approximate: TypeAlias = bool | Literal["auto"]
+
+_MOST_EXACT_SECONDS = 10  # of one core, as forecast from the rows' shape
+_FEWEST_BATCHES, _FEWEST_QUERIES = 16, 1024
+
+
+def is_approximate(
+    approximate: Approximate, points: DistinctRows, queries: RowSource | None
+) -> bool:
+    """Tell whether to search approximately. Rows that cells do not suit are searched exactly."""
+    if len(points) == 1 or not can_partition(points.rows, points.metric):
+        return False
+    if approximate != "auto":
+        return bool(approximate)
+    if queries is not None and isinstance(points.rows, Bits) and queries.form != "bits":
+        return False
+    n_queries = len(queries or points)
+    slow = points.searcher.seconds * n_queries > _MOST_EXACT_SECONDS
+    return slow and min(len(points), n_queries) >= FEWEST_ROWS
 
 
 def approximate_search(
-    points: DistinctRows, k: int, queries: RowSource | None, threads: int
-) -> tuple[NeighborLists, float]:
+    points: DistinctRows,
+    k: int,
+    queries: RowSource | None,
+    executor: Executor,
+    checkpoint: Checkpoint,
+) -> tuple[Table, float]:
     """Return `k` near points for each query or point, and the measured recall."""
-    index, own = _Index.of(points), queries is None
-    source = queries or MemorySource(points.rows)
-    with threadpool_limits(threads, "openmp"):
-        index.fill()
-        tuning, judging = (Sample(source, min(_SAMPLE, len(source)), seed) for seed in (0, 1))
-        truth = points.searcher.nearest(few := tuning.read_all(), k)[0]
-        for breadth in _BREADTHS:
-            if _recall(index.search(few, k, breadth), truth, own) >= WANTED_RECALL + 0.01:
-                break
-        parts = []
-        with progress.task("Neighbours", len(source)) as task:
-            for start in range(0, len(source), _BATCH):
-                require_finite(block := source.read(start, min(start + _BATCH, len(source))), start)
-                parts.append(index.search(block, k, breadth))
-                task.advance(block.shape[0])
-    found = NeighborLists.joined(parts)
-    truth = points.searcher.nearest(judging.read_all(), k)[0]
-    recall = _recall(found.take(judging.rows(0, len(judging))), truth, own)
+    asked = points if queries is None else gather_points(queries, executor, points.metric)
+    if isinstance(points.rows, Bits) and not isinstance(asked.rows, Bits):
+        raise InputError(
+            "Approximate search among bits takes only bits as queries, but these hold other "
+            "numbers. Search exactly."
+        )
+    index = InvertedFile.of(points.rows, points.metric, executor.map, checkpoint)
+    selves = int(queries is None)  # a point finds itself, and that is no credit
+    tuning, judging = (asked.sample(SAMPLE, seed) for seed in (0, 1))
+    true = index.exact(asked.take(tuning), k)[1][:, selves:]
+    probes = index.probes_for(asked.take(tuning), true)
+
+    search = _Search(index, asked.rows, index.order_of(asked.rows, executor.map), k, probes)
+    share = min(1, probes / len(index.partition))
+    seconds = len(asked) * (QUERY_SECONDS + share * points.searcher.seconds)
+    distances, indices = search.run(seconds, executor, checkpoint)
+
+    farthest = index.exact(asked.take(judging), k)[0][:, -1:]
+    recall = float((distances[judging, selves:] <= farthest).mean())  # a tie is as good
     log.warning(
         f"The search is approximate: it found {recall:.1%} of the true neighbours of "
         f"{len(judging):,} sampled rows."
     )
-    return found, recall
-
-
-def _recall(found: NeighborLists, truth: np.ndarray, own: bool) -> float:
-    """A neighbour that ties with a true one is as good. A point's own self does not count."""
-    right = (found.table()[0] <= truth[:, -1:] * (1 + 1e-6))[:, int(own) :]
-    return float(right.mean()) if right.size else 1.0
+    if queries is not None:
+        distances, indices = distances[asked.places], indices[asked.places]
+    return (distances, indices), recall
 
 
 @dataclass(frozen=True)
-class _Index:
-    points: DistinctRows
-    graph: Any
-    ruler: Any  # what makes float32 rows; None for bits
+class _Search:
+    """The search for some `queries`, which are taken in the given `order`."""
 
-    @classmethod
-    def of(cls, points: DistinctRows) -> "_Index":
-        try:
-            import faiss
-        except ImportError:
-            raise InputError(
-                "Approximate search needs faiss. Install the extra 'approximate' "
-                "(pip install '.[approximate]'), or leave the option out."
-            ) from None
-        rows, metric = points.rows, points.metric.name
-        graph: Any
-        if isinstance(rows, Bits) and metric in FORMULAS:
-            size = rows.packed.shape[1]
-            graph, ruler = faiss.IndexBinaryHNSW(8 * size, _LINKS), None
-        elif isinstance(rows, np.ndarray) and metric in (*float_kernels.METRICS, "manhattan"):
-            ruler = Metric.of(metric, rows).ruler(rows[:1], rows[:1])
-            size, norm = (
-                ruler.rows.nbytes,
-                faiss.METRIC_L1 if metric == "manhattan" else faiss.METRIC_L2,
-            )
-            graph = faiss.IndexHNSWFlat(ruler.rows.shape[1], _LINKS, norm)
-        else:
-            raise InputError(
-                "Approximate search is for fingerprints, and for dense rows under the Euclidean, "
-                "cosine or Manhattan metric. Leave the option out, to search exactly."
-            )
-        what = f"An approximate index of {len(points):,} rows"
-        require_memory(len(points) * (2 * size + 12 * _LINKS), what, "Search exactly.")
-        graph.hnsw.efConstruction = 64
-        return cls(points, graph, ruler)
+    index: InvertedFile
+    queries: Block
+    order: np.ndarray
+    k: int
+    probes: int
 
-    def fill(self) -> None:
-        with progress.task("Indexing", len(self.points)) as task:
-            for start in range(0, len(self.points), 4 * _BATCH):
-                self.graph.add(rows := self._prepared(self.points.rows[start : start + 4 * _BATCH]))
-                task.advance(len(rows))
+    def run(self, seconds: float, executor: Executor, checkpoint: Checkpoint) -> Table:
+        count = len(self.order)
+        size = min(batch_size(self.probes), max(count // _FEWEST_BATCHES, _FEWEST_QUERIES))
+        tasks = Tasks(self._answer, count, size, seconds, _chained)
+        distances, indices = np.empty((count, self.k)), np.empty((count, self.k), np.int64)
+        for number, found in enumerate(tasks.run(executor, checkpoint, "Neighbours")):
+            batch = self.order[number * size : (number + 1) * size]
+            distances[batch], indices[batch] = found
+        return distances, indices
 
-    def _prepared(self, block: Block) -> np.ndarray:
-        if self.ruler is not None:
-            return np.asarray(self.ruler.prepare(block))
-        if not isinstance(block, Bits):
-            raise InputError("Approximate search among bits takes only bits as queries.")
-        return np.ascontiguousarray(block.packed)
+    def _answer(self, start: int, stop: int) -> list[Table]:
+        block = self.queries[self.order[start:stop]]
+        distances, indices = self.index.nearest(block, self.k, self.probes)
+        return [(distances, indices.astype(np.min_scalar_type(len(self.index.homes))))]
 
-    def search(self, block: Block, k: int, breadth: int) -> NeighborLists:
-        """Return the nearest of some candidates. Bits get more, as faiss knows only Hamming."""
-        points, count = self.points, block.shape[0]
-        block = pack_if_binary(block) if self.ruler is None else block
-        asked = min(len(points), k if self.ruler else max(3 * k, breadth))
-        self.graph.hnsw.efSearch = max(breadth, asked)
-        candidates = self.graph.search(self._prepared(block), asked)[1]
-        owners, columns = np.nonzero(candidates >= 0)
-        indices = candidates[owners, columns]
-        distances = Measure(points.metric).paired(block, owners, points.rows, indices)
-        found = NeighborLists.of(count, owners, indices, distances).first(k)
-        if len(short := np.flatnonzero(found.counts < k)):
-            found = found.replacing(
-                short, NeighborLists.of_table(*points.searcher.nearest(block[short], k))
-            )
-        return found
+
+def _chained(parts: list[list[Table]]) -> list[Table]:
+    return list(chain.from_iterable(parts))

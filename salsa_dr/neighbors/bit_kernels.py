@@ -7,20 +7,21 @@ hit. Rare bits come first, so most strips are ruled out by the first 16 lines.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from salsa_dr.metrics.metrics import FORMULAS
 from salsa_dr.metrics.tile_kernels import COSINE, ROOT, TANIMOTO
+from salsa_dr.neighbors.cells import Visits
 from salsa_dr.neighbors.hits import Hits, offer
 from salsa_dr.numerics.compiling import kernel, step
-from salsa_dr.numerics.lanes import all_set, item, load, lowest_bit, prefetch, store
+from salsa_dr.numerics.lanes import Lanes, all_set, at_most, item, load, lowest_bit, prefetch, store
 
 Array = np.ndarray
 
 STRIP, WORDS = 512, 8  # the bits and words of a line
 GROUP = 16  # lines that are added between looks at the counters
+_MOST_PREFETCHED = 16  # lines of the next strip, by one query
 _ONE = np.uint64(1)
 
 
@@ -28,15 +29,28 @@ def count_bits(words: Array) -> Array:
     return np.asarray(np.bitwise_count(words).sum(axis=1, dtype=np.int64))
 
 
-def formula_of(metric: str, n_bits: int) -> tuple[int, float]:
-    """Return the `formula` and `divisor` that these kernels take."""
-    return FORMULAS[metric], float(n_bits if metric == "hamming" else 1)
+class BitStrips(NamedTuple):
+    """`lacking`, (strips, lines, WORDS), and each place's number of bits and its row."""
+
+    lacking: Array
+    sizes: Array
+    order: Array
+
+
+class BitQueries(NamedTuple):
+    """Queries' numbers of bits, and the lines that `list_lines` wrote for them in whole groups."""
+
+    sizes: Array
+    starts: Array
+    lines: Array
 
 
 @kernel
 def turn_rows(words: Array, order: Array, ranks: Array, lacking: Array) -> None:
     """Clear a bit of `lacking`, (strips, lines, WORDS), for each set bit of the rows in `order`."""
     for place in range(len(order)):
+        if order[place] < 0:
+            continue
         strip, word, lane = place // STRIP, place % STRIP // 64, _ONE << np.uint64(place % 64)
         for n in range(words.shape[1]):
             bits = words[order[place], n]
@@ -64,14 +78,16 @@ def list_lines(words: Array, ranks: Array, starts: Array, lines: Array) -> None:
 
 
 @step
-def _add(a: Any, b: Any, c: Any) -> Any:
+def _add(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
     """A full adder in each bit: the carry and the sum."""
     odd = a ^ b
     return (a & b) | (odd & c), odd ^ c
 
 
 @step
-def _add_four(lacking: Array, table: int, lines: Array, at: int, ones: Any, twos: Any) -> Any:
+def _add_four(
+    lacking: Array, table: int, lines: Array, at: int, ones: Lanes, twos: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
     a, b = load(lacking, table + item(lines, at)), load(lacking, table + item(lines, at + 1))
     first, ones = _add(a, b, ones)
     a, b = load(lacking, table + item(lines, at + 2)), load(lacking, table + item(lines, at + 3))
@@ -104,43 +120,54 @@ def _spare(formula: int, divisor: float, limit: float, ours: int, least: int, mo
     return ours - math.ceil(max(needed - 1e-6, 0.0))
 
 
+@step
+def _fewest_missed(planes: Array, digits: int, out: Lanes) -> tuple[Lanes, int]:
+    """Return all lanes but those whose counter is the lowest of any that is not `out`, and that."""
+    others, lowest = out, 0
+    for digit in range(digits - 1, -1, -1):
+        without = others | load(planes, digit * WORDS)
+        every = all_set(without)
+        others = others if every else without
+        lowest += every << digit
+    return others, lowest
+
+
 @kernel
 def scan_bits(
-    lacking: Array,
-    sizes: Array,
-    order: Array,
-    strips: Array,
-    formula: int,
-    divisor: float,
-    queries: Array,
-    own_sizes: Array,
-    starts: Array,
-    lines: Array,
-    hits: Hits,
+    strips: BitStrips, metric: tuple[int, float], queries: BitQueries, visits: Visits, hits: Hits
 ) -> None:
-    """Search the `strips` for some `queries`, whose bits `list_lines` wrote in whole groups.
+    """Make the `visits` of some queries, each of which is to one strip.
 
-    `sizes` and `order` give the set bits and the index of each row of `lacking`.
+    The `metric` is a formula, and what a count of differing bits is divided by.
     """
-    spare = np.empty(len(queries), np.int64)
-    planes = np.zeros(40 * WORDS, np.uint64)  # the counters' binary digits, and who is left
+    lacking, sizes, order = strips
+    own_sizes, starts, lines = queries
+    formula, divisor = metric
+    spare = np.empty(len(own_sizes), np.int64)
+    planes = np.zeros(40 * WORDS, np.uint64)  # the counters' binary digits, and who is next
     either = np.zeros(2 * WORDS, np.uint64)
     either[WORDS:] = ~np.uint64(0)
-    span, least, most = lacking.shape[1] * WORDS, -1, -1
-    stride = -(-lacking.shape[1] // len(queries)) * WORDS
-    for turn in range(len(strips)):
-        strip, coming = strips[turn], strips[min(turn + 1, len(strips) - 1)] * span
-        table, end = strip * span, min(strip * STRIP + STRIP, len(sizes))
-        if least != sizes[strip * STRIP] or most != sizes[end - 1]:
-            least, most = sizes[strip * STRIP], sizes[end - 1]
-            for q in range(len(queries)):
-                limit = hits.limits[queries[q]]
-                spare[q] = _spare(formula, divisor, limit, own_sizes[q], least, most)
-        for q in range(len(queries)):
+    nobody, everyone = load(either, 0), load(either, WORDS)
+    span, known = lacking.shape[1] * WORDS, (-1, -1, -1)
+    for visit in range(len(visits.strips)):
+        strip, first, last = visits.strips[visit, 0], visits.turns[visit, 0], visits.turns[visit, 1]
+        table = strip * span
+        coming = visits.strips[min(visit + 1, len(visits.strips) - 1), 0] * span
+        stride = -(-lacking.shape[1] // (last - first)) * WORDS
+        least, most = sizes[strip * STRIP], sizes[strip * STRIP + STRIP - 1]
+        if known != (least, most, first):
+            known = least, most, first
+            for turn in range(first, last):
+                query = item(visits.queries, turn)
+                limit, ours = item(hits.limits, query), item(own_sizes, query)
+                spare[turn - first] = _spare(formula, divisor, limit, ours, least, most)
+                for at in range(0, 3 * GROUP, GROUP):
+                    prefetch(lines, item(starts, query) + at)
+        for q in range(last - first):
             allowed = item(spare, q)
             if allowed < 0:
                 continue
-            if stride <= 4 * WORDS:
+            if stride <= _MOST_PREFETCHED * WORDS:
                 for at in range(q * stride, q * stride + stride, WORDS):
                     prefetch(lacking, coming + at)
             digits = 4  # the counters start so that they overflow just beyond `allowed`
@@ -151,7 +178,8 @@ def scan_bits(
             twos = load(either, (~allowed >> 1 & 1) * WORDS)
             fours = load(either, (~allowed >> 2 & 1) * WORDS)
             eights = load(either, (~allowed >> 3 & 1) * WORDS)
-            out, at, stop, some = load(either, 0), item(starts, q), item(starts, q + 1), True
+            query, out, some = item(visits.queries, first + q), nobody, True
+            at, stop = item(starts, query), item(starts, query + 1)
             while some and at < stop:
                 a, ones, twos = _add_four(lacking, table, lines, at, ones, twos)
                 b, ones, twos = _add_four(lacking, table, lines, at + 4, ones, twos)
@@ -172,20 +200,23 @@ def scan_bits(
             store(planes, WORDS, twos)
             store(planes, 2 * WORDS, fours)
             store(planes, 3 * WORDS, eights)
-            store(planes, digits * WORDS, out)
-            query, ours = queries[q], own_sizes[q]
-            for word in range(WORDS):
-                left = ~item(planes, digits * WORDS + word)
-                while left:
-                    lane, left = lowest_bit(left), left & (left - _ONE)
-                    place = strip * STRIP + 64 * word + lane
-                    if place >= end:
-                        break
-                    missed = allowed + 1 - (1 << digits)
-                    for digit in range(digits):
-                        plane_word = np.int64(item(planes, digit * WORDS + word))
-                        missed += (plane_word >> lane & 1) << digit
-                    distance = _distance(formula, divisor, ours, item(sizes, place), ours - missed)
-                    if distance <= item(hits.limits, query):
-                        offer(hits, query, distance, item(order, place))
-            spare[q] = _spare(formula, divisor, hits.limits[query], ours, least, most)
+            ours, start = item(own_sizes, query), (1 << digits) - 1 - allowed
+            while not all_set(out):  # those that missed fewest come first, and lower the limit
+                others, counter = _fewest_missed(planes, digits, out)
+                if counter - start > allowed:
+                    break
+                shared, level = ours - (counter - start), others ^ everyone
+                out = out | level
+                store(planes, digits * WORDS, level)
+                words = (at_most(level, nobody) & at_most(nobody, level)) ^ np.uint64(255)
+                while words:
+                    word, words = lowest_bit(words), words & (words - _ONE)
+                    left = item(planes, digits * WORDS + word)
+                    while left:
+                        place = strip * STRIP + 64 * word + lowest_bit(left)
+                        left &= left - _ONE
+                        distance = _distance(formula, divisor, ours, item(sizes, place), shared)
+                        if distance <= item(hits.limits, query) and item(order, place) >= 0:
+                            offer(hits, query, distance, item(order, place))
+                allowed = _spare(formula, divisor, item(hits.limits, query), ours, least, most)
+            spare[q] = allowed

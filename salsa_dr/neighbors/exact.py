@@ -15,8 +15,8 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.tasks import Tasks
-from salsa_dr.neighbors.approximate import approximate_search
-from salsa_dr.neighbors.lists import NeighborLists, ranges, starts_of
+from salsa_dr.neighbors.approximate import Approximate, approximate_search, is_approximate
+from salsa_dr.neighbors.lists import NeighborLists, Table, ranges, starts_of, without_selves
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -24,9 +24,8 @@ from salsa_dr.storage.rows import Block, RowSource
 
 log = logging.getLogger(__name__)
 
-Table = tuple[np.ndarray, np.ndarray]
-
 _ENTRY_BYTES = 64  # of a neighbour, with the copies that sorting makes
+_TABLE_ENTRY_BYTES = 34  # of one that stays in a table, with one copy
 _TASK_SECONDS, _MOST_TASK_BYTES = 0.25, 64 << 20
 
 
@@ -116,14 +115,17 @@ def find_nearest(
     executor: Executor,
     checkpoint: Checkpoint,
     queries: RowSource | None,
-    approximate: bool,
-) -> tuple[NeighborLists, float]:
+    approximate: Approximate,
+) -> tuple[Table, float]:
     """Return the nearest points, a point's own self among them, and the share of those found."""
-    what = f"{k:,} neighbours of each of {len(queries or points):,} rows"
-    require_memory(_ENTRY_BYTES * k * len(queries or points), what, "Ask for fewer.")
-    if not approximate:
-        return _search(points, queries, k=k).run(executor, checkpoint), 1.0
-    search = partial(approximate_search, points, k, queries, executor.threads)
+    count = len(queries or points)
+    in_cells = is_approximate(approximate, points, queries)
+    what = f"{k:,} neighbours of each of {count:,} rows"
+    entry_bytes = _TABLE_ENTRY_BYTES if in_cells else _ENTRY_BYTES
+    require_memory(entry_bytes * k * count, what, "Ask for fewer.")
+    if not in_cells:
+        return _search(points, queries, k=k).run(executor, checkpoint).table(), 1.0
+    search = partial(approximate_search, points, k, queries, executor, checkpoint)
     return checkpoint.remember("approximate neighbours", search)
 
 
@@ -137,17 +139,16 @@ def nearest_points(
     executor: Executor,
     checkpoint: Checkpoint,
     queries: RowSource | None = None,
-    approximate: bool = False,
+    approximate: Approximate = False,
 ) -> Table:
     """Return the distances and numbers of the `k` points nearest to each query, or other point.
 
     Where a matrix knows fewer pairs than that, the rest are infinity and -1.
     """
     require_enough(k, len(points), queries, "distinct rows")
-    found = find_nearest(points, k + (queries is None), executor, checkpoint, queries, approximate)[
-        0
-    ]
-    return (_without_selves(found).first(k) if queries is None else found).table()
+    wanted = k + (queries is None)
+    table, _ = find_nearest(points, wanted, executor, checkpoint, queries, approximate)
+    return without_selves(table, np.arange(len(points))) if queries is None else table
 
 
 def within_points(
@@ -162,29 +163,28 @@ def within_points(
     return _without_selves(found) if queries is None else found
 
 
-def nearest_rows(
-    points: DistinctRows,
-    k: int,
-    executor: Executor,
-    checkpoint: Checkpoint,
-    queries: RowSource | None = None,
-) -> Table:
-    """Return the distances and numbers of the `k` rows nearest to each query, or other row."""
-    return nearest_rows_and_recall(points, k, executor, checkpoint, queries)[0].table()
-
-
 def nearest_rows_and_recall(
     points: DistinctRows,
     k: int,
     executor: Executor,
     checkpoint: Checkpoint,
     queries: RowSource | None = None,
-    approximate: bool = False,
+    approximate: Approximate = False,
 ) -> tuple[NeighborLists, float]:
     require_enough(k, len(points.places), queries)
     wanted = min(k + (queries is None), len(points))
-    found, recall = find_nearest(points, wanted, executor, checkpoint, queries, approximate)
-    return as_rows(points, found, queries is None, k), recall
+    count = len(queries or points)
+    require_memory(
+        _ENTRY_BYTES * k * count, f"{k:,} neighbours of {count:,} rows", "Ask for fewer."
+    )
+    table, recall = find_nearest(points, wanted, executor, checkpoint, queries, approximate)
+    if points.matrix is None and len(points) == len(points.places):  # every row is a point
+        distances, indices = table
+        if queries is None:
+            places = points.places
+            distances, indices = without_selves((distances[places], indices[places]), places)
+        return NeighborLists.of_table(distances, points.firsts[indices]), recall
+    return as_rows(points, NeighborLists.of_table(*table), queries is None, k), recall
 
 
 def within_rows(

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.exact import Search, nearest_points, within_points
 from salsa_dr.neighbors.lists import NeighborLists, starts_of
 from salsa_dr.neighbors.points import DistinctRows
@@ -24,7 +25,7 @@ def connected_graph(
     checkpoint: Checkpoint,
     n_neighbors: int | None = None,
     radius: float | None = None,
-    approximate: bool = False,
+    approximate: Approximate = False,
 ) -> sparse.csr_array:
     """Link each point with its nearest, or those within a radius, and join what stays apart."""
 

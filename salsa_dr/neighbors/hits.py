@@ -1,6 +1,6 @@
 """What a search keeps for each query, and the search of a tile of dissimilarities."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -11,8 +11,8 @@ from salsa_dr.numerics.lanes import at_most, full, load, lowest_bit
 
 Array = np.ndarray
 
-# Counting references to its arrays would cost `offer` as much as its work.
-_INLINED: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+# Compiles a small part of a kernel. Counting references to arrays would cost as much as its work.
+inlined = numba.njit(error_model="numpy", forceinline=True, _nrt=False)
 
 
 class Hits(NamedTuple):
@@ -36,8 +36,13 @@ class Hits(NamedTuple):
         limits = np.full(len(room), np.inf if radius is None else float(radius))
         return cls(*slots, starts, limits, np.zeros(len(room), np.int64), radius is None)
 
+    def part(self, start: int, stop: int) -> "Hits":
+        """Return a view of the hits of some queries, which are numbered from 0."""
+        limits, counts = self.limits[start:stop], self.counts[start:stop]
+        return self._replace(starts=self.starts[start : stop + 1], limits=limits, counts=counts)
 
-@numba.njit(**_INLINED)
+
+@inlined
 def offer(hits: Hits, query: int, distance: float, index: int) -> None:
     """Consider a row within the query's limit. Of two at one distance, the lower index wins."""
     distances, indices, first = hits.distances, hits.indices, hits.starts[query]

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from salsa_dr.storage.serialization import storable
+
+Table: TypeAlias = tuple[np.ndarray, np.ndarray]  # distances and indices, (n_queries, k)
 
 
 @storable("Found")
@@ -86,6 +88,19 @@ class NeighborLists:
     def first(self, count: int) -> "NeighborLists":
         """Cut each list off after `count` entries."""
         return self.where(ranges(0, self.counts) < count)
+
+
+def sorted_table(distances: np.ndarray, indices: np.ndarray) -> Table:
+    order = np.lexsort((indices, distances))
+    return np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1)
+
+
+def without_selves(table: Table, selves: np.ndarray) -> Table:
+    """Drop one entry from each list: the query's own number in `selves`, or else the last."""
+    distances, indices = table
+    kept = indices != selves[:, None]
+    kept[kept.all(axis=1), -1] = False
+    return distances[kept].reshape(len(kept), -1), indices[kept].reshape(len(kept), -1)
 
 
 def starts_of(counts: np.ndarray) -> np.ndarray:

@@ -51,9 +51,9 @@ class Sieve:
         columns = len(self.centre)
         return 1 + math.sqrt(columns) + (self.axes is not None) * (self.depth**0.5 + columns / 40)
 
-    def round(self, rows: np.ndarray, multiple: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Return int16 rows and their squared norms, padded to even columns and `multiple` rows."""
-        whole = np.zeros((len(rows) + -len(rows) % multiple, self.depth + self.depth % 2), np.int16)
+    def round(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return int16 rows, padded to an even number of columns, and their squared norms."""
+        whole = np.zeros((len(rows), self.depth + self.depth % 2), np.int16)
         norms = np.zeros(len(whole), np.int32)
         if self.axes is None:
             round_rows(rows, self.centre, self.scale, whole, norms)

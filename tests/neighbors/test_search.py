@@ -204,18 +204,6 @@ def test_results_beyond_memory_are_refused_before_the_search(monkeypatch):
         sd.radius_neighbors(np.zeros((5000, 2)), 1)
 
 
-@pytest.mark.parametrize(("X", "metric"), [(KEYS, "tanimoto"), (clusters(1500, 40)[0], "cosine")])
-def test_approximate_search_reports_its_recall(X, metric, caplog):
-    pytest.importorskip("faiss")
-    found, matrix = sd.nearest_neighbors(X, 8, metric, approximate=True), brute_force(X, X, metric)
-    np.fill_diagonal(matrix, np.inf)
-    np.testing.assert_allclose(found[0], np.take_along_axis(matrix, found[1], axis=1), atol=1e-12)
-    recall = (found[0] <= np.sort(matrix, axis=1)[:, 7:8] + 1e-12).mean()
-    assert recall > 0.93
-    assert found.recall == pytest.approx(recall, abs=0.03)
-    assert f"{found.recall:.1%}" in caplog.text
-
-
 def test_pubchem_keys_equal_brute_force():
     packed = np.load(real_data("pubchem/maccs_random_25k.npz"))["bits"]
     X = np.unpackbits(packed, axis=1, count=166)

@@ -2,21 +2,24 @@
 
 import io
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.batches import Batch, RoleSummary
 from salsa_dr.storage import paths, stores
-from salsa_dr.storage.cells import as_text
+from salsa_dr.storage.cells import as_text, as_type
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender
+from salsa_dr.storage.dataset import FileSummary, MemoryDataset, Summary
 from salsa_dr.storage.listing import hash_json
+from salsa_dr.storage.maps import INSIDE
 from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.records import write_row_numbers
-from salsa_dr.storage.rows import Bits, Block, to_dense
+from salsa_dr.storage.records import Column, MemoryColumn, RecordNumbers
+from salsa_dr.storage.rows import Bits, Block, Form, MemorySource, form_of, to_dense
+from salsa_dr.storage.types import FeatureSpec
 
 _CHUNK_BYTES = 2**23
 _SPARSE_CHUNK = 2**18
@@ -34,184 +37,251 @@ class WriterState:
     ----------
     form, dtype : how the features are stored; chosen by the first rows unless given
     verdicts : whether a column is a feature, where an earlier pass over the input has shown that
+    spec, roles : what the features are, and which columns served what
+    skipped : the numbers of the rejected records
     files : the records read and rejected in each input so far
     columns : the array of each kept column, in order
     reasons : the commonest reasons for rejection, with their counts
     """
 
-    form: str | None = None
+    form: Form | None = None
     dtype: str = "uint8"
     verdicts: dict[str, bool] = field(default_factory=dict)
-    kind: dict[str, Any] = field(default_factory=dict)
-    layout: dict[str, Any] = field(default_factory=dict)
+    spec: FeatureSpec = field(default_factory=FeatureSpec)
+    roles: RoleSummary = field(default_factory=RoleSummary)
     read: int = 0
     kept: int = 0
     changed: int = 0
-    files: list[dict[str, int]] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    files: list[FileSummary] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, int] = field(default_factory=dict)
 
 
-class DatasetWriter:
-    """Appends whole chunks to a store. `save` and `load` carry the rest across a kill."""
+class DatasetRoot(TypedDict, total=False):
+    """What the root of a dataset's store says of it."""
 
-    def __init__(self, path: str, tally: WriterState | None = None) -> None:
-        self.path, self.tally = path, tally or WriterState()
-        self._arrays: dict[str, Appender] = {}
-        self._skipped: list[int] = []
+    shape: list[int]
+    form: Form | None
+    row_bytes: int
+    chunk_rows: int
+    features: FeatureSpec
+    identity: str
+    summary: Summary
+    run: object
+
+
+class DatasetWriter:
+    """Appends whole chunks to a store. `save` and `load` carry the rest across a kill.
+
+    Without a `path`, the arrays are kept in memory, for an `UnsavedDataset`.
+    """
+
+    def __init__(self, path: str | None, state: WriterState) -> None:
+        self.path, self.state = path, state
+        self.arrays: dict[str, Appender] = {}
 
     def append(self, batch: Batch) -> None:
-        tally = self.tally
-        if not tally.read:
-            tally.kind, tally.layout = batch.kind, batch.layout
-        while batch.file >= len(tally.files):
-            tally.files.append({"read": 0, "rejected": 0})
-        n_read = len(batch)
-        kept = np.arange(n_read)
-        tally.files[-1]["read"] += n_read
-        tally.files[-1]["rejected"] += len(batch.rejected)
+        state, n_read = self.state, len(batch)
+        if not state.read:
+            state.spec, state.roles = batch.kind, batch.layout
+        state.files[batch.file]["read"] += n_read
+        state.files[batch.file]["rejected"] += len(batch.rejected)
+        kept = np.delete(np.arange(n_read), [*batch.rejected])
         if batch.rejected:
             self._append_rejections(batch)
-            kept = np.delete(kept, [*batch.rejected])
             batch = batch.take(kept)
-        assert batch.rows is not None
         if len(kept):
             self._append_features(batch.rows)
-        self._append_records(batch, tally.read + kept)
-        tally.read += n_read
-        tally.kept += len(kept)
+        self._append_records(batch, state.read + kept)
+        state.read += n_read
+        state.kept += len(kept)
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> DatasetRoot:
         """Write everything but the root, and return the description that belongs there."""
-        tally, arrays = self.tally, self._arrays
+        state, arrays = self.state, self.arrays
         described: dict[tuple, bytes] = {}
         for array in arrays.values():
             array.finish(described)
-        if "ids" not in arrays:
-            write_row_numbers(self.path, tally.kept, np.array(self._skipped))
-        types = [(name, arrays[array].cell_type) for name, array in tally.columns.items()]
-        for group in {name.split("/")[0] for name in arrays if "/" in name}:
-            stores.write_group(f"{self.path}/{group}", {group: types} if group == "columns" else {})
-        features = tally.kind
+        if self.path:
+            self._write_groups()
+        features = state.spec
         if features["kind"] == "numbers":
-            features = features | {"binary": tally.form == "bits"}
-        if tally.form == "sparse":
-            chunk_rows, row_bytes = (
-                CHUNK_ROWS,
-                8 + 12 * arrays["features/data"].length // tally.kept,
-            )
-        else:
-            chunk_rows, row_bytes = arrays["features"].chunk_rows, self._row_bytes()
+            features = features | {"binary": state.form == "bits"}
+        is_sparse = state.form == "sparse"
         digests = {name: array.digest for name, array in arrays.items()}
         return {
-            "shape": [tally.kept, features["n_features"]],
-            "form": tally.form,
-            "row_bytes": row_bytes,
-            "chunk_rows": chunk_rows,
+            "shape": [state.kept, features["n_features"]],
+            "form": state.form,
+            "row_bytes": self._row_bytes(),
+            "chunk_rows": CHUNK_ROWS if is_sparse else arrays["features"].chunk_rows,
             "features": features,
-            "identity": hash_json([features, tally.kept, [*tally.columns], digests]),
+            "identity": hash_json([features, state.kept, [*state.columns], digests]),
+            "summary": self._summary(features),
         }
 
     def save(self, path: str) -> None:
-        states = {name: array.state() for name, array in self._arrays.items()}
-        about = [asdict(self.tally), {name: state for name, (state, _) in states.items()}]
+        states = {name: array.state() for name, array in self.arrays.items()}
+        about = [vars(self.state), {name: state for name, (state, _) in states.items()}]
         pending = [values for _, values in states.values()]
-        text = np.frombuffer(json.dumps(about).encode(), np.uint8)
         with paths.writing(path) as file:
-            np.savez(file, *pending, about=text, skipped=np.array(self._skipped, np.int64))
+            np.savez(file, np.frombuffer(json.dumps(about).encode(), np.uint8), *pending)
 
     def load(self, path: str) -> None:
-        saved = np.load(io.BytesIO(paths.read_bytes(path)))
-        tally, states = json.loads(saved["about"].tobytes())
-        self.tally, self._skipped = WriterState(**tally), saved["skipped"].tolist()
-        for number, (name, state) in enumerate(states.items()):
-            self._array(name, state["dtype"]).restore(state, saved[f"arr_{number}"])
+        about, *pending = np.load(io.BytesIO(paths.read_bytes(path))).values()
+        own_state, states = json.loads(about.tobytes())
+        self.state = WriterState(**own_state)
+        for (name, state), values in zip(states.items(), pending, strict=True):
+            self.array(name, state["dtype"]).restore(state, values)
 
-    def _array(self, name: str, dtype: str, *layout: Any) -> Appender:
-        if name not in self._arrays:
-            self._arrays[name] = Appender(f"{self.path}/{name}", dtype, *layout)
-        return self._arrays[name]
+    def array(
+        self, name: str, dtype: str, width: int | None = None, chunk_rows: int = CHUNK_ROWS
+    ) -> Appender:
+        """Return the array of this name, which is begun if need be."""
+        if name not in self.arrays:
+            path = self.path and f"{self.path}/{name}"
+            self.arrays[name] = Appender(path, dtype, width, chunk_rows)
+        return self.arrays[name]
+
+    def _write_groups(self) -> None:
+        state, arrays = self.state, self.arrays
+        if "ids" not in arrays:
+            RecordNumbers(state.kept, state.skipped).write(f"{self.path}/ids")
+        types = [(name, arrays[array].cell_type) for name, array in state.columns.items()]
+        for group in {name.split("/")[0] for name in arrays if "/" in name}:
+            stores.write_group(f"{self.path}/{group}", {group: types} if group == "columns" else {})
+
+    def _summary(self, features: FeatureSpec) -> Summary:
+        state = self.state
+        state.roles.pop("guesses", None)
+        return {
+            "read": state.read,
+            "kept": state.kept,
+            "rejected": state.read - state.kept,
+            "changed": state.changed,
+            "reasons": dict(sorted(state.reasons.items(), key=lambda pair: -pair[1])),
+            "features": features,
+            "kept_columns": [*state.columns],
+            **state.roles,  # type: ignore[typeddict-unknown-key]
+            "files": state.files,
+        }
 
     def _row_bytes(self) -> int:
-        width = self.tally.kind["n_features"]
-        size = np.dtype(self.tally.dtype).itemsize
-        return -(-width // 8) if self.tally.form == "bits" else width * size
+        state, width = self.state, self.state.spec["n_features"]
+        if state.form == "sparse":
+            return 8 + 12 * self.arrays["features/data"].length // state.kept
+        return -(-width // 8) if state.form == "bits" else width * np.dtype(state.dtype).itemsize
 
     def _append_features(self, rows: Block) -> None:
-        tally = self.tally
-        if tally.form in (None, "bits"):
+        state = self.state
+        if state.form in (None, "bits"):
             rows = pack_if_binary(rows)
-        form, dtype = _form_of(rows)
-        if tally.form is None:
-            tally.form, tally.dtype = form, dtype
-        elif (tally.form == "bits" and form != "bits") or not np.can_cast(dtype, tally.dtype):
-            form = form if tally.form == "bits" else tally.form
-            raise TooNarrow(form, np.result_type(dtype, tally.dtype).name)
-        if tally.form == "sparse":
+        form, dtype = form_of(rows), _stored_type(rows)
+        if state.form is None:
+            state.form, state.dtype = form, dtype
+        elif (state.form == "bits" and form != "bits") or not np.can_cast(dtype, state.dtype):
+            form = form if state.form == "bits" else state.form
+            raise TooNarrow(form, np.result_type(dtype, state.dtype).name)
+        if state.form == "sparse":
             matrix = sparse.csr_array(rows.toarray() if isinstance(rows, Bits) else rows)
-            data = self._array("features/data", tally.dtype, None, _SPARSE_CHUNK)
+            data = self.array("features/data", state.dtype, None, _SPARSE_CHUNK)
             ends = matrix.indptr[1:].astype(np.int64) + data.length
             index_type = "int32" if matrix.shape[1] < 2**31 else "int64"
-            self._array("features/row_ends", "int64").append(ends)
-            self._array("features/indices", index_type, None, _SPARSE_CHUNK).append(matrix.indices)
+            self.array("features/row_ends", "int64").append(ends)
+            self.array("features/indices", index_type, None, _SPARSE_CHUNK).append(matrix.indices)
             data.append(matrix.data)
             return
-        values = rows.packed if isinstance(rows, Bits) and tally.form == "bits" else to_dense(rows)
+        values = rows.packed if isinstance(rows, Bits) and state.form == "bits" else to_dense(rows)
         fitting = max(1, _CHUNK_BYTES // self._row_bytes())
         chunk_rows = min(CHUNK_ROWS, 1 << fitting.bit_length() - 1)
-        self._array("features", tally.dtype, values.shape[1], chunk_rows).append(values)
+        self.array("features", state.dtype, values.shape[1], chunk_rows).append(values)
 
     def _append_records(self, batch: Batch, numbers: np.ndarray) -> None:
         """Append text. A column that some files or SDF records lack is empty for their rows."""
-        tally = self.tally
-        if batch.ids is not None and "ids" not in self._arrays:
-            earlier = np.delete(np.arange(tally.read), [n for n in self._skipped if n < tally.read])
-            self._array("ids", TEXT).append(as_text(pa.array(earlier)))
-        if "ids" in self._arrays:
-            self._arrays["ids"].append(
+        state = self.state
+        if batch.ids is not None and "ids" not in self.arrays:
+            earlier = np.delete(np.arange(state.read), [n for n in state.skipped if n < state.read])
+            self.array("ids", TEXT).append(as_text(pa.array(earlier)))
+        if "ids" in self.arrays:
+            self.arrays["ids"].append(
                 as_text(pa.array(numbers)) if batch.ids is None else batch.ids
             )
-        for name in [name for name in batch.columns if name not in tally.columns]:
-            tally.columns[name] = f"columns/{len(tally.columns)}"
-            self._array(tally.columns[name], TEXT).cell_type = "integer"
-        texts = {array: batch.columns.get(name) for name, array in tally.columns.items()}
+        for name in [name for name in batch.columns if name not in state.columns]:
+            state.columns[name] = f"columns/{len(state.columns)}"
+            self.array(state.columns[name], TEXT).cell_type = "integer"
+        texts = {array: batch.columns.get(name) for name, array in state.columns.items()}
         texts["smiles"] = batch.smiles
         for name, cells in texts.items():
-            if cells is not None or name in self._arrays:
-                array = self._array(name, TEXT)
-                while array.length < tally.kept:
-                    array.append(pa.repeat("", min(CHUNK_ROWS, tally.kept - array.length)))
+            if cells is not None or name in self.arrays:
+                array = self.array(name, TEXT)
+                while array.length < state.kept:
+                    array.append(pa.repeat("", min(CHUNK_ROWS, state.kept - array.length)))
                 array.append(pa.repeat("", len(batch)) if cells is None else cells)
         if batch.changed is not None and batch.digests is not None:
-            self._array("structures/changed", "bool").append(batch.changed)
-            self._array("structures/digest", "uint64").append(batch.digests)
-            tally.changed += int(batch.changed.sum())
+            self.array("structures/changed", "bool").append(batch.changed)
+            self.array("structures/digest", "uint64").append(batch.digests)
+            state.changed += int(batch.changed.sum())
 
     def _append_rejections(self, batch: Batch) -> None:
         indices = sorted(batch.rejected)
         reasons = [batch.rejected[index] for index in indices]
-        records = np.array(indices) + self.tally.read
-        self._skipped += records.tolist()
-        self._array("rejections/record", "int64").append(records)
-        self._array("rejections/reason", TEXT).append(pa.array(reasons))
+        records = np.array(indices) + self.state.read
+        self.state.skipped += records.tolist()
+        self.array("rejections/record", "int64").append(records)
+        self.array("rejections/reason", TEXT).append(pa.array(reasons))
         ids = as_text(pa.array(records)) if batch.ids is None else batch.ids.take(indices)
-        self._array("rejections/id", TEXT).append(ids)
+        self.array("rejections/id", TEXT).append(ids)
         smiles = pa.repeat("", len(indices)) if batch.smiles is None else batch.smiles.take(indices)
-        self._array("rejections/smiles", TEXT).append(smiles)
-        for reason in map(_general, reasons):
-            if reason in self.tally.reasons or len(self.tally.reasons) < 50:
-                self.tally.reasons[reason] = self.tally.reasons.get(reason, 0) + 1
+        self.array("rejections/smiles", TEXT).append(smiles)
+        for reason in map(_without_atoms, reasons):
+            if reason in self.state.reasons or len(self.state.reasons) < 50:
+                self.state.reasons[reason] = self.state.reasons.get(reason, 0) + 1
 
 
-def _general(reason: str) -> str:
+def _without_atoms(reason: str) -> str:
     """Leave out which atoms RDKit's message is about."""
     known = {"valence": "impossible valence", "kekulize": "cannot be kekulised"}
     return next((text for word, text in known.items() if word in reason), reason)
 
 
-def _form_of(rows: Block) -> tuple[str, str]:
-    if isinstance(rows, Bits):
-        return "bits", "uint8"
-    dtype = {"float16": "float32", "float128": "float64", "bool": "uint8"}
-    form = "dense" if isinstance(rows, np.ndarray) else "sparse"
-    return form, dtype.get(rows.dtype.name, rows.dtype.name)
+def _stored_type(rows: Block) -> str:
+    name = "uint8" if isinstance(rows, Bits) else rows.dtype.name
+    return {"float16": "float32", "float128": "float64", "bool": "uint8"}.get(name, name)
+
+
+class UnsavedDataset(MemoryDataset):
+    """Files that were read into memory. Saved with a map, they become the dataset inside it."""
+
+    def __init__(self, writer: DatasetWriter, root: DatasetRoot) -> None:
+        state, arrays = writer.state, writer.arrays
+
+        def column(name: str) -> Column:
+            return MemoryColumn(as_type(arrays[name].values(), arrays[name].cell_type))
+
+        if state.form == "sparse":
+            data, indices, ends = (
+                arrays[f"features/{part}"].values() for part in ("data", "indices", "row_ends")
+            )
+            block = sparse.csr_array((data, indices, np.append(0, ends)), tuple(root["shape"]))
+        else:
+            block = arrays["features"].values()
+            block = Bits(block, root["shape"][1]) if state.form == "bits" else block
+        super().__init__(
+            MemorySource(block, root["features"]),
+            ids=column("ids") if "ids" in arrays else RecordNumbers(state.kept, state.skipped),
+            smiles=column("smiles") if "smiles" in arrays else None,
+            columns={name: column(array) for name, array in state.columns.items()},
+        )
+        self.identity, self.summary = root["identity"], root["summary"]
+        self._writer, self._root = writer, root
+
+    def write(self, path: str) -> None:
+        """Give the map at `path` its ids, and the dataset inside it."""
+        self.ids.write(f"{path}/ids")
+        writer = DatasetWriter(f"{path}/{INSIDE}", self._writer.state)
+        for name, held in self._writer.arrays.items():
+            array = writer.array(name, held.dtype, held.width, held.chunk_rows)
+            array.cell_type = held.cell_type
+            array.append(held.values())
+        writer.finish()
+        stores.mark_complete(f"{path}/{INSIDE}", "dataset", self._root)

@@ -2,8 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from salsa_dr import progress
@@ -12,16 +13,23 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io import gaps
-from salsa_dr.io.dataset_writer import DatasetWriter, TooNarrow, WriterState
+from salsa_dr.io.dataset_writer import (
+    DatasetWriter,
+    TooNarrow,
+    UnsavedDataset,
+    WriterState,
+)
 from salsa_dr.io.pipeline import read_batches, with_features
+from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.features import ReadAgain
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.reuse import EarlierRelease, kind_to_make
-from salsa_dr.io.sources import Input, as_paths, inputs_of, only_rows
+from salsa_dr.io.sources import Input, RowsInput, inputs_of
+from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import listing, stores
 from salsa_dr.storage import paths as locations
-from salsa_dr.storage.dataset import Dataset, open_dataset
-from salsa_dr.storage.feature_specs import FeatureSpec
+from salsa_dr.storage.dataset import Dataset, FileSummary, open_dataset
+from salsa_dr.storage.feature_specs import FeatureSpec, installed_rdkit
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.staging import Stage, staged
 
@@ -30,13 +38,13 @@ _ENOUGH_TO_JUDGE = 5_000
 
 
 def ingest(
-    paths: Any,
+    paths: RowsLike,
     out: PathLike,
     *,
     reuse: PathLike | Dataset | None = None,
     like: FeatureSpec | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: object,
 ) -> Dataset:
     """Read molecules, fingerprints or numbers into a dataset that every method accepts.
 
@@ -91,149 +99,178 @@ def ingest(
 
 
 def write_dataset(
-    paths: Any,
-    out: PathLike,
-    *,
-    reuse: PathLike | Dataset | None = None,
-    like: FeatureSpec | None = None,
-    overwrite: bool = False,
-    **options: Any,
+    data: RowsLike, out: PathLike, overwrite: bool = False, **options: Any
 ) -> Dataset:
     """Do the work of `ingest`, for a caller that reports the summary itself."""
+    with current_executor(data) as executor:
+        return executor.lead(lambda: Ingestion.of(data, **options).to_store(out, overwrite))
 
-    def write() -> str:
-        record = RunRecord(executor, "ingest")
-        chosen, old = _settle(options, like, reuse)
-        inputs = inputs_of(paths, chosen)
-        identity = _identity(inputs, chosen, old)
-        read = [as_paths(paths), paths if isinstance(paths, Dataset) else None, reuse]
-        with staged(out, identity, overwrite, inputs=read) as stage:
-            earlier = EarlierRelease(old, chosen.like) if old else None
-            writer = _write_rows(inputs, chosen, earlier, stage, executor)
-            about = writer.finish()
-            summary = _summary(writer.tally, inputs, about["features"])
+
+def input_identity(data: RowsLike, **options: Any) -> dict[str, Any]:
+    """Return JSON that changes with the input or the options. No file's content is read."""
+    return Ingestion.of(data, **options).identity()
+
+
+@dataclass
+class Ingestion:
+    """Inputs that are to be read into one dataset, in a store or in memory.
+
+    Attributes
+    ----------
+    reused : an earlier release, whose fingerprints need not be made again
+    every_row : whether a record that gives no row is an error
+    """
+
+    inputs: list[Input]
+    options: ReadOptions
+    reused: Dataset | None = None
+    every_row: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        data: RowsLike,
+        reuse: PathLike | Dataset | None = None,
+        like: FeatureSpec | None = None,
+        **options: object,
+    ) -> "Ingestion":
+        """Take the arguments of `ingest`."""
+        chosen = ReadOptions.given(options, like)
+        reused = reuse if reuse is None or isinstance(reuse, Dataset) else open_dataset(reuse)
+        if reused is not None:
+            chosen = replace(chosen, like=kind_to_make(reused, like))
+        return cls(inputs_of(data, chosen), chosen, reused)
+
+    def identity(self) -> dict[str, Any]:
+        """Return JSON that changes with the input or the options."""
+        stamps = [(one.name, one.identity()) for one in self.inputs]
+        first = self.inputs[0].name
+        return {
+            "inputs": {"first": first, "count": len(stamps), "hash": listing.hash_json(stamps)},
+            "options": {
+                name: list(value) if isinstance(value, tuple) else value
+                for name, value in asdict(self.options).items()
+                if value not in (None, {})
+            },
+            "reuse": self.reused and self.reused.identity,
+            "rdkit": installed_rdkit(),
+        }
+
+    def to_store(self, out: PathLike, overwrite: bool = False) -> Dataset:
+        """Write the dataset, as the driver. A run that was stopped resumes."""
+        identity, read = self.identity(), [self.reused, [one.stored_at for one in self.inputs]]
+        with current_executor() as executor, staged(out, identity, overwrite, inputs=read) as stage:
+            record, resumed = RunRecord(executor, "ingest"), locations.exists(stage.path)
+            earlier = EarlierRelease(self.reused, self.options.like) if self.reused else None
+            root = self._read(executor, stage, earlier).finish()
+            for name in locations.list_files(stage.path) if resumed else ():
+                if name.endswith(".partial"):  # a write that the kill cut short
+                    locations.remove(f"{stage.path}/{name}")
             if earlier:
+                summary = root["summary"]
                 summary["release"] = earlier.differences(stage.path)
                 summary["notes"] = [*summary.get("notes", ()), *earlier.notes]
-            run = record.finish(identity["options"], identity["inputs"])
-            stores.mark_complete(stage.path, "dataset", about | {"summary": summary, "run": run})
-        return locations.absolute(out)
+            root["run"] = record.finish(identity["options"], identity["inputs"])
+            stores.mark_complete(stage.path, "dataset", root)
+        return open_dataset(out)
 
-    if isinstance(paths, Iterator):  # such as `Path.glob` gives, or one of RDKit's suppliers
-        paths = list(paths)
-    with current_executor(paths) as executor:
-        return open_dataset(executor.lead(write))
+    def to_memory(self, features_only: bool) -> UnsavedDataset:
+        """Return the same dataset as `to_store`, without writing anything."""
 
+        def read() -> UnsavedDataset:
+            record = RunRecord(executor, "ingest")
+            writer = self._read(executor, features_only=features_only)
+            root = writer.finish()
+            if not features_only:
+                identity = self.identity()
+                root["run"] = record.finish(identity["options"], identity["inputs"])
+            return UnsavedDataset(writer, root)
 
-def input_identity(
-    paths: Any, *, reuse: Any = None, like: FeatureSpec | None = None, **options: Any
-) -> dict[str, Any]:
-    """Return JSON that changes with the input or the options. No file's content is read."""
-    chosen, old = _settle(options, like, reuse)
-    return _identity(inputs_of(paths, chosen), chosen, old)
+        with current_executor() as executor:
+            return executor.lead(read)
 
+    def _read(
+        self,
+        executor: Executor,
+        stage: Stage | None = None,
+        earlier: EarlierRelease | None = None,
+        features_only: bool = False,
+    ) -> DatasetWriter:
+        """Read every record. Start again if late ones overturn what the first ones suggested."""
+        state = WriterState()
+        while True:
+            state.files = [FileSummary(path=one.name, read=0, rejected=0) for one in self.inputs]
+            writer = DatasetWriter(stage.path if stage else None, state)
+            checkpoint = f"{stage.scratch}/writer.npz" if stage else None
+            if checkpoint and locations.exists(checkpoint):
+                writer.load(checkpoint)
+            verdicts = writer.state.verdicts
+            try:
+                with closing(self._remaining(writer.state, executor, earlier)) as batches:
+                    wanted = map(Batch.features_only, batches) if features_only else batches
+                    self._append(wanted, writer, checkpoint)
+                return writer
+            except TooNarrow as wider:
+                form, dtype = wider.args
+                state = WriterState(form, dtype, verdicts)
+            except ReadAgain as found:
+                state = WriterState(verdicts=verdicts | found.verdicts)
+            for path in filter(None, [checkpoint, writer.path]):
+                locations.remove(path)
 
-def _settle(
-    given: dict[str, Any], like: FeatureSpec | None, reuse: Any
-) -> tuple[ReadOptions, Dataset | None]:
-    options = ReadOptions.given(given, like)
-    if reuse is None:
-        return options, None
-    old = reuse if isinstance(reuse, Dataset) else open_dataset(reuse)
-    return replace(options, like=kind_to_make(old, like)), old
+    def _remaining(
+        self, state: WriterState, executor: Executor, earlier: EarlierRelease | None
+    ) -> Generator[Batch, None, None]:
+        """Yield the records that are not written yet, with their features."""
+        begun = [(number, file["read"]) for number, file in enumerate(state.files) if file["read"]]
+        batches = read_batches(
+            self.inputs,
+            replace(self.options, verdicts=state.verdicts),
+            executor,
+            start=max(begun, default=(0, 0)),
+            kind=state.spec,
+            guesses=state.roles.get("guesses"),
+        )
+        return with_features(batches, executor, self.options.molecule_timeout, earlier)
 
-
-def _identity(inputs: list[Input], options: ReadOptions, old: Dataset | None) -> dict[str, Any]:
-    from importlib.metadata import version
-
-    stamps = [(one.name, one.identity()) for one in inputs]
-    return {
-        "inputs": {
-            "first": inputs[0].name,
-            "count": len(inputs),
-            "hash": listing.hash_json(stamps),
-        },
-        "options": {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in asdict(options).items()
-            if value not in (None, {})
-        },
-        "reuse": old and old.identity,
-        "rdkit": version("rdkit"),
-    }
-
-
-def _write_rows(
-    inputs: list[Input],
-    options: ReadOptions,
-    earlier: EarlierRelease | None,
-    stage: Stage,
-    executor: Executor,
-) -> DatasetWriter:
-    checkpoint = f"{stage.scratch}/ingest.npz"
-    writer = DatasetWriter(stage.path)
-    resumed = locations.exists(stage.path)
-    if locations.exists(checkpoint):
-        writer.load(checkpoint)
-    while True:
-        verdicts = writer.tally.verdicts
-        try:
-            chosen = replace(options, verdicts=verdicts)
-            _append_rest(writer, inputs, chosen, earlier, checkpoint, executor)
-        except TooNarrow as wider:
-            form, dtype = wider.args
-            tally = WriterState(form, dtype, verdicts)
-        except ReadAgain as found:
-            tally = WriterState(verdicts=verdicts | found.verdicts)
-        else:
-            break
-        locations.remove(checkpoint)
-        locations.remove(stage.path)
-        writer = DatasetWriter(stage.path, tally)
-    for name in locations.list_files(stage.path) if resumed else ():
-        if name.endswith(".partial"):  # a write that the kill cut short
-            locations.remove(f"{stage.path}/{name}")
-    return writer
-
-
-def _append_rest(
-    writer: DatasetWriter,
-    inputs: list[Input],
-    options: ReadOptions,
-    earlier: EarlierRelease | None,
-    checkpoint: str,
-    executor: Executor,
-) -> None:
-    tally, rows = writer.tally, only_rows(inputs)
-    start = (len(tally.files) - 1, tally.files[-1]["read"]) if tally.files else (0, 0)
-    batches = read_batches(
-        inputs, options, executor, start, tally.kind, tally.layout.get("guesses")
-    )
-    saved, between_batches = time.monotonic(), True
-    with progress.task("Reading", rows and len(rows), "records") as task:  # type: ignore[arg-type]
-        task.advance(tally.read, f"resumed after {tally.read:,}" if tally.read else None)
-        try:
-            for batch in with_features(batches, executor, options.molecule_timeout, earlier):
-                between_batches = False
-                writer.append(batch)
-                between_batches = True
-                task.advance(len(batch))
-                if tally.read >= _ENOUGH_TO_JUDGE and 20 * tally.kept < tally.read:
-                    break
-                if time.monotonic() - saved > CHECKPOINT_SECONDS:
+    def _append(
+        self, batches: Iterator[Batch], writer: DatasetWriter, checkpoint: str | None
+    ) -> None:
+        state, name = writer.state, self.inputs[0].name
+        lengths = [len(one.rows) for one in self.inputs if isinstance(one, RowsInput)]
+        total = sum(lengths) if len(lengths) == len(self.inputs) else None
+        saved, between_batches = time.monotonic(), True
+        with progress.task("Reading", total, "records") as task:
+            task.advance(state.read, f"resumed after {state.read:,}" if state.read else None)
+            try:
+                for batch in batches:
+                    if self.every_row and batch.rejected:
+                        index, why = min(batch.rejected.items())
+                        raise InputError(
+                            f"Record {state.read + index:,} (from 0) of {name} gives no row: "
+                            f"{why}. salsa_dr.ingest sets such records aside, and keeps the ids "
+                            "of the others."
+                        )
+                    between_batches = False
+                    writer.append(batch)
+                    between_batches = True
+                    task.advance(len(batch))
+                    if state.read >= _ENOUGH_TO_JUDGE and 20 * state.kept < state.read:
+                        break
+                    if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
+                        writer.save(checkpoint)
+                        saved = time.monotonic()
+            except KeyboardInterrupt:
+                if checkpoint and between_batches:
                     writer.save(checkpoint)
-                    saved = time.monotonic()
-        except KeyboardInterrupt:
-            if between_batches:
-                writer.save(checkpoint)
-            raise
-    if 2 * tally.kept < tally.read:
-        raise InputError(_mostly_rejected(tally, inputs[0].name))
+                raise
+        if 2 * state.kept < state.read:
+            raise InputError(_mostly_rejected(state, name))
 
 
-def _mostly_rejected(tally: WriterState, name: str) -> str:
-    reason = max(tally.reasons, key=tally.reasons.__getitem__)
-    column = tally.layout.get("smiles_column")
+def _mostly_rejected(state: WriterState, name: str) -> str:
+    reason = max(state.reasons, key=state.reasons.__getitem__)
+    column = state.roles.get("smiles_column")
     cause = "Is the file damaged, or of another format than its name says?"
     if column and reason in ("not valid SMILES", "empty structure"):
         cause = f"Column {column!r} probably does not hold SMILES; name one with --smiles-column."
@@ -242,23 +279,6 @@ def _mostly_rejected(tally: WriterState, name: str) -> str:
     if "timed out" in reason:
         cause = "Allow more time with --molecule-timeout."
     return (
-        f"{tally.read - tally.kept:,} of {tally.read:,} records read from {name} were rejected, "
+        f"{state.read - state.kept:,} of {state.read:,} records read from {name} were rejected, "
         f"most often as: {reason}. {cause}"
     )
-
-
-def _summary(tally: WriterState, inputs: list[Input], features: FeatureSpec) -> dict[str, Any]:
-    empty = [{"read": 0, "rejected": 0}] * (len(inputs) - len(tally.files))
-    files = zip(inputs, tally.files + empty, strict=True)
-    layout = {name: value for name, value in tally.layout.items() if name != "guesses"}
-    return {
-        "read": tally.read,
-        "kept": tally.kept,
-        "rejected": tally.read - tally.kept,
-        "changed": tally.changed,
-        "reasons": dict(sorted(tally.reasons.items(), key=lambda pair: -pair[1])),
-        "features": features,
-        "kept_columns": [*tally.columns],
-        **layout,
-        "files": [{"path": one.name, **counts} for one, counts in files],
-    }

@@ -1,156 +1,145 @@
-"""`open_rows`: whatever an estimator is given, as a source of rows."""
+"""The way in: `open_input` takes any input to rows, with their ids and other columns."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from tempfile import TemporaryDirectory
 
 from salsa_dr.chemistry.recipes import by_parent_rule_of
 from salsa_dr.errors import InputError
-from salsa_dr.execution.selection import current_executor
 from salsa_dr.io import objects
-from salsa_dr.io.gaps import require_no_gaps
-from salsa_dr.io.pipeline import read_batches, with_features
-from salsa_dr.io.readers.batches import Batch
-from salsa_dr.io.readers.features import ReadAgain, require_guesses
-from salsa_dr.io.readers.layout import ColumnRoles, choose_layout
-from salsa_dr.io.readers.options import ReadOptions
-from salsa_dr.io.readers.sample import SAMPLE_ROWS, TableSample
-from salsa_dr.io.sources import Input, TableInput, as_paths, inputs_of, only_rows
-from salsa_dr.storage.cells import is_numeric
-from salsa_dr.storage.dataset import Dataset
-from salsa_dr.storage.feature_specs import FeatureSpec, numeric_features, require_like
+from salsa_dr.io.frames import open_frame
+from salsa_dr.io.ingest import Ingestion
+from salsa_dr.io.matrices import open_matrix
+from salsa_dr.io.matrix_files import DAMDS_SUFFIX
+from salsa_dr.io.readers.options import ReadOptions, flag
+from salsa_dr.io.sources import FileInput, RowsInput, as_paths, inputs_of
+from salsa_dr.io.types import RowsLike
+from salsa_dr.storage import stores
+from salsa_dr.storage.dataset import Dataset, MemoryDataset, TemporaryDataset, open_dataset
+from salsa_dr.storage.feature_specs import numeric_features, require_like
+from salsa_dr.storage.maps import Origin
+from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.rows import Bits, MemorySource, RowSource, stack, to_dense
+from salsa_dr.storage.rows import Bits, RowSource
+from salsa_dr.storage.types import FeatureSpec
+
+# Files up to this size in all are read into memory. Larger ones go to a temporary dataset.
+SMALL_FILE_BYTES = 64 << 20
 
 
-def open_rows(X: Any, like: FeatureSpec | None = None, **reading: Any) -> RowSource:
-    """Return an array, frame, list of SMILES, dataset or path as a source of rows.
+def open_input(
+    X: RowsLike,
+    *,
+    like: FeatureSpec | None = None,
+    matrix: bool = False,
+    aside: Sequence[str] = (),
+    store_at: str | None = None,
+    features_only: bool = False,
+    **options: object,
+) -> tuple[RowSource, Origin]:
+    """Return any input as a source of rows, and the place where those rows are described.
 
-    Stores, Zarr arrays and Dask collections stay where they are. Files and molecules are read
-    into memory. The result's `features` say what its columns are.
+    Arrays, stores and Dask collections stay where they are. Files and molecules are read.
 
     Parameters
     ----------
+    X : array, frame, list of SMILES, dataset, path or list of paths
     like : dict, optional
         The `features` of a fitted model. Molecules get the same fingerprint and named columns are
         chosen by name; features of another kind are refused. The width of plain numbers is for
         the caller to check.
-    **reading
+    matrix : bool
+        Whether `X` is a precomputed matrix.
+    aside : list of str
+        Columns that are kept, but not as features.
+    store_at : str, optional
+        Where to keep the dataset that files are read into, so that a stopped run resumes. The
+        caller then reports its `summary`; otherwise its notes and rejections are warned of.
+    features_only : bool
+        Spare the work of keeping ids and other columns.
+    **options
         The reading options of `ingest`.
     """
-    options, X = ReadOptions.given(reading, like), objects.tidied(X)
-    if as_paths(X) is not None:
-        inputs = inputs_of(X, options)
-        rows = only_rows(inputs)
-        if rows is None:
-            return _gather(inputs, options, every_row=False)
-    elif objects.column_names(X):
-        rows = _frame_rows(X, options)
-    elif (table := objects.as_table(X)) is not None:
-        return _gather([TableInput(table)], options, every_row=True)
+    given = {name: value for name, value in options.items() if value is not None}
+    if matrix:
+        source = open_matrix(X, **given)
+        return source, origin_of(source)
+    chosen, X = ReadOptions.given(given, like), objects.tidied(X)
+    if as_paths(X) is None and not chosen.drop_missing:
+        frame = X if objects.column_names(X) else objects.as_table(X)
+        if frame is not None:
+            rows, origin = open_frame(frame, chosen, aside, features_only=features_only)
+            return _suited_to(like, rows), origin
+    inputs = inputs_of(X, chosen)
+    if len(inputs) == 1 and isinstance(only := inputs[0], RowsInput):
+        if idle := [name for name in given if name not in ("drop_missing", "usual_id_column")]:
+            raise InputError(
+                f"{only.name} already holds features, so {flag(idle[0])} has nothing to act on. "
+                "Leave it out, or give the original file."
+            )
+        if not chosen.drop_missing:
+            return _suited_to(like, only.rows), Origin() if features_only else origin_of(only.rows)
+    elif aside:
+        chosen = replace(chosen, label_columns=(*(chosen.label_columns or ()), *aside))
+    dataset = _read(Ingestion(inputs, chosen), store_at, features_only)
+    return dataset, origin_of(dataset, owned=True)
+
+
+def open_rows(X: RowsLike, like: FeatureSpec | None = None) -> RowSource:
+    """Return only the features of any input. See `open_input`."""
+    return open_input(X, like=like, features_only=True)[0]
+
+
+def origin_of(source: RowSource, owned: bool = False) -> Origin:
+    """Return where a source's rows are described. An `owned` dataset is saved inside its map."""
+    if isinstance(source, Matrix):
+        return Origin(identity=source.identity, labels=source.labels)
+    if not isinstance(source, Dataset | MemoryDataset):
+        return Origin()
+    id_column = source.summary.get("id_column")
+    origin = Origin(identity=source.identity, owned=owned, id_column=id_column)
+    if isinstance(source, MemoryDataset):
+        return replace(origin, held=source)
+    folder = source.folder if isinstance(source, TemporaryDataset) else None
+    return replace(origin, records=source.path, dataset=source.path, folder=folder)
+
+
+def _read(ingestion: Ingestion, store_at: str | None, features_only: bool) -> RowSource:
+    """Read the inputs into the store `store_at`, or else into memory if they are small."""
+    if (name := ingestion.inputs[0].name).lower().endswith(DAMDS_SUFFIX):
+        raise InputError(
+            f"{name} holds no features. If it is a damds matrix, fit mds with --metric precomputed."
+        )
+    if store_at:
+        is_done = stores.store_kind(store_at) is not None
+        return open_dataset(store_at) if is_done else ingestion.to_store(store_at)
+    n_bytes = sum(one.n_bytes for one in ingestion.inputs if isinstance(one, FileInput))
+    dataset: Dataset | MemoryDataset
+    if features_only or n_bytes <= SMALL_FILE_BYTES:
+        dataset = ingestion.to_memory(features_only=features_only)
     else:
-        rows = objects.as_rows(X)
+        folder = TemporaryDirectory(prefix="salsa-dr-")
+        dataset = TemporaryDataset(ingestion.to_store(f"{folder.name}/data.zarr").path, folder)
+    summary = dataset.summary
+    for note in summary.get("notes", ()):
+        warnings.warn(note, stacklevel=4)
+    if summary["rejected"]:
+        warnings.warn(
+            f"{summary['rejected']:,} of {summary['read']:,} records gave no row, most often as: "
+            f"{next(iter(summary['reasons']))}. Ingest {name} to list them.",
+            stacklevel=4,
+        )
+    return dataset
+
+
+def _suited_to(like: FeatureSpec | None, rows: RowSource) -> RowSource:
+    """Return rows that hold features already, or refuse them if they are not those of `like`."""
     rows = by_parent_rule_of(like, rows)
     if like and (like["kind"] == "fingerprint" or isinstance(rows, Dataset)):
-        kind = rows.features or numeric_features(rows.shape[1])
-        binary = rows.form == "bits" or isinstance(pack_if_binary(rows.read(0, 1)), Bits)
-        binary &= rows.form == "bits" or kind.get("binary", True)
-        require_like(kind, binary, like, getattr(rows, "path", "X"))
-    return rows
-
-
-def frame_sample(frame: Any) -> TableSample:
-    """Return the first rows of a pandas, Polars, Arrow or Dask frame."""
-    head = next(objects.partitions(frame), frame._meta) if objects.is_dask(frame) else frame
-    head = head.head(SAMPLE_ROWS) if hasattr(head, "head") else head[:SAMPLE_ROWS]
-    return TableSample(objects.as_table(head))
-
-
-def _frame_layout(frame: Any, sample: TableSample, options: ReadOptions) -> ColumnRoles:
-    """Choose a frame's columns as those of a file are chosen."""
-    try:
-        layout = choose_layout(sample, options.following(options.like), with_ids=False)
-    except InputError as error:
-        raise InputError(f"The frame cannot be used: {error}") from None
-    if layout.guesses:
-        guessed = objects.select(frame, [*layout.guesses])
-        try:
-            for part in objects.partitions(guessed) if objects.is_dask(frame) else [guessed]:
-                table = objects.as_table(part)
-                require_guesses(layout.guesses, {name: table[name] for name in layout.guesses})  # type: ignore[index]
-        except ReadAgain as found:
-            verdicts = options.verdicts | found.verdicts
-            return _frame_layout(frame, sample, replace(options, verdicts=verdicts))
-    return layout
-
-
-def _frame_rows(frame: Any, options: ReadOptions) -> RowSource:
-    sample = frame_sample(frame)
-    if not sample.n_rows:
-        return objects.as_rows(frame)
-    layout = _frame_layout(frame, sample, options)
-    for note in layout.notes:
-        warnings.warn(note, stacklevel=4)
-    names = layout.features or [layout.fingerprint or layout.smiles or ""]
-    needed = frame if names == objects.column_names(frame) else objects.select(frame, names)
-    typed = all(is_numeric(sample.columns[name].type) for name in names)
-    if layout.features and typed and not objects.holds_objects(needed):
-        rows = objects.as_rows(needed)
-        rows.features = (rows.features or {}) | layout.kind
-        if isinstance(rows, MemorySource):
-            require_no_gaps(Batch(layout.kind, rows.block), options, "The frame")
-        return rows
-    table = objects.as_table(needed.compute() if objects.is_dask(frame) else needed)
-    chosen = replace(options, id_column=None, label_columns=None, smiles_column=None)
-    if layout.features:
-        chosen = replace(
-            chosen, columns=None if layout.kind["columns"] and options.like else tuple(names)
+        spec = rows.features or numeric_features(rows.shape[1])
+        binary = rows.form == "bits" or (
+            spec.get("binary", True) and isinstance(pack_if_binary(rows.read(0, 1)), Bits)
         )
-    elif layout.fingerprint:
-        chosen = replace(chosen, fingerprint_column=layout.fingerprint)
-    else:
-        chosen = replace(chosen, smiles_column=layout.smiles)
-    return _gather([TableInput(table.select(names))], chosen, every_row=True)  # type: ignore[union-attr]
-
-
-def _gather(inputs: list[Input], options: ReadOptions, every_row: bool) -> RowSource:
-    """Read inputs into memory. With `every_row` a rejection is an error, and else a warning."""
-
-    def read(options: ReadOptions) -> tuple[RowSource, list[tuple[int, str]], list[str]]:
-        blocks, rejected, done = [], [], 0
-        notes: list[str] = []
-        for batch in with_features(read_batches(inputs, options, executor), executor):
-            rejected += [(done + index, why) for index, why in sorted(batch.rejected.items())]
-            notes = notes if done else batch.layout.get("notes", [])
-            done += len(batch)
-            blocks.append(batch.rows[np.delete(np.arange(len(batch)), [*batch.rejected])])  # type: ignore[index]
-            if rejected and every_row:
-                break
-        if len({type(block) for block in blocks}) > 1:
-            blocks = [to_dense(block) for block in blocks]
-        block, kind = pack_if_binary(stack(blocks)), batch.kind
-        known = {"binary": isinstance(block, Bits)} if kind["kind"] == "numbers" else {}
-        return MemorySource(block, kind | known), rejected, notes
-
-    def read_until_settled(
-        options: ReadOptions,
-    ) -> tuple[RowSource, list[tuple[int, str]], list[str]]:
-        try:
-            return read(options)
-        except ReadAgain as found:
-            return read_until_settled(replace(options, verdicts=options.verdicts | found.verdicts))
-
-    with current_executor() as executor:
-        rows, rejected, notes = executor.lead(lambda: read_until_settled(options))
-    for note in notes:
-        warnings.warn(note, stacklevel=4)
-    if rejected:
-        index, why = rejected[0]
-        first = f"Record {index:,} (from 0) of {inputs[0].name} gives no row: {why}."
-        advice = "salsa_dr.ingest sets such records aside, and keeps the ids of the others."
-        if every_row or len(rejected) > len(rows):
-            raise InputError(f"{first} {advice}")
-        warnings.warn(f"{first} In all {len(rejected):,} are left out. {advice}", stacklevel=4)
+        require_like(spec, binary, like, getattr(rows, "path", "X"))
     return rows

@@ -160,16 +160,12 @@ def positions(wanted: list[str], found: list[str]) -> list[int]:
     return [places[name] for name in wanted]
 
 
-def _size(path: str) -> int:
-    filesystem, name = paths.locate(path)
-    return int(filesystem.size(name))
-
-
 def _npy(path: str) -> Matrix:
     with open_bytes(path) as file:
         (shape, by_columns, dtype), offset = npy_header(file), file.tell()
         plain = path.lower().endswith(".npy") and len(shape) == 2 and dtype.kind in "biuf"
-        if plain and not by_columns and _size(path) == offset + math.prod(shape) * dtype.itemsize:
+        is_whole = plain and paths.size(path) == offset + math.prod(shape) * dtype.itemsize
+        if is_whole and not by_columns:
             return FileMatrix(path, shape, dtype, offset)
         file.seek(0)
         return array_matrix(np.lib.format.read_array(file))
@@ -178,7 +174,7 @@ def _npy(path: str) -> Matrix:
 def _damds(path: str, byte_order: str | None) -> Matrix:
     if not path.lower().endswith(DAMDS_SUFFIX):
         raise InputError("a damds matrix is read where it lies. Decompress it first.")
-    side = math.isqrt((size := _size(path)) // 2)
+    side = math.isqrt((size := paths.size(path)) // 2)
     if side < 2 or 2 * side**2 != size:
         raise InputError(
             f"its {size:,} bytes are no square of 16-bit numbers, as a damds matrix is. Is it "

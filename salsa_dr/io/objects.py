@@ -1,8 +1,8 @@
 """Python's arrays, frames and lists, as tables of records or as sources of rows."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sized
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,25 +17,34 @@ from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, MemorySource, RowSource
 from salsa_dr.storage.zarr_source import ZarrSource
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def _library(data: Any) -> str:
+
+def _library(data: object) -> str:
     return type(data).__module__.partition(".")[0]
 
 
-def _is_molecule(item: Any) -> bool:
+def _is_molecule(item: object) -> bool:
     return hasattr(item, "GetAtoms")
 
 
-def _is_bit_vector(item: Any) -> bool:
+def _is_bit_vector(item: object) -> bool:
     return hasattr(item, "ToBitString")
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> bool:
     return getattr(data, "__dask_graph__", lambda: None)() is not None
 
 
+def is_anndata(data: object) -> bool:
+    return hasattr(data, "obsm") and hasattr(data, "var_names")
+
+
 def tidied(data: Any) -> Any:
-    """Collect a lazy Polars frame; name all of a frame's columns in text, if only some are."""
+    """Collect what is lazy; name all of a frame's columns in text, if only some are."""
+    if isinstance(data, Iterator):  # such as `Path.glob` gives, or one of RDKit's suppliers
+        return list(data)
     if _library(data) == "polars" and hasattr(data, "collect"):
         return data.collect()
     if is_dask(data) and hasattr(data, "to_frame") and data.dtype.kind == "O":
@@ -46,16 +55,25 @@ def tidied(data: Any) -> Any:
     return data.rename(columns=str) if any(texts) and not all(texts) else data
 
 
-def partitions(frame: Any) -> Iterator[Any]:
+def partitions(frame: "pd.DataFrame") -> Iterator["pd.DataFrame"]:
     """Compute the partitions of a Dask frame that have rows, one at a time."""
     for number in range(frame.npartitions):
         part = frame.partitions[number].compute()
-        counted = part.index.names == [None] and part.index.dtype.kind == "i"
-        if len(part):  # a count may start again in each partition, so it holds no ids
-            yield part.reset_index(drop=True) if counted else part
+        if len(part):
+            yield part.reset_index(drop=True) if only_counts(part.index) else part
 
 
-def column_names(data: Any) -> list[str] | None:
+def only_counts(index: "pd.Index") -> bool:
+    """Tell whether a Dask frame's index is a count, which may start again in each partition."""
+    return index.names == [None] and index.dtype.kind == "i"
+
+
+def tables_of(frame: "pd.DataFrame") -> Iterator[pa.Table]:
+    """Yield a frame as Arrow tables: one for each partition of a Dask frame, and else one."""
+    return map(frame_table, partitions(frame) if is_dask(frame) else [frame])
+
+
+def column_names(data: object) -> list[str] | None:
     """Return the names of a frame's columns; None for anything else, or if they are not text."""
     if isinstance(data, RowSource) or not hasattr(data, "columns"):
         return None
@@ -67,35 +85,41 @@ def column_names(data: Any) -> list[str] | None:
     return names
 
 
-def holds_objects(frame: Any) -> bool:
+def holds_objects(frame: "pd.DataFrame") -> bool:
     """Tell whether a pandas frame has columns in which numbers and words may be mixed."""
     return _library(frame) == "pandas" and any(kind == np.object_ for kind in frame.dtypes)
 
 
-def select(frame: Any, names: list[str]) -> Any:
+def select(frame: "pd.DataFrame", names: list[str]) -> "pd.DataFrame":
     return frame.select(names) if isinstance(frame, pa.Table | pa.RecordBatch) else frame[names]
 
 
-def as_table(data: Any) -> pa.Table | None:
+def as_table(data: object) -> pa.Table | None:
     """Return a frame with named columns, or a vector of SMILES or molecules, as an Arrow table."""
     if is_dask(data) or isinstance(data, RowSource):
         return None
-    if names := column_names(data):
-        if _library(data) != "pandas":
-            table = pa.table(data)
-            return table.replace_schema_metadata({**(table.schema.metadata or {}), FROM_FRAME: ""})
-        columns = {name: _arrow_column(data[name]) for name in names}
-    elif (smiles := as_smiles(data)) is not None:
-        columns = {"smiles": smiles}
-    else:
-        return None
+    if column_names(data):
+        return frame_table(data)
+    smiles = as_smiles(data)
+    return None if smiles is None else _with_index({"smiles": smiles}, data)
+
+
+def frame_table(frame: "pd.DataFrame") -> pa.Table:
+    """Return a frame in memory as an Arrow table, with a column for each level of its index."""
+    if _library(frame) == "pandas":
+        return _with_index({name: _arrow_column(cells) for name, cells in frame.items()}, frame)
+    table = pa.table(frame)
+    return table.replace_schema_metadata({**(table.schema.metadata or {}), FROM_FRAME: ""})
+
+
+def _with_index(columns: dict[str, pa.Array], data: "pd.DataFrame") -> pa.Table:
     levels = _index_columns(data.index) if _library(data) == "pandas" else {}
     index = {name: _arrow_column(one) for name, one in levels.items() if name not in columns}
     about = {b"pandas": json.dumps({"index_columns": [*index]})}  # as in pandas' Parquet files
     return pa.table(index | columns, metadata={**about, FROM_FRAME: ""})
 
 
-def _index_columns(index: Any) -> dict[str, Any]:
+def _index_columns(index: "pd.Index") -> dict[str, "pd.Index"]:
     """Return the levels of a pandas index, unless it only numbers the rows."""
     import pandas as pd
 
@@ -106,7 +130,7 @@ def _index_columns(index: Any) -> dict[str, Any]:
     return {name: index.get_level_values(n) for n, name in enumerate(names)}
 
 
-def _arrow_column(series: Any) -> pa.Array:
+def _arrow_column(series: "pd.Series") -> pa.Array:
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, TypeError):  # sparse columns, and objects of mixed types
@@ -129,7 +153,7 @@ def as_smiles(data: Any) -> pa.Array | None:
     return pa.array([_spell(item) for item in data], pa.string())
 
 
-def _spell(item: Any) -> str:
+def _spell(item: object) -> str:
     if isinstance(item, str):
         return item.strip()
     if _is_bit_vector(item):
@@ -157,8 +181,9 @@ def as_rows(data: Any) -> RowSource:
         return MemorySource(bits := _packed(data), bit_features("bits", bits.n_bits))
     else:
         rows = MemorySource(data if isinstance(data, Bits) else pack_if_binary(_checked(data)))
-    known = {"binary": rows.form == "bits"} if isinstance(rows, MemorySource) else {}
-    rows.features = numeric_features(rows.shape[1]) | known
+    rows.features = numeric_features(rows.shape[1])
+    if isinstance(rows, MemorySource):
+        rows.features["binary"] = rows.form == "bits"
     return rows
 
 
@@ -167,7 +192,7 @@ def _are_bit_vectors(data: Any) -> bool:
     return vector and _is_bit_vector(next(iter(data), None))
 
 
-def _packed(vectors: Any) -> Bits:
+def _packed(vectors: Iterable[Sized]) -> Bits:
     """Return RDKit's bit vectors as rows. NumPy would ask for each bit on its own."""
     n_bits = len(next(iter(vectors)))
     bits, faulty = from_bit_strings(pa.array(map(_spell, vectors), pa.string()), n_bits)
@@ -179,7 +204,7 @@ def _packed(vectors: Any) -> Bits:
     return bits
 
 
-def _checked(data: Any) -> Any:
+def _checked(data: Any) -> np.ndarray | sparse.csr_array:
     if type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.char in "fdB":
         return data.astype(data.dtype.newbyteorder("="), copy=False)
     from sklearn.utils import check_array

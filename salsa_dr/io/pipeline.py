@@ -17,8 +17,8 @@ from salsa_dr.chemistry.recipes import require_one_rdkit
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.gaps import without_gaps
-from salsa_dr.io.readers.batches import Batch
-from salsa_dr.io.readers.features import Guess, require_guesses
+from salsa_dr.io.readers.batches import Batch, Guess
+from salsa_dr.io.readers.features import require_guesses
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.reuse import EarlierRelease, structure_digests
 from salsa_dr.io.sources import Input
@@ -90,7 +90,7 @@ def with_features(
     executor: Executor,
     timeout: float | None = None,
     earlier: EarlierRelease | None = None,
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """Give fingerprints to the batches that have only structures, on the executor's workers."""
     with closing(batches):  # a traceback would keep the reader's threads and files until collected
         for ready, group in groupby(batches, lambda batch: batch.rows is not None):

@@ -2,28 +2,28 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
 from salsa_dr.errors import InputError
-from salsa_dr.io.ingest import write_dataset
+from salsa_dr.io.inputs import open_input
 from salsa_dr.io.matrices import open_matrix
-from salsa_dr.io.matrix_files import DAMDS_SUFFIX
-from salsa_dr.io.readers.options import ReadOptions
-from salsa_dr.io.sources import inputs_of, only_rows
 from salsa_dr.io.table_files import TableFile
-from salsa_dr.storage import paths, stores
-from salsa_dr.storage.dataset import Dataset, open_dataset
+from salsa_dr.storage import paths
+from salsa_dr.storage.dataset import Dataset, Summary, open_dataset
+from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.matrices import Matrix
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.staging import Stage
+from salsa_dr.storage.types import FeatureSpec
 
 log = logging.getLogger(__name__)
 
 
-def is_file(y: Any) -> bool:
+def is_file(y: object) -> bool:
     """Tell a path from the name of a column."""
     return isinstance(y, os.PathLike) or (isinstance(y, str) and "." in y and paths.exists(y))
 
@@ -37,9 +37,9 @@ class InputFiles:
     to take ids from if the input has it, and the options name no other.
     """
 
-    files: list[Any]
+    files: list[paths.PathLike]
     options: dict[str, Any]
-    report: Callable[[dict[str, Any]], None] = lambda summary: None
+    report: Callable[[Summary], None] = lambda summary: None
     matrices: dict[str, str] = field(default_factory=dict)
     byte_order: str | None = None
     y: str | None = None
@@ -59,27 +59,26 @@ class InputFiles:
         shared["byte_order"] = self.byte_order
         return {name: open_matrix(path, **shared) for name, path in self.matrices.items()}
 
-    def open(self, at: str, like: dict[str, Any] | None = None) -> tuple[Dataset, bool]:
-        """Return the input as a dataset, and whether it had to be made, at `at`."""
-        if str(self.files[0]).lower().endswith(DAMDS_SUFFIX):
-            raise InputError(
-                f"{self.files[0]} holds no features. If it is a damds matrix, fit mds with "
-                "--metric precomputed."
-            )
-        stored = only_rows(inputs_of(self.files, ReadOptions(**self.options)))
-        if isinstance(stored, Dataset):
-            if self.options:
-                flag = next(iter(self.options)).replace("_", "-")
-                raise InputError(
-                    f"{stored.path} already holds features, so --{flag} has nothing to act on. "
-                    "Leave it out, or give the original file."
-                )
-            return stored, False
-        if stores.store_kind(at) is None:
-            write_dataset(self.files, at, like=like, usual_id_column=self.usual_ids, **self.options)
-        dataset = open_dataset(at)
-        self.report(dataset.summary)
-        return dataset, True
+    def rows(
+        self,
+        at: str,
+        like: FeatureSpec | None = None,
+        *,
+        matrix: bool = False,
+        aside: Sequence[str] = (),
+    ) -> tuple[RowSource, Origin]:
+        """Do `open_input`. Plain files become a dataset at `at`, and its summary is reported."""
+        if matrix:
+            return open_input(self.matrix(), matrix=True)
+        options = self.options | {"usual_id_column": self.usual_ids}
+        source, origin = open_input(self.files, like=like, aside=aside, store_at=at, **options)
+        if origin.owned and isinstance(source, Dataset):
+            self.report(source.summary)
+        return source, origin
+
+    def open(self, at: str, like: FeatureSpec | None = None) -> tuple[Dataset, bool]:
+        origin = self.rows(at, like)[1]
+        return open_dataset(origin.dataset or ""), origin.owned
 
     @property
     def inputs(self) -> list[object]:

@@ -6,8 +6,8 @@ import pickle
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import pyarrow as pa
 
@@ -19,25 +19,28 @@ from salsa_dr.io.readers.ahead import ahead
 from salsa_dr.io.readers.arrays import array_batches
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.formats import read_file
+from salsa_dr.io.readers.layout import ColumnRoles
 from salsa_dr.io.readers.matrix_market import label_files
 from salsa_dr.io.readers.names import smiles_atoms
-from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.readers.options import ReadOptions, flag
 from salsa_dr.io.readers.tables import typed_batches
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.feature_specs import bit_features, numeric_features
-from salsa_dr.storage.records import StoredColumn
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.records import Column, StoredColumn
 from salsa_dr.storage.rows import RowSource
 
 _BATCH_BYTES = 2**23
 
 
 class Input(ABC):
-    """One file, store or Python object."""
+    """One file, store or Python object. `stored_at` is the file or store, if it is one."""
 
     name: str
+    stored_at: str | None = None
 
     @abstractmethod
     def identity(self) -> str:
@@ -49,81 +52,67 @@ class Input(ABC):
 
 
 class FileInput(Input):
+    """A file, or a member of an `archive`. `suffix` names its format if its ending does not."""
+
+    stored_at: str
+
     def __init__(self, path: str, archive: str | None = None, suffix: str | None = None) -> None:
-        self.name, self._stored, self._suffix = path, archive or path, suffix
+        self.name, self.stored_at, self._suffix = path, archive or path, suffix
+
+    @property
+    def n_bytes(self) -> int:
+        return paths.size(self.stored_at)
 
     def identity(self) -> str:
-        beside = label_files(self.name) if self._stored == self.name else []
-        return "".join(map(listing.stamp, [self._stored, *beside]))
+        beside = label_files(self.name) if self.stored_at == self.name else []
+        return "".join(map(listing.stamp, [self.stored_at, *beside]))
 
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
         batches = _from_record(read_file(self.name, options, self._suffix), start)
         return ahead(batches) if executor.n_workers > 1 else batches
 
 
-class TableInput(Input):
-    """A data frame or a list of SMILES."""
+class ObjectInput(Input):
+    """A Python object, and the function that reads its records under given options."""
 
-    name = "the table"
-
-    def __init__(self, table: pa.Table) -> None:
-        self._table = table
-
-    def identity(self) -> str:
-        return _hash_object(self._table)
-
-    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
-        return _table_batches([self._table], options, start)
-
-
-class PartitionsInput(Input):
-    """A Dask data frame."""
-
-    name = "the table"
-
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
+    def __init__(
+        self, name: str, data: object, read: Callable[[ReadOptions], Iterator[Batch]]
+    ) -> None:
+        self.name, self._data, self._read = name, data, read
 
     def identity(self) -> str:
-        return _hash_object(self._frame)
+        return _hash_object(self._data)
 
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
-        return _table_batches(
-            map(objects.as_table, objects.partitions(self._frame)), options, start
+        return _from_record(self._read(options), start)
+
+
+def table_input(frame: object, roles: ColumnRoles | None = None) -> Input:
+    """Return a frame as an input. The `roles` of its columns may have been chosen already."""
+
+    def read(options: ReadOptions) -> Iterator[Batch]:
+        pieces = (
+            table.slice(start, CHUNK_ROWS)
+            for table in objects.tables_of(frame)
+            for start in range(0, len(table), CHUNK_ROWS)
         )
+        return typed_batches(pieces, options, roles)
 
-
-def _table_batches(tables: Iterable[pa.Table], options: ReadOptions, start: int) -> Iterator[Batch]:
-    pieces = (one.slice(n, CHUNK_ROWS) for one in tables for n in range(0, len(one), CHUNK_ROWS))
-    return _from_record(typed_batches(pieces, options), start)
-
-
-class ArrayInput(Input):
-    """An array that is to be transposed, or that holds packed bits."""
-
-    name = "the array"
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-
-    def identity(self) -> str:
-        return _hash_object(self._array)
-
-    def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
-        return _from_record(array_batches({"array": self._array}, options), start)
+    return ObjectInput("the table", frame, read)
 
 
 class RowsInput(Input):
     """An array, a dataset or any other source of rows."""
 
     def __init__(self, rows: RowSource) -> None:
-        self._rows, self.name = rows, getattr(rows, "path", "the array")
+        self.rows, self.name = rows, getattr(rows, "path", "the array")
+        self.stored_at = rows.path if isinstance(rows, Dataset) else None
 
     def identity(self) -> str:
-        return getattr(self._rows, "identity", None) or _hash_object(self._rows)
+        return getattr(self.rows, "identity", None) or _hash_object(self.rows)
 
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
-        rows = by_parent_rule_of(options.like, self._rows)
+        rows = by_parent_rule_of(options.like, self.rows)
         width = rows.shape[1]
         kind = bit_features("bits", width) if rows.form == "bits" else numeric_features(width)
         step = max(1, _BATCH_BYTES // rows.row_bytes)
@@ -143,7 +132,7 @@ class RowsInput(Input):
             yield batch
 
 
-def _text(column: Any, span: tuple[int, int]) -> pa.Array | None:
+def _text(column: Column | None, span: tuple[int, int]) -> pa.Array | None:
     return column.text.read(*span) if isinstance(column, StoredColumn) else None
 
 
@@ -154,7 +143,7 @@ def _from_record(batches: Iterator[Batch], start: int) -> Iterator[Batch]:
         start = max(0, start - len(batch))
 
 
-def _hash_object(value: Any) -> str:
+def _hash_object(value: object) -> str:
     digest = hashlib.sha256()
     try:
         digest.update(pickle.dumps(value, 5, buffer_callback=lambda b: digest.update(b.raw())))
@@ -163,7 +152,7 @@ def _hash_object(value: Any) -> str:
     return digest.hexdigest()
 
 
-def as_paths(data: Any) -> list[Any] | None:
+def as_paths(data: object) -> list[PathLike] | None:
     """Return `data` as a list of paths, or None if it is anything else, such as SMILES."""
     if isinstance(data, str | os.PathLike):
         return [data]
@@ -178,10 +167,11 @@ def as_paths(data: Any) -> list[Any] | None:
     return list(data) if isinstance(first, os.PathLike) else None
 
 
-def inputs_of(data: Any, options: ReadOptions) -> list[Input]:
+def inputs_of(data: object, options: ReadOptions) -> list[Input]:
     """Return the inputs that `data` stands for, in order."""
     if isinstance(data, Input):
         return [data]
+    data = objects.tidied(data)
     if (given := as_paths(data)) is not None:
         files = [file for path in given for file in listing.expand(path)]
         inputs = [one for file in files for one in _inputs_at(file, options)]
@@ -189,13 +179,15 @@ def inputs_of(data: Any, options: ReadOptions) -> list[Input]:
         return [one for one in inputs if one.name not in labels]
     if isinstance(data, list | tuple) and not data:
         raise InputError("There is no input. Give at least one file.")
-    data = objects.tidied(data)
-    if (table := objects.as_table(data)) is not None:
-        return [TableInput(table)]
-    if objects.column_names(data):
-        return [PartitionsInput(data)]
+    frame = data if objects.column_names(data) else objects.as_table(data)
+    if frame is not None:
+        return [table_input(frame)]
+    if objects.is_anndata(data):
+        from salsa_dr.io.readers.single_cell import anndata_batches
+
+        return [ObjectInput("the AnnData object", data, partial(anndata_batches, data))]
     if (options.transpose or options.n_bits) and hasattr(data, "dtype"):
-        return [ArrayInput(data)]
+        return [ObjectInput("the array", data, partial(array_batches, {"array": data}))]
     return [_as_they_are(objects.as_rows(data), options)]
 
 
@@ -205,8 +197,8 @@ def _as_they_are(rows: RowSource, options: ReadOptions) -> Input:
     for name in ("columns", "label_columns", "id_column", "transpose"):
         if getattr(options, name):
             raise InputError(
-                f"--{name.replace('_', '-')} has nothing to act on in {source.name}, whose columns "
-                "are all features. Leave it out, or give a table with named columns."
+                f"{flag(name)} has nothing to act on in {source.name}, whose columns are all "
+                "features. Leave it out, or give a table with named columns."
             )
     return source
 
@@ -214,8 +206,7 @@ def _as_they_are(rows: RowSource, options: ReadOptions) -> Input:
 def _inputs_at(path: str, options: ReadOptions) -> list[Input]:
     if path.lower().endswith(".zip"):
         return [FileInput(f"{path}/{member}", path) for member in listing.zip_members(path)]
-    filesystem, name = paths.locate(path)
-    if filesystem.isfile(name):
+    if paths.is_file(path):
         return [FileInput(path)]
     as_stored = not (options.transpose or options.n_bits) and listing.is_zarr_array(path)
     if as_stored or stores.store_kind(path) or not listing.is_zarr(path):
@@ -225,4 +216,4 @@ def _inputs_at(path: str, options: ReadOptions) -> list[Input]:
 
 def only_rows(inputs: list[Input]) -> RowSource | None:
     """Return the source of rows that is the only input, if so: it needs no reading."""
-    return inputs[0]._rows if len(inputs) == 1 and isinstance(inputs[0], RowsInput) else None
+    return inputs[0].rows if len(inputs) == 1 and isinstance(inputs[0], RowsInput) else None

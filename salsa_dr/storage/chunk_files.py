@@ -13,15 +13,18 @@ def chunk_path(path: str, index: int, n_axes: int) -> str:
     return f"{path}/c/{index}" + "/0" * (n_axes - 1)
 
 
-def _checksum(*pieces: np.ndarray) -> bytes:
-    return int(reduce(google_crc32c.extend, pieces, 0)).to_bytes(4, "little")
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def checksum_of(*arrays: np.ndarray) -> bytes:
+    return int(reduce(google_crc32c.extend, map(_bytes_of, arrays), 0)).to_bytes(4, "little")
 
 
 def write_checked(file: str, *arrays: np.ndarray) -> bytes:
     """Write the arrays' bytes end to end and then their checksum, which is returned."""
-    pieces = [np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays]
-    checksum = _checksum(*pieces)
-    paths.write_bytes(file, *(piece.data for piece in pieces), checksum)
+    checksum = checksum_of(*arrays)
+    paths.write_bytes(file, *(_bytes_of(array).data for array in arrays), checksum)
     return checksum
 
 
@@ -35,7 +38,7 @@ def read_checked(file: str) -> np.ndarray:
     except FileNotFoundError:
         raise stores.damage(f"The chunk {file} is missing") from None
     data = stored[:-4]
-    if not len(data) or _checksum(data) != stored[-4:].tobytes():
+    if not len(data) or checksum_of(data) != stored[-4:].tobytes():
         raise stores.damage(f"The chunk {file} is damaged")
     return data
 

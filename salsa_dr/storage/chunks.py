@@ -16,7 +16,7 @@ from numcodecs import VLenUTF8, blosc
 
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.cells import narrowest_type, text_bytes
-from salsa_dr.storage.chunk_files import chunk_path, read_checked, write_checked
+from salsa_dr.storage.chunk_files import checksum_of, chunk_path, read_checked, write_checked
 
 CHUNK_ROWS = 16_384
 TEXT = "string"
@@ -30,25 +30,37 @@ def encode_text(text: pa.Array) -> np.ndarray:
     return np.frombuffer(len(text).to_bytes(4, "little") + text_bytes(cells), np.uint8)
 
 
-def decode_text(data: Any) -> pa.Array:
+def decode_text(data: np.ndarray | bytes) -> pa.Array:
     return pa.array(VLenUTF8().decode(data), pa.string())
+
+
+def _join(pieces: list[np.ndarray | pa.Array]) -> np.ndarray | pa.Array:
+    if len(pieces) == 1:
+        return pieces[0]
+    return np.concatenate(pieces) if isinstance(pieces[0], np.ndarray) else pa.concat_arrays(pieces)
 
 
 class Appender:
     """Builds an array whose length is known only at the end. `dtype` is NumPy's name, or `TEXT`.
 
     Set `cell_type` to "integer" to have it widened to a type that holds all the text written.
+    Without a `path`, nothing is written: the array is kept in memory, and `values` gives it.
     """
 
     def __init__(
-        self, path: str, dtype: str, width: int | None = None, chunk_rows: int = CHUNK_ROWS
+        self, path: str | None, dtype: str, width: int | None = None, chunk_rows: int = CHUNK_ROWS
     ) -> None:
         self.path, self.dtype, self.width, self.chunk_rows = path, dtype, width, chunk_rows
-        self.length, self.digest, self.cell_type = 0, "", "text"
-        self._pending: list[Any] = []
+        self.length = 0
+        self.digest = ""  # a hash of the chunks so far
+        self.cell_type = "text"
+        self._pending: list[np.ndarray | pa.Array] = []  # what is in no chunk yet
+        self._kept: list[np.ndarray | pa.Array] = []
         self._compress = not dtype.startswith("float")  # measured values hardly shrink
 
-    def append(self, values: Any) -> None:
+    def append(self, values: np.ndarray | pa.Array) -> None:
+        if self.path is None:
+            self._kept.append(values)
         start = 0
         while start < len(values):
             piece = values[start : start + self.chunk_rows - self.length % self.chunk_rows]
@@ -57,6 +69,12 @@ class Appender:
             start += len(piece)
             if self.length % self.chunk_rows == 0:
                 self._write()
+
+    def values(self) -> np.ndarray | pa.Array:
+        """Return the whole of an array that is kept in memory."""
+        whole = _join(self._kept)
+        self._kept = [whole if self.dtype == TEXT else np.ascontiguousarray(whole, self.dtype)]
+        return self._kept[0]
 
     def finish(self, described: dict[tuple, bytes]) -> None:
         """Write the last chunk and the metadata, which `described` keeps for arrays alike."""
@@ -67,6 +85,8 @@ class Appender:
             else:
                 self._pending.append(np.zeros((spare, *self._row_shape), self.dtype))
             self._write()
+        if self.path is None:
+            return
         shape = (self.length, *self._row_shape)
         dtype = str if self.dtype == TEXT else self.dtype
         layout = shape, dtype, self.chunk_rows, self._compress
@@ -75,16 +95,14 @@ class Appender:
         else:
             described[layout] = stores.create_array(self.path, *layout)
 
-    def state(self) -> tuple[dict[str, Any], np.ndarray]:
+    def state(self) -> tuple[dict[str, object], np.ndarray]:
         """Return what `restore` needs: JSON, and the values that are in no chunk yet."""
-        pending = self._joined() if self._pending else None
-        if pending is None:
-            pending = np.empty(0)
-        elif self.dtype == TEXT:
+        pending = _join(self._pending) if self._pending else np.empty(0)
+        if isinstance(pending, pa.Array):
             pending = encode_text(pending)
         return {k: v for k, v in vars(self).items() if k != "path" and k[0] != "_"}, pending
 
-    def restore(self, state: dict[str, Any], pending: np.ndarray) -> None:
+    def restore(self, state: dict[str, object], pending: np.ndarray) -> None:
         vars(self).update(state)
         if pending.size:
             self._pending = [decode_text(pending) if self.dtype == TEXT else pending]
@@ -93,27 +111,25 @@ class Appender:
     def _row_shape(self) -> tuple[int, ...]:
         return () if self.width is None else (self.width,)
 
-    def _joined(self) -> Any:
-        if len(self._pending) > 1:
-            join = pa.concat_arrays if self.dtype == TEXT else np.concatenate
-            self._pending = [join(self._pending)]
-        return self._pending[0]
-
     def _encoded(self) -> list[np.ndarray]:
         """Return the pending chunk's bytes, in pieces where that saves a copy."""
         if self.dtype == TEXT:
-            self.cell_type = narrowest_type(self._joined(), self.cell_type)
-            data = encode_text(self._joined())
+            text = _join(self._pending)
+            self.cell_type = narrowest_type(text, self.cell_type)
+            data = encode_text(text)
         elif self._compress:
-            data = np.ascontiguousarray(self._joined(), self.dtype)
+            data = np.ascontiguousarray(_join(self._pending), self.dtype)
         else:
             return [np.asarray(piece, self.dtype) for piece in self._pending]
         return [np.frombuffer(blosc.compress(data, b"lz4", 3, blosc.SHUFFLE), np.uint8)]
 
     def _write(self) -> None:
-        index = (self.length - 1) // self.chunk_rows
-        file = chunk_path(self.path, index, 1 + len(self._row_shape))
-        checksum = write_checked(file, *self._encoded())
+        if self.path is None:
+            checksum = checksum_of(*self._encoded())
+        else:
+            index = (self.length - 1) // self.chunk_rows
+            file = chunk_path(self.path, index, 1 + len(self._row_shape))
+            checksum = write_checked(file, *self._encoded())
         self.digest = hashlib.sha256(self.digest.encode() + checksum).hexdigest()
         self._pending = []
 
@@ -143,13 +159,13 @@ class ChunkedArray:
     def read(self, start: int, stop: int) -> Any:
         """Return a NumPy array, or an Arrow array of text."""
         pieces = list(self._pieces(start, min(stop, self.shape[0])))
-        if len(pieces) == 1:
-            return pieces[0]
+        if pieces:
+            return _join(pieces)
         if self.dtype == TEXT:
-            return pa.concat_arrays(pieces or [pa.array([], pa.string())])
-        return np.concatenate(pieces or [np.empty((0, *self.shape[1:]), self.dtype)])
+            return pa.array([], pa.string())
+        return np.empty((0, *self.shape[1:]), self.dtype)
 
-    def _pieces(self, start: int, stop: int) -> Iterator[Any]:
+    def _pieces(self, start: int, stop: int) -> Iterator[np.ndarray | pa.Array]:
         size = self.chunk_rows
         for index in range(start // size, -(-stop // size)) if start < stop else ():
             first = index * size
@@ -157,7 +173,7 @@ class ChunkedArray:
             # A small view would keep its whole chunk in memory.
             yield piece.copy() if self.dtype != TEXT and 2 * len(piece) < size else piece
 
-    def _chunk(self, index: int) -> Any:
+    def _chunk(self, index: int) -> np.ndarray | pa.Array:
         data = read_checked(chunk_path(self.path, index, len(self.shape)))
         compressed = any(codec["name"] == "blosc" for codec in self._metadata["codecs"])
         if self.dtype == TEXT:

@@ -1,10 +1,12 @@
 """A dataset: rows of features in a Zarr store, with their ids, SMILES and other columns."""
 
 from functools import cached_property
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from salsa_dr.storage import listing, paths, stores
@@ -13,6 +15,7 @@ from salsa_dr.storage.feature_specs import describe_features, numeric_features
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import (
     Column,
+    Index,
     MemoryColumn,
     MemoryRecords,
     RecordNumbers,
@@ -20,7 +23,48 @@ from salsa_dr.storage.records import (
     by_chunk,
 )
 from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, stack, to_dense
+from salsa_dr.storage.types import FeatureSpec
 from salsa_dr.storage.zarr_source import ZarrSource
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class FileSummary(TypedDict):
+    path: str
+    read: int
+    rejected: int
+
+
+class ColumnSummary(TypedDict, total=False):
+    """Which column or array of an input served what, and remarks for the user."""
+
+    id_column: str | None
+    smiles_column: str | None
+    fingerprint_column: str | None
+    array: str | None
+    notes: list[str]
+
+
+class Summary(ColumnSummary, total=False):
+    """An account of the records that a dataset was made from.
+
+    Attributes
+    ----------
+    changed : how many structures differ from their parents
+    reasons : the commonest reasons for rejection with their counts, the commonest first
+    release : how the records differ from those of the dataset that was reused
+    """
+
+    read: int
+    kept: int
+    rejected: int
+    changed: int
+    reasons: dict[str, int]
+    features: FeatureSpec
+    kept_columns: list[str]
+    files: list[FileSummary]
+    release: dict[str, int]
 
 
 def open_dataset(path: PathLike) -> "Dataset":
@@ -43,7 +87,7 @@ class Dataset(Records, RowSource):
         One value a row, read on demand. `smiles` is None where the input had no structures.
     """
 
-    features: dict[str, Any]
+    features: FeatureSpec
 
     def __init__(self, path: PathLike) -> None:
         super().__init__(path)
@@ -51,14 +95,13 @@ class Dataset(Records, RowSource):
         self.shape, self.form = tuple(about["shape"]), about["form"]
         self.row_bytes, self.chunk_rows = about["row_bytes"], about["chunk_rows"]
         self.features, self.identity = about["features"], about["identity"]
-        names = ("features/row_ends", "features/indices", "features/data")
-        names = names if self.form == "sparse" else ("features",)  # type: ignore[assignment]
-        self._arrays = [ChunkedArray(f"{self.path}/{name}") for name in names]
+        parts = ("/row_ends", "/indices", "/data") if self.form == "sparse" else ("",)
+        self._arrays = [ChunkedArray(f"{self.path}/features{part}") for part in parts]
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """The counts of records read, kept, rejected and changed, the files, and the columns."""
-        return dict(stores.open_store(self.path)["summary"])
+        return stores.open_store(self.path)["summary"]
 
     def read(self, start: int, stop: int) -> Block:
         stop = min(stop, len(self))
@@ -76,13 +119,24 @@ class Dataset(Records, RowSource):
         groups = by_chunk(np.asarray(rows), self.chunk_rows)
         return stack([self.read(a, b)[inside] for a, b, inside in groups] or [self.read(0, 0)])
 
-    def sample(self, n: int, random_state: int | None = 0) -> "DatasetSample":
+    def sample(self, n: int, random_state: int | None = 0) -> "MemoryDataset":
         """Return `n` rows drawn without replacement (all, if there are fewer), in their order.
 
         They keep their features, ids, SMILES and columns. `np.asarray` gives their numbers.
         """
-        rows = np.random.default_rng(random_state).choice(len(self), min(n, len(self)), False)
-        return DatasetSample(self, np.sort(rows))
+        generator = np.random.default_rng(random_state)
+        rows = np.sort(generator.choice(len(self), min(n, len(self)), replace=False))
+
+        def held(column: Column) -> Column:
+            pieces = [column.arrow(a, b).take(at) for a, b, at in by_chunk(rows, CHUNK_ROWS)]
+            return MemoryColumn(pa.concat_arrays(pieces or [column.arrow(0, 0)]))
+
+        return MemoryDataset(
+            MemorySource(self.take(rows), self.features),
+            ids=held(self.ids),
+            smiles=None if self.smiles is None else held(self.smiles),
+            columns={name: held(column) for name, column in self.columns.items()},
+        )
 
     def origin(self, row: int) -> tuple[str, int]:
         """Return the file that a row came from, and its record's position there, from 1."""
@@ -90,7 +144,7 @@ class Dataset(Records, RowSource):
         return files[0], int(positions[0])
 
     @property
-    def rejections(self) -> Any:
+    def rejections(self) -> "pd.DataFrame":
         """A pandas frame of the records that gave no row: file, position, id, reason, smiles."""
         import pandas as pd
 
@@ -122,10 +176,10 @@ class Dataset(Records, RowSource):
         numbers = np.searchsorted(starts, records, "right") - 1
         return [files[number]["path"] for number in numbers], records - starts[numbers] + 1
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(to_dense(self.read(0, len(self))), dtype)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         cached = ("summary", "_skipped", "members", "ids", "smiles", "columns")
         return {name: value for name, value in vars(self).items() if name not in cached}
 
@@ -133,23 +187,41 @@ class Dataset(Records, RowSource):
         return f"<Dataset {self.path}: {len(self):,} rows of {describe_features(self.features)}>"
 
 
-class DatasetSample(MemorySource, MemoryRecords):
-    """Some of a dataset's rows in memory, which every estimator accepts. They index as an array."""
+class TemporaryDataset(Dataset):
+    """A dataset whose `folder` is removed once nothing refers to it.
 
-    def __init__(self, dataset: Dataset, rows: np.ndarray) -> None:
-        def held(column: Any) -> MemoryColumn:
-            pieces = [column.arrow(a, b).take(at) for a, b, at in by_chunk(rows, CHUNK_ROWS)]
-            return MemoryColumn(pa.concat_arrays(pieces or [column.arrow(0, 0)]))
+    Workers on other machines cannot see the folder, so they are sent the rows.
+    """
 
-        MemorySource.__init__(self, dataset.take(rows), dataset.features)
-        smiles = None if dataset.smiles is None else held(dataset.smiles)
-        columns = {name: held(column) for name, column in dataset.columns.items()}
-        MemoryRecords.__init__(self, len(rows), held(dataset.ids), smiles, columns)
+    in_memory = True
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __init__(self, path: str, folder: TemporaryDirectory[str]) -> None:
+        super().__init__(path)
+        self.folder = folder
+
+    def part(self, start: int, stop: int) -> RowSource:
+        return MemorySource(self.read(start, stop), self.features)
+
+    def __reduce__(self) -> tuple[type, tuple[Block, FeatureSpec]]:
+        return MemorySource, (self.read_all(), self.features)
+
+
+class MemoryDataset(MemorySource, MemoryRecords):
+    """Rows in memory with their ids, SMILES and columns. They index as an array."""
+
+    identity: str | None = None
+
+    def __init__(
+        self, rows: MemorySource, *, ids: Column, smiles: Column | None, columns: dict[str, Column]
+    ) -> None:
+        MemorySource.__init__(self, rows.block, rows.features)
+        MemoryRecords.__init__(self, len(rows), ids, smiles, columns)
+        self.summary: Summary = {}
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(to_dense(self.block), dtype, copy=copy)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Index) -> np.ndarray:
         if isinstance(index, int | np.integer):
             return to_dense(self.block[np.array([index])])[0]
         return np.asarray(self)[index]
@@ -180,9 +252,10 @@ class ArrayDataset(Dataset):
         return RecordNumbers(len(self))
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
-        counts = {"read": len(self), "kept": len(self), "rejected": 0, "changed": 0}
-        return counts | {"features": self.features, "files": [{"path": self.path, **counts}]}
+    def summary(self) -> Summary:
+        file = FileSummary(path=self.path, read=len(self), rejected=0)
+        counts = Summary(read=len(self), kept=len(self), rejected=0, changed=0)
+        return counts | {"features": self.features, "files": [file]}
 
     def read(self, start: int, stop: int) -> Block:
         return self._rows.read(start, stop)

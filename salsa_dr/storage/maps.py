@@ -1,16 +1,18 @@
 """A map in a Zarr store: a model, coordinates with their ids, and the way to its dataset."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from salsa_dr.errors import StoreError
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import MemoryRecords, Records, take
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import pack, unpack
 
 MAP, PLACEMENT = "map", "placement"
@@ -55,7 +57,7 @@ class LazyEmbedding:
         for start in range(0, len(self), PIECE_ROWS):
             yield from self[start : start + PIECE_ROWS]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def __repr__(self) -> str:
@@ -72,8 +74,9 @@ class Origin:
     dataset, identity : the dataset that holds their features and columns, and its hash
     owned : whether the dataset belongs to the map, and so goes wherever the map is saved
     labels : their ids, where no store holds them
-    held : their ids and columns, if they came in a data frame
+    held : their ids and columns, if they are in memory; if it is `owned`, their features too
     id_column : the column that their ids were read from
+    folder : the temporary folder that `dataset` lies in, which lasts while this refers to it
     """
 
     records: str | None = None
@@ -83,6 +86,21 @@ class Origin:
     labels: tuple[str, ...] | None = None
     held: MemoryRecords | None = None
     id_column: str | None = None
+    folder: object = field(default=None, compare=False)
+
+    @property
+    def data(self) -> RowSource | str | None:
+        """The dataset that holds the rows' features, in memory or by its path, if any does."""
+        return self.held if self.owned and isinstance(self.held, RowSource) else self.dataset
+
+    def link(self, output: PathLike) -> dict[str, str | None] | None:
+        """Return how a store that will stand at `output` finds the dataset, if there is one."""
+        if self.owned:
+            return {"path": INSIDE, "identity": self.identity}
+        if self.dataset is None:
+            return None
+        way = paths.relative(self.dataset, paths.absolute(output))
+        return {"path": way, "identity": self.identity}
 
     def annotations(self) -> Records:
         """Return the rows' ids, SMILES and columns."""
@@ -101,7 +119,7 @@ class Origin:
         return Records(self.dataset)
 
 
-def write_model(path: str, model: Any) -> Any:
+def write_model(path: str, model: object) -> dict[str, object]:
     """Store a model's arrays, and return the JSON that `read_model` rebuilds it from."""
     arrays: dict[str, np.ndarray] = {}
     packed = pack(model, arrays)
@@ -111,7 +129,7 @@ def write_model(path: str, model: Any) -> Any:
     return {"arrays": list(arrays), "value": packed}
 
 
-def read_model(path: str, about: Any) -> Any:
+def read_model(path: str, about: dict[str, Any]) -> Any:
     arrays = {name: ChunkedArray(f"{path}/model/{name}") for name in about["arrays"]}
     whole = {name: array.read(0, array.shape[0]) for name, array in arrays.items()}
     return unpack(about["value"], whole)

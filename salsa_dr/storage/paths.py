@@ -7,7 +7,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, TypeAlias
+from typing import IO, TypeAlias
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -17,7 +17,7 @@ from salsa_dr.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def locate(path: PathLike) -> tuple[Any, str]:
+def locate(path: PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
     """Return a path's file system, and its name there."""
     path = os.fspath(path)
     if "://" not in path:  # fsspec would read "::" in a file's name as a chain of protocols
@@ -74,6 +74,17 @@ def _split_volume(url: str) -> tuple[str, str]:
 def exists(path: PathLike) -> bool:
     filesystem, name = locate(path)
     return bool(filesystem.exists(name))
+
+
+def is_file(path: PathLike) -> bool:
+    filesystem, name = locate(path)
+    return bool(filesystem.isfile(name))
+
+
+def size(path: PathLike) -> int:
+    """Return the bytes in a file, or in all the files below a folder."""
+    filesystem, name = locate(path)
+    return int(filesystem.size(name) if filesystem.isfile(name) else filesystem.du(name))
 
 
 def list_files(path: PathLike) -> list[str]:

@@ -1,18 +1,21 @@
 """What a store knows about each row besides its features: its id, SMILES and other columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike, DTypeLike
 
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.cells import as_text, as_type, is_numeric
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
 from salsa_dr.storage.paths import PathLike
+
+Index: TypeAlias = slice | ArrayLike  # a row's number, a range, a mask, or row numbers
 
 
 class Column(ABC):
@@ -37,7 +40,14 @@ class Column(ABC):
         """The stores that it is read from, if any."""
         return []
 
-    def __getitem__(self, rows: Any) -> Any:
+    def write(self, path: str) -> None:
+        """Store the values, as text, in an array at `path`."""
+        stored = Appender(path, TEXT)
+        for start in range(0, len(self), CHUNK_ROWS):
+            stored.append(as_text(self.arrow(start, start + CHUNK_ROWS)))
+        stored.finish({})
+
+    def __getitem__(self, rows: Index) -> Any:
         if isinstance(rows, int | np.integer):
             row = range(len(self))[rows]
             return self[row : row + 1].tolist()[0]
@@ -46,11 +56,11 @@ class Column(ABC):
     def _numpy(self, start: int, stop: int) -> np.ndarray:
         return np.asarray(self.arrow(start, stop).to_numpy(zero_copy_only=False))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[str | float]:
         for start in range(0, len(self), CHUNK_ROWS):
             yield from self[start : start + CHUNK_ROWS].tolist()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self[:], dtype)
 
     def __repr__(self) -> str:
@@ -58,7 +68,7 @@ class Column(ABC):
 
 
 def take(
-    read: Callable[[int, int], np.ndarray], n_rows: int, rows: Any, chunk_rows: int
+    read: Callable[[int, int], np.ndarray], n_rows: int, rows: Index, chunk_rows: int
 ) -> np.ndarray:
     """Return the rows that a slice, a mask or row numbers choose, reading each chunk once."""
     if isinstance(rows, slice):
@@ -118,21 +128,15 @@ class MemoryColumn(Column):
             return as_text(values)
         return values.cast(pa.int64() if self.type == "integer" else pa.float64(), safe=False)
 
-    def write(self, path: str) -> None:
-        stored = Appender(path, TEXT)
-        for start in range(0, len(self), CHUNK_ROWS):
-            stored.append(as_text(self.arrow(start, start + CHUNK_ROWS)))
-        stored.finish({})
-
 
 class RecordNumbers(Column):
     """Each row's place among the input's records, from 0, given those that were `skipped`."""
 
     type = "integer"
 
-    def __init__(self, n_rows: int, skipped: np.ndarray | None = None) -> None:
-        self._n_rows = n_rows
-        self._rows_before = () if skipped is None else skipped - np.arange(len(skipped))
+    def __init__(self, n_rows: int, skipped: ArrayLike = ()) -> None:
+        self._n_rows, self._skipped = n_rows, np.asarray(skipped, np.int64)
+        self._rows_before = self._skipped - np.arange(len(self._skipped))
 
     def __len__(self) -> int:
         return self._n_rows
@@ -141,13 +145,15 @@ class RecordNumbers(Column):
         rows = np.arange(start, min(stop, self._n_rows))
         return pa.array(rows + np.searchsorted(self._rows_before, rows, "right"))
 
+    def write(self, path: str) -> None:
+        """Store only the gaps, from which the numbers follow."""
+        if has_skipped := len(self._skipped) > 0:
+            stores.write_array(f"{path}/skipped", self._skipped)
+        stores.write_group(path, {"row_numbers": len(self), "has_skipped": has_skipped})
 
-def write_row_numbers(path: PathLike, n_rows: int, skipped: np.ndarray | None = None) -> None:
-    """Give the store at `path` ids that number its input's records, without listing them."""
-    gaps = skipped is not None and len(skipped) > 0
-    if gaps:
-        stores.write_array(f"{path}/ids/skipped", np.asarray(skipped))
-    stores.write_group(f"{path}/ids", {"row_numbers": n_rows, "has_skipped": gaps})
+
+def write_row_numbers(path: PathLike, n_rows: int) -> None:
+    RecordNumbers(n_rows).write(f"{path}/ids")
 
 
 class Records:
@@ -169,7 +175,7 @@ class Records:
         if "row_numbers" not in about:
             return StoredColumn(f"{self.path}/ids")
         skipped = ChunkedArray(f"{self.path}/ids/skipped")
-        numbers = skipped.read(0, skipped.shape[0]) if about["has_skipped"] else None
+        numbers = skipped.read(0, skipped.shape[0]) if about["has_skipped"] else ()
         return RecordNumbers(about["row_numbers"], numbers)
 
     @cached_property
@@ -202,12 +208,11 @@ class MemoryRecords(Records):
     def __init__(
         self,
         n_rows: int,
-        ids: MemoryColumn | None,
-        smiles: MemoryColumn | None,
-        columns: dict[str, MemoryColumn],
+        ids: Column | None,
+        smiles: Column | None,
+        columns: Mapping[str, Column],
     ) -> None:
-        self.path, self._held = "the table", {"ids": ids, "smiles": smiles}
-        self._held |= {f"columns/{n}": column for n, column in enumerate(columns.values())}
+        self.path = "the table"
         self.ids = RecordNumbers(n_rows) if ids is None else ids
         self.smiles, self.columns = smiles, {**columns}
         present = {"ids": True, "smiles": smiles is not None, "columns": bool(columns)}
@@ -215,11 +220,11 @@ class MemoryRecords(Records):
 
     def write(self, path: str) -> None:
         """Give them to the store at `path`."""
-        if self._held["ids"] is None:
-            write_row_numbers(path, len(self.ids))
+        self.ids.write(f"{path}/ids")
+        if self.smiles is not None:
+            self.smiles.write(f"{path}/smiles")
         if self.columns:
             types = [[name, column.type] for name, column in self.columns.items()]
             stores.write_group(f"{path}/columns", {"columns": types})
-        for name, column in self._held.items():
-            if column is not None:
-                column.write(f"{path}/{name}")
+        for number, column in enumerate(self.columns.values()):
+            column.write(f"{path}/columns/{number}")

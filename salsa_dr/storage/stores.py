@@ -5,6 +5,7 @@ or fails its checksum is an error that names it (`chunk_files`). A store is mark
 """
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -117,13 +118,13 @@ def find_metadata(path: PathLike) -> dict[str, Any]:
         raise damage(f"{path}/zarr.json is damaged") from None
 
 
-def mark_complete(path: PathLike, kind: str, description: dict[str, Any]) -> None:
+def mark_complete(path: PathLike, kind: str, description: Mapping[str, object]) -> None:
     """Write a store's root, as its last file. `open_store` gives `description` back.
 
     The root is a group, unless an array is there.
     """
     header = {"kind": kind, "format_version": FORMAT_VERSION, "written_by": __version__}
-    _write_node(path, find_metadata(path) or _GROUP, {"salsa_dr": header | description})
+    _write_node(path, find_metadata(path) or _GROUP, {"salsa_dr": {**header, **description}})
 
 
 def store_kind(path: PathLike) -> str | None:

@@ -87,7 +87,7 @@ def test_paths(tmp_path):
     np.testing.assert_array_equal(values(plain), X)
     assert (plain.path, plain.ids[-1]) == (str(tmp_path / "plain.zarr"), 19)
     (tmp_path / "a.smi").write_text("CCO\nC1CC\nCCN\n")
-    with pytest.warns(UserWarning, match="1 are left out"):
+    with pytest.warns(UserWarning, match="1 of 3 records gave no row"):
         assert open_rows(str(tmp_path / "a.smi")).shape == (2, 2048)
     with pytest.raises(sd.InputError, match="does not exist"):
         open_rows(["missing.csv"])

@@ -20,8 +20,8 @@ from salsa_dr.storage.rows import MemorySource
 HURRIED = """
 import os, sys
 from salsa_dr.storage import chunks
-chunks.CHUNK_ROWS, chunks.Appender.__init__.__defaults__ = 256, (None, 256)
-from salsa_dr.ingestion import ingest
+chunks.CHUNK_ROWS = 256
+from salsa_dr.io import ingest
 ingest.CHECKPOINT_SECONDS = 0
 number, written, write = int(sys.argv.pop(1)), [], chunks.Appender._write
 def writing(array):

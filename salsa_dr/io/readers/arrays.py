@@ -1,7 +1,8 @@
 """NumPy's .npy and .npz files, and the batches of any set of named arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from functools import cached_property
+from typing import IO, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io.readers import names as naming
-from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.batches import Batch, RoleSummary
 from salsa_dr.io.readers.files import open_bytes
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.storage import feature_specs
@@ -22,7 +23,19 @@ _PACKED_WIDTHS = {21: feature_specs.MACCS_BITS, 111: feature_specs.PUBCHEM_BITS}
 _BATCH_BYTES = 2**22
 
 
-def npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+class RowArray(Protocol):
+    """An array, perhaps on disk, that gives a range of its rows. A sparse one also has `nnz`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, rows: slice, /) -> Any: ...
+
+
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     """Read up to the values of a .npy file: return their shape, column order and type."""
     version = np.lib.format.read_magic(file)
     return getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")(file)
@@ -31,16 +44,18 @@ def npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
 class _Stream:
     """A .npy stream, as an array whose row ranges are read once and in order."""
 
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self.shape, self.by_columns, self.dtype = npy_header(file)
-        self.file, self.whole = file, None
+        self.file = file
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         if not self.by_columns:
             return self._read((len(range(self.shape[0])[rows]), *self.shape[1:]))
-        if self.whole is None:
-            self.whole = self._read(self.shape[::-1]).T  # type: ignore[assignment]
-        return self.whole[rows]  # type: ignore[index]
+        return self._whole[rows]
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        return self._read(self.shape[::-1]).T
 
     def _read(self, shape: tuple[int, ...]) -> np.ndarray:
         size = int(np.prod(shape)) * self.dtype.itemsize
@@ -61,20 +76,16 @@ def read_npz(path: str, options: ReadOptions) -> Iterator[Batch]:
     with open_bytes(path) as file, np.load(file) as archive:
         if {"format", "shape", "data"} <= set(archive):
             file.seek(0)
-            arrays: dict[str, Any] = {"matrix": sparse.load_npz(file)}
+            arrays: dict[str, RowArray] = {"matrix": sparse.load_npz(file)}
         else:
             arrays = {name: _Stream(archive.zip.open(f"{name}.npy")) for name in archive}
         yield from array_batches(arrays, options)
 
 
 def array_batches(
-    arrays: Mapping[str, Any], options: ReadOptions, feature_names: Sequence[str] | None = None
+    arrays: Mapping[str, RowArray], options: ReadOptions, feature_names: Sequence[str] | None = None
 ) -> Iterator[Batch]:
-    """Yield the rows of the feature array. Vectors with a value for each row are kept with it.
-
-    An array is anything with a `shape` and a `dtype` that gives a range of its rows. It is sparse
-    if it has `nnz`, its number of stored values.
-    """
+    """Yield the rows of the feature array. Vectors with a value for each row are kept with it."""
     name = _choose_array(arrays, options)
     table = arrays[name]
     if options.transpose:
@@ -101,7 +112,7 @@ def array_batches(
         step = -(-step // size) * size
     n_bits = None
     for start in range(0, n_rows, step):
-        rows: Any = table[start : start + step]
+        rows = table[start : start + step]
         rows = sparse.csr_array(rows) if sparse.issparse(rows) else np.asarray(rows)
         if positions is not None:
             rows = rows[:, positions]
@@ -112,7 +123,7 @@ def array_batches(
             rows = _as_bits(np.asarray(rows), n_bits)
         columns = {other: _text(array[start : start + step]) for other, array in vectors.items()}
         ids, smiles = columns.pop(id_name or "", None), columns.pop(smiles_name or "", None)
-        layout = {"array": name if len(arrays) > 1 else None, "id_column": id_name}
+        layout = RoleSummary(array=name if len(arrays) > 1 else None, id_column=id_name)
         yield Batch(kind, rows, ids=ids, smiles=smiles, columns=columns, layout=layout)
 
 
@@ -137,7 +148,7 @@ def _choose_columns(
     return [places[name] for name in wanted], kind
 
 
-def _choose_array(arrays: Mapping[str, Any], options: ReadOptions) -> str:
+def _choose_array(arrays: Mapping[str, RowArray], options: ReadOptions) -> str:
     names = [naming.find(options.array, [*arrays], "--array")] if options.array else [*arrays]
     tables = [n for n in names if len(arrays[n].shape) == 2 and arrays[n].dtype.kind in "biuf"]
     if not tables:
@@ -151,7 +162,7 @@ def _choose_array(arrays: Mapping[str, Any], options: ReadOptions) -> str:
     return str(name)
 
 
-def _is_vector(array: Any, length: int) -> bool:
+def _is_vector(array: RowArray, length: int) -> bool:
     pickled = isinstance(array, _Stream) and array.dtype.hasobject
     shapes = (length,), (length, 1), (1, length)
     return array.shape in shapes and not pickled and not hasattr(array, "nnz")

@@ -1,13 +1,22 @@
 """What every reader yields."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from salsa_dr.storage.dataset import ColumnSummary
 from salsa_dr.storage.feature_specs import FeatureSpec
 from salsa_dr.storage.rows import Block
+
+# Why a column is no feature. It has no numbers ("text"), only whole ones ("id"), distinct whole
+# ones ("serial") or small whole ones ("label"); or its name says so, whatever it holds ("named").
+Guess: TypeAlias = Literal["text", "id", "serial", "label", "named"]
+
+
+class RoleSummary(ColumnSummary, total=False):
+    guesses: dict[str, Guess]  # which all later rows must bear out
 
 
 @dataclass
@@ -40,15 +49,18 @@ class Batch:
     changed: np.ndarray | None = None
     digests: np.ndarray | None = None
     file: int = 0
-    layout: dict[str, Any] = field(default_factory=dict)
+    layout: RoleSummary = field(default_factory=RoleSummary)
 
     def __len__(self) -> int:
         return len(self.structures or ()) if self.rows is None else self.rows.shape[0]
 
+    def features_only(self) -> "Batch":
+        return replace(self, ids=None, smiles=None, columns={}, changed=None)
+
     def take(self, records: slice | np.ndarray) -> "Batch":
         """Return a range of the records, or some that are not rejected, by their indices."""
 
-        def cut(cells: Any) -> Any:
+        def cut(cells: pa.Array | Block | None) -> pa.Array | Block | None:
             if isinstance(cells, pa.Array) and not isinstance(records, slice):
                 return cells.take(records)
             return None if cells is None else cells[records]

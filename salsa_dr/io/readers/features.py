@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +15,13 @@ import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io.readers import names as naming
+from salsa_dr.io.readers.batches import Guess
 from salsa_dr.io.readers.numbers import as_numbers
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.sample import TableSample
 from salsa_dr.storage import feature_specs
 from salsa_dr.storage.cells import NUMBER
 from salsa_dr.storage.feature_specs import FeatureSpec
-
-# Why a column is no feature. It has no numbers ("text"), only whole ones ("id"), distinct whole
-# ones ("serial") or small whole ones ("label"); or its name says so, whatever it holds ("named").
-Guess: TypeAlias = Literal["text", "id", "serial", "label", "named"]
 
 _LARGEST_LABEL = 64
 # Numbers with units, currency, grouped digits or an unusual minus sign.

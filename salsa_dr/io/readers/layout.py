@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from salsa_dr.errors import InputError
 from salsa_dr.io.readers import names as naming
+from salsa_dr.io.readers.batches import Guess, RoleSummary
 from salsa_dr.io.readers.encoded import PUBCHEM_PATTERN
-from salsa_dr.io.readers.features import Guess, choose_features, free_vectors, kind_of
+from salsa_dr.io.readers.features import choose_features, free_vectors, kind_of
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.sample import TableSample
 from salsa_dr.storage import feature_specs
@@ -28,10 +29,14 @@ class ColumnRoles:
     notes: list[str] = field(default_factory=list)
     guesses: dict[str, Guess] = field(default_factory=dict)
 
-    def summary(self) -> dict[str, object]:
-        roles = {"id_column": self.id, "smiles_column": self.smiles}
-        remarks = {"notes": self.notes, "guesses": self.guesses}
-        return {**roles, "fingerprint_column": self.fingerprint, **remarks}
+    def summary(self) -> RoleSummary:
+        return {
+            "id_column": self.id,
+            "smiles_column": self.smiles,
+            "fingerprint_column": self.fingerprint,
+            "notes": self.notes,
+            "guesses": self.guesses,
+        }
 
 
 def choose_layout(sample: TableSample, options: ReadOptions, with_ids: bool = True) -> ColumnRoles:

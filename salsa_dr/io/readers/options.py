@@ -11,6 +11,11 @@ from salsa_dr.storage.feature_specs import FeatureSpec
 from salsa_dr.storage.serialization import plain
 
 
+def flag(name: str) -> str:
+    """Return how the command line spells an option."""
+    return f"--{name.replace('_', '-')}"
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """See `salsa_dr.ingest` for the meanings. None leaves the choice to the reader."""

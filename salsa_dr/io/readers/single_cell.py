@@ -5,23 +5,25 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.io.readers import names as naming
-from salsa_dr.io.readers.arrays import array_batches
+from salsa_dr.io.readers.arrays import RowArray, array_batches
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.options import ReadOptions
 
 if TYPE_CHECKING:
+    import anndata
     import h5py
     import pandas as pd
     import zarr
 
 Group: TypeAlias = "h5py.Group | zarr.Group"
+_MATRIX_GROUPS = ("layers", "obsm", "obsp")
 _VALUES_IN_MEMORY = 2**24  # of a matrix that is stored by columns, while it is turned
 
 
@@ -31,7 +33,7 @@ class _CompressedRows:
     anndata's own `sparse_dataset` fails on SciPy 1.17 in the releases that Python 3.11 can use.
     """
 
-    def __init__(self, parts: Any, shape: Sequence[int]) -> None:
+    def __init__(self, parts: Group, shape: Sequence[int]) -> None:
         self.data, self.indices, self.indptr = parts["data"], parts["indices"], parts["indptr"]
         self.shape = (int(shape[0]), int(shape[1]))
         self.dtype, self.nnz = self.data.dtype, self.data.shape[0]
@@ -63,7 +65,10 @@ class _Bands:
 
 
 def cell_batches(
-    matrix: Any, labels: Mapping[str, Any], features: Sequence[str] | None, options: ReadOptions
+    matrix: RowArray,
+    labels: Mapping[str, RowArray],
+    features: Sequence[str] | None,
+    options: ReadOptions,
 ) -> Iterator[Batch]:
     """Yield the cells with their `labels`. Repeated feature names get a number, as in Scanpy."""
     import pandas as pd
@@ -92,25 +97,39 @@ def read_anndata(root: Group, options: ReadOptions) -> Iterator[Batch]:
         raise InputError(
             "it has the layout of anndata before 0.7. Read it with anndata and write it again."
         )
-    name = _choose_matrix(root, options)
-    cells = read_elem(root["obs"])
+    names = [name for name in ("X", "raw/X") if name in root]
+    names += [f"{group}/{name}" for group in _MATRIX_GROUPS for name in root.get(group, ())]
+    names = [name for name in names if root[name].attrs.get("encoding-type") != "dataframe"]
+    name = _choose_matrix(names, options)
+    cells, genes = read_elem(root["obs"]), read_elem(root["raw/var" if name == "raw/X" else "var"])
+    with _by_rows(root[name]) as matrix:
+        yield from _annotated(matrix, cells, genes, replace(options, array=name))
+
+
+def anndata_batches(data: "anndata.AnnData", options: ReadOptions) -> Iterator[Batch]:
+    """Yield the rows of an AnnData object, as `read_anndata` yields those of its file."""
+    found = {"X": data.X, "raw/X": None if data.raw is None else data.raw.X}
+    for group in _MATRIX_GROUPS:
+        found |= {f"{group}/{name}": one for name, one in getattr(data, group).items() if name}
+    name = _choose_matrix([name for name in found if hasattr(found[name], "dtype")], options)
+    genes = data.raw.var if name == "raw/X" else data.var
+    return _annotated(found[name], data.obs, genes, replace(options, array=name))
+
+
+def _annotated(
+    matrix: RowArray, cells: "pd.DataFrame", genes: "pd.DataFrame", options: ReadOptions
+) -> Iterator[Batch]:
+    """Yield AnnData's matrix `options.array`. Only those outside obsm and obsp hold genes."""
     labels = {str(column): _label(values) for column, values in cells.items()}
     if (ids := _names(cells.index)) is not None:
         if "id" in labels:
             labels["obs/id"] = labels.pop("id")
         labels["id"] = np.array(ids, object)
-    features = None
-    if not name.startswith("obs"):
-        features = _names(read_elem(root["raw/var" if name == "raw/X" else "var"]).index)
-    with _by_rows(root[name]) as matrix:
-        yield from cell_batches(matrix, labels, features, replace(options, array=name))
+    features = None if str(options.array).startswith("obs") else _names(genes.index)
+    return cell_batches(matrix, labels, features, options)
 
 
-def _choose_matrix(root: Any, options: ReadOptions) -> str:
-    names = [name for name in ("X", "raw/X") if name in root]
-    for group in ("layers", "obsm", "obsp"):
-        names += [f"{group}/{name}" for name in root.get(group, ())]
-    names = [name for name in names if root[name].attrs.get("encoding-type") != "dataframe"]
+def _choose_matrix(names: list[str], options: ReadOptions) -> str:
     if options.array:
         by_last_part = [name for name in names if name.endswith(f"/{options.array}")]
         if options.array not in names and len(by_last_part) == 1:
@@ -133,7 +152,7 @@ def _names(index: "pd.Index") -> list[str] | None:
 
 
 @contextmanager
-def _by_rows(node: Any) -> Iterator[Any]:
+def _by_rows(node: "h5py.HLObject") -> Iterator[RowArray]:
     """Give a stored matrix as one that reads only the rows asked for."""
     import h5py
 

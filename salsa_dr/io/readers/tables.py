@@ -23,9 +23,11 @@ from salsa_dr.io.readers.sample import TableSample
 from salsa_dr.storage.cells import as_text
 
 
-def typed_batches(tables: Iterable[pa.Table], options: ReadOptions) -> Iterator[Batch]:
+def typed_batches(
+    tables: Iterable[pa.Table], options: ReadOptions, layout: ColumnRoles | None = None
+) -> Iterator[Batch]:
     """Read tables whose columns have types and whose text is verbatim, such as Parquet's."""
-    layout, done = None, 0
+    done = 0
     for table in filter(len, tables):
         layout = layout or choose_layout(TableSample(table), options)
         batch = make_batch(layout, _other_columns(table, layout))

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io import objects
+from salsa_dr.io.inputs import open_input
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.reading import is_file
-from salsa_dr.methods.base.opening import open_for_fit
 from salsa_dr.storage import paths
 from salsa_dr.storage.cells import as_type, narrowest_type
 from salsa_dr.storage.feature_specs import numeric_features
@@ -153,7 +153,7 @@ def as_matrix(y: Any) -> Any:
 
 
 def _view_beside(y: Any, source: RowSource, origin: Origin) -> RowSource:
-    view, described = open_for_fit(as_matrix(y), False)
+    view, described = open_input(as_matrix(y))
     if len(view) != len(source):
         raise InputError(
             f"The second view has {len(view):,} rows and X has {len(source):,}. Give the same "

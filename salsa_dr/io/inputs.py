@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from tempfile import TemporaryDirectory
 
 from salsa_dr.chemistry.recipes import by_parent_rule_of
 from salsa_dr.errors import InputError
@@ -16,7 +15,13 @@ from salsa_dr.io.readers.options import ReadOptions, flag
 from salsa_dr.io.sources import FileInput, RowsInput, as_paths, inputs_of
 from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import stores
-from salsa_dr.storage.dataset import Dataset, MemoryDataset, TemporaryDataset, open_dataset
+from salsa_dr.storage.dataset import (
+    Dataset,
+    MemoryDataset,
+    TemporaryDataset,
+    TemporaryFolder,
+    open_dataset,
+)
 from salsa_dr.storage.feature_specs import numeric_features, require_like
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.matrices import Matrix
@@ -119,7 +124,7 @@ def _read(ingestion: Ingestion, store_at: str | None, features_only: bool) -> Ro
     if features_only or n_bytes <= SMALL_FILE_BYTES:
         dataset = ingestion.to_memory(features_only=features_only)
     else:
-        folder = TemporaryDirectory(prefix="salsa-dr-")
+        folder = TemporaryFolder()
         dataset = TemporaryDataset(ingestion.to_store(f"{folder.name}/data.zarr").path, folder)
     summary = dataset.summary
     for note in summary.get("notes", ()):

@@ -1,7 +1,8 @@
 """A dataset: rows of features in a Zarr store, with their ids, SMILES and other columns."""
 
+import weakref
 from functools import cached_property
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
@@ -187,15 +188,23 @@ class Dataset(Records, RowSource):
         return f"<Dataset {self.path}: {len(self):,} rows of {describe_features(self.features)}>"
 
 
+class TemporaryFolder:
+    """A folder that is removed, without a warning, once nothing refers to this object."""
+
+    def __init__(self) -> None:
+        self.name = mkdtemp(prefix="salsa-dr-")
+        weakref.finalize(self, paths.remove, self.name)
+
+
 class TemporaryDataset(Dataset):
-    """A dataset whose `folder` is removed once nothing refers to it.
+    """A dataset in a temporary `folder`.
 
     Workers on other machines cannot see the folder, so they are sent the rows.
     """
 
     in_memory = True
 
-    def __init__(self, path: str, folder: TemporaryDirectory[str]) -> None:
+    def __init__(self, path: str, folder: TemporaryFolder) -> None:
         super().__init__(path)
         self.folder = folder
 

@@ -1,13 +1,12 @@
 """Earlier spellings of `io.inputs.open_input`."""
 
 from collections.abc import Sequence
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from salsa_dr.io.inputs import open_input, origin_of
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.sources import inputs_of, only_rows
-from salsa_dr.storage.dataset import TemporaryDataset
+from salsa_dr.storage.dataset import TemporaryDataset, TemporaryFolder
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.rows import RowSource
 
@@ -23,7 +22,7 @@ def open_for_fit(
 ) -> tuple[RowSource, Origin]:
     source, origin = open_input(X, matrix=matrix, aside=aside, **options)
     if origin.owned and origin.held is not None:
-        folder = TemporaryDirectory(prefix="salsa-dr-")
+        folder = TemporaryFolder()
         origin.held.write(folder.name)
         origin = origin_of(TemporaryDataset(f"{folder.name}/data", folder), owned=True)
     return source, origin

@@ -1,23 +1,54 @@
-"""A layout of a weighted graph, in which edges attract and all points repel each other."""
+"""A layout of a weighted graph, in which edges attract and all points repel each other.
 
-from collections.abc import Sequence
+With `q = 1 / (1 + d^2b)` for a distance d on the map, an edge of weight w pulls with the force
+`w q d^(2b - 1)`, and a unit of mass pushes with `q d / (softening + d^2)`. t-SNE has b = 1 and a
+softening of 1; UMAP has other values (Böhm, Berens and Kobak, 2022). Nothing is drawn at random.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, sparse
+from scipy import sparse
 
+from salsa_dr.execution.blocks import Pieces
 from salsa_dr.execution.executor import Executor
 from salsa_dr.numerics import force_kernels
+from salsa_dr.numerics.force_kernels import SLICE
+from salsa_dr.numerics.repulsion_mesh import Potential, potential_of, read_off
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.values import storable
+
+MOST_EXACT = {1: 1000, 2: 3000, 3: 16_000}  # points whose repulsion is summed pair by pair
+_PATCH = 1024  # points that lie together on the map and in memory
+_BAND_EDGES, _MOST_BANDS = 400_000, 256
+_EDGE_SECONDS, _PAIRS_AN_EDGE, _EDGES_A_POINT = 5e-10, 6, 12
+_STEPS_AT_ONCE = 10
+_LEAST_SIZE, _DRIFT_STEPS, _MOST_GROWTH = 0.1, 100, 1.2
+_RIM = 1.5  # of the points' root mean square radius: those beyond move no farther than the rim
 
 
 class Stage(NamedTuple):
-    """Some steps during which attraction is `exaggeration` times as strong."""
+    """Some steps with the same settings.
+
+    Attributes
+    ----------
+    exaggeration : the strength of attraction
+    until : if given, the exaggeration changes to this by the same factor in each step
+    open_to : while the map's standard deviation is below this, the map is helped to open
+    rate : the length of a step, as a share of the one that would balance a point's edges
+    """
 
     n_steps: int
     exaggeration: float = 1.0
     momentum: float = 0.9
+    until: float | None = None
+    open_to: float = 0.0
+    rate: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -29,10 +60,11 @@ class Forces:
     graph : (n_moving, n_points) float32; a row's weights add up to about its mass.
         The points beyond its rows stay fixed, but still attract and repel.
     masses : (n_points,), by default ones
-    anchors : (n_moving, n_components); a spring pulls each point to its own
+    anchors : (n_moving, n_axes); a spring pulls each point to its own
     spring : the spring's stiffness for a unit of mass: a number, or one for each moving point
-    repulsion : its strength; by default t-SNE's, which is the total mass over the sum of q
-    spacing : of the mesh that carries the repulsion
+    repulsion : its strength; by default t-SNE's, which is one over a point's mean sum of q
+    spacing : of the mesh that carries the repulsion; half the root of the softening is accurate
+    power, softening : b, and the softening, in the formulas above
     """
 
     graph: sparse.csr_array
@@ -41,60 +73,213 @@ class Forces:
     spring: float | np.ndarray = 0.0
     repulsion: float | None = None
     spacing: float = 0.5
+    power: float = 1.0
+    softening: float = 1.0
+
+
+@storable
+@dataclass(frozen=True)
+class LayoutState:
+    """The points and their velocity after some steps."""
+
+    points: np.ndarray
+    velocity: np.ndarray
+    steps: int
+    done: bool
+
+
+class _Band(NamedTuple):
+    """The edges of the points from `first` on, as `interleave_edges` gives them."""
+
+    first: int
+    edges: tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+class _Bands(Pieces):
+    """Bands that the driver holds. A worker is sent only its own."""
+
+    def __init__(self, bands: dict[int, _Band], count: int) -> None:
+        super().__init__(partial(_band_at, bands), [0] * count, in_memory=True)
+        self._bands = bands
+
+    def part(self, start: int, stop: int) -> "_Bands":
+        return _Bands({number: self._bands[number] for number in range(start, stop)}, len(self))
+
+
+Pass = Callable[[Callable[[_Band, int], list[np.ndarray]]], list[np.ndarray]]
 
 
 def relax(
-    points: np.ndarray, forces: Forces, stages: Sequence[Stage], executor: Executor | None = None
+    points: np.ndarray,
+    forces: Forces,
+    stages: Sequence[Stage],
+    executor: Executor | None = None,
+    *,
+    checkpoint: Checkpoint | None = None,
+    report: Callable[[int], None] = lambda steps: None,
 ) -> np.ndarray:
-    """Return the points after the stages. With no executor, the calling thread does it all."""
-    graph, n_axes = forces.graph, points.shape[1]
-    points = np.pad(points.astype(np.float32), ((0, 0), (0, int(n_axes == 1))))
-    masses = np.ones(len(points)) if forces.masses is None else forces.masses
-    masses, moving = masses.astype(np.float32), points[: graph.shape[0]]
-    spring = np.asarray(forces.spring, np.float32).reshape(-1, 1)
-    velocity = np.zeros_like(moving)
-    pull = np.empty((len(moving), points.shape[1] + 1), np.float32)
-    for stage in stages:
-        for _ in range(stage.n_steps):
-            force_kernels.attract(graph.indptr, graph.indices, graph.data, points, 0, pull)
-            pull *= stage.exaggeration / masses[: len(moving), None]
-            push, total = _repel(points, masses, forces.spacing)
-            strength = forces.repulsion or float(masses.sum()) / total
-            force = pull[:, :-1] + strength * push[: len(moving)]
-            if forces.anchors is not None:
-                force[:, :n_axes] += spring * (forces.anchors - moving[:, :n_axes])
-            force[:, n_axes:] = 0
-            velocity *= stage.momentum
-            velocity += force / (pull[:, -1:] + spring + 0.02)
-            moving += velocity
-    return points[:, :n_axes]
+    """Return the (n_points, 1 to 3) points after the stages, as float32.
+
+    Each step is one pass over the edges. With no executor, the calling thread does it all.
+    `report` is told how many steps are done. Points that coincide and have the same edges stay
+    together.
+    """
+    layout = _Layout(points, forces, 1 if executor is None else executor.threads)
+    settings = [one for stage in stages for one in _single_steps(stage)]
+
+    def advance(state: LayoutState) -> LayoutState:
+        moved, velocity = _with_spare_rows(state.points), state.velocity.copy()
+        stop = min(state.steps + _STEPS_AT_ONCE, len(settings))
+        if size := settings[state.steps].open_to:
+            _open(moved[:-SLICE, : velocity.shape[1]], velocity, size)
+        for turn in range(state.steps, stop):
+            layout.step(moved, velocity, settings[turn], turn=turn, run=run)
+        report(stop)
+        return LayoutState(moved[:-SLICE], velocity, stop, done=stop == len(settings))
+
+    velocity = np.zeros((forces.graph.shape[0], points.shape[1]), np.float32)
+    start = LayoutState(points[layout.order], velocity, steps=0, done=not settings)
+    with layout.passes(executor) as run:
+        state = (checkpoint or Checkpoint()).iterate("steps", start, advance)
+    return np.asarray(state.points[layout.ranks, : points.shape[1]], np.float32)
 
 
-def _repel(points: np.ndarray, masses: np.ndarray, spacing: float) -> tuple[np.ndarray, float]:
-    axes = np.ascontiguousarray(points.T)
-    low, high = axes.min(axis=1), axes.max(axis=1)
-    while (high - low).max() < 32 * spacing and spacing > 0.01:
-        spacing /= 2
-    places = (points - low) / np.float32(spacing)
-    sides = [16 * (int(side / spacing + 2) // 16 + 1) for side in np.roll(high - low, len(low) - 2)]
-    shape = tuple(fft.next_fast_len(side + min(side, 64), real=True) for side in sides)
-    mesh = np.zeros(shape, np.float32)
-    force_kernels.spread(places, masses, mesh.reshape(-1, *shape[-2:]))
-    spectrum, (closeness, *slopes) = fft.rfftn(mesh), _responses(shape, spacing)
-    power = np.square(np.abs(spectrum)) * closeness
-    total = (2 * power.sum() - power[..., 0].sum()) / mesh.size - masses @ masses
-    push = np.empty_like(axes)
-    for along, slope in zip(push, slopes[-2:] + slopes[:-2], strict=True):
-        field = fft.irfftn(spectrum * slope, shape)
-        force_kernels.read_off(places, field.reshape(-1, *shape[-2:]), along)
-    return push.T, float(max(total, masses.sum()))
+def total_closeness(points: np.ndarray) -> float:
+    """Return t-SNE's sum of q over all ordered pairs of points."""
+    layout = _Layout(points, Forces(sparse.csr_array((len(points),) * 2, dtype=np.float32)), 1)
+    with layout.passes(None) as run:
+        sums = layout.sums(_with_spare_rows(points[layout.order]), turn=0, run=run)
+    return len(points) * layout.mean_closeness(sums)
 
 
-@lru_cache(maxsize=4)
-def _responses(shape: tuple[int, ...], spacing: float) -> list[np.ndarray]:
-    gaps = np.meshgrid(*(fft.fftfreq(n) * n * spacing for n in shape), indexing="ij", sparse=True)
-    q = (1 / (1 + sum(gap**2 for gap in gaps))).astype(np.float32)
-    turns = np.meshgrid(*map(fft.fftfreq, shape[:-1]), fft.rfftfreq(shape[-1]), indexing="ij")
-    blur = np.prod(np.sinc(turns), axis=0).astype(np.float32) ** 4
-    slopes = [1j * fft.rfftn(q * q * gap.astype(np.float32)).imag / blur for gap in gaps]
-    return [fft.rfftn(q).real / blur, *slopes]
+class _Layout:
+    """A graph whose points are renumbered by their places, so that edges stay in the cache."""
+
+    def __init__(self, points: np.ndarray, forces: Forces, threads: int) -> None:
+        graph, (n_points, n_axes) = forces.graph, points.shape
+        n_moving = graph.shape[0]
+        self.forces, self.threads, self.n_axes = forces, threads, n_axes
+        self.exact = n_points <= MOST_EXACT[n_axes]
+        moving = _by_place(points[:n_moving], np.diff(graph.indptr))
+        self.order = np.append(moving, np.arange(n_moving, n_points))
+        self.ranks = np.empty(n_points, np.uint32)
+        self.ranks[self.order] = np.arange(n_points)
+        masses = np.ones(n_points) if forces.masses is None else forces.masses
+        masses = masses.astype(np.float32)
+        self.masses = masses[self.order]
+        anchors = np.empty((0, n_axes)) if forces.anchors is None else forces.anchors[moving]
+        self.anchors = anchors.astype(np.float32)
+        self.springs = np.broadcast_to(forces.spring, n_moving)[moving].astype(np.float32)
+
+        work = graph.nnz + n_moving * (n_points // _PAIRS_AN_EDGE if self.exact else _EDGES_A_POINT)
+        self.seconds = work * _EDGE_SECONDS
+        count = min(1 + work // _BAND_EDGES, _MOST_BANDS)
+        size = SLICE * (n_moving // (SLICE * count) + 1)
+        addresses = self.ranks * np.uint32(max(2, n_axes))
+        edges = partial(force_kernels.interleave_edges, graph.indptr, graph.indices, graph.data)
+        self.bands = [
+            _Band(first, edges(moving[first : first + size], addresses, masses))
+            for first in range(0, n_moving, size)
+        ]
+        self.own_masses = np.split(self.masses[:n_moving], range(size, n_moving, size))
+
+    @contextmanager
+    def passes(self, executor: Executor | None) -> Iterator[Pass]:
+        """Give what applies a function to every band, and joins the lists that it returns."""
+        if executor is None or len(self.bands) == 1:
+            yield lambda work: [sums for band in self.bands for sums in work(band, 0)]
+            return
+        bands = _Bands(dict(enumerate(self.bands)), len(self.bands))
+        with executor.load(bands, self.seconds) as loaded:
+            yield lambda work: executor.map_reduce(work, loaded)
+
+    def sums(self, points: np.ndarray, *, turn: int, run: Pass) -> list[np.ndarray]:
+        """Return each band's pulls and pushes."""
+        shape = {"power": self.forces.power, "softening": self.forces.softening}
+        field: np.ndarray | Potential = self.masses
+        if not self.exact:
+            mesh = {"spacing": self.forces.spacing, "turn": turn, "threads": self.threads}
+            field = potential_of(points[:-SLICE], self.masses, n_axes=self.n_axes, **shape, **mesh)
+        return run(partial(_band_sums, points, field, **shape))
+
+    def mean_closeness(self, sums: list[np.ndarray]) -> float:
+        """Return the mean over the moving mass of the other masses times their q."""
+        total = mass = 0.0
+        for masses, one in zip(self.own_masses, sums, strict=True):
+            closeness = one[1, -1, : len(masses)]
+            if not self.exact:  # the mesh holds a point's own mass too
+                closeness = np.maximum(closeness - masses, 0)
+            total += float((masses * closeness).sum())
+            mass += float(masses.sum())
+        return total / mass
+
+    def step(
+        self, points: np.ndarray, velocity: np.ndarray, stage: Stage, *, turn: int, run: Pass
+    ) -> None:
+        sums, repulsion = self.sums(points, turn=turn, run=run), self.forces.repulsion
+        if repulsion is None:
+            repulsion = 1 / (self.mean_closeness(sums) or 1)
+        factors = tuple(np.float32([stage.exaggeration, repulsion, stage.momentum, stage.rate]))
+        springs = self.anchors, self.springs
+        for band, one in zip(self.bands, sums, strict=True):
+            force_kernels.advance(points, velocity, one, band.first, *springs, factors)
+
+
+def _band_at(bands: dict[int, _Band], number: int, kept: bool) -> _Band:
+    return bands[number]
+
+
+def _band_sums(
+    points: np.ndarray,
+    field: np.ndarray | Potential,
+    band: _Band,
+    _: int,
+    *,
+    power: float,
+    softening: float,
+) -> list[np.ndarray]:
+    """Return the pulls and pushes on a band. The `field` is a potential, or else all the masses."""
+    width = SLICE * (len(band.edges[0]) - 1)
+    pulls, pushes = sums = np.zeros((2, points.shape[1] + 1, width), np.float32)
+    force_kernels.attract(*band.edges, points, band.first, float(power), pulls)
+    if isinstance(field, Potential):
+        read_off(points[:-SLICE][band.first : band.first + width], *field, pushes)
+    else:
+        force_kernels.repel(points, field, band.first, float(power), float(softening), pushes)
+    return [sums]
+
+
+def _with_spare_rows(points: np.ndarray) -> np.ndarray:
+    table = np.zeros((len(points) + SLICE, max(2, points.shape[1])), np.float32)
+    table[: len(points), : points.shape[1]] = points
+    return table
+
+
+def _by_place(points: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Order points in patches of the map, and within a patch by their number of edges."""
+    order = np.argsort(points[:, 0], kind="stable")
+    strips = np.array_split(order, 1 + math.isqrt(len(points) // _PATCH))
+    order = np.concatenate([one[np.argsort(points[one, -1], kind="stable")] for one in strips])
+    return np.asarray(order[np.lexsort((degrees[order], np.arange(len(order)) // _PATCH))])
+
+
+def _single_steps(stage: Stage) -> list[Stage]:
+    strengths = np.geomspace(stage.exaggeration, stage.until or stage.exaggeration, stage.n_steps)
+    return [stage._replace(n_steps=1, exaggeration=strength) for strength in strengths]
+
+
+def _open(points: np.ndarray, velocity: np.ndarray, size: float) -> None:
+    """Stretch a map that is drifting outward, or has nearly collapsed along some direction.
+
+    Growing as a whole is a map's slowest movement, so it is carried ahead by many steps.
+    """
+    axes = np.array(points.T, order="C")
+    axes -= axes.mean(axis=1, keepdims=True)
+    variances, directions = np.linalg.eigh((axes @ axes.T).astype(np.float64) / len(points))
+    drift = float((axes * velocity.T).sum()) / len(points) / (variances.sum() or 1)
+    room = size / math.sqrt(variances.mean() or 1)
+    growth = max(1, min(1 + _DRIFT_STEPS * drift, room, _MOST_GROWTH))
+    stretches = np.maximum(growth, _LEAST_SIZE / np.sqrt(np.maximum(variances, 1e-6)))
+    shifts = ((directions * (stretches - 1)) @ directions.T).astype(np.float32) @ axes
+    rim = np.float32(_RIM * math.sqrt(variances.sum() or 1))
+    points[:] = (axes + shifts * (rim / np.maximum(rim, np.linalg.norm(axes, axis=0)))).T

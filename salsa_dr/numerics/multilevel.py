@@ -1,0 +1,87 @@
+"""The force layout of a large graph, begun on coarser graphs where steps are cheap (Walshaw).
+
+The exaggeration falls slowly, from the coarsest graph to the finest, so that the map's regions
+settle before its detail does.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from salsa_dr import progress
+from salsa_dr.execution.executor import Executor
+from salsa_dr.numerics.coarsening import Coarser, coarsen
+from salsa_dr.numerics.force_layout import Forces, Stage, relax
+from salsa_dr.storage.checkpoints import Checkpoint
+
+_COARSEST = 40_000  # points at most
+_OPENING_SHARE, _SETTLING_SHARE = 0.7, 0.04  # of the steps
+_ROOM = {1: 1.0, 2: 0.2, 3: 0.5}  # a map is helped to open to this times the root of its points
+_JITTER = 0.003  # of the map's size, to part the members of a group
+_MOST_JITTER = 0.1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How many steps are taken on all levels together, and how their exaggeration falls."""
+
+    n_steps: int
+    early_exaggeration: float
+    exaggeration: float = 1.0
+    rate: float = 1.0
+
+    def stages(self, n_levels: int, size: float) -> list[list[Stage]]:
+        """Return the stages of each level, the coarsest first."""
+        opening = int(_OPENING_SHARE * self.n_steps) // n_levels
+        settling = int(_SETTLING_SHARE * self.n_steps)
+        rest = self.n_steps - n_levels * opening - settling
+        falling = np.geomspace(self.early_exaggeration, self.exaggeration, n_levels + 1)
+        stage = partial(Stage, rate=self.rate, open_to=size)
+        levels = [
+            [stage(opening, falling[level], momentum=0.95, until=falling[level + 1])]
+            for level in range(n_levels)
+        ]
+        levels[-1].append(stage(rest, self.exaggeration, momentum=0.9))
+        levels[-1].append(stage(settling, self.exaggeration, momentum=0.7, open_to=0.0))
+        return levels
+
+
+def lay_out(
+    start: np.ndarray,
+    forces: Forces,
+    schedule: Schedule,
+    *,
+    title: str,
+    seed: int,
+    executor: Executor,
+    checkpoint: Checkpoint,
+) -> np.ndarray:
+    """Return the layout of a graph of unit masses, from a `start` of standard deviation 1."""
+    n_points, n_axes = start.shape
+    levels = [Coarser(forces.graph, np.ones(n_points, np.float32), np.arange(0))]
+    points = start
+    while len(points) > _COARSEST and levels[-1].graph.nnz > len(points):
+        finer = levels[-1]
+        levels.append(coarser := coarsen(finer.graph, finer.masses))
+        sums = [np.bincount(coarser.groups, finer.masses * axis) for axis in points.T]
+        points = np.stack(sums, axis=1) / coarser.masses[:, None]
+
+    size, done = _ROOM[n_axes] * math.pow(n_points, 1 / max(2, n_axes)), 0
+    rng = np.random.default_rng(seed)
+    with progress.task(title, schedule.n_steps, "steps") as task:
+
+        def report(steps: int) -> None:
+            task.advance(done + steps - task.done)
+
+        for stages in schedule.stages(len(levels), size):
+            graph, masses, groups = levels.pop()
+            level = replace(forces, graph=graph, masses=masses)
+            work = partial(relax, points, level, stages, executor, checkpoint=checkpoint)
+            points = checkpoint.remember(f"level {len(levels)}", partial(work, report=report))
+            done += sum(stage.n_steps for stage in stages)
+            if levels:
+                jitter = min(_JITTER * points.std(), _MOST_JITTER)
+                points = points[groups] + rng.normal(0, jitter, (len(groups), n_axes))
+    return points

@@ -8,13 +8,14 @@ is as many consecutive points as a vector has lanes. Results for some points are
 import numpy as np
 
 from salsa_dr.kernels.compiling import kernel, step
-from salsa_dr.kernels.lanes import Lanes, exp2, fma, full, load, splat, store, where_zero
+from salsa_dr.kernels.lanes import Lanes, exp2, fma, full, load, prefetch, splat, store, where_zero
 from salsa_dr.numerics.more_lanes import gather_pairs, log2
 
 Array = np.ndarray
 
 SLICE = 16
 _ADDRESSES = np.outer(range(4), range(SLICE)).astype(np.uint32)  # of a slice, by number of columns
+_AHEAD = 512  # edges; asking for them early halves the time of a pass
 _NEAREST = 1e-4  # added to a squared distance before a power of it is taken
 _LONGEST_STEP = np.float32(5)
 _LEAST_STIFFNESS = np.float32(0.02)  # stands for that of the repulsion, which is not measured
@@ -72,6 +73,8 @@ def attract(
         x, y, z = _slice_at(points, first + SLICE * number, lanes)
         along_x = along_y = along_z = stiffness = zero
         for at in range(bounds[number], bounds[number + 1], SLICE):
+            prefetch(ends, at + _AHEAD)
+            prefetch(weights, at + _AHEAD)
             a, b = gather_pairs(points, 0, ends, at)
             a, b = a - x, b - y
             c = gather_pairs(points, 1, ends, at)[1] - z if points.shape[1] > 2 else zero

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from salsa_dr.kernels.compiling import kernel
+from salsa_dr.numerics.compiling import kernel
 
 
 class Coarser(NamedTuple):

@@ -21,7 +21,7 @@ from salsa_dr.numerics import force_kernels
 from salsa_dr.numerics.force_kernels import SLICE
 from salsa_dr.numerics.repulsion_mesh import Potential, potential_of, read_off
 from salsa_dr.storage.checkpoints import Checkpoint
-from salsa_dr.storage.values import storable
+from salsa_dr.storage.serialization import storable
 
 MOST_EXACT = {1: 1000, 2: 3000, 3: 16_000}  # points whose repulsion is summed pair by pair
 _PATCH = 1024  # points that lie together on the map and in memory

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from salsa_dr.kernels.compiling import kernel, step
+from salsa_dr.numerics.compiling import kernel
+from salsa_dr.numerics.compiling import step
 
 Array = np.ndarray
 Three = tuple[float, float, float]

@@ -7,17 +7,8 @@ is as many consecutive points as a vector has lanes. Results for some points are
 
 import numpy as np
 
-from salsa_dr.numerics.compiling import kernel
-from salsa_dr.numerics.compiling import step
-from salsa_dr.numerics.lanes import Lanes
-from salsa_dr.numerics.lanes import exp2
-from salsa_dr.numerics.lanes import fma
-from salsa_dr.numerics.lanes import full
-from salsa_dr.numerics.lanes import load
-from salsa_dr.numerics.lanes import prefetch
-from salsa_dr.numerics.lanes import splat
-from salsa_dr.numerics.lanes import store
-from salsa_dr.numerics.lanes import where_zero
+from salsa_dr.numerics.compiling import kernel, step
+from salsa_dr.numerics.lanes import Lanes, exp2, fma, full, load, prefetch, splat, store, where_zero
 from salsa_dr.numerics.more_lanes import gather_pairs, log2
 
 Array = np.ndarray

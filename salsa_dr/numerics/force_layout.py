@@ -63,7 +63,7 @@ class Forces:
     anchors : (n_moving, n_axes); a spring pulls each point to its own
     spring : the spring's stiffness for a unit of mass: a number, or one for each moving point
     repulsion : its strength; by default t-SNE's, which is one over a point's mean sum of q
-    spacing : of the mesh that carries the repulsion; half the root of the softening is accurate
+    spacing : of the mesh that carries the repulsion, in units of the softening's root
     power, softening : b, and the softening, in the formulas above
     """
 
@@ -72,12 +72,12 @@ class Forces:
     anchors: np.ndarray | None = None
     spring: float | np.ndarray = 0.0
     repulsion: float | None = None
-    spacing: float = 0.5
+    spacing: float = 0.7
     power: float = 1.0
     softening: float = 1.0
 
 
-@storable
+@storable("LayoutState")
 @dataclass(frozen=True)
 class LayoutState:
     """The points and their velocity after some steps."""
@@ -159,6 +159,7 @@ class _Layout:
         graph, (n_points, n_axes) = forces.graph, points.shape
         n_moving = graph.shape[0]
         self.forces, self.threads, self.n_axes = forces, threads, n_axes
+        self.spacing = forces.spacing * math.sqrt(forces.softening)
         self.exact = n_points <= MOST_EXACT[n_axes]
         moving = _by_place(points[:n_moving], np.diff(graph.indptr))
         self.order = np.append(moving, np.arange(n_moving, n_points))
@@ -198,7 +199,7 @@ class _Layout:
         shape = {"power": self.forces.power, "softening": self.forces.softening}
         field: np.ndarray | Potential = self.masses
         if not self.exact:
-            mesh = {"spacing": self.forces.spacing, "turn": turn, "threads": self.threads}
+            mesh = {"spacing": self.spacing, "turn": turn, "threads": self.threads}
             field = potential_of(points[:-SLICE], self.masses, n_axes=self.n_axes, **shape, **mesh)
         return run(partial(_band_sums, points, field, **shape))
 

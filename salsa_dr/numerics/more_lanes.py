@@ -6,12 +6,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from salsa_dr.numerics.lanes import Lanes
-from salsa_dr.numerics.lanes import _address
-from salsa_dr.numerics.lanes import _define
-from salsa_dr.numerics.lanes import _fma
-from salsa_dr.numerics.lanes import _shuffle
-from salsa_dr.numerics.lanes import intrinsic
+from salsa_dr.numerics.lanes import Lanes, _address, _define, _fma, _shuffle, intrinsic
 
 _INT = ir.IntType(32)
 _LOG2 = (

@@ -5,6 +5,7 @@ settle before its detail does.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +18,7 @@ from salsa_dr.numerics.force_layout import Forces, Stage, relax
 from salsa_dr.storage.checkpoints import Checkpoint
 
 _COARSEST = 40_000  # points at most
+_LARGEST_GROUPS = 30  # points on average; a graph of a few hubs has no useful coarser form
 _OPENING_SHARE, _SETTLING_SHARE = 0.7, 0.04  # of the steps
 _ROOM = {1: 1.0, 2: 0.2, 3: 0.5}  # a map is helped to open to this times the root of its points
 _JITTER = 0.003  # of the map's size, to part the members of a group
@@ -49,7 +51,7 @@ class Schedule:
 
 
 def lay_out(
-    start: np.ndarray,
+    start: Callable[[np.ndarray], np.ndarray],
     forces: Forces,
     schedule: Schedule,
     *,
@@ -58,17 +60,24 @@ def lay_out(
     executor: Executor,
     checkpoint: Checkpoint,
 ) -> np.ndarray:
-    """Return the layout of a graph of unit masses, from a `start` of standard deviation 1."""
-    n_points, n_axes = start.shape
-    levels = [Coarser(forces.graph, np.ones(n_points, np.float32), np.arange(0))]
-    points = start
-    while len(points) > _COARSEST and levels[-1].graph.nnz > len(points):
-        finer = levels[-1]
-        levels.append(coarser := coarsen(finer.graph, finer.masses))
-        sums = [np.bincount(coarser.groups, finer.masses * axis) for axis in points.T]
-        points = np.stack(sums, axis=1) / coarser.masses[:, None]
+    """Return the layout of a graph of unit masses.
 
-    size, done = _ROOM[n_axes] * math.pow(n_points, 1 / max(2, n_axes)), 0
+    `start` gives first coordinates, with a standard deviation near 1, for the numbers of points.
+    """
+    n_points = forces.graph.shape[0]
+    levels = [Coarser(forces.graph, np.ones(n_points, np.float32), groups=np.arange(0))]
+    representatives = np.arange(n_points)
+    while _COARSEST < len(representatives) < levels[-1].graph.nnz:
+        coarser = coarsen(levels[-1].graph, levels[-1].masses)
+        if len(coarser.masses) * _LARGEST_GROUPS < len(representatives):
+            break
+        levels.append(coarser)
+        representatives = representatives[np.unique(coarser.groups, return_index=True)[1]]
+        del coarser  # each level is freed once it is laid out
+
+    points = start(representatives)
+    n_axes, done = points.shape[1], 0
+    size = _ROOM[n_axes] * math.pow(n_points, 1 / max(2, n_axes))
     rng = np.random.default_rng(seed)
     with progress.task(title, schedule.n_steps, "steps") as task:
 

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from salsa_dr.numerics.compiling import kernel
-from salsa_dr.numerics.compiling import step
+from salsa_dr.numerics.compiling import kernel, step
 
 Array = np.ndarray
 Three = tuple[float, float, float]

@@ -14,9 +14,9 @@ from support import real_data
 
 import salsa_dr as sd
 from salsa_dr.analysis.maps import map_rows
-from salsa_dr.analysis.values.measurements import measure
 from salsa_dr.analysis.maps.opening import open_map_rows
 from salsa_dr.analysis.selection.conditions import Condition, passing_rows
+from salsa_dr.analysis.values.measurements import measure
 from salsa_dr.cli.main import cli
 
 SIGNS = {

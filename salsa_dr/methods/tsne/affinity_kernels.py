@@ -1,4 +1,4 @@
-"""Gaussian neighbour probabilities of a given perplexity, and SNE's cost of a map."""
+"""Gaussian neighbour probabilities of a given perplexity, the cost of a map, and placing a row."""
 
 import math
 
@@ -10,7 +10,7 @@ from salsa_dr.numerics.lanes import exp2, fma, full, load, maximum, splat, store
 
 Array = np.ndarray
 
-_HALVINGS = 24
+_HALVINGS, _SETTLING_STEPS = 24, 30
 _FLATTEST, _SHARPEST = -20.0, 80.0  # log2 of the precision
 _FLOOR = -64.0  # of an exponent: exp2 is zero there
 _LOG2_E = 1 / math.log(2)
@@ -85,3 +85,42 @@ def cross_entropy(wanted: Array, first: int, table: Array, n_points: int, gradie
         gradient[1, own] += total(along_y)
         gradient[2, own] += total(along_z)
     return cost
+
+
+@kernel
+def edge_cost(starts: Array, others: Array, weights: Array, points: Array) -> float:
+    """Return the sum of `w log(w / q)` over a CSR graph's edges, for `q = 1 / (1 + d^2)`."""
+    cost = 0.0
+    for row in range(len(points)):
+        for edge in range(starts[row], starts[row + 1]):
+            inverse = 1.0
+            for axis in range(points.shape[1]):
+                inverse += (points[row, axis] - points[others[edge], axis]) ** 2
+            if weights[edge] > 0:
+                cost += weights[edge] * math.log(weights[edge] * inverse)
+    return cost
+
+
+@kernel
+def settle(weights: Array, places: Array, out: Array) -> None:
+    """Move each row to where the attraction of its neighbours, at (n_rows, k, 3) places, balances.
+
+    It starts at the neighbour with the most weight around it, so a row whose neighbours lie in two
+    clusters lands in one of them, not in between.
+    """
+    count = places.shape[1]
+    for row in range(len(out)):
+        best, x, y, z = -1.0, 0.0, 0.0, 0.0
+        for trial in range(count + _SETTLING_STEPS):
+            a, b, c = x, y, z
+            if trial < count:
+                a, b, c = places[row, trial, 0], places[row, trial, 1], places[row, trial, 2]
+            mass = to_x = to_y = to_z = 0.0
+            for n in range(count):
+                u, v, w = places[row, n, 0] - a, places[row, n, 1] - b, places[row, n, 2] - c
+                pull = weights[row, n] / (1 + u * u + v * v + w * w)
+                mass += pull
+                to_x, to_y, to_z = to_x + pull * u, to_y + pull * v, to_z + pull * w
+            if trial >= count or mass > best:
+                best, x, y, z = mass, a + to_x / mass, b + to_y / mass, c + to_z / mass
+        out[row, 0], out[row, 1], out[row, 2] = x, y, z

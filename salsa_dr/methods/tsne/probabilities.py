@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from salsa_dr.methods.tsne import affinity_kernels, force_kernels
+from salsa_dr.methods.tsne import affinity_kernels
 from salsa_dr.metrics.tile_kernels import LANES
 
 PLACING_NEIGHBORS, _PLACING_PERPLEXITY = 15, 5.0
@@ -33,12 +33,10 @@ def probabilities(distances: np.ndarray, perplexity: float) -> np.ndarray:
     return gaps
 
 
-def among_neighbors(
-    coordinates: np.ndarray, distances: np.ndarray, indices: np.ndarray
-) -> np.ndarray:
-    """Place rows where their nearest fitted points attract them."""
-    weights = probabilities(distances, min(_PLACING_PERPLEXITY, max(1, indices.shape[1] / 2)))
-    points = np.pad(coordinates, ((0, 0), (0, 3 - coordinates.shape[1])))
-    placed = np.empty((len(indices), coordinates.shape[1]))
-    force_kernels.settle(weights, np.array(indices, np.int64, order="C"), points, placed)
-    return placed
+def among_neighbors(places: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Place rows where their neighbours attract them; `places` is (n_rows, n_neighbors, n_axes)."""
+    n_rows, count, n_axes = places.shape
+    weights = probabilities(distances, min(_PLACING_PERPLEXITY, max(1, count / 2)))
+    placed = np.empty((n_rows, 3))
+    affinity_kernels.settle(weights, np.pad(places, ((0, 0), (0, 0), (0, 3 - n_axes))), placed)
+    return placed[:, :n_axes]

@@ -1,50 +1,86 @@
 """Exact stochastic neighbour embedding."""
 
 import warnings
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Annotated, Literal
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.base.declaration import LandmarkCount, Standardize, estimator
 from salsa_dr.methods.tsne.sne_fit import fit_sne
-from salsa_dr.methods.tsne.stochastic import PARAMETERS, StochasticEmbedding, StochasticLayout
+from salsa_dr.methods.tsne.stochastic import StochasticEmbedding, StochasticLayout
+from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.neighbors.points import DistinctRows
+from salsa_dr.parameters import Count, NonNegative, Positive, Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 
 MOST_ROWS = 10_000
 
 
+@estimator
 class SNE(StochasticEmbedding):
-    """Stochastic neighbour embedding (Hinton and Roweis), exactly, for at most 10,000 rows.
+    """Stochastic neighbour embedding, exactly, for at most 10,000 rows.
 
     It lowers the mean over rows of KL(p_i || q_i) by L-BFGS, where p_i is a Gaussian of the given
     perplexity over all other rows, and q_i is in proportion to `exp(-d^2)` on the map. It holds
-    four bytes for each pair, and visits every pair in each pass. New rows are placed as by `TSNE`.
+    four bytes for each pair, and visits every pair in each pass. A new row lands where the pull of
+    its nearest fitted rows balances. Equal rows count once.
 
     Parameters
     ----------
-    n_components, perplexity, init, metric, symmetrize, proximity, random_state, checkpoint
-        As for `TSNE`.
-    max_iter : int
+    n_components : {1, 2, 3}, default=2
+        The map's dimensions.
+    perplexity : float, default=None
+        About how many neighbours a row has. By default 30, or less for under 91 distinct rows.
+    max_iter : int, default=2000
         The most passes over the pairs.
-    tol : float
+    tol : float, default=1e-5
         Descent stops when passes lower the cost by less than this share of it each.
-    n_landmarks : int, optional
-        Embed this many rows, and place the others among them.
-    standardize : bool or "auto"
+    init : {"pca", "random"} or array of shape (n_rows, n_components), default="pca"
+        The start. "pca" is the principal coordinates under the metric.
+    metric : str or callable, default="auto"
+        How rows are compared: auto (Tanimoto for fingerprints, else Euclidean), euclidean,
+        tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra, chebyshev,
+        correlation, dice, jensenshannon, or precomputed for a matrix that has every pair.
+    n_landmarks : int or "all", default=None
+        Embed this many rows, at most 10,000, and place the others among them.
+    symmetrize : bool, default=False
+        Average a precomputed matrix with its transpose, instead of refusing one that is lopsided.
+    proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
+        What a precomputed matrix holds.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
         table in which a few named columns swamp the rest; docs/methods.md states the test.
+    random_state : int, generator or None, default=0
+        Draws the landmarks, and the noise in the start.
+    checkpoint : path or URL, default=None
+        A folder for the fit's state. The same fit resumes from it, on any engine.
 
     Attributes
     ----------
-    embedding_, kl_divergence_, perplexity_, n_iter_, landmarks_, metric_
-        As for `TSNE`.
+    embedding_ : array of shape (n_rows, n_components)
+        The fitted rows' places.
+    kl_divergence_ : float
+        The mean over rows of KL(p_i || q_i).
+    perplexity_ : float
+        The perplexity that was used.
+    n_iter_ : int
+        The number of passes.
     converged_ : bool
+        Whether descent stopped before `max_iter`.
+    landmarks_ : array or None
+        The numbers of the embedded rows, unless they are all the rows.
+    metric_ : str
+        The metric that was used.
+
+    References
+    ----------
+    Hinton and Roweis (2002). Stochastic neighbor embedding. Advances in Neural Information
+    Processing Systems 15.
 
     Examples
     --------
@@ -52,49 +88,27 @@ class SNE(StochasticEmbedding):
     True
     """
 
-    name = "sne"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS | {
-        "n_landmarks": replace(
-            PARAMETERS["n_landmarks"],
-            help=f"Embed this many rows, at most {MOST_ROWS:,}, and place the others among them.",
-        ),
-        "max_iter": declare.whole("The most passes over the pairs.", 1),
-        "tol": declare.number(
-            "The least relative gain worth a pass.", "of at least 0", lambda tol: tol >= 0
-        ),
-    }
+    _name = "sne"
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        perplexity: float | None = None,
-        max_iter: int = 2000,
-        tol: float = 1e-5,
-        init: Any = "pca",
-        metric: Any = "auto",
-        n_landmarks: int | str | None = None,
-        symmetrize: bool = False,
-        proximity: str = "auto",
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.perplexity = perplexity
-        self.max_iter = max_iter
-        self.tol = tol
-        self.init = init
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.symmetrize = symmetrize
-        self.proximity = proximity
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Annotated[int, Range(1, 3)] = 2
+    _: KW_ONLY
+    perplexity: Positive | None = None
+    max_iter: Count = 2000
+    tol: NonNegative = 1e-5
+    init: Literal["pca", "random"] | np.ndarray = "pca"
+    metric: MetricLike = "auto"
+    n_landmarks: LandmarkCount = None
+    symmetrize: bool = False
+    proximity: Proximity = "auto"
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _limits(self) -> tuple[float, int]:
         return float("inf"), MOST_ROWS
+
+    def _neighbor_count(self, n_points: int) -> int:
+        return 0  # it holds all pairs instead, and has a limit of its own
 
     def _require_size(self, n_rows: int) -> None:
         super()._require_size(n_rows)
@@ -108,7 +122,8 @@ class SNE(StochasticEmbedding):
     def _lay_out(
         self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> StochasticLayout:
-        perplexity, start = self._perplexity(len(points)), self._start(points, seed, 1.0)
+        perplexity = self._perplexity(len(points))
+        start = self._start(points, seed, np.arange(len(points)))
         descent = fit_sne(points, perplexity, start, self.tol, self.max_iter, executor, checkpoint)
         if not descent.converged:
             message = f"SNE had not converged after {self.max_iter} passes. Raise max_iter or tol."
@@ -118,8 +133,8 @@ class SNE(StochasticEmbedding):
             descent.point, divergence, perplexity, descent.passes - 1, descent.converged
         )
 
-    def _results(self) -> dict[str, Any]:
+    def _results(self) -> dict[str, object]:
         return super()._results() | {"converged_": self._model.layout.converged}
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         return super()._headlines() | {"converged": self.converged_}

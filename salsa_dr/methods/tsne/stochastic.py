@@ -1,15 +1,21 @@
-"""What SNE and t-SNE share: the perplexity, the start, and placing new rows."""
+"""What SNE, t-SNE and UMAP share: the start, the room that they need, and placing new rows."""
 
+from abc import abstractmethod
+from bisect import bisect
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
-from salsa_dr.methods.base import neighbor_embedding
-from salsa_dr.methods.base.neighbor_embedding import Estimate, NeighborEmbedding, require_more_rows
+from salsa_dr.execution.resources import memory_size, require_memory
+from salsa_dr.methods.base.neighbor_embedding import (
+    Estimate,
+    Layout,
+    NeighborEmbedding,
+    require_more_rows,
+)
 from salsa_dr.methods.tsne.probabilities import PLACING_NEIGHBORS, among_neighbors
 from salsa_dr.neighbors.pivot_mds import principal_coordinates
 from salsa_dr.neighbors.points import DistinctRows
@@ -18,60 +24,43 @@ from salsa_dr.storage.serialization import storable
 
 PERPLEXITY = 30
 _JITTER = 0.01  # of the start's spread, so that no two points begin together
-
-PARAMETERS = neighbor_embedding.PARAMETERS | {
-    "n_components": declare.whole("The map's dimensions.", 1, 3),
-    "perplexity": declare.number(
-        f"About how many neighbours a row has.  [default: {PERPLEXITY}, or less for few rows]",
-        "above 0",
-        lambda value: value > 0,
-        optional=True,
-    ),
-    "init": declare.either(
-        declare.choice("The start.", "pca", "random"),
-        "an array of coordinates",
-        lambda value: not isinstance(value, str) and np.ndim(value) == 2,
-    ),
-}
+_ROW_BYTES, _NEIGHBOR_BYTES = 200, 64  # at the peak of a fit
 
 
-@storable("StochasticLayout")
-@dataclass(frozen=True)
-class StochasticLayout:
-    coordinates: np.ndarray
-    divergence: float
-    perplexity: float
-    n_iter: int
-    converged: bool | None = None
+class AttractionEmbedding(NeighborEmbedding[Layout]):
+    """A method whose map balances the attraction of neighbours with the repulsion of all rows."""
 
+    init: Literal["spectral", "pca", "random"] | np.ndarray
 
-class StochasticEmbedding(NeighborEmbedding):
-    """A method that matches each row's probabilities of picking the others as its neighbour."""
+    @abstractmethod
+    def _neighbor_count(self, n_points: int) -> int:
+        """Return how many neighbours each of so many distinct rows is given."""
 
-    perplexity: float | None
-    init: Any
+    def _memory_needed(self, n_rows: int) -> int:
+        return n_rows * (_ROW_BYTES + _NEIGHBOR_BYTES * self._neighbor_count(n_rows))
+
+    def _limits(self) -> tuple[float, int]:
+        most, landmarks = super()._limits()
+        if callable(self.metric) or self._takes_matrix:
+            return most, landmarks
+        fitting = bisect(range(1, 2**30), memory_size(), key=self._memory_needed)
+        return max(fitting, landmarks), landmarks
 
     def _require_size(self, n_rows: int) -> None:
-        require_more_rows("perplexity", self.perplexity, n_rows)
+        what = f"{type(self).__name__} of {n_rows:,} rows"
+        require_memory(self._memory_needed(n_rows), what, "Give fewer landmarks or neighbours.")
 
-    def _perplexity(self, n_points: int) -> float:
-        """A very few points all attract each other: else pairs of them would merge."""
-        others = n_points - 1
-        default = min(PERPLEXITY, max(others / 3, 0.9 * min(others, 5), 1))
-        given = self.perplexity
-        return float(default if given is None or given > others else given)
-
-    def _start(self, points: DistinctRows, seed: int, spread: float) -> np.ndarray:
-        """Return coordinates with the standard deviation `spread` along their widest axis."""
-        noise = np.random.default_rng(seed).standard_normal((len(points), self.n_components))
+    def _start(self, points: DistinctRows, seed: int, numbers: np.ndarray) -> np.ndarray:
+        """Return coordinates for some points, with a standard deviation of 1 on the widest axis."""
+        noise = np.random.default_rng(seed).standard_normal((len(numbers), self.n_components))
         if not isinstance(self.init, str):
-            start = self._given_start(len(points.places))[points.firsts]
-        elif self.init == "pca":
-            start = principal_coordinates(points, self.n_components, seed)
-        else:
+            start = self._given_start(len(points.places))[points.firsts[numbers]]
+        elif self.init == "random":
             start = noise
+        else:
+            start = principal_coordinates(points.subset(numbers), self.n_components, seed)
         start = (start - start.mean(axis=0)) / (start.std(axis=0).max() or 1)
-        return np.asarray(spread * (start + _JITTER * noise))
+        return np.asarray(start + _JITTER * noise)
 
     def _given_start(self, n_rows: int) -> np.ndarray:
         given = np.asarray(self.init, np.float64)
@@ -82,10 +71,44 @@ class StochasticEmbedding(NeighborEmbedding):
             )
         return given
 
-    def _estimate(self) -> tuple[int, Estimate]:
-        return PLACING_NEIGHBORS, partial(_attracted, self._model.layout.coordinates)
+    def _placing_unit(self) -> float:
+        """Return the distance on the map beyond which a neighbour's pull on a new row weakens."""
+        return 1.0
 
-    def _results(self) -> dict[str, Any]:
+    def _estimate(self) -> tuple[int, Estimate]:
+        unit = self._placing_unit()
+        return PLACING_NEIGHBORS, partial(_attracted, self._model.layout.coordinates, unit)
+
+
+@storable("StochasticLayout")
+@dataclass(frozen=True)
+class StochasticLayout:
+    """The distinct rows' places, and how the descent to them ended."""
+
+    coordinates: np.ndarray
+    divergence: float
+    perplexity: float
+    n_iter: int
+    converged: bool | None = None
+
+
+class StochasticEmbedding(AttractionEmbedding[StochasticLayout]):
+    """A method that matches each row's probabilities of picking the others as its neighbour."""
+
+    perplexity: float | None
+
+    def _require_size(self, n_rows: int) -> None:
+        require_more_rows("perplexity", self.perplexity, n_rows)
+        super()._require_size(n_rows)
+
+    def _perplexity(self, n_points: int) -> float:
+        others = n_points - 1
+        if self.perplexity is not None and self.perplexity <= others:
+            return float(self.perplexity)
+        # A very few points must all attract each other, or pairs of them would merge.
+        return float(min(PERPLEXITY, max(others / 3, 0.9 * min(others, 5), 1)))
+
+    def _results(self) -> dict[str, object]:
         layout = self._model.layout
         return super()._results() | {
             "kl_divergence_": layout.divergence,
@@ -93,12 +116,12 @@ class StochasticEmbedding(NeighborEmbedding):
             "n_iter_": layout.n_iter,
         }
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         names = "perplexity", "kl_divergence", "n_iter"
         return super()._headlines() | {name: getattr(self, f"{name}_") for name in names}
 
 
 def _attracted(
-    coordinates: np.ndarray, block: Block, distances: np.ndarray, indices: np.ndarray
+    coordinates: np.ndarray, unit: float, block: Block, distances: np.ndarray, indices: np.ndarray
 ) -> np.ndarray:
-    return among_neighbors(coordinates, distances, indices)
+    return among_neighbors(coordinates[indices] / unit, distances) * unit

@@ -1,70 +1,104 @@
 """t-distributed stochastic neighbour embedding."""
 
 import math
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Annotated, Literal
 
-from salsa_dr import old_parameters as declare
+import numpy as np
+from scipy import sparse
+
 from salsa_dr.execution.executor import Executor
-from salsa_dr.execution.resources import require_memory
-from salsa_dr.methods.base.neighbor_embedding import APPROXIMATE
-from salsa_dr.methods.base.standardizing import Standardize
-from salsa_dr.methods.tsne.stochastic import (
-    PARAMETERS,
-    PERPLEXITY,
-    StochasticEmbedding,
-    StochasticLayout,
-)
-from salsa_dr.methods.tsne.tsne_fit import joint_probabilities, lay_out
+from salsa_dr.methods.base.declaration import LandmarkCount, Standardize, estimator
+from salsa_dr.methods.tsne.affinity_kernels import edge_cost
+from salsa_dr.methods.tsne.probabilities import probabilities
+from salsa_dr.methods.tsne.stochastic import PERPLEXITY, StochasticEmbedding, StochasticLayout
+from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.neighbors.points import DistinctRows
+from salsa_dr.neighbors.weights import both_ways
+from salsa_dr.numerics.force_layout import Forces, total_closeness
+from salsa_dr.numerics.multilevel import Schedule, lay_out
+from salsa_dr.parameters import Count, Positive, Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 
-_MOST_EARLY_STEPS = 250
-_NEIGHBOR_BYTES = 100  # at the peak, while both directions of each pair are laid out
-
-_RATE = declare.number(
-    "The step size; auto is the rows over the exaggeration.", "above 0, or auto", lambda v: v > 0
-)
+_SMALL_MAP, _LARGE_MAP = 10_000, 100_000  # distinct rows
+_ROWS_PER_RATE = 12  # the customary learning rate of t-SNE is the number of rows over this
 
 
+@estimator
 class TSNE(StochasticEmbedding):
-    """t-SNE (van der Maaten and Hinton), by openTSNE's optimiser on exact neighbours.
+    """t-distributed stochastic neighbour embedding (t-SNE), of every row.
 
-    It lowers KL(P || Q), where P joins Gaussians over each row's `3 * perplexity` nearest, and Q is
-    in proportion to `1 / (1 + d^2)` on the map. Time for a step and memory grow with rows times
-    neighbours. A new row lands where the pull of its nearest fitted rows balances, whatever other
-    rows are placed with it. Equal rows count once.
+    It lowers KL(P || Q), where P joins Gaussians over each row's nearest neighbours, and Q is in
+    proportion to `1 / (1 + d^2)` on the map. A large map is begun on coarser graphs, whose points
+    are groups of neighbours. Time and memory grow with rows times neighbours. A new row lands where
+    the pull of its nearest fitted rows balances. Equal rows count once.
 
     Parameters
     ----------
-    n_components : {1, 2, 3}
-    perplexity : float, optional
-        About how many neighbours a row has. By default 30, or less for under 91 distinct rows.
-    early_exaggeration, exaggeration : float
-        Attraction is this many times stronger in the first third of the steps (at most 250), and
-        in the rest. An `exaggeration` of 2 to 4 gives a large map tighter clusters.
-    learning_rate : float or "auto"
-        In openTSNE's units. "auto" is the number of distinct rows over the exaggeration.
-    max_iter : int
-        The number of steps.
-    init : {"pca", "random"} or array of shape (n_rows, n_components)
-        "pca" is the principal coordinates under the metric, estimated from 128 rows.
-    metric, symmetrize, proximity, random_state, checkpoint
-        As for `MDS`, but a precomputed matrix must have every pair.
-    n_landmarks, approximate
-        As for `LLE`.
-    standardize : bool or "auto"
+    n_components : {1, 2, 3}, default=2
+        The map's dimensions.
+    perplexity : float, default=None
+        About how many neighbours a row has. By default 30; less for under 91 distinct rows, and
+        slowly less beyond 100,000 (20 for a million). P spans three times as many neighbours, or
+        one and a half times beyond 10,000 distinct rows.
+    early_exaggeration : float, default=12.0
+        Attraction is this many times stronger at first. It falls to `exaggeration` during the
+        first 70% of the steps.
+    exaggeration : float, default=1.0
+        Attraction is this many times stronger in the end. 2 to 4 gives a large map tighter
+        clusters.
+    learning_rate : float or "auto", default="auto"
+        "auto" takes the longest steps that are stable, and so does a twelfth of the number of
+        distinct rows or more. Less shortens the steps in proportion.
+    max_iter : int, default=750
+        The number of steps, on the coarser graphs and on the rows together.
+    init : {"pca", "random"} or array of shape (n_rows, n_components), default="pca"
+        The start. "pca" is the principal coordinates under the metric.
+    metric : str or callable, default="auto"
+        How rows are compared: auto (Tanimoto for fingerprints, else Euclidean), euclidean,
+        tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra, chebyshev,
+        correlation, dice, jensenshannon, or precomputed for a matrix that has every pair.
+    n_landmarks : int or "all", default=None
+        Embed this many rows, and place the others among them. By default every row is embedded,
+        if memory holds them.
+    approximate : bool, default=False
+        Find the neighbours approximately.
+    symmetrize : bool, default=False
+        Average a precomputed matrix with its transpose, instead of refusing one that is lopsided.
+    proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
+        What a precomputed matrix holds.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
         table in which a few named columns swamp the rest; docs/methods.md states the test.
+    random_state : int, generator or None, default=0
+        Draws the landmarks, and the noise in the start.
+    checkpoint : path or URL, default=None
+        A folder for the fit's state. The same fit resumes from it, on any engine.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-    kl_divergence_, perplexity_ : float
+    embedding_ : array of shape (n_rows, n_components)
+        The fitted rows' places.
+    kl_divergence_ : float
+        KL(P || Q) of the map.
+    perplexity_ : float
+        The perplexity that was used.
     n_iter_ : int
-    landmarks_, metric_
-        As for `MDS`.
+        The number of steps.
+    landmarks_ : array or None
+        The numbers of the embedded rows, unless they are all the rows.
+    metric_ : str
+        The metric that was used.
+
+    References
+    ----------
+    van der Maaten and Hinton (2008). Visualizing data using t-SNE. Journal of Machine Learning
+    Research 9, 2579-2605.
+
+    Linderman, Rachh, Hoskins, Steinerberger and Kluger (2019). Fast interpolation-based t-SNE for
+    improved visualization of single-cell RNA-seq data. Nature Methods 16, 243-245.
 
     Examples
     --------
@@ -72,74 +106,60 @@ class TSNE(StochasticEmbedding):
     (4, 2)
     """
 
-    name = "tsne"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS | {
-        "early_exaggeration": declare.number(
-            "Of attraction, in the first steps.", "above 0", lambda value: value > 0
-        ),
-        "exaggeration": declare.number(
-            "Of attraction, in the other steps.", "above 0", lambda value: value > 0
-        ),
-        "learning_rate": replace(
-            _RATE,
-            accepts=lambda value: (
-                value == "auto" if isinstance(value, str) else _RATE.accepts(value)
-            ),
-            parse=lambda text: "auto" if text.lower() == "auto" else float(text),
-        ),
-        "approximate": APPROXIMATE,
-        "max_iter": declare.whole("The number of steps.", 1),
-    }
+    _name = "tsne"
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        perplexity: float | None = None,
-        early_exaggeration: float = 12.0,
-        exaggeration: float = 1.0,
-        learning_rate: float | str = "auto",
-        max_iter: int = 750,
-        init: Any = "pca",
-        metric: Any = "auto",
-        n_landmarks: int | str | None = None,
-        approximate: bool = False,
-        symmetrize: bool = False,
-        proximity: str = "auto",
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.perplexity = perplexity
-        self.early_exaggeration = early_exaggeration
-        self.exaggeration = exaggeration
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.init = init
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.approximate = approximate
-        self.symmetrize = symmetrize
-        self.proximity = proximity
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: Annotated[int, Range(1, 3)] = 2
+    _: KW_ONLY
+    perplexity: Positive | None = None
+    early_exaggeration: Positive = 12.0
+    exaggeration: Positive = 1.0
+    learning_rate: Positive | Literal["auto"] = "auto"
+    max_iter: Count = 750
+    init: Literal["pca", "random"] | np.ndarray = "pca"
+    metric: MetricLike = "auto"
+    n_landmarks: LandmarkCount = None
+    approximate: bool = False
+    symmetrize: bool = False
+    proximity: Proximity = "auto"
+    standardize: Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
-    def _require_size(self, n_rows: int) -> None:
-        super()._require_size(n_rows)
-        needed = n_rows * min(n_rows, 3 * (self.perplexity or PERPLEXITY)) * _NEIGHBOR_BYTES
-        remedy = "Give a smaller n_landmarks or perplexity."
-        require_memory(int(needed), f"t-SNE of {n_rows:,} rows", remedy)
+    def _perplexity(self, n_points: int) -> float:
+        if self.perplexity is None and n_points > _LARGE_MAP:
+            return float(round(PERPLEXITY * (_LARGE_MAP / n_points) ** (1 / 6)))
+        return super()._perplexity(n_points)
+
+    def _neighbor_count(self, n_points: int) -> int:
+        span = 3 if n_points <= _SMALL_MAP else 1.5
+        return min(math.ceil(span * self._perplexity(n_points)), n_points - 1)
 
     def _lay_out(
         self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> StochasticLayout:
-        perplexity, start = self._perplexity(len(points)), self._start(points, seed, 1e-4)
-        count = min(math.ceil(3 * perplexity), len(points) - 1)
-        joint = joint_probabilities(*self._nearest(points, count, executor, checkpoint), perplexity)
-        early = min(self.max_iter // 3, _MOST_EARLY_STEPS)
-        phases = [(early, self.early_exaggeration), (self.max_iter - early, self.exaggeration)]
-        rate = None if isinstance(self.learning_rate, str) else self.learning_rate
-        coordinates, divergence = lay_out(joint, start, phases, rate, executor.threads, checkpoint)
-        return StochasticLayout(coordinates, divergence, perplexity, self.max_iter)
+        n_points = len(points)
+        graph = checkpoint.remember("graph", partial(self._graph, points, executor, checkpoint))
+        rate = 1.0
+        if not isinstance(self.learning_rate, str):
+            rate = min(rate, self.learning_rate * _ROWS_PER_RATE / n_points)
+        coordinates = lay_out(
+            partial(self._start, points, seed),
+            Forces(graph),
+            Schedule(self.max_iter, self.early_exaggeration, self.exaggeration, rate=rate),
+            title="t-SNE",
+            seed=seed,
+            executor=executor,
+            checkpoint=checkpoint,
+        ).astype(np.float64)
+        cost = edge_cost(graph.indptr, graph.indices, graph.data, coordinates)
+        divergence = cost / n_points + math.log(total_closeness(coordinates) / n_points)
+        return StochasticLayout(coordinates, divergence, self._perplexity(n_points), self.max_iter)
+
+    def _graph(
+        self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint
+    ) -> sparse.csr_array:
+        """Return P times the number of points, so that a row's weights add up to about 1."""
+        count = self._neighbor_count(len(points))
+        distances, indices = self._nearest(points, count, executor, checkpoint)
+        chances = probabilities(distances, self._perplexity(len(points)))
+        return both_ways(chances[:, :count], indices)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from salsa_dr.execution.blocks import Pieces
+from salsa_dr.execution.blocks import Partitions
 from salsa_dr.execution.executor import Executor
 from salsa_dr.numerics import force_kernels
 from salsa_dr.numerics.force_kernels import SLICE
@@ -95,15 +95,12 @@ class _Band(NamedTuple):
     edges: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class _Bands(Pieces):
+class _Bands(Partitions):
     """Bands that the driver holds. A worker is sent only its own."""
 
-    def __init__(self, bands: dict[int, _Band], count: int) -> None:
-        super().__init__(partial(_band_at, bands), [0] * count, in_memory=True)
-        self._bands = bands
-
-    def part(self, start: int, stop: int) -> "_Bands":
-        return _Bands({number: self._bands[number] for number in range(start, stop)}, len(self))
+    def for_worker(self, numbers: range) -> Partitions:
+        own = {number: self.make(number, True) for number in numbers}
+        return Partitions(partial(_band_at, own), self.sizes)
 
 
 Pass = Callable[[Callable[[_Band, int], list[np.ndarray]]], list[np.ndarray]]
@@ -190,8 +187,8 @@ class _Layout:
         if executor is None or len(self.bands) == 1:
             yield lambda work: [sums for band in self.bands for sums in work(band, 0)]
             return
-        bands = _Bands(dict(enumerate(self.bands)), len(self.bands))
-        with executor.load(bands, self.seconds) as loaded:
+        bands = _Bands(partial(_band_at, dict(enumerate(self.bands))), sizes=[0] * len(self.bands))
+        with executor.load_partitions(bands, self.seconds) as loaded:
             yield lambda work: executor.map_reduce(work, loaded)
 
     def sums(self, points: np.ndarray, *, turn: int, run: Pass) -> list[np.ndarray]:

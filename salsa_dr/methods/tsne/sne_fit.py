@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from salsa_dr import progress
-from salsa_dr.execution.blocks import Pieces
+from salsa_dr.execution.blocks import Partitions
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.tsne.affinity_kernels import cross_entropy
 from salsa_dr.methods.tsne.probabilities import probabilities, three_axes, whole_lanes
@@ -38,9 +38,9 @@ def fit_sne(
     """Lower the mean of the points' divergences."""
     size = len(points)
     sizes = [4 * _BAND_ROWS * whole_lanes(size)] * -(-size // _BAND_ROWS)
-    pieces = Pieces(partial(_band, points, reference_to(points), perplexity), sizes, True)
+    pieces = Partitions(partial(_band, points, reference_to(points), perplexity), sizes)
     with (
-        executor.load(pieces, _PAIR_SECONDS * size**2) as bands,
+        executor.load_partitions(pieces, _PAIR_SECONDS * size**2) as bands,
         progress.task("Descending", unit="passes") as task,
     ):
 

@@ -63,7 +63,7 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
         The number of steps; by default 500.
     learning_rate : float, default=1.0
         The length of a step. 1 or more takes the longest steps that are stable.
-    init : {"spectral", "pca", "random"} or array of shape (n_rows, n_components), default="spectral"
+    init : {"spectral", "pca", "random"} or array, default="spectral"
         The start. "pca" is the principal coordinates under the metric. "spectral" begins there
         with stronger attraction, which draws the rows toward the graph's spectral layout.
     set_op_mix_ratio : float, default=1.0

@@ -1,4 +1,4 @@
-"""What LLE, Laplacian eigenmaps, t-SNE and SNE have in common."""
+"""What LLE, Laplacian eigenmaps, t-SNE, SNE and UMAP have in common."""
 
 from functools import partial
 
@@ -14,6 +14,7 @@ BRIEF = {
     "lle": sd.LLE,
     "laplacian": sd.LaplacianEigenmaps,
     "tsne": partial(sd.TSNE, max_iter=300),
+    "umap": partial(sd.UMAP, n_epochs=200),
     "sne": partial(sd.SNE, tol=1e-3),
 }
 
@@ -65,7 +66,7 @@ def test_wide_sparse_rows_keep_their_families(method):
     np.testing.assert_array_equal(fitted.transform(X[[140]]), placed[[20]])
 
 
-@pytest.mark.parametrize("name", ["laplacian", "tsne", "sne"])
+@pytest.mark.parametrize("name", ["laplacian", "tsne", "sne", "umap"])
 def test_a_matrix_or_a_function_serves_as_the_metric(name, tmp_path):
     X, labels = clusters(100)
     matrix = cdist(X, X[:80], "cityblock")
@@ -90,6 +91,7 @@ def test_matrices_that_do_not_serve_are_refused():
         sd.LaplacianEigenmaps(metric="precomputed").fit(matrix).transform(np.full((1, 30), np.nan))
 
 
+@pytest.mark.parametrize("method", ["lle", "laplacian", "tsne", "sne"], indirect=True)
 def test_more_neighbours_than_rows_are_refused_but_not_than_distinct_rows(method):
     X = clusters(5)[0]
     fitted = method(**{"perplexity" if "init" in method().parameters else "n_neighbors": 10})

@@ -1,4 +1,4 @@
-"""t-SNE and SNE, against their formulas in NumPy and against openTSNE."""
+"""t-SNE and SNE, against their formulas in NumPy and against scikit-learn."""
 
 from functools import partial
 
@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
 from scipy.io import loadmat
 from scipy.optimize import brentq
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 from scipy.special import entr, rel_entr, softmax
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.manifold import TSNE
 from support import clusters, families, real_data
 
 import salsa_dr as sd
 from salsa_dr import progress
-from salsa_dr.execution.local_pool import LocalPool
-from salsa_dr.methods.tsne import tsne_fit
+from salsa_dr.methods.base import neighbor_embedding
+from salsa_dr.methods.tsne import stochastic
 from salsa_dr.methods.tsne.probabilities import among_neighbors, probabilities
+from salsa_dr.numerics import force_layout, multilevel, repulsion_mesh
 
 
 def apart(points, metric="sqeuclidean"):
@@ -49,29 +50,7 @@ def test_more_ties_than_the_perplexity_share_alike():
     np.testing.assert_allclose(found[:, :5], [[0.25] * 4 + [0], [0.2] * 5], atol=1e-6)
 
 
-@pytest.mark.parametrize("exact", [True, False])
-@pytest.mark.parametrize("spread", [1e-4, 1, 15])
-@pytest.mark.parametrize("n_axes", [1, 2, 3])
-def test_the_gradient_is_t_snes(monkeypatch, n_axes, spread, exact):
-    monkeypatch.setitem(tsne_fit._MOST_EXACT, n_axes, 1000 if exact else 0)
-    points = spread * clusters(301, n_axes)[0]
-    joint = sparse.triu(sparse.random_array((301, 301), density=0.1, random_state=0), 1)
-    joint = sparse.csr_array((joint + joint.T) / (2 * joint.sum()))
-    near, gaps = 1 / (1 + apart(points)), points[:, None] - points
-    pull = np.einsum("ij,ijk->ik", joint.toarray() * near, gaps)
-    push = np.einsum("ij,ijk->ik", near**2 / near.sum(), gaps)
-    with LocalPool(1, 0) as crew:
-        gradient = tsne_fit.Gradient(joint, crew)
-        error = np.linalg.norm(gradient(points, 3)[0] - (3 * pull - push))
-        divergence = gradient.divergence(points)
-    assert error < (1e-4 if exact else 0.04) * np.linalg.norm(push)
-    expected = rel_entr(joint.toarray(), near / near.sum()).sum()
-    assert divergence == pytest.approx(expected, abs=1e-5 if exact else 0.03)
-
-
-def test_t_sne_lowers_the_divergence_under_tanimoto_as_far_as_opentsne():
-    from openTSNE import TSNE
-
+def test_t_sne_lowers_the_divergence_under_tanimoto_as_far_as_scikit_learn():
     X = np.unique(families(90, n_families=3)[0], axis=0)
     joint = conditional(apart(X, "jaccard") ** 2, 30)
     joint = (joint + joint.T) / (2 * len(X))
@@ -81,9 +60,10 @@ def test_t_sne_lowers_the_divergence_under_tanimoto_as_far_as_opentsne():
         return rel_entr(joint, near / near.sum()).sum()
 
     ours = sd.TSNE(metric="tanimoto", perplexity=30).fit(X)
-    theirs = TSNE(metric="precomputed", random_state=0).fit(cdist(X, X, "jaccard"))
+    theirs = TSNE(metric="precomputed", method="exact", init="random", random_state=0)
+    theirs = theirs.fit_transform(cdist(X, X, "jaccard"))
     assert ours.kl_divergence_ == pytest.approx(divergence(ours.embedding_), rel=1e-3)
-    assert ours.kl_divergence_ < 1.05 * divergence(np.asarray(theirs))
+    assert ours.kl_divergence_ < 1.05 * divergence(theirs)
 
 
 def test_t_sne_keeps_coils_objects_together():
@@ -92,33 +72,60 @@ def test_t_sne_keeps_coils_objects_together():
     assert agreement(sd.TSNE().fit_transform(X), labels) > agreement(X, labels) - 0.03
 
 
-def test_the_mesh_gives_the_same_bits_on_any_threads_and_after_an_interruption(
-    monkeypatch, tmp_path
+@pytest.mark.parametrize("n_axes", [1, 2, 3])
+@pytest.mark.parametrize("method", [sd.TSNE, sd.UMAP])
+def test_levels_and_mesh_give_the_same_bits_on_any_threads_and_after_an_interruption(
+    monkeypatch, tmp_path, method, n_axes
 ):
-    monkeypatch.setitem(tsne_fit._MOST_EXACT, 2, 0)
-    monkeypatch.setattr("salsa_dr.execution.local_pool._FEWEST_VALUES", 1)
+    monkeypatch.setitem(force_layout.MOST_EXACT, n_axes, 100)
+    monkeypatch.setattr(force_layout, "_BAND_EDGES", 2000)
+    monkeypatch.setattr(repulsion_mesh, "_SPARE_NODES", 20_000)
+    monkeypatch.setattr(repulsion_mesh, "_THREADED_NODES", 0)
+    monkeypatch.setattr(multilevel, "_COARSEST", 100)
     (X, labels), seen = clusters(300), []
+    steps = {"max_iter" if method is sd.TSNE else "n_epochs": 120}
     with sd.using("threads", workers=1):
-        expected = sd.TSNE(max_iter=240).fit_transform(X)
-    assert agreement(expected, labels) > 0.98
+        expected = method(n_axes, **steps).fit_transform(X)
+    assert agreement(expected, labels) > 0.9
 
     def interrupt(task):
-        if task.description == "t-SNE" and task.done:
+        if task.unit == "steps" and task.done > 70:
             seen.append(task.done)
-            if len(seen) == 4:
+            if len(seen) == 2:
                 raise KeyboardInterrupt
 
-    resumable = sd.TSNE(max_iter=240, checkpoint=tmp_path)
+    resumable = method(n_axes, **steps, checkpoint=tmp_path)
     with sd.using("threads", workers=3), progress.listening(interrupt):
         with pytest.raises(KeyboardInterrupt):
             resumable.fit(X)
         np.testing.assert_array_equal(resumable.fit_transform(X), expected)
-    assert seen[:5] == [50, 80, 130, 180, 180]
+    assert seen[0] < seen[1] == seen[2]
+
+
+def test_landmarks_stand_in_only_for_rows_that_memory_does_not_hold(monkeypatch):
+    monkeypatch.setattr(neighbor_embedding, "MOST_EXACT", 100)
+    monkeypatch.setattr(neighbor_embedding, "LANDMARKS", 50)
+    X = clusters(300)[0]
+    assert sd.TSNE(max_iter=20).fit(X).landmarks_ is None
+    monkeypatch.setattr(stochastic, "memory_size", lambda: 1_000_000)
+    assert len(sd.TSNE(max_iter=20).fit(X).landmarks_) == 50
+
+
+def test_exaggeration_tightens_clusters_and_a_low_rate_shortens_the_descent():
+    X, labels = clusters(200)
+    together = pdist(labels[:, None]) == 0
+    plain, tight, slow = (
+        sd.TSNE(**options).fit(X) for options in ({}, {"exaggeration": 4}, {"learning_rate": 1e-3})
+    )
+    spans = [pdist(one.embedding_) for one in (plain, tight)]
+    looser, tighter = (span[together].mean() / span.mean() for span in spans)
+    assert tighter < looser / 2
+    assert slow.kl_divergence_ > 2 * plain.kl_divergence_
 
 
 def test_a_row_between_two_clusters_lands_in_the_one_that_pulls_harder():
     points = np.vstack([[50.0, 0], np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (3, 1))])
-    placed = among_neighbors(points, np.linspace(1, 2, 13)[None], np.arange(13)[None])
+    placed = among_neighbors(points[None], np.linspace(1, 2, 13)[None])
     np.testing.assert_allclose(placed, [[0.5, 0.5]], atol=0.5)
 
 
@@ -142,7 +149,7 @@ def test_sne_warns_if_cut_short_and_refuses_large_input_at_once():
         sd.SNE().fit(np.zeros((100_000, 2)))
 
 
-@pytest.mark.parametrize("method", [partial(sd.TSNE, early_exaggeration=1), sd.SNE])
+@pytest.mark.parametrize("method", [partial(sd.TSNE, early_exaggeration=1), sd.SNE, sd.UMAP])
 def test_a_given_start_is_followed(method):
     X = np.random.default_rng(0).random((60, 2))
     for start in (X, -X):

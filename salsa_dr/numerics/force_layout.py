@@ -23,11 +23,12 @@ from salsa_dr.numerics.repulsion_mesh import Potential, potential_of, read_off
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.serialization import storable
 
-MOST_EXACT = {1: 1000, 2: 3000, 3: 16_000}  # points whose repulsion is summed pair by pair
+MOST_EXACT = {1: 1000, 2: 3000, 3: 10_000}  # points whose repulsion is summed pair by pair
 _PATCH = 1024  # points that lie together on the map and in memory
 _BAND_EDGES, _MOST_BANDS = 400_000, 256
 _EDGE_SECONDS, _PAIRS_AN_EDGE, _EDGES_A_POINT = 5e-10, 6, 12
 _STEPS_AT_ONCE = 10
+_SAMPLED_POINTS = 4096
 _LEAST_SIZE, _DRIFT_STEPS, _MOST_GROWTH = 0.1, 100, 1.2
 _RIM = 1.5  # of the points' root mean square radius: those beyond move no farther than the rim
 
@@ -142,11 +143,13 @@ def relax(
 
 
 def total_closeness(points: np.ndarray) -> float:
-    """Return t-SNE's sum of q over all ordered pairs of points."""
-    layout = _Layout(points, Forces(sparse.csr_array((len(points),) * 2, dtype=np.float32)), 1)
-    with layout.passes(None) as run:
-        sums = layout.sums(_with_spare_rows(points[layout.order]), turn=0, run=run)
-    return len(points) * layout.mean_closeness(sums)
+    """Return t-SNE's sum of q over all ordered pairs; for many points, from a sample of them."""
+    sample = points[:: 1 + len(points) // _SAMPLED_POINTS]
+    masses = np.repeat(np.float32([0, 1]), [len(sample), len(points)])
+    table = _with_spare_rows(np.vstack([sample, points]))
+    sums = np.empty((table.shape[1] + 1, SLICE * math.ceil(len(sample) / SLICE)), np.float32)
+    force_kernels.repel(table, masses, 0, 1.0, 1.0, sums)
+    return len(points) * float(sums[-1, : len(sample)].mean())
 
 
 class _Layout:
@@ -179,6 +182,7 @@ class _Layout:
             _Band(first, edges(moving[first : first + size], addresses, masses))
             for first in range(0, n_moving, size)
         ]
+        self.own_total = float(np.square(self.masses[:n_moving]).sum())
         self.own_masses = np.split(self.masses[:n_moving], range(size, n_moving, size))
 
     @contextmanager
@@ -204,12 +208,10 @@ class _Layout:
         """Return the mean over the moving mass of the other masses times their q."""
         total = mass = 0.0
         for masses, one in zip(self.own_masses, sums, strict=True):
-            closeness = one[1, -1, : len(masses)]
-            if not self.exact:  # the mesh holds a point's own mass too
-                closeness = np.maximum(closeness - masses, 0)
-            total += float((masses * closeness).sum())
+            total += float((masses * one[1, -1, : len(masses)]).sum())
             mass += float(masses.sum())
-        return total / mass
+        # A mesh holds each point's own mass too, and cannot tell a sum that is small beside that.
+        return (total if self.exact else max(total - self.own_total, self.own_total)) / mass
 
     def step(
         self, points: np.ndarray, velocity: np.ndarray, stage: Stage, *, turn: int, run: Pass

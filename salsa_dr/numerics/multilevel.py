@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
@@ -60,12 +61,13 @@ def lay_out(
     executor: Executor,
     checkpoint: Checkpoint,
 ) -> np.ndarray:
-    """Return the layout of a graph of unit masses.
+    """Return the layout of a graph, turned to face the way that its start does.
 
     `start` gives first coordinates, with a standard deviation near 1, for the numbers of points.
     """
     n_points = forces.graph.shape[0]
-    levels = [Coarser(forces.graph, np.ones(n_points, np.float32), groups=np.arange(0))]
+    masses = np.ones(n_points, np.float32) if forces.masses is None else forces.masses
+    levels = [Coarser(forces.graph, masses, groups=np.arange(0))]
     representatives = np.arange(n_points)
     while _COARSEST < len(representatives) < levels[-1].graph.nnz:
         coarser = coarsen(levels[-1].graph, levels[-1].masses)
@@ -75,7 +77,7 @@ def lay_out(
         representatives = representatives[np.unique(coarser.groups, return_index=True)[1]]
         del coarser  # each level is freed once it is laid out
 
-    points = start(representatives)
+    points = first = start(representatives)
     n_axes, done = points.shape[1], 0
     size = _ROOM[n_axes] * math.pow(n_points, 1 / max(2, n_axes))
     rng = np.random.default_rng(seed)
@@ -93,4 +95,5 @@ def lay_out(
             if levels:
                 jitter = min(_JITTER * points.std(), _MOST_JITTER)
                 points = points[groups] + rng.normal(0, jitter, (len(groups), n_axes))
-    return points
+    points = points - points.mean(axis=0, dtype=np.float64)
+    return np.asarray(points @ orthogonal_procrustes(points[representatives], first)[0])

@@ -17,8 +17,9 @@ Array = np.ndarray
 Three = tuple[float, float, float]
 
 _FEWEST_NODES = 32  # along the longest axis
-_SPARE_NODES, _NODES_A_POINT = 1 << 19, 12  # beyond these the mesh is made coarser
-_REACH = 20.0  # the mesh wraps around, so the map's copies are kept at least this far away
+_SPARE_NODES, _NODES_A_POINT = 2_000_000, 16  # beyond these the mesh is made coarser
+_WIDEST = 1.2  # spacing that carries a softening of 1
+_REACH = 12.0  # the mesh wraps around, so the map's copies are kept at least this far away
 _THREADED_NODES = 1 << 16
 # The mesh is shifted by a multiple of this in each step, so that no lattice shows in the map.
 _SHIFT = np.array([0.7548777, 0.5698403, 0.3819660])
@@ -56,7 +57,9 @@ def potential_of(
     _spread(points, masses, origin, np.float32(1 / spacing), mesh)
     workers = threads if mesh.size > _THREADED_NODES else 1
     spectrum = fft.rfftn(mesh, workers=workers)
-    spectrum *= _response(shape, spacing, power, softening)
+    # A potential that is sharper than the mesh can carry would make points push themselves.
+    blunting = max(0, (spacing / _WIDEST) ** 2 - softening)
+    spectrum *= _response(shape, spacing, power, softening, blunting)
     if n_axes > 1:  # in place, where `irfftn` would make a copy
         spectrum = fft.ifftn(spectrum, axes=range(n_axes - 1), overwrite_x=True, workers=workers)
     return Potential(fft.irfft(spectrum, workers=workers), origin, spacing)
@@ -72,14 +75,16 @@ def _shape(extents: Array, spacing: float) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=4)
-def _response(shape: tuple[int, ...], spacing: float, power: float, softening: float) -> Array:
+def _response(
+    shape: tuple[int, ...], spacing: float, power: float, softening: float, blunting: float
+) -> Array:
     """Return the transform of a unit mass's potential, with the splines' blur undone."""
     logs, width = np.linspace(40, -25, 6500, retstep=True)
     squares = np.exp(logs)
     slopes = squares / ((softening + squares) * (1 + squares**power))
     table = -width * (np.cumsum(slopes) - slopes / 2)
     halves = np.ix_(*(np.arange(size // 2 + 1) for size in shape))
-    gaps = sum(np.square(half * spacing) for half in halves)
+    gaps = blunting + sum(np.square(half * spacing) for half in halves)
     response = fft.dctn(np.interp(gaps, squares[::-1], table[::-1]), type=1)
     for half, size in zip(halves, shape, strict=True):
         response /= np.sinc(half / size) ** 6

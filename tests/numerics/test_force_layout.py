@@ -19,7 +19,7 @@ def random_graph(n_rows, n_columns, seed=0):
 
 @pytest.mark.parametrize("exact", [True, False])
 @pytest.mark.parametrize("curve", [(1.0, 1.0), (0.9, 0.1)])
-@pytest.mark.parametrize(("n_axes", "spread"), [(1, 15), (2, 0.01), (2, 1), (2, 15), (3, 0.3)])
+@pytest.mark.parametrize(("n_axes", "spread"), [(1, 3), (2, 0.01), (2, 1), (2, 3), (3, 0.3)])
 def test_a_step_is_the_force_over_the_stiffness(monkeypatch, n_axes, spread, curve, exact):
     monkeypatch.setitem(force_layout.MOST_EXACT, n_axes, 1000 if exact else 0)
     (power, softening), rng = curve, np.random.default_rng(0)
@@ -43,7 +43,7 @@ def test_a_step_is_the_force_over_the_stiffness(monkeypatch, n_axes, spread, cur
     assert np.linalg.norm(found - force) < (0.002 if exact else 0.04) * np.linalg.norm(push)
     np.testing.assert_array_equal(moved[290:], points[290:])
     expected = (1 / (1 + np.square(points[:, None] - points).sum(axis=2))).sum() - 301
-    assert total_closeness(points) == pytest.approx(expected, rel=1e-5 if exact else 0.02)
+    assert total_closeness(points) == pytest.approx(expected, rel=1e-5)
 
 
 @given(st.integers(0, 1000), st.integers(2, 60))

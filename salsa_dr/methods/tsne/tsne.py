@@ -150,7 +150,7 @@ class TSNE(StochasticEmbedding):
             seed=seed,
             executor=executor,
             checkpoint=checkpoint,
-        ).astype(np.float64)
+        )
         cost = edge_cost(graph.indptr, graph.indices, graph.data, coordinates)
         divergence = cost / n_points + math.log(total_closeness(coordinates) / n_points)
         return StochasticLayout(coordinates, divergence, self._perplexity(n_points), self.max_iter)

@@ -169,14 +169,12 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
             a, b = closeness_curve(self.min_dist, self.spread)
         else:
             a, b = self.a, self.b
+        graph = checkpoint.remember("graph", partial(self._graph, points, executor, checkpoint))
+        # A row draws negative pairs for each of its edges, so its weights are its mass.
+        masses = np.maximum(graph.sum(axis=1), np.float32(1))
         # An edge is sampled from both of its ends, and a negative pair from only one.
-        repulsion = self.repulsion_strength * self.negative_sample_rate / (2 * len(points))
-        forces = Forces(
-            checkpoint.remember("graph", partial(self._graph, points, executor, checkpoint)),
-            repulsion=repulsion,
-            power=b,
-            softening=_SOFTENING,
-        )
+        repulsion = self.repulsion_strength * self.negative_sample_rate / (2 * float(masses.sum()))
+        forces = Forces(graph, masses, repulsion=repulsion, power=b, softening=_SOFTENING)
         spectral = isinstance(self.init, str) and self.init == "spectral"
         schedule = Schedule(
             self.n_epochs or _EPOCHS,
@@ -192,21 +190,15 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
             executor=executor,
             checkpoint=checkpoint,
         )
-        return UMAPLayout(coordinates.astype(np.float64) * _half_distance(a, b), a, b)
+        return UMAPLayout(coordinates * _half_distance(a, b), a, b)
 
     def _graph(
         self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint
     ) -> sparse.csr_array:
-        """Return the fuzzy graph, with each row's weights scaled to add up to 1.
-
-        A row is repelled in proportion to its weights too, so that leaves its balance as it is.
-        """
         count = self._neighbor_count(len(points))
         distances, indices = self._nearest(points, count, executor, checkpoint)
         one_way = listed(memberships(distances, self.local_connectivity), indices, len(points))
-        graph = fuzzy_union(one_way, self.set_op_mix_ratio)
-        graph.data /= np.repeat(graph.sum(axis=1), np.diff(graph.indptr))
-        return graph
+        return fuzzy_union(one_way, self.set_op_mix_ratio)
 
     def _placing_unit(self) -> float:
         return _PLACING_REACH * _half_distance(self._model.layout.a, self._model.layout.b)

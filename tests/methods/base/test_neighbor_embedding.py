@@ -94,7 +94,7 @@ def test_matrices_that_do_not_serve_are_refused():
 @pytest.mark.parametrize("method", ["lle", "laplacian", "tsne", "sne"], indirect=True)
 def test_more_neighbours_than_rows_are_refused_but_not_than_distinct_rows(method):
     X = clusters(5)[0]
-    fitted = method(**{"perplexity" if "init" in method().parameters else "n_neighbors": 10})
+    fitted = method(**{"perplexity" if "init" in method().get_params() else "n_neighbors": 10})
     with pytest.raises(sd.InputError, match=r"is 10, but there are only 5 rows"):
         fitted.fit(X)
     embedding = fitted.fit_transform(np.tile(X, (10, 1)))

@@ -51,7 +51,8 @@ def test_the_map_balances_the_expected_forces_of_negative_sampling():
     squares = np.square(gaps).sum(axis=2) + np.eye(200)
     q, softening = 1 / (1 + a * squares**b), 0.03 * a ** (-1 / b)
     pull = np.einsum("ij,ijk->ik", 2 * w * a * squares ** (b - 1) * q, gaps)
-    push = np.einsum("i,ij,ijk->ik", 7 * w.sum(axis=1) / 200, q / (softening + squares), gaps)
+    negatives = 7 * np.outer(w.sum(axis=1), w.sum(axis=1)) / w.sum()
+    push = np.einsum("ij,ij,ijk->ik", negatives, q / (softening + squares), gaps)
     assert np.linalg.norm(pull - push) < 0.02 * np.linalg.norm(push)
 
 

@@ -52,6 +52,7 @@ from .methods.spectral.laplacian_eigenmaps import LaplacianEigenmaps as Laplacia
 from .methods.spectral.lle import LLE as LLE
 from .methods.tsne.sne import SNE as SNE
 from .methods.tsne.tsne import TSNE as TSNE
+from .methods.umap.umap import UMAP as UMAP
 from .neighbors.geodesics import geodesic_distances as geodesic_distances
 from .neighbors.nearest import nearest_neighbors as nearest_neighbors
 from .neighbors.nearest import neighbor_graph as neighbor_graph

@@ -27,6 +27,7 @@ METHODS = {
     "lle": Entry("LLE", "Locally linear embedding."),
     "laplacian-eigenmaps": Entry("LaplacianEigenmaps", "Eigenvectors of a neighbour graph."),
     "tsne": Entry("TSNE", "t-distributed stochastic neighbour embedding."),
+    "umap": Entry("UMAP", "Uniform manifold approximation and projection."),
     "sne": Entry("SNE", "Exact stochastic neighbour embedding, for small data."),
     "som": Entry("SOM", "A self-organising map, trained in batches or annealed."),
     "da-clustering": Entry("DAClustering", "Clustering by deterministic annealing."),

@@ -133,8 +133,9 @@ class SNE(StochasticEmbedding):
             descent.point, divergence, perplexity, descent.passes - 1, descent.converged
         )
 
-    def _results(self) -> dict[str, object]:
-        return super()._results() | {"converged_": self._model.layout.converged}
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
+        self.converged_ = self._model.layout.converged
 
     def _headlines(self) -> dict[str, object]:
         return super()._headlines() | {"converged": self.converged_}

@@ -108,17 +108,14 @@ class StochasticEmbedding(AttractionEmbedding[StochasticLayout]):
         # A very few points must all attract each other, or pairs of them would merge.
         return float(min(PERPLEXITY, max(others / 3, 0.9 * min(others, 5), 1)))
 
-    def _results(self) -> dict[str, object]:
-        layout = self._model.layout
-        return super()._results() | {
-            "kl_divergence_": layout.divergence,
-            "perplexity_": layout.perplexity,
-            "n_iter_": layout.n_iter,
-        }
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
+        self.kl_divergence_ = self._model.layout.divergence
+        self.perplexity_ = self._model.layout.perplexity
+        self.n_iter_ = self._model.layout.n_iter
 
     def _headlines(self) -> dict[str, object]:
-        names = "perplexity", "kl_divergence", "n_iter"
-        return super()._headlines() | {name: getattr(self, f"{name}_") for name in names}
+        return super()._headlines() | self._attributes("perplexity", "kl_divergence", "n_iter")
 
 
 def _attracted(

@@ -14,6 +14,7 @@ from salsa_dr.methods.tsne.affinity_kernels import edge_cost
 from salsa_dr.methods.tsne.probabilities import probabilities
 from salsa_dr.methods.tsne.stochastic import PERPLEXITY, StochasticEmbedding, StochasticLayout
 from salsa_dr.metrics.choice import MetricLike, Proximity
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import both_ways
 from salsa_dr.numerics.force_layout import Forces, total_closeness
@@ -63,8 +64,9 @@ class TSNE(StochasticEmbedding):
     n_landmarks : int or "all", default=None
         Embed this many rows, and place the others among them. By default every row is embedded,
         if memory holds them.
-    approximate : bool, default=False
-        Find the neighbours approximately.
+    approximate : bool or "auto", default="auto"
+        Whether to search for neighbours approximately, which finds at least about 95% of them and
+        reports how many. "auto" does so only where exact search would be slow.
     symmetrize : bool, default=False
         Average a precomputed matrix with its transpose, instead of refusing one that is lopsided.
     proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
@@ -118,7 +120,7 @@ class TSNE(StochasticEmbedding):
     init: Literal["pca", "random"] | np.ndarray = "pca"
     metric: MetricLike = "auto"
     n_landmarks: LandmarkCount = None
-    approximate: bool = False
+    approximate: Approximate = "auto"
     symmetrize: bool = False
     proximity: Proximity = "auto"
     standardize: Standardize = "auto"

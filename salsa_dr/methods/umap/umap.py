@@ -14,6 +14,7 @@ from salsa_dr.methods.base.declaration import LandmarkCount, Standardize, estima
 from salsa_dr.methods.tsne.stochastic import AttractionEmbedding
 from salsa_dr.methods.umap.fuzzy_graph import closeness_curve, fuzzy_union, memberships
 from salsa_dr.metrics.choice import MetricLike, Proximity
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import listed
 from salsa_dr.numerics.force_layout import Forces
@@ -86,8 +87,9 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
     n_landmarks : int or "all", default=None
         Embed this many rows, and place the others among them. By default every row is embedded,
         if memory holds them.
-    approximate : bool, default=False
-        Find the neighbours approximately.
+    approximate : bool or "auto", default="auto"
+        Whether to search for neighbours approximately, which finds at least about 95% of them and
+        reports how many. "auto" does so only where exact search would be slow.
     symmetrize : bool, default=False
         Average a precomputed matrix with its transpose, instead of refusing one that is lopsided.
     proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
@@ -144,7 +146,7 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
     b: Annotated[float, Range(0.1, 3)] | None = None
     metric: MetricLike = "auto"
     n_landmarks: LandmarkCount = None
-    approximate: bool = False
+    approximate: Approximate = "auto"
     symmetrize: bool = False
     proximity: Proximity = "auto"
     standardize: Standardize = "auto"
@@ -203,8 +205,10 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
     def _placing_unit(self) -> float:
         return _PLACING_REACH * _half_distance(self._model.layout.a, self._model.layout.b)
 
-    def _results(self) -> dict[str, object]:
-        return super()._results() | {"a_": self._model.layout.a, "b_": self._model.layout.b}
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
+        self.a_ = self._model.layout.a
+        self.b_ = self._model.layout.b
 
 
 def _half_distance(a: float, b: float) -> float:

@@ -1,6 +1,6 @@
 """Exact neighbours against faiss and scikit-learn. The distances are compared too.
 
-    python benchmarks/neighbors.py [keys] [morgan] [dense] [tree] [approximate] [--morgan=DATA.zarr]
+    python benchmarks/neighbors.py [keys] [morgan] [dense] [tree] [--morgan=DATA.zarr]
 
 `--morgan` names the Morgan fingerprints of the PubChem assay, which are else made first. Peers
 run once. Our times are the best of three, after a small search has compiled the kernels.
@@ -84,17 +84,5 @@ def tree(report):
     against_floats(report, "A million points of a Swiss roll", X, ("scikit-learn",), 1)
 
 
-def approximate(report):
-    """Rows near a curved sheet of 10 dimensions. The recall is checked on 2,000 more queries."""
-    rng = np.random.default_rng(0)
-    X = np.tanh(rng.normal(size=(300_000, 10)) @ rng.normal(size=(10, 64)) / 2).astype(np.float32)
-    seconds, found = timed(sd.nearest_neighbors, X, K, approximate=True)
-    truth = sd.nearest_neighbors(X, K + 1, queries=X[:2000])[0]
-    recall = (found[0][:2000] <= truth[:, -1:]).mean()
-    note = f"reported recall {found.recall:.3f}"
-    report.figure("Approximate search of 300,000 x 64", seconds, "s", note=note)
-    report.figure("  recall on other rows", recall, "", at_least=0.93)
-
-
 if __name__ == "__main__":
-    main([keys, morgan, dense, tree, approximate])
+    main([keys, morgan, dense, tree])

@@ -61,7 +61,7 @@ def cutoff(
 
 
 @kernel
-def best_centres(products: Array, constants: Array, count: int, best: Array) -> None:
+def best_centers(products: Array, constants: Array, count: int, best: Array) -> None:
     """Fill each row of `best` with that row's best of `count` centres, the very best first.
 
     The scores are `products + constants`, as in `Centres`.
@@ -83,9 +83,9 @@ def best_centres(products: Array, constants: Array, count: int, best: Array) -> 
         for at in range(0, padded, WORD):
             word = reaching(scores, at, least)
             while word:
-                centre, word = at + lowest_bit(word), word & (word - np.uint64(1))
-                if home < 0 and scores[centre] == top:
-                    home = centre
+                center, word = at + lowest_bit(word), word & (word - np.uint64(1))
+                if home < 0 and scores[center] == top:
+                    home = center
                 elif found < wanted:
-                    best[row, found], found = centre, found + 1
+                    best[row, found], found = center, found + 1
         best[row, 0] = home

@@ -1,4 +1,4 @@
-"""Exact neighbours on the workers: each holds the points, and searches them for blocks of queries.
+"""Neighbours on the workers: each holds the points, and searches them for blocks of queries.
 
 "Points" are distinct rows, and "rows" the input's own. Lists are sorted by distance, then by the
 content of the row, and only among equal rows by position.
@@ -42,7 +42,7 @@ class Search:
         count = len(self.queries)
         seconds = self.searcher.seconds
         if self.k is None:
-            self._require_room()
+            self._require_room_for_radius()
         elif (hours := seconds * count / executor.n_workers / 3600) > 1:
             log.warning(
                 f"Exact search will take about {hours:,.0f} h. More workers would shorten that, "
@@ -85,7 +85,7 @@ class Search:
             return self.searcher.within(block, self.radius, first_row)
         return NeighborLists.of_table(*self.searcher.nearest(block, self.k or 0, first_row))
 
-    def _require_room(self) -> None:
+    def _require_room_for_radius(self) -> None:
         """Refuse a radius that takes in more pairs than memory holds, judging by a few queries."""
         count = len(self.queries)
         if count * len(self.searcher) > 1 << 24:
@@ -96,17 +96,17 @@ class Search:
             require_memory(int(_ENTRY_BYTES * each * count), what, "Give a smaller radius.")
 
 
-def _joined(parts: list[Any]) -> tuple[np.ndarray, NeighborLists]:
+def _joined(parts: list[tuple[np.ndarray, NeighborLists]]) -> tuple[np.ndarray, NeighborLists]:
     numbers, found = zip(*parts, strict=True)
     return np.concatenate(numbers), NeighborLists.joined(found)
 
 
-def _search(points: DistinctRows, queries: RowSource | None, **wanted: Any) -> Search:
+def _search(points: DistinctRows, queries: RowSource | None, k: int | None = None, radius: float | None = None) -> Search:
     if queries is None:
-        return Search(points.searcher, points, **wanted)
+        return Search(points.searcher, points, k, radius)
     own = points.matrix is None
     searcher = points.searcher if own else Searcher(points.reference, points.metric)
-    return Search(searcher, queries, **wanted)
+    return Search(searcher, queries, k, radius)
 
 
 def find_nearest(
@@ -119,14 +119,17 @@ def find_nearest(
 ) -> tuple[Table, float]:
     """Return the nearest points, a point's own self among them, and the share of those found."""
     count = len(queries or points)
-    in_cells = is_approximate(approximate, points, queries)
-    what = f"{k:,} neighbours of each of {count:,} rows"
-    entry_bytes = _TABLE_ENTRY_BYTES if in_cells else _ENTRY_BYTES
-    require_memory(entry_bytes * k * count, what, "Ask for fewer.")
-    if not in_cells:
+    if not is_approximate(approximate, points, queries):
+        _require_room(k, count, _ENTRY_BYTES)
         return _search(points, queries, k=k).run(executor, checkpoint).table(), 1.0
+    _require_room(k, count, _TABLE_ENTRY_BYTES)
     search = partial(approximate_search, points, k, queries, executor, checkpoint)
     return checkpoint.remember("approximate neighbours", search)
+
+
+def _require_room(k: int, n_queries: int, entry_bytes: int) -> None:
+    what = f"{k:,} neighbours of each of {n_queries:,} rows"
+    require_memory(entry_bytes * k * n_queries, what, "Ask for fewer.")
 
 
 def _without_selves(found: NeighborLists) -> NeighborLists:
@@ -171,12 +174,10 @@ def nearest_rows_and_recall(
     queries: RowSource | None = None,
     approximate: Approximate = False,
 ) -> tuple[NeighborLists, float]:
+    """Return the `k` rows nearest to each query or other row, and the share of the true ones."""
     require_enough(k, len(points.places), queries)
     wanted = min(k + (queries is None), len(points))
-    count = len(queries or points)
-    require_memory(
-        _ENTRY_BYTES * k * count, f"{k:,} neighbours of {count:,} rows", "Ask for fewer."
-    )
+    _require_room(wanted, len(queries or points), _ENTRY_BYTES)
     table, recall = find_nearest(points, wanted, executor, checkpoint, queries, approximate)
     if points.matrix is None and len(points) == len(points.places):  # every row is a point
         distances, indices = table
@@ -212,9 +213,11 @@ def as_rows(
     if len(points) == len(points.places):
         found = NeighborLists(found.starts, points.firsts[found.indices], found.distances)
     else:
-        copies = (masses := points.masses.astype(np.int64))[found.indices]
-        if k is not None:
-            before = (totals := starts_of(copies))[:-1] - totals[found.starts[found.owners]]
+        masses = points.masses.astype(np.int64)
+        copies = masses[found.indices]
+        if k is not None:  # a point gives only as many of its rows as its list still has room for
+            totals = starts_of(copies)
+            before = totals[:-1] - totals[found.starts[found.owners]]
             copies = np.clip(k + own - before, 0, copies)
         starts = starts_of(copies)[found.starts]
         entries = int(np.diff(starts) @ masses if own else starts[-1])

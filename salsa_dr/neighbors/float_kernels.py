@@ -75,15 +75,15 @@ class _Work(NamedTuple):
 
 
 @kernel
-def round_rows(rows: Array, centre: Array, scale: float, whole: Array, norms: Array) -> None:
-    """Write `(rows - centre) * scale`, pulled into the ball and rounded, and its squared norms."""
+def round_rows(rows: Array, center: Array, scale: float, whole: Array, norms: Array) -> None:
+    """Write `(rows - center) * scale`, pulled into the ball and rounded, and its squared norms."""
     for row in range(len(rows)):
         square, norm = 0.0, 0
-        for n in range(len(centre)):
-            square += (rows[row, n] - centre[n]) ** 2
+        for n in range(len(center)):
+            square += (rows[row, n] - center[n]) ** 2
         factor = min(scale, BALL / math.sqrt(square))
-        for n in range(len(centre)):
-            value = int(np.rint((rows[row, n] - centre[n]) * factor))
+        for n in range(len(center)):
+            value = int(np.rint((rows[row, n] - center[n]) * factor))
             whole[row, n], norm = value, norm + value * value
         norms[row] = norm
 

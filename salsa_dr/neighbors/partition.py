@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from salsa_dr.neighbors.cutoffs import best_centres
+from salsa_dr.neighbors.cutoffs import best_centers
 from salsa_dr.numerics.centers import CenterSums, Centres, Tiles, hard_sums
 from salsa_dr.numerics.tiles import Centering
 from salsa_dr.storage.rows import Bits, Block, Form, to_dense
@@ -58,21 +58,21 @@ class Partition:
 
     def best_cells(self, block: Block, count: int) -> np.ndarray:
         """Return the `count` best cells of each row, its home first."""
-        centres, cells = self._centres, np.empty((block.shape[0], count), np.int32)
-        for rows, _, products in centres.products(self._tiles(block)):
+        centers, cells = self._centers, np.empty((block.shape[0], count), np.int32)
+        for rows, _, products in centers.products(self._tiles(block)):
             if count == 1:
-                cells[rows, 0] = centres.best(products)[0]
+                cells[rows, 0] = centers.best(products)[0]
             else:
-                best_centres(products, centres.constants, len(self), cells[rows])
+                best_centers(products, centers.constants, len(self), cells[rows])
         return cells
 
     def ranks(self, block: Block) -> np.ndarray:
         """Return each cell's place, from 0, in each row's order of preference."""
-        scores = np.vstack([self._centres.scores(tile) for _, tile in self._tiles(block)])
+        scores = np.vstack([self._centers.scores(tile) for _, tile in self._tiles(block)])
         return np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
 
     @cached_property
-    def _centres(self) -> Centres:
+    def _centers(self) -> Centres:
         means = self.means
         frame = Centering(np.zeros(means.shape[1]), np.ones(means.shape[1]), self.form)
         if self.form == "dense":
@@ -91,10 +91,10 @@ class Partition:
         return Partition(means, self.form)
 
     def _sums(self, block: Block) -> CenterSums:
-        return hard_sums(self._centres, self._tiles(block))
+        return hard_sums(self._centers, self._tiles(block))
 
     def _tiles(self, block: Block) -> Tiles:
-        return self._centres.frame.tiles(block, len(self))
+        return self._centers.frame.tiles(block, len(self))
 
 
 def _blocks(rows: Block) -> Iterator[Block]:

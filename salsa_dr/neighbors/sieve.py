@@ -21,19 +21,19 @@ _ROUNDED_VALUES = 1 << 17
 
 @dataclass(frozen=True)
 class Sieve:
-    """Rows become `(rows - centre) * scale`, within the ball, and times the `axes` if any."""
+    """Rows become `(rows - center) * scale`, within the ball, and times the `axes` if any."""
 
-    centre: np.ndarray
+    center: np.ndarray
     scale: float
     axes: np.ndarray | None = None
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Sieve":
         few = rows[:: -(-len(rows) // _SAMPLE)].astype(np.float64)
-        centre = np.median(few, axis=0)
-        radii = np.sort(np.linalg.norm(few - centre, axis=1))
+        center = np.median(few, axis=0)
+        radii = np.sort(np.linalg.norm(few - center, axis=1))
         radius = min(1.5 * radii[-1], 4 * radii[len(radii) * 9 // 10])  # whatever outliers do
-        plain = cls(centre, BALL / radius if radius > 1e-290 else 1.0)
+        plain = cls(center, BALL / radius if radius > 1e-290 else 1.0)
         if len(rows) < _FEWEST_PROJECTED or rows.shape[1] < 2 * _AXES[1]:
             return plain
         few = frozen(rows[np.linspace(0, len(rows) - 1, 2 * _SAMPLE, dtype=int)])
@@ -43,12 +43,12 @@ class Sieve:
     @property
     def depth(self) -> int:
         """How many whole numbers a row becomes."""
-        return len(self.centre) if self.axes is None else self.axes.shape[1]
+        return len(self.center) if self.axes is None else self.axes.shape[1]
 
     @property
     def slack(self) -> float:
         """The most that rounding adds to a distance. The last term is for float32's products."""
-        columns = len(self.centre)
+        columns = len(self.center)
         return 1 + math.sqrt(columns) + (self.axes is not None) * (self.depth**0.5 + columns / 40)
 
     def round(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +56,7 @@ class Sieve:
         whole = np.zeros((len(rows), self.depth + self.depth % 2), np.int16)
         norms = np.zeros(len(whole), np.int32)
         if self.axes is None:
-            round_rows(rows, self.centre, self.scale, whole, norms)
+            round_rows(rows, self.center, self.scale, whole, norms)
             return whole, norms
         plain, columns = replace(self, axes=None), rows.shape[1]
         for start in range(0, len(rows), step := max(16, _ROUNDED_VALUES // columns)):

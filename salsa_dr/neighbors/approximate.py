@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.tasks import Tasks
@@ -65,7 +66,9 @@ def approximate_search(
             "Approximate search among bits takes only bits as queries, but these hold other "
             "numbers. Search exactly."
         )
-    index = InvertedFile.of(points.rows, points.metric, executor.map, checkpoint)
+    with progress.task("Indexing", len(points)) as task:
+        index = InvertedFile.of(points.rows, points.metric, executor.map, checkpoint)
+        task.advance(len(points))
     selves = int(queries is None)  # a point finds itself, and that is no credit
     tuning, judging = (asked.sample(SAMPLE, seed) for seed in (0, 1))
     true = index.exact(asked.take(tuning), k)[1][:, selves:]

@@ -39,7 +39,7 @@ METRICS = ("euclidean", "sqeuclidean", "cosine")
 NOWHERE = -(2**30)  # the offset of a place without a row: it is below every floor
 _TOGETHER = 4  # queries
 _RUN_LINES, _MOST_RUN_STRIPS = 4096, 128  # of the table, that stay in cache for all of a visit
-_AHEAD = 4  # rows that are fetched while one is measured
+_AHEAD = 12  # rows that are fetched while one is measured
 _FLOAT64 = np.zeros(1)
 
 

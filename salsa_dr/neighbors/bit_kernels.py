@@ -7,7 +7,7 @@ hit. Rare bits come first, so most strips are ruled out by the first 16 lines.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def list_lines(words: Array, ranks: Array, starts: Array, lines: Array) -> None:
 
 
 @step
-def _add(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
+def _add(a: Any, b: Any, c: Any) -> tuple[Lanes, Lanes]:
     """A full adder in each bit: the carry and the sum."""
     odd = a ^ b
     return (a & b) | (odd & c), odd ^ c

@@ -7,7 +7,6 @@ content of the row, and only among equal rows by position.
 import logging
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -101,7 +100,12 @@ def _joined(parts: list[tuple[np.ndarray, NeighborLists]]) -> tuple[np.ndarray, 
     return np.concatenate(numbers), NeighborLists.joined(found)
 
 
-def _search(points: DistinctRows, queries: RowSource | None, k: int | None = None, radius: float | None = None) -> Search:
+def _search(
+    points: DistinctRows,
+    queries: RowSource | None,
+    k: int | None = None,
+    radius: float | None = None,
+) -> Search:
     if queries is None:
         return Search(points.searcher, points, k, radius)
     own = points.matrix is None

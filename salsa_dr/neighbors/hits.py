@@ -1,6 +1,6 @@
 """What a search keeps for each query, and the search of a tile of dissimilarities."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -12,7 +12,8 @@ from salsa_dr.numerics.lanes import at_most, full, load, lowest_bit
 Array = np.ndarray
 
 # Compiles a small part of a kernel. Counting references to arrays would cost as much as its work.
-inlined = numba.njit(error_model="numpy", forceinline=True, _nrt=False)
+_INLINED: dict[str, Any] = {"error_model": "numpy", "forceinline": True, "_nrt": False}
+inlined = numba.njit(**_INLINED)
 
 
 class Hits(NamedTuple):

@@ -6,7 +6,7 @@ A worker keeps the tiles of its pieces if they fit its budget, and else makes th
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -16,8 +16,8 @@ import numpy as np
 from scipy import sparse
 
 from salsa_dr.errors import InputError
-from salsa_dr.execution.blocks import Pieces
-from salsa_dr.execution.executor import Executor, LoadedRows, Result
+from salsa_dr.execution.blocks import Partitions
+from salsa_dr.execution.executor import Executor, Loaded, Result
 from salsa_dr.metrics import matrix_kernels
 from salsa_dr.metrics.metrics import Metric, as_metric
 from salsa_dr.metrics.tile_kernels import STRIP
@@ -45,6 +45,10 @@ class PairTile(NamedTuple):
     weights: np.ndarray | None
     first_row: int
     first_column: int
+
+
+Adjustment = Callable[[PairTile], PairTile]
+Spans = list[tuple[int, int, int]]  # of each: a strip's first column, and a range of rows
 
 
 @storable("Reference")
@@ -159,17 +163,14 @@ class Pairs(ABC):
         return squares[0], squares[1] if self.weighted else None
 
     def load(
-        self,
-        executor: Executor,
-        adjust: Callable[[PairTile], PairTile] | None = None,
-        once: bool = False,
-    ) -> AbstractContextManager[LoadedRows]:
+        self, executor: Executor, adjust: Adjustment | None = None, once: bool = False
+    ) -> AbstractContextManager[Loaded]:
         """Share the tiles out. A pass's function is given an iterable of them, each `adjust`ed."""
         plan = _plan(len(self))
         cell = np.dtype(self.dtype).itemsize * (2 if self.weighted or adjust else 1)
         sizes = [cell * STRIP * sum(stop - start for _, start, stop in spans) for spans in plan]
         keep = not once and (self.seconds > _CHEAP_SECONDS or sum(sizes) <= _MOST_CHEAP_BYTES)
-        pieces = Pieces(partial(_piece, self, plan, adjust), sizes, self.source.in_memory)
+        partitions = Partitions(partial(_piece, self, plan, adjust), sizes, self.source.in_memory)
         seconds = _PAIR_SECONDS + (self.seconds / 30 if keep else self.seconds)
         seconds *= len(self) ** 2 / 2
         if (minutes := seconds / executor.n_workers / 60) > 1:
@@ -177,7 +178,7 @@ class Pairs(ABC):
                 f"Each pass over the pairs of {len(self):,} rows will take about {minutes:,.0f} "
                 "min. More workers would shorten that, and so would a smaller n_landmarks."
             )
-        return executor.load(pieces, seconds, keep)
+        return executor.load_partitions(partitions, seconds, keep)
 
     def read(self, start: int, stop: int) -> Block:
         """Return some of the points as `ReferencePoints.measure` takes them."""
@@ -191,28 +192,21 @@ class Pairs(ABC):
         `seconds` is about what that takes one core.
         """
         step = max(256, min(len(self) // 16 + 1, (64 << 20) // self.source.row_bytes))
-        bands = partial(_on_band, work, step, len(self))
-        pieces = Pieces(bands, [0] * -(-len(self) // step), self.source.in_memory)
-        with executor.load(pieces, seconds, keep=False) as loaded:
-            return executor.map_reduce(_itself, loaded)
+        on_band = partial(_on_band, work, step, len(self))
+        n_bands = -(-len(self) // step)
+        return executor.sum_partitions(on_band, n_bands, seconds, self.source.in_memory)
 
 
-def _on_band(
-    work: Callable[[int, int], Result], step: int, size: int, number: int, _: bool
-) -> Result:
+def _on_band(work: Callable[[int, int], Result], step: int, size: int, number: int) -> Result:
     return work(number * step, min((number + 1) * step, size))
 
 
-def _itself(value: Result, number: int) -> Result:
-    return value
-
-
-def _plan(size: int) -> list[list[tuple[int, int, int]]]:
-    """Return each piece's spans: a strip's first column, and a range of rows."""
+def _plan(size: int) -> list[Spans]:
+    """Cut the upper triangle into pieces of equal work, and return each piece's spans."""
     count = 1 << max(1, size // _POINTS_IN_A_PIECE).bit_length() - 1
     heights = np.minimum(np.arange(STRIP, padded(size) + 1, STRIP), size).tolist()
     share, done = -(-sum(heights) // count), 0
-    plan: list[list[tuple[int, int, int]]] = [[] for _ in range(count)]
+    plan: list[Spans] = [[] for _ in range(count)]
     for strip, height in enumerate(heights):
         start = 0
         while start < height:
@@ -223,10 +217,12 @@ def _plan(size: int) -> list[list[tuple[int, int, int]]]:
     return [plan[int(f"{n:0{count.bit_length() - 1}b}"[::-1], 2)] for n in range(count)]
 
 
-def _piece(pairs: Pairs, plan: Any, adjust: Any, number: int, kept: bool) -> Any:
-    tiles = (tile for column, a, b in plan[number] for tile in pairs.tiles(column, a, b, kept))
-    tiles = map(adjust, tiles) if adjust else tiles  # type: ignore[assignment]
-    return list(tiles) if kept else tiles
+def _piece(
+    pairs: Pairs, plan: list[Spans], adjust: Adjustment | None, number: int, kept: bool
+) -> Iterable[PairTile]:
+    tiles = (tile for span in plan[number] for tile in pairs.tiles(*span, kept))
+    adjusted = map(adjust, tiles) if adjust else tiles
+    return list(adjusted) if kept else adjusted
 
 
 class RowPairs(Pairs):

@@ -1,28 +1,30 @@
 """Isomap: classical scaling of geodesic distances."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.base import dissimilarities, placing
+from salsa_dr.methods.base import declaration as declare
+from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS, DissimilarityMethod
-from salsa_dr.methods.base.standardizing import Standardize
 from salsa_dr.methods.isomap.fit import GeodesicScaling, IsomapPlacer, residual_variances, unfold
+from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.metrics.matrix_checks import check_matrix
-from salsa_dr.metrics.metrics import FUNCTION
-from salsa_dr.neighbors import nearest
+from salsa_dr.metrics.metrics import FUNCTION, Metric
+from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.neighbors.graphs import given_links
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.neighbors.nearest import N_NEIGHBORS, Neighborhood, as_given, graph_in
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.neighbors.shortest_paths import PathGraph
+from salsa_dr.parameters import Count, NonNegative, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.paths import PathLike
@@ -34,7 +36,7 @@ FEWEST_LANDMARKS, MOST_LANDMARKS = 256, 1024
 _LANDMARK_VALUES = 1 << 28  # their distances from all rows, which `transform` holds
 
 
-@storable("IsomapModel")
+@storable("IsomapModel", scaling="chart")
 @dataclass(frozen=True)
 class IsomapModel:
     """A fitted Isomap.
@@ -45,8 +47,8 @@ class IsomapModel:
     n_neighbors, radius : how a new row is linked to those
     """
 
-    chart: GeodesicScaling
-    reference: Any
+    scaling: GeodesicScaling
+    reference: Block | ReferencePoints | None
     metric: str
     n_neighbors: int | None
     radius: float | None
@@ -57,15 +59,16 @@ class IsomapModel:
     fitted: np.ndarray
 
     @cached_property
-    def surveyor(self) -> IsomapPlacer:
-        return IsomapPlacer(self.chart)
+    def placer(self) -> IsomapPlacer:
+        return IsomapPlacer(self.scaling)
 
     @cached_property
-    def searcher(self) -> Searcher:
-        return Searcher(self.reference, self.metric)
+    def searcher(self) -> Searcher | None:
+        return None if self.reference is None else Searcher(self.reference, Metric(self.metric))
 
 
-class Isomap(DissimilarityMethod):
+@declare.estimator
+class Isomap(DissimilarityMethod[IsomapModel]):
     """Isometric mapping (Tenenbaum, de Silva and Langford), exact or by landmarks.
 
     Rows are linked to their neighbours, and the lengths of the shortest paths between them are
@@ -76,36 +79,58 @@ class Isomap(DissimilarityMethod):
 
     Parameters
     ----------
-    n_components : int
-    n_neighbors : int, optional
-        Of each distinct row; 10 by default. A graph that falls apart is joined by its shortest
-        links.
-    radius : float, optional
+    n_components : int, default=2
+        The map's dimensions.
+    n_neighbors : int, default=None
+        The neighbours of each distinct row; by default 10. A graph that falls apart is joined by
+        its shortest links.
+    radius : float, default=None
         Link the rows within this distance instead.
-    metric : str or function
-        As for `MDS`. "precomputed" also takes a sparse graph, which is used whole by default.
-    n_landmarks : int or "all", optional
-        By default the fit is exact up to 20,000 distinct rows. Beyond, it takes 1,024 landmarks,
-        which fall to 256 at a million rows.
-    approximate : bool
-        Find the fitted rows' neighbours as `nearest_neighbors` does with this option.
-    symmetrize, proximity, random_state, checkpoint
-        As for `MDS`.
-    standardize : bool or "auto"
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon; in Python, a function of two rows; or
+        precomputed, for a matrix of dissimilarities or a sparse graph (used whole by default). "auto" is
+        Tanimoto for fingerprints, and else Euclidean.
+    n_landmarks : int or "all", default=None
+        Scale this many rows exactly, and triangulate the others. By default all up to 20,000
+        distinct rows; beyond, 1,024 landmarks, which fall to 256 at a million rows.
+    approximate : bool, default=False
+        Find the fitted rows' neighbours approximately, and report the recall.
+    symmetrize : bool, default=False
+        Average the two halves of a precomputed matrix. Otherwise an asymmetric one is refused.
+    proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
+        What a precomputed matrix holds. A similarity s is used as 1 - s, or is taken from the
+        largest if that is above 1. "auto" refuses a matrix that looks like similarities.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of samples and random starts.
+    checkpoint : path or URL, default=None
+        A folder for the fit's state. The same fit resumes from it, on any engine.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-        An axis whose eigenvalue is not positive is zero.
-    residual_variance_ : (n_components,)
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates. An axis whose eigenvalue is not positive is zero.
+    residual_variance_ : ndarray of shape (n_components,)
         1 - r^2 between geodesics and the distances in the first 1, 2, ... axes, over the pairs of
         up to 1,000 rows. It stops falling at the intrinsic dimension.
-    eigenvalues_ : (n_components,)
-        With landmarks, theirs scaled up to all rows.
-    landmarks_, metric_, shepard_
-        As for `MDS`.
+    eigenvalues_ : ndarray of shape (n_components,)
+        Those of classical scaling. With landmarks, theirs scaled up to all rows.
+    landmarks_ : ndarray of shape (n_landmarks,), or None
+        The numbers of the rows that were embedded exactly, unless all were.
+    metric_ : str
+        The name of the metric that was used.
+    shepard_ : ndarray of shape (n_pairs, 2)
+        The geodesic distances and the map's distances of a sample of pairs.
+
+    References
+    ----------
+    .. [1] J. B. Tenenbaum, V. de Silva and J. C. Langford, "A global geometric framework for
+       nonlinear dimensionality reduction", Science 290, 2000.
+    .. [2] V. de Silva and J. B. Tenenbaum, "Global versus local methods in nonlinear dimensionality
+       reduction", Advances in Neural Information Processing Systems 15, 2003.
 
     Examples
     --------
@@ -116,47 +141,19 @@ class Isomap(DissimilarityMethod):
     """
 
     name = "isomap"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_components": dissimilarities.PARAMETERS["n_components"],
-        **nearest.PARAMETERS,
-        "n_landmarks": replace(
-            dissimilarities.PARAMETERS["n_landmarks"],
-            help="Scale this many rows exactly and triangulate the others, or 'all'.  [default: "
-            f"all up to {MOST_EXACT:,} distinct rows, then {MOST_LANDMARKS:,} "
-            f"to {FEWEST_LANDMARKS}]",
-        ),
-        **{key: dissimilarities.PARAMETERS[key] for key in ("symmetrize", "proximity")},
-        "standardize": declare.STANDARDIZE,
-        "random_state": dissimilarities.PARAMETERS["random_state"],
-    }
-    _model: IsomapModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        n_neighbors: int | None = None,
-        radius: float | None = None,
-        metric: Any = "auto",
-        n_landmarks: int | str | None = None,
-        approximate: bool = False,
-        symmetrize: bool = False,
-        proximity: str = "auto",
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.approximate = approximate
-        self.symmetrize = symmetrize
-        self.proximity = proximity
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: declare.Dimensions = 2
+    _: KW_ONLY
+    n_neighbors: Count | None = None
+    radius: NonNegative | None = None
+    metric: MetricLike = "auto"
+    n_landmarks: declare.LandmarkCount = None
+    approximate: bool = False
+    symmetrize: bool = False
+    proximity: declare.Proximity = "auto"
+    standardize: declare.Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -174,31 +171,32 @@ class Isomap(DissimilarityMethod):
         from scipy.spatial.distance import pdist, squareform
 
         seed = self._seed(checkpoint)
-        metric, given = self._metric_name(source), graph_in(source) is not None
+        metric = self._metric_name(source)
+        is_graph = graph_in(source) is not None
         graph, points = self._neighborhood().graph(source, executor, checkpoint, self._points)
-        if given:
+        if is_graph:
             self._require_usable(graph)
-        network = PathGraph.of(graph)
+        paths = PathGraph.of(graph)
         del graph
         landmarks = np.clip(_LANDMARK_VALUES // len(points), FEWEST_LANDMARKS, MOST_LANDMARKS)
         limits = MOST_EXACT, max(int(landmarks) // 128 * 128, 2 * self.n_components)
         scaled = points.sample(self._exact_rows(len(points), limits=limits), seed)
-        fit = unfold(network, scaled, points.masses, self.n_components, seed, executor, checkpoint)
+        fit = unfold(paths, scaled, points.masses, self.n_components, seed, executor, checkpoint)
 
-        few = slice(None, None, -(-len(fit.judged) // SHEPARD_POINTS))
+        few = slice(None, None, -(-len(fit.sampled) // SHEPARD_POINTS))
         shown = squareform(squareform(fit.geodesics)[few, few])
-        linked = self.n_neighbors or (None if given else N_NEIGHBORS)
+        linked = self.n_neighbors or (None if is_graph else N_NEIGHBORS)
         return IsomapModel(
-            fit.chart,
-            None if given else points.reference,
-            metric,
-            linked and min(linked, len(points)),
-            self.radius,
-            fit.eigenvalues * (len(source) / points.masses[scaled].sum()),
-            residual_variances(fit.geodesics, fit.coordinates[fit.judged]),
-            np.array([shown, pdist(fit.coordinates[fit.judged[few]])]),
-            np.sort(points.firsts[scaled]) if len(scaled) < len(points) else None,
-            fit.coordinates[points.places],
+            scaling=fit.scaling,
+            reference=None if is_graph else points.reference,
+            metric=metric,
+            n_neighbors=linked and min(linked, len(points)),
+            radius=self.radius,
+            eigenvalues=fit.eigenvalues * (len(source) / points.masses[scaled].sum()),
+            residual_variance=residual_variances(fit.geodesics, fit.coordinates[fit.sampled]),
+            shepard=np.array([shown, pdist(fit.coordinates[fit.sampled[few]])]),
+            landmarks=np.sort(points.firsts[scaled]) if len(scaled) < len(points) else None,
+            fitted=fit.coordinates[points.places],
         )
 
     def _points(self, source: RowSource, executor: Executor) -> DistinctRows:
@@ -209,7 +207,7 @@ class Isomap(DissimilarityMethod):
             raise InputError(f"All {len(source):,} rows are equal. A map needs rows that differ.")
         return points
 
-    def _require_usable(self, graph: Any) -> None:
+    def _require_usable(self, graph: sparse.csr_array) -> None:
         if self.proximity == "similarity":
             raise InputError("A graph holds lengths. Convert its similarities, such as to 1 - s.")
         if (parts := connected_components(graph, directed=False)[0]) > 1:
@@ -227,13 +225,12 @@ class Isomap(DissimilarityMethod):
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         if model.metric == "precomputed" and (form == "sparse") != (model.reference is None):
-            return partial(
-                _refuse_form, "a sparse graph" if model.reference is None else "a dense matrix"
-            )
-        searcher = None if model.reference is None else model.searcher
-        if model.metric == FUNCTION:
-            searcher = Searcher(model.reference, FUNCTION, self._function_for(FUNCTION))
-        return partial(_place, model.surveyor, searcher, model.n_neighbors, model.radius)
+            fitted_on = "a sparse graph" if model.reference is None else "a dense matrix"
+            return partial(_refuse_form, fitted_on)
+        searcher = model.searcher
+        if searcher is not None and model.metric == FUNCTION:
+            searcher = Searcher(searcher.rows, searcher.metric.with_function(self.metric))
+        return partial(_place, model.placer, searcher, model.n_neighbors, model.radius)
 
     def _fitted(self) -> placing.Results:
         return {"embedding": self._model.fitted}
@@ -241,7 +238,7 @@ class Isomap(DissimilarityMethod):
     def _holds_rows(self) -> bool:
         return True
 
-    def _results(self) -> dict[str, Any]:
+    def _results(self) -> dict[str, object]:
         model = self._model
         return {
             "residual_variance_": model.residual_variance,
@@ -251,7 +248,7 @@ class Isomap(DissimilarityMethod):
             "shepard_": model.shepard.T,
         }
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         headlines = {"metric": self.metric_, "residual_variance": self.residual_variance_.tolist()}
         return headlines | ({} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)})
 
@@ -261,26 +258,27 @@ def _refuse_form(fitted_on: str, block: Block, first_row: int) -> placing.Result
 
 
 def _place(
-    surveyor: IsomapPlacer,
+    placer: IsomapPlacer,
     searcher: Searcher | None,
-    n_neighbors: Any,
+    n_neighbors: int | None,
     radius: float | None,
-    block: Any,
+    block: Block,
     first_row: int,
 ) -> placing.Results:
     if searcher is None:
         links = given_links(block, n_neighbors, radius, square=False)
     elif radius is None:
-        links = NeighborLists.of_table(*searcher.nearest(block, n_neighbors, first_row))
+        links = NeighborLists.of_table(*searcher.nearest(block, n_neighbors or 1, first_row))
     else:  # a row with none in its radius takes its shortest link
         links = searcher.within(block, radius, first_row)
         if len(alone := np.flatnonzero(links.counts == 0)):
-            links = links.replacing(
-                alone, NeighborLists.of_table(*searcher.nearest(block[alone], 1))
-            )
-    lost = (links := links.where(np.isfinite(links.distances))).counts == 0
+            shortest = NeighborLists.of_table(*searcher.nearest(block[alone], 1))
+            links = links.replacing(alone, shortest)
+    links = links.where(np.isfinite(links.distances))
+    lost = links.counts == 0
     if not lost.any():
-        lost = ~np.isfinite(placed := surveyor.place(links)).all(axis=1)
+        placed = placer.place(links)
+        lost = ~np.isfinite(placed).all(axis=1)
     if lost.any():
         raise InputError(
             f"Row {first_row + lost.argmax():,} (counting from 0) has no link to a fitted row, or "

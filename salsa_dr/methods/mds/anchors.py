@@ -6,8 +6,8 @@ import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.methods.mds.stress_kernels import place_rows
-from salsa_dr.metrics.metrics import PortableFunction, padded
 from salsa_dr.metrics.pairs import ReferencePoints
+from salsa_dr.metrics.tiles import padded
 from salsa_dr.numerics.lanes import aligned
 from salsa_dr.storage.rows import Block
 from salsa_dr.storage.serialization import storable
@@ -53,18 +53,18 @@ class Anchors:
     curve: np.ndarray | None = None
 
     def place(
-        self,
-        block: Block,
-        first_row: int,
-        function: PortableFunction | None = None,
-        roam: bool = False,
+        self, block: Block, first_row: int, roam: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows' coordinates in the metric's unit, and their normalised stresses."""
-        count, table, masses = len(self.masses), axes_table(self.points), padded_masses(self.masses)
+        """Return the rows' coordinates in the metric's unit, and their normalised stresses.
+
+        A row that is nearly the same as an anchor stays beside it, unless it may `roam`.
+        """
+        count = len(self.masses)
+        table, masses = axes_table(self.points), padded_masses(self.masses)
         gaps = table[:, : min(_TRIALS, count), None] - table[:, None, :_FEW]
         trials = np.sqrt(np.square(gaps).sum(axis=0))
         placed, stresses = np.empty((block.shape[0], len(self.points))), np.empty(block.shape[0])
-        for rows, values in self.reference.measure(block, first_row, function):
+        for rows, values in self.reference.measure(block, first_row):
             weights = masses[None]
             if self.reference.columns is None:
                 nearest = values[:, :count].argmin(axis=1)

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from salsa_dr import progress
-from salsa_dr.execution.executor import Executor, LoadedRows
-from salsa_dr.metrics.metrics import padded
+from salsa_dr.execution.executor import Executor, Loaded
 from salsa_dr.metrics.pairs import PairTile
 from salsa_dr.metrics.similarities import add_both_ways
 from salsa_dr.metrics.tile_kernels import LANES
+from salsa_dr.metrics.tiles import padded
 from salsa_dr.numerics import products
 from salsa_dr.numerics.eigen import remembered, top_eigenpairs
 from salsa_dr.numerics.tiles import as_table, empty_table
@@ -20,14 +20,6 @@ from salsa_dr.storage.serialization import storable
 
 MOST_IN_FLOAT64 = 3000  # points
 _CACHED_VALUES = 1 << 16
-
-
-@dataclass(frozen=True)
-class PrincipalCoordinates:
-    """Eigenvalues, and (n_points, L) coordinates that are zero where theirs is not positive."""
-
-    eigenvalues: np.ndarray
-    points: np.ndarray
 
 
 @storable("Triangulation")
@@ -54,14 +46,19 @@ class Triangulation:
 def scale_tiles(
     executor: Executor,
     checkpoint: Checkpoint,
-    tiles: LoadedRows,
+    tiles: Loaded,
+    *,
     masses: np.ndarray,
     unit: float,
     count: int,
-    dtype: type,
     tol: float,
-) -> tuple[PrincipalCoordinates, Triangulation]:
-    """Scale the points whose dissimilarities are `unit` times the tiles. Passes are remembered."""
+) -> tuple[np.ndarray, np.ndarray, Triangulation]:
+    """Scale the points whose dissimilarities are `unit` times the tiles, into `count` dimensions.
+
+    Return the eigenvalues, the coordinates, and the way to place other rows. Each pass is
+    remembered in the checkpoint.
+    """
+    dtype = np.float64 if len(masses) <= MOST_IN_FLOAT64 else np.float32
     shares, mean = masses / masses.sum(), np.empty(len(masses))
     with progress.task("Eigenvectors", unit="passes") as task:
         times = remembered(partial(squares_times, executor, tiles, dtype), checkpoint, task)
@@ -72,10 +69,10 @@ def scale_tiles(
             return product[:, :-1]
 
         width = 2 * count // LANES * LANES + LANES - 1  # the spare lane saves a pass for the mean
-        scaling = classical_scaling(with_mean, masses, count, tol, width)
-    values, points = scaling.eigenvalues, scaling.points * unit
+        values, points = classical_scaling(with_mean, masses, count, tol=tol, width=width)
+    points *= unit
     axes = -0.5 * masses[:, None] * points / np.where(values > 0, values, 1)
-    return PrincipalCoordinates(values * unit**2, points), Triangulation(mean, axes)
+    return values * unit**2, points, Triangulation(mean, axes)
 
 
 def classical_scaling(
@@ -84,8 +81,12 @@ def classical_scaling(
     count: int,
     tol: float,
     width: int | None = None,
-) -> PrincipalCoordinates:
-    """Scale points that stand for `masses` rows each, given products with their squared matrix."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scale points that stand for `masses` rows each, given products with their squared matrix.
+
+    Return the eigenvalues, and (n_points, count) coordinates that are zero where the eigenvalue is
+    not positive.
+    """
     roots = np.sqrt(masses)[:, None]
 
     def multiply(vectors: np.ndarray) -> np.ndarray:
@@ -96,14 +97,13 @@ def classical_scaling(
     values, vectors = top_eigenpairs(multiply, len(masses), count, tol, width=width)
     values = np.where(np.abs(values) > min(1e-7, tol / 100) * np.abs(values).max(), values, 0)
     vectors -= roots * (roots.T @ vectors) / masses.sum()
-    points, missing = vectors / roots * np.sqrt(np.maximum(values, 0)), count - len(values)
-    return PrincipalCoordinates(
-        np.pad(values, (0, missing)), np.pad(points, ((0, 0), (0, missing)))
-    )
+    points = vectors / roots * np.sqrt(np.maximum(values, 0))
+    missing = count - len(values)
+    return np.pad(values, (0, missing)), np.pad(points, ((0, 0), (0, missing)))
 
 
 def squares_times(
-    executor: Executor, tiles: LoadedRows, dtype: type, vectors: np.ndarray, absent: float = 0.0
+    executor: Executor, tiles: Loaded, dtype: type, vectors: np.ndarray, absent: float = 0.0
 ) -> np.ndarray:
     """Return the squared dissimilarities times `vectors`. Pairs of no weight count as `absent`."""
     size, count = vectors.shape
@@ -119,7 +119,8 @@ def _piece_product(
     product = np.zeros_like(table)
     for values, weights, first_row, column in tiles:
         values = values if weights is None or not absent else np.where(weights > 0, values, absent)
-        for start in range(0, len(values), step := _CACHED_VALUES // values.shape[1]):
+        step = _CACHED_VALUES // values.shape[1]
+        for start in range(0, len(values), step):
             squares = np.square(values[start : start + step], dtype=table.dtype)
             add_both_ways(squares, table, first_row + start, column, product)
     return product

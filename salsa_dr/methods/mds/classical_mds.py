@@ -1,28 +1,22 @@
 """Classical scaling, or principal coordinates analysis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.methods.base import declaration as declare
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.dissimilarities import (
-    PARAMETERS,
-    SHEPARD_POINTS,
-    DissimilarityMethod,
-    ExactPoints,
-)
-from salsa_dr.methods.base.standardizing import Standardize
-from salsa_dr.methods.mds.classical import MOST_IN_FLOAT64, Triangulation, scale_tiles
-from salsa_dr.metrics.metrics import PortableFunction
+from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS, DissimilarityMethod, ExactPoints
+from salsa_dr.methods.mds import classical
+from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.metrics.pairs import MatrixPairs, ReferencePoints
 from salsa_dr.numerics.centered_rows import CenteredRows, centering_for, gather_sample, measure
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.numerics.tiles import Centering, as_table, empty_table
+from salsa_dr.parameters import Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
@@ -49,7 +43,8 @@ class ClassicalModel:
     fitted: np.ndarray | None = None
 
 
-class ClassicalMDS(DissimilarityMethod):
+@declare.estimator
+class ClassicalMDS(DissimilarityMethod[ClassicalModel]):
     """Classical scaling (Torgerson; Gower's principal coordinates analysis).
 
     The coordinates are the top eigenvectors of `B = -J D^2 J / 2`, the double-centred squared
@@ -59,21 +54,48 @@ class ClassicalMDS(DissimilarityMethod):
 
     Parameters
     ----------
-    n_components : int
-    metric, n_landmarks, symmetrize, proximity, random_state, checkpoint
-        As for `MDS`, but a precomputed matrix must have every pair.
-    standardize : bool or "auto"
+    n_components : int, default=2
+        The map's dimensions.
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon; in Python, a function of two rows; or
+        precomputed, for a matrix of dissimilarities that has every pair. "auto" is
+        Tanimoto for fingerprints, and else Euclidean.
+    n_landmarks : int or "all", default=None
+        Scale this many rows exactly, and place the others against them. By default all up to
+        100,000 rows, and 10,000 beyond; Euclidean distances need no landmarks at any size.
+    symmetrize : bool, default=False
+        Average the two halves of a precomputed matrix. Otherwise an asymmetric one is refused.
+    proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
+        What a precomputed matrix holds. A similarity s is used as 1 - s, or is taken from the
+        largest if that is above 1. "auto" refuses a matrix that looks like similarities.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of samples and random starts.
+    checkpoint : path or URL, default=None
+        A folder for the fit's state. The same fit resumes from it, on any engine.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components)
-        An axis whose eigenvalue is not positive is zero.
-    eigenvalues_ : (n_components,)
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates. An axis whose eigenvalue is not positive is zero.
+    eigenvalues_ : ndarray of shape (n_components,)
         B's algebraically largest. With landmarks, theirs times `n_rows / n_landmarks`.
-    landmarks_, metric_, shepard_
-        As for `MDS`.
+    landmarks_ : ndarray of shape (n_landmarks,), or None
+        The numbers of the rows that were embedded exactly, unless all were.
+    metric_ : str
+        The name of the metric that was used.
+    shepard_ : ndarray of shape (n_pairs, 2)
+        The dissimilarities and the map's distances of a sample of pairs.
+
+    References
+    ----------
+    .. [1] W. S. Torgerson, "Multidimensional scaling: I. Theory and method", Psychometrika 17,
+       1952.
+    .. [2] J. C. Gower, "Adding a point to vector diagrams in multivariate analysis", Biometrika 55,
+       1968.
 
     Examples
     --------
@@ -83,29 +105,16 @@ class ClassicalMDS(DissimilarityMethod):
     """
 
     name = "classical-mds"
-    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS
-    _model: ClassicalModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        metric: Any = "auto",
-        n_landmarks: int | str | None = None,
-        symmetrize: bool = False,
-        proximity: str = "auto",
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.metric = metric
-        self.n_landmarks = n_landmarks
-        self.symmetrize = symmetrize
-        self.proximity = proximity
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: declare.Dimensions = 2
+    _: KW_ONLY
+    metric: MetricLike = "auto"
+    n_landmarks: declare.LandmarkCount = None
+    symmetrize: bool = False
+    proximity: declare.Proximity = "auto"
+    standardize: declare.Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
@@ -129,9 +138,8 @@ class ClassicalMDS(DissimilarityMethod):
         with executor.load(sample or source, 1e-9 * count * source.row_bytes) as rows:
             moments = measure(executor, rows)
             frame = centering_for(moments, source.form, standardize=False)
-            variances, axes = CenteredRows(executor, rows, frame, moments).principal_axes(
-                self.n_components, 1e-9
-            )
+            centered = CenteredRows(executor, rows, frame, moments)
+            variances, axes = centered.principal_axes(self.n_components, 1e-9)
         real = variances > 1e-14 * variances[0]
         eigenvalues, axes = real * variances * count / frame.scale[0] ** 2, real * axes
         shown = min(SHEPARD_POINTS, max(16, 2**22 // source.shape[1]), len(source))
@@ -141,7 +149,7 @@ class ClassicalMDS(DissimilarityMethod):
         return ClassicalModel(eigenvalues, moments.mean, axes, shepard, landmarks)
 
     def _from_pairs(
-        self, chosen: ExactPoints, executor: Executor, checkpoint: Checkpoint, seed: int
+        self, chosen: ExactPoints, executor: Executor, saved: Checkpoint, seed: int
     ) -> ClassicalModel:
         pairs = chosen.pairs
         if pairs.weighted:
@@ -149,24 +157,24 @@ class ClassicalMDS(DissimilarityMethod):
                 "Classical scaling needs every pair, but the matrix has missing values. Fill them "
                 "in, or use MDS (salsa-dr fit mds), which leaves them out."
             )
-        dtype = np.float64 if len(pairs) <= MOST_IN_FLOAT64 else np.float32
-        if isinstance(pairs, MatrixPairs):
-            pairs = replace(pairs, dtype=dtype)
+        if isinstance(pairs, MatrixPairs) and len(pairs) <= classical.MOST_IN_FLOAT64:
+            pairs = replace(pairs, dtype=np.float64)
         tol = 1e-7 if pairs.dtype == np.float64 else 1e-5
+        count = self.n_components
         with pairs.load(executor) as tiles:
-            given = tiles, pairs.masses, pairs.unit, self.n_components, dtype, tol
-            scaling, triangulation = scale_tiles(executor, checkpoint, *given)
-        points = scaling.points
+            eigenvalues, points, triangulation = classical.scale_tiles(
+                executor, saved, tiles, masses=pairs.masses, unit=pairs.unit, count=count, tol=tol
+            )
         if chosen.twins is not None:  # the same but for rounding
             points = points[np.unique(chosen.twins, return_index=True)[1][chosen.twins]]
         return ClassicalModel(
-            scaling.eigenvalues,
-            triangulation.mean,
-            triangulation.axes,
-            chosen.shepard(points, seed),
-            chosen.landmarks,
-            chosen.reference(np.arange(len(pairs))),
-            points[chosen.places] if chosen.landmarks is None else None,
+            eigenvalues=eigenvalues,
+            mean=triangulation.mean,
+            axes=triangulation.axes,
+            shepard=chosen.shepard(points, seed),
+            landmarks=chosen.landmarks,
+            reference=chosen.reference(np.arange(len(pairs))),
+            fitted=points[chosen.places] if chosen.landmarks is None else None,
         )
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
@@ -174,10 +182,8 @@ class ClassicalMDS(DissimilarityMethod):
         if model.reference is None:
             frame = Centering(model.mean, np.ones_like(model.mean), form, np.float64)
             return partial(_project, frame, model.axes)
-        function = self._function_for(model.reference)
-        return partial(
-            _triangulate, model.reference, function, Triangulation(model.mean, model.axes)
-        )
+        reference = model.reference.with_function(self.metric)
+        return partial(_triangulate, reference, classical.Triangulation(model.mean, model.axes))
 
     def _fitted(self) -> placing.Results | None:
         return None if self._model.fitted is None else {"embedding": self._model.fitted}
@@ -185,7 +191,7 @@ class ClassicalMDS(DissimilarityMethod):
     def _holds_rows(self) -> bool:
         return self._model.reference is not None
 
-    def _results(self) -> dict[str, Any]:
+    def _results(self) -> dict[str, object]:
         model = self._model
         return {
             "eigenvalues_": model.eigenvalues,
@@ -194,7 +200,7 @@ class ClassicalMDS(DissimilarityMethod):
             "shepard_": model.shepard.T,
         }
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         headlines = {"metric": self.metric_, "eigenvalues": self.eigenvalues_.tolist()}
         return headlines | ({} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)})
 
@@ -202,10 +208,8 @@ class ClassicalMDS(DissimilarityMethod):
 def _project(frame: Centering, axes: np.ndarray, block: Block, first_row: int) -> placing.Results:
     require_finite(block, first_row)
     count, table = axes.shape[1], as_table(axes * frame.factor[:, None], np.float64)
-    room, points = (
-        empty_table(frame.tile_rows(count), count, np.float64),
-        np.empty((block.shape[0], count)),
-    )
+    room = empty_table(frame.tile_rows(count), count, np.float64)
+    points = np.empty((block.shape[0], count))
     for rows, tile in frame.tiles(block, count):
         tile.multiply(table, count, room)
         points[rows] = room[: tile.n_rows, :count]
@@ -213,13 +217,9 @@ def _project(frame: Centering, axes: np.ndarray, block: Block, first_row: int) -
 
 
 def _triangulate(
-    reference: ReferencePoints,
-    function: PortableFunction | None,
-    triangulation: Triangulation,
-    block: Block,
-    first_row: int,
+    reference: ReferencePoints, triangulation: classical.Triangulation, block: Block, first_row: int
 ) -> placing.Results:
-    points = triangulation.place(reference.measure(block, first_row, function), block.shape[0])
+    points = triangulation.place(reference.measure(block, first_row), block.shape[0])
     if not (finite := np.isfinite(points).all(axis=1)).all():
         raise InputError(
             f"Row {first_row + finite.argmin():,} (counting from 0) lacks a dissimilarity, or is "

@@ -1,24 +1,25 @@
 """Multidimensional scaling by deterministic annealing."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.io.types import RowsLike
+from salsa_dr.methods.base import declaration as declare
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.dissimilarities import PARAMETERS, DissimilarityMethod, ExactPoints
-from salsa_dr.methods.base.standardizing import Standardize
+from salsa_dr.methods.base.dissimilarities import DissimilarityMethod, ExactPoints
 from salsa_dr.methods.mds import nonmetric
 from salsa_dr.methods.mds.anchors import Anchors
-from salsa_dr.methods.mds.mds_fit import Configuration, MDSFit, MDSSettings
-from salsa_dr.metrics.metrics import PortableFunction
+from salsa_dr.methods.mds.fit import Configuration, MDSFit, MDSSettings
+from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.parameters import Count, NonNegative, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.paths import PathLike
@@ -42,7 +43,8 @@ class MDSModel:
     shepard: np.ndarray
 
 
-class MDS(DissimilarityMethod):
+@declare.estimator
+class MDS(DissimilarityMethod[MDSModel]):
     """Multidimensional scaling: a map whose distances `d` follow the dissimilarities `delta`.
 
     It lowers the normalised stress `sum w (d - delta)^2 / sum w delta^2` by L-BFGS. Annealing (Bae,
@@ -52,60 +54,79 @@ class MDS(DissimilarityMethod):
 
     Parameters
     ----------
-    n_components : int
-    metric : str or callable
-        "euclidean", "tanimoto", "hamming", "cosine", "manhattan" or another of docs/mds.md; a
-        function of two rows; or "precomputed", where X is the matrix and NaN marks a missing pair.
-        "auto" is Tanimoto for fingerprints and Euclidean for plain numbers.
-    loss : {"stress", "sammon", "nonmetric"}
-        Sammon's weights each pair by `1 / delta`. Kruskal's non-metric stress replaces `delta` by
-        the rising function of it that fits best; it holds its pairs, on one core.
-    ties : {"secondary", "primary"}
-        In a non-metric fit, equal dissimilarities get equal targets, or are free to differ.
-    cooling : {"adaptive", "exponential", "linear", None}
-        Adaptive cooling ends once the shift has passed the smallest dissimilarities. None is plain
-        descent on all rows.
-    cooling_rate : float, optional
-        Between 0 and 1; higher is slower. By default 0.7 for adaptive cooling, else 0.95.
-    n_landmarks : int or "all", optional
-        Embed this many rows exactly, and place the others against them. By default, all up to
-        100,000 rows and 10,000 beyond (5,000 and 3,000 for a non-metric fit).
-    init : {"classical", "random"} or array of shape (n_rows, n_components)
-    symmetrize : bool
+    n_components : int, default=2
+        The map's dimensions.
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon; in Python, a function of two rows; or
+        precomputed, for a matrix of dissimilarities in which NaN marks a missing pair. "auto" is
+        Tanimoto for fingerprints, and else Euclidean.
+    loss : {"stress", "sammon", "nonmetric"}, default="stress"
+        What is lowered. Sammon's loss weights each pair by the inverse of its dissimilarity.
+        Kruskal's non-metric stress follows only their order; it holds its pairs, on one core.
+    ties : {"secondary", "primary"}, default="secondary"
+        In a non-metric fit, equal dissimilarities get equal targets (secondary), or are free to
+        differ (primary).
+    cooling : {"adaptive", "exponential", "linear", None}, default="adaptive"
+        The annealing schedule. Adaptive cooling ends once the shift has passed the smallest
+        dissimilarities. None is plain descent on all rows.
+    cooling_rate : float, default=None
+        Between 0 and 1; higher is slower. By default 0.7 for adaptive cooling, and else 0.95.
+    n_landmarks : int or "all", default=None
+        Embed this many rows exactly, and place the others against them. By default all up to
+        100,000 rows, and 10,000 beyond (5,000 and 3,000 for a non-metric fit).
+    init : {"classical", "random"} or array of shape (n_rows, n_components), default="classical"
+        Where the descent starts.
+    symmetrize : bool, default=False
         Average the two halves of a precomputed matrix. Otherwise an asymmetric one is refused.
-    proximity : {"auto", "dissimilarity", "similarity"}
-        What a precomputed matrix holds. A similarity `s` is used as `1 - s`, or taken from the
+    proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
+        What a precomputed matrix holds. A similarity s is used as 1 - s, or is taken from the
         largest if that is above 1. "auto" refuses a matrix that looks like similarities.
-    max_iter : int
+    max_iter : int, default=1000
         The most passes over the pairs at each temperature, and at each stage of polishing.
-    tol : float
-        Descent stops when passes lower the stress by less than this share of it each.
-    random_state : int, generator or None
-    checkpoint : path or URL, optional
-        A folder for the fit's state. The same fit resumes from it, on any engine.
-    standardize : bool or "auto"
+    tol : float, default=1e-05
+        Descent stops when each pass lowers the stress by less than this share of it.
+    standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
-        table in which a few named columns swamp the rest; docs/methods.md states the test.
+        table in which a few named columns swamp the rest.
+    random_state : int, generator or None, default=0
+        The seed of samples and random starts.
+    checkpoint : path or URL, default=None
+        A folder for the fit's state. The same fit resumes from it, on any engine.
 
     Attributes
     ----------
-    embedding_ : (n_rows, n_components), in the dissimilarities' units
+    embedding_ : ndarray of shape (n_rows, n_components)
+        The fitted rows' coordinates, in the dissimilarities' units.
     stress_ : float
-        Normalised, of the rows that were embedded exactly. For a non-metric fit it is the square
-        of Kruskal's stress-1.
-    row_stress_ : (n_rows,)
+        The normalised stress of the rows that were embedded exactly. For a non-metric fit it is
+        the square of Kruskal's stress-1.
+    row_stress_ : ndarray of shape (n_rows,)
         The same sums over each row's own pairs; with landmarks, over its pairs with them.
-    landmarks_ : (n_landmarks,) row numbers, or None if every row was embedded exactly
-    metric_ : str
     history_ : structured array
         For each step: "stage", "temperature" (the shift over the root mean square dissimilarity),
         "stress" and "rows".
-    shepard_ : (n_pairs, 2)
-        The dissimilarities and distances of a sample of pairs.
-    disparities_ : (n_knots, 2) or None
+    disparities_ : ndarray of shape (n_knots, 2), or None
         For a non-metric fit, dissimilarities and the distances that they stand for.
     n_iter_ : int
+        The passes over the pairs.
     converged_ : bool
+        Whether the last descent met `tol`.
+    landmarks_ : ndarray of shape (n_landmarks,), or None
+        The numbers of the rows that were embedded exactly, unless all were.
+    metric_ : str
+        The name of the metric that was used.
+    shepard_ : ndarray of shape (n_pairs, 2)
+        The dissimilarities and the map's distances of a sample of pairs.
+
+    References
+    ----------
+    .. [1] J. B. Kruskal, "Multidimensional scaling by optimizing goodness of fit to a nonmetric
+       hypothesis", Psychometrika 29, 1964.
+    .. [2] J. W. Sammon, "A nonlinear mapping for data structure analysis", IEEE Transactions on
+       Computers C-18, 1969.
+    .. [3] S.-H. Bae, J. Qiu and G. Fox, "Multidimensional scaling by deterministic annealing with
+       iterative majorization algorithm", IEEE International Conference on e-Science, 2010.
 
     Examples
     --------
@@ -117,68 +138,45 @@ class MDS(DissimilarityMethod):
     name = "mds"
     details = kept = ("stress",)
     matrices: ClassVar[dict[str, str]] = {"weights": "A matrix with a weight for each pair."}
-    _parameters: ClassVar[dict[str, declare.Parameter]] = PARAMETERS | {
-        "loss": declare.choice("What is lowered.", "stress", "sammon", "nonmetric"),
-        "ties": declare.choice(
-            "In a non-metric fit, ties stay tied (secondary) or are free.", "secondary", "primary"
-        ),
-        "cooling": declare.choice(
-            "The schedule; none is plain descent.", "adaptive", "exponential", "linear", None
-        ),
-        "cooling_rate": declare.COOLING_RATE,
-        "init": declare.either(
-            declare.choice("The start.", "classical", "random"),
-            "an array of coordinates",
-            lambda value: not isinstance(value, str) and np.ndim(value) == 2,
-        ),
-        "max_iter": declare.whole("The most passes at each temperature.", 1),
-        "tol": declare.number(
-            "The least relative gain worth a pass.", "of at least 0", lambda tol: tol >= 0
-        ),
-    }
-    _model: MDSModel
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        metric: Any = "auto",
-        loss: str = "stress",
-        ties: str = "secondary",
-        cooling: str | None = "adaptive",
-        cooling_rate: float | None = None,
-        n_landmarks: int | str | None = None,
-        init: Any = "classical",
-        symmetrize: bool = False,
-        proximity: str = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-5,
-        standardize: Standardize = "auto",
-        random_state: Any = 0,
-        checkpoint: PathLike | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.metric = metric
-        self.loss = loss
-        self.ties = ties
-        self.cooling = cooling
-        self.cooling_rate = cooling_rate
-        self.n_landmarks = n_landmarks
-        self.init = init
-        self.symmetrize = symmetrize
-        self.proximity = proximity
-        self.max_iter = max_iter
-        self.tol = tol
-        self.standardize = standardize
-        self.random_state = random_state
-        self.checkpoint = checkpoint
+    n_components: declare.Dimensions = 2
+    _: KW_ONLY
+    metric: MetricLike = "auto"
+    loss: Literal["stress", "sammon", "nonmetric"] = "stress"
+    ties: Literal["secondary", "primary"] = "secondary"
+    cooling: Literal["adaptive", "exponential", "linear"] | None = "adaptive"
+    cooling_rate: declare.CoolingRate = None
+    n_landmarks: declare.LandmarkCount = None
+    init: Literal["classical", "random"] | np.ndarray = "classical"
+    symmetrize: bool = False
+    proximity: declare.Proximity = "auto"
+    max_iter: Count = 1000
+    tol: NonNegative = 1e-5
+    standardize: declare.Standardize = "auto"
+    random_state: Seed = 0
+    checkpoint: PathLike | None = None
 
-    def fit(self, X: Any, y: None = None, weights: Any = None, **options: Any) -> Self:
+    def fit(
+        self, X: RowsLike, y: object = None, weights: RowsLike | None = None, **options: Any
+    ) -> Self:
         """Fit the map to the rows of `X`, or to their precomputed dissimilarities.
 
-        `weights` is an (n_rows, n_rows) matrix, in any form that `open_matrix` takes. A pair's
-        weight is the mean of its two cells, and a pair of weight 0 is left out. `options` say how a
-        file or a frame is read, as for `salsa_dr.ingest`.
+        Parameters
+        ----------
+        X : array, data frame, dataset, list of SMILES or path
+            The rows; or with `metric="precomputed"`, their square matrix.
+        y : object, default=None
+            Not used.
+        weights : matrix of shape (n_rows, n_rows), default=None
+            In any form that `open_matrix` takes. A pair's weight is the mean of its two cells, and
+            a pair of weight 0 is left out.
+        **options
+            The keywords of `salsa_dr.ingest` that say how a file or a frame is read.
+
+        Returns
+        -------
+        self : MDS
+            The fitted map.
         """
         return self._fit(X, weights=weights, **options)
 
@@ -204,15 +202,15 @@ class MDS(DissimilarityMethod):
             nonmetric.require_room(count)
         chosen = self._choose(source, executor, count, seed, weights)
         settings = MDSSettings(
-            self.n_components,
-            self.loss,
-            self.ties == "primary",
-            self.cooling,
-            self.cooling_rate,
-            self._start(chosen, len(source)),
-            self.max_iter,
-            self.tol,
-            seed,
+            n_components=self.n_components,
+            loss=self.loss,
+            untie=self.ties == "primary",
+            cooling=self.cooling,
+            cooling_rate=self.cooling_rate,
+            init=self._start(chosen, len(source)),
+            max_iter=self.max_iter,
+            tol=self.tol,
+            seed=seed,
         )
         with progress.task("Annealing" if self.cooling else "Descending", unit="passes") as task:
             fit = MDSFit(settings, executor, checkpoint, task)
@@ -221,13 +219,12 @@ class MDS(DissimilarityMethod):
             message = f"MDS had not converged after {self.max_iter} passes. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         order = fit.order(len(chosen.pairs))
-        anchors = replace(
-            fit.anchors(chosen.pairs, layout, order, order), reference=chosen.reference(order)
-        )
+        anchors = fit.anchors(chosen.pairs, layout, order)
+        anchors = replace(anchors, reference=chosen.reference(order))
         shepard = chosen.shepard(layout.points.T * chosen.pairs.unit, seed)
         return MDSModel(anchors, layout, chosen.places, chosen.landmarks, shepard)
 
-    def _start(self, chosen: ExactPoints, n_rows: int) -> Any:
+    def _start(self, chosen: ExactPoints, n_rows: int) -> str | np.ndarray:
         if isinstance(self.init, str):
             return self.init
         given = np.asarray(self.init, np.float64)
@@ -241,7 +238,8 @@ class MDS(DissimilarityMethod):
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         anchors = self._model.anchors
-        return partial(_place, anchors, self._function_for(anchors.reference), outputs)
+        reference = anchors.reference.with_function(self.metric)
+        return partial(_place, replace(anchors, reference=reference), outputs)
 
     def _fitted(self) -> placing.Results | None:
         model, unit = self._model, self._model.anchors.reference.metric.unit
@@ -253,12 +251,9 @@ class MDS(DissimilarityMethod):
     def _holds_rows(self) -> bool:
         return True
 
-    def _results(self) -> dict[str, Any]:
-        model, layout, metric = (
-            self._model,
-            self._model.layout,
-            self._model.anchors.reference.metric,
-        )
+    def _results(self) -> dict[str, object]:
+        model, layout = self._model, self._model.layout
+        metric = model.anchors.reference.metric
         return {
             "stress_": layout.stress,
             "landmarks_": model.landmarks,
@@ -270,7 +265,7 @@ class MDS(DissimilarityMethod):
             "converged_": layout.converged,
         }
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         headlines = {"metric": self.metric_, "loss": self._settings["loss"], "stress": self.stress_}
         if self._settings["loss"] == "nonmetric":
             headlines["kruskal_stress_1"] = self.stress_**0.5
@@ -280,12 +275,8 @@ class MDS(DissimilarityMethod):
 
 
 def _place(
-    anchors: Anchors,
-    function: PortableFunction | None,
-    outputs: tuple[str, ...],
-    block: Block,
-    first_row: int,
+    anchors: Anchors, outputs: tuple[str, ...], block: Block, first_row: int
 ) -> placing.Results:
-    points, stress = anchors.place(block, first_row, function)
+    points, stress = anchors.place(block, first_row)
     results = {"embedding": points * anchors.reference.metric.unit, "stress": stress}
     return {name: results[name] for name in outputs}

@@ -54,11 +54,8 @@ class KruskalStress:
         if self.untie:
             keys = self.given.view(np.uint32).astype(np.uint64) << np.uint64(32)
             order = np.argsort(keys | distances.astype(np.float32).view(np.uint32))
-            ends, distances, weights = (
-                np.take(ends, order, axis=0),
-                distances[order],
-                weights[order],
-            )
+            ends = np.take(ends, order, axis=0)
+            distances, weights = distances[order], weights[order]
             starts = np.arange(len(order) + 1)
         stops, heights, stress = nonmetric_kernels.monotone_fit(distances, weights, starts)
         return (ends, table, distances, weights, stops, heights / (1 - stress)), stress
@@ -66,7 +63,8 @@ class KruskalStress:
     def evaluate(self, points: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the stress and its gradient."""
         given, stress = self._fit(points)
-        size = nonmetric_kernels.pair_pulls(*given, pulls := np.zeros_like(given[1]))
+        pulls = np.zeros_like(given[1])
+        size = nonmetric_kernels.pair_pulls(*given, pulls)
         return stress, np.ascontiguousarray(pulls.T[: len(points)]) * (2 * (1 - stress) / size)
 
     def finish(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -75,10 +73,8 @@ class KruskalStress:
         targets = np.repeat(heights, np.diff(stops, prepend=0))
         sizes, errors = weights * targets**2, weights * (distances - targets) ** 2
         scale = np.sqrt(self.weights @ np.square(self.given, dtype=np.float64) / sizes.sum())
-        error, size = (
-            sum(np.bincount(end, each, points.shape[1]) for end in ends.T)
-            for each in (errors, sizes)
-        )
+        error = sum(np.bincount(end, errors, points.shape[1]) for end in ends.T)
+        size = sum(np.bincount(end, sizes, points.shape[1]) for end in ends.T)
         runs = np.unique(np.linspace(0, len(self.starts) - 2, _KNOTS).round().astype(np.int64))
         middles = (self.starts[runs] + self.starts[runs + 1]) // 2
         curve = np.array([self.given[middles], scale * targets[middles]])

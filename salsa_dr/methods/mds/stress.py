@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from salsa_dr.execution.executor import Executor, LoadedRows
+from salsa_dr.execution.executor import Executor, Loaded
 from salsa_dr.methods.mds.anchors import axes_table, padded_masses, sammon_weights
 from salsa_dr.methods.mds.stress_kernels import tile_stress, tile_totals
 from salsa_dr.metrics import matrix_kernels
@@ -21,14 +21,15 @@ class Stress:
 
     executor: Executor
     pairs: Pairs
-    tiles: LoadedRows
+    tiles: Loaded
 
     @cached_property
     def _masses(self) -> np.ndarray:
         return padded_masses(self.pairs.masses)
 
-    def totals(self, points: np.ndarray) -> np.ndarray:
+    def totals(self, points: np.ndarray | None = None) -> np.ndarray:
         """Return each point's `sum w`, `sum w delta**2` and `sum w (d - delta)**2`, as rows."""
+        points = np.zeros((1, len(self.pairs))) if points is None else points
         work = partial(_totals, axes_table(points), self._masses)
         return np.asarray(self.executor.map_reduce(work, self.tiles)[:, : len(self.pairs)])
 
@@ -52,7 +53,8 @@ def loaded_stress(executor: Executor, pairs: Pairs, sammon_size: float | None) -
 
 
 def _sammon(size: float, tile: PairTile) -> PairTile:
-    weights, offset = sammon_weights(tile.values, size), tile.first_column - tile.first_row
+    weights = sammon_weights(tile.values, size)
+    offset = tile.first_column - tile.first_row
     own = np.arange(max(0, offset), len(weights))
     weights[own, own - offset] = 0
     return tile._replace(weights=weights if tile.weights is None else weights * tile.weights)

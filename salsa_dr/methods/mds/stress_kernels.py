@@ -4,8 +4,6 @@ Coordinates are float32, with one row of a table for each axis. There are at lea
 stay in registers; a map in one dimension has zeros in the second.
 """
 
-from typing import Any
-
 import numpy as np
 
 from salsa_dr.metrics.tile_kernels import LANES, STRIP
@@ -13,6 +11,8 @@ from salsa_dr.numerics.compiling import kernel, step
 from salsa_dr.numerics.lanes import fma, full, item, load, maximum, splat, sqrt, store, total
 
 Array = np.ndarray
+# A row's targets and weights, the fixed points, how many of them count, and room for the forces.
+RowProblem = tuple[Array, Array, Array, int, Array]
 
 _TINY = 1e-30  # added to squared distances, so that points which coincide exert no force
 _MOST_STEPS = 100
@@ -21,7 +21,7 @@ _MOST_STEPS = 100
 @kernel
 def tile_stress(
     targets: Array,
-    weights: Any,
+    weights: Array | None,
     first_row: int,
     first_column: int,
     points: Array,
@@ -80,7 +80,7 @@ def tile_stress(
 @kernel
 def tile_totals(
     targets: Array,
-    weights: Any,
+    weights: Array | None,
     first_row: int,
     first_column: int,
     points: Array,
@@ -181,7 +181,7 @@ def _best_trial(target: Array, weight: Array, trials: Array) -> int:
 
 
 @step
-def _row_stress(given: Any, spot: Array, slope: Array) -> float:
+def _row_stress(given: RowProblem, spot: Array, slope: Array) -> float:
     """Return a row's stress at `spot`, and set `slope` to half its gradient over its weight."""
     target, weight, points, count, forces = given
     n_axes, stride = points.shape
@@ -196,11 +196,8 @@ def _row_stress(given: Any, spot: Array, slope: Array) -> float:
         distance = sqrt(square)
         error = distance - load(target, n)
         weighted = load(weight, n) * error
-        errors, force, mass = (
-            fma(weighted, error, errors),
-            weighted / distance,
-            mass + load(weight, n),
-        )
+        errors, force = fma(weighted, error, errors), weighted / distance
+        mass = mass + load(weight, n)
         pull_x, pull_y = fma(force, dx, pull_x), fma(force, dy, pull_y)
         if n_axes > 2:
             store(forces, n, force)
@@ -215,7 +212,7 @@ def _row_stress(given: Any, spot: Array, slope: Array) -> float:
 
 
 @step
-def _descend(given: Any, spot: Array, inverse: Array, enough: float, room: Array) -> float:
+def _descend(given: RowProblem, spot: Array, inverse: Array, enough: float, room: Array) -> float:
     """Move `spot` by BFGS until a step is shorter than `enough`; an infinite one moves nothing.
 
     `inverse` is the inverse Hessian so far. As the identity it makes the step SMACOF's.

@@ -38,7 +38,7 @@ def test_euclidean_scaling_is_pca(form):
 @pytest.mark.parametrize("in_float32", [False, True])
 def test_tanimoto_with_duplicates_matches_a_dense_solver(in_float32, monkeypatch):
     if in_float32:
-        monkeypatch.setattr("salsa_dr.methods.mds.classical_mds.MOST_IN_FLOAT64", 0)
+        monkeypatch.setattr("salsa_dr.methods.mds.classical.MOST_IN_FLOAT64", 0)
     X = families(1100)[0][np.r_[:1100, :100]]
     model = sd.ClassicalMDS(3, metric="tanimoto").fit(X)
     values, points = dense(squareform(pdist(X, "jaccard")), 3)

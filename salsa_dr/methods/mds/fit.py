@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -23,13 +22,13 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.serialization import storable
 
 _MOST_ANNEALED = 1500  # points; more are reached through a sample
-_GROWTH = 4
+_GROWTH = 4  # each sample is this many times larger than the last
 _MOST_SAMPLED_OF_A_MATRIX = 4096  # which is held whole
-_MOST_PATH_FILLED = 1500
-_ASLEEP = 0.8  # the share of the pairs whose target is zero at the first temperature
+_MOST_PATH_FILLED = 1500  # points, whose absent pairs the start fills in by shortest paths
+_FIRST_QUANTILE = 0.8  # the share of the pairs whose target is zero at the first temperature
 _COOLEST = 0.1  # temperatures are shifts over the root mean square dissimilarity
-_GAUGED = 200
-_HOT_TOL, _HOT_PASSES = 30.0, 25
+_TRANSITION_POINTS = 200  # points, whose pairs show where the transitions lie
+_HOT_TOL, _HOT_PASSES = 30.0, 25  # descent is rougher above a temperature of 0
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class MDSSettings:
     untie: bool
     cooling: str | None
     cooling_rate: float | None
-    init: Any
+    init: str | np.ndarray
     max_iter: int
     tol: float
     seed: int
@@ -73,11 +72,19 @@ class Configuration:
 
 
 @dataclass(frozen=True)
-class _Level:
-    """One set of points: its stress, `sum w delta**2`, each point's `sum w`, and its twins."""
+class _PointSet:
+    """All the points or a sample of them, with what descending on their stress needs.
+
+    Attributes
+    ----------
+    normalizer : `sum w delta**2`, by which the stress is divided
+    degrees : each point's `sum w`
+    twins : numbers that the points share if they must lie together
+    size : the root mean square dissimilarity
+    """
 
     stress: Stress
-    whole: float
+    normalizer: float
     degrees: np.ndarray
     twins: np.ndarray | None
     size: float
@@ -95,98 +102,98 @@ class MDSFit:
     def run(self, pairs: Pairs, twins: np.ndarray | None) -> Configuration:
         """Lay all the points out. Those that share a number in `twins` share a position."""
         twins = None if twins is None or twins.max() + 1 == len(twins) else twins
-        layout = self._solve(pairs, twins, self.settings.loss == "nonmetric")
+        layout = self._solve(pairs, twins)
         if not layout.history:
             raise InputError("Every dissimilarity is 0. A map needs rows that differ.")
         if isinstance(self.settings.init, str):
             layout = replace(layout, points=_principal(layout.points, pairs.masses))
         return layout
 
-    def anchors(
-        self, pairs: Pairs, layout: Configuration, chosen: np.ndarray, at: Any = None
-    ) -> Anchors:
-        """Return the `chosen` points, which are the layout's own or those `at` some places."""
-        points, sammon = layout.points[:, slice(None) if at is None else at], self._sammon
+    def anchors(self, pairs: Pairs, layout: Configuration, chosen: np.ndarray) -> Anchors:
+        """Return the `chosen` points of a layout, as what other rows are placed against."""
         reference, masses = pairs.reference(chosen), pairs.masses[chosen]
-        return Anchors(reference, points, masses, layout.size, sammon, layout.curve)
+        sammon = self.settings.loss == "sammon"
+        return Anchors(
+            reference, layout.points[:, chosen], masses, layout.size, sammon, layout.curve
+        )
 
     def order(self, count: int) -> np.ndarray:
+        """Return the seed's random order of so many points."""
         return np.random.default_rng([self.settings.seed, count]).permutation(count)
 
-    @property
-    def _sammon(self) -> bool:
-        return self.settings.loss == "sammon"
-
-    def _solve(self, pairs: Pairs, twins: np.ndarray | None, ranks: bool) -> Configuration:
+    def _solve(self, pairs: Pairs, twins: np.ndarray | None) -> Configuration:
         settings, remember = self.settings, self.checkpoint.remember
+        nonmetric = settings.loss == "nonmetric"
         by_sample = settings.cooling and isinstance(settings.init, str) and not pairs.weighted
         start = None
         if by_sample and len(pairs) > _MOST_ANNEALED:
-            start = remember("sample", partial(self._from_sample, pairs, ranks))
-        size = remember("size", partial(self._size, pairs)) if self._sammon else None
+            start = remember("sample", partial(self._from_sample, pairs))
+        size = remember("size", partial(self._size, pairs)) if settings.loss == "sammon" else None
         with loaded_stress(self.executor, pairs, size) as stress:
             degrees, sizes, _ = remember("totals", partial(self._totals, stress))
             if not sizes.any():  # a sample of points that all coincide
                 return Configuration(np.zeros((settings.n_components, len(pairs))))
             own = 0 if pairs.weighted or size else pairs.masses @ pairs.masses
             size = size or math.sqrt(sizes.sum() / (degrees.sum() - own))
-            level = _Level(stress, sizes.sum() / 2, degrees, twins, size)
+            level = _PointSet(stress, sizes.sum() / 2, degrees, twins, size)
             if start is None:
                 layout = remember("first", partial(self._from_scratch, level))
-            elif ranks:
+            elif nonmetric:
                 layout = start
             else:
-                layout = self._settle(level, replace(start, size=size), "polish")
-            if not ranks:
+                layout = self._descend(level, replace(start, size=size), "polish")
+            if not nonmetric:
                 errors = stress.totals(layout.points)[2]
                 return replace(layout, point_stress=errors / np.maximum(sizes, 1e-300))
         kruskal = KruskalStress(pairs, settings.untie)
-        layout = self._settle(level, replace(layout, size=size), "ranks", evaluate=kruskal.evaluate)
+        layout = self._descend(
+            level, replace(layout, size=size), "ranks", evaluate=kruskal.evaluate
+        )
         points, curve, point_stress = kruskal.finish(layout.points)
         return replace(layout, points=points, curve=curve, point_stress=point_stress)
 
     def _size(self, pairs: Pairs) -> float:
+        """Return the root mean square dissimilarity, by which Sammon's weights are scaled."""
         with pairs.load(self.executor, once=True) as tiles:
-            degrees, sizes, _ = Stress(self.executor, pairs, tiles).totals(
-                np.zeros((1, len(pairs)))
-            )
+            degrees, sizes, _ = Stress(self.executor, pairs, tiles).totals()
         return math.sqrt(sizes.sum() / degrees.sum()) or 1.0
 
     def _totals(self, stress: Stress) -> np.ndarray:
         pairs = stress.pairs
         if pairs.weighted and (groups := stress.components()).any():
             row = int(np.flatnonzero(groups != np.bincount(groups).argmax())[0])
-            label = (labels := getattr(pairs.source, "labels", None)) and f" ({labels[row]!r})"
+            labels = getattr(pairs.source, "labels", None)
+            label = f" ({labels[row]!r})" if labels else ""
             raise InputError(
                 f"The known pairs fall into {groups.max() + 1:,} groups with nothing between them, "
-                f"so the map cannot say where row {row:,}{label or ''} (counting from 0) lies "
+                f"so the map cannot say where row {row:,}{label} (counting from 0) lies "
                 "beside the rest. Give some pairs that join them, or map each group by itself."
             )
-        return stress.totals(np.zeros((1, len(pairs))))
+        return stress.totals()
 
-    def _from_sample(self, pairs: Pairs, ranks: bool) -> Configuration:
+    def _from_sample(self, pairs: Pairs) -> Configuration:
+        """Lay out a sample of the points, and place them all against it."""
         count = max(len(pairs) // _GROWTH, _MOST_ANNEALED // 2)
         if isinstance(pairs, MatrixPairs):
             count = min(count, _MOST_SAMPLED_OF_A_MATRIX)
         chosen = self.order(len(pairs))[:count]
-        few = self.checkpoint.remember(
-            "few", lambda: self._solve(pairs.subset(chosen), None, ranks)
-        )
-        return Configuration(
-            self._placed(pairs, self.anchors(pairs, few, chosen)), few.history, few.passes
-        )
+        sample = pairs.subset(chosen)
+        few = self.checkpoint.remember("few", partial(self._solve, sample, None))
+        anchors = self.anchors(sample, few, np.arange(count))
+        anchors = replace(anchors, reference=pairs.reference(chosen))
+        return Configuration(self._placed(pairs, anchors), few.history, few.passes)
 
-    def _stirred(self, points: np.ndarray, size: float) -> np.ndarray:
-        """Move points a hair: where two coincide, or an axis is flat, nothing would part them."""
+    def _jittered(self, points: np.ndarray, size: float) -> np.ndarray:
+        """Move points slightly: where two coincide, or an axis is flat, nothing would part them."""
         noise = np.random.default_rng(self.settings.seed).standard_normal(points.shape)
         return np.ascontiguousarray(points + 1e-5 * size * noise)
 
-    def _from_scratch(self, level: _Level) -> Configuration:
+    def _from_scratch(self, level: _PointSet) -> Configuration:
         """Annealing nearly always beats plain descent, but not always; keep the better."""
         settings, remember = self.settings, self.checkpoint.remember
         points = remember("start", partial(self._start, level))
-        start = Configuration(self._stirred(points, level.size), size=level.size)
-        plain = self._settle(level, start, "descent")
+        start = Configuration(self._jittered(points, level.size), size=level.size)
+        plain = self._descend(level, start, "descent")
         if settings.cooling is None or plain.stress < 1e-10:
             return plain
         annealed = self._anneal(level, start)
@@ -195,7 +202,7 @@ class MDSFit:
             return replace(annealed, passes=passes)
         return replace(plain, history=annealed.history + plain.history, passes=passes)
 
-    def _start(self, level: _Level) -> np.ndarray:
+    def _start(self, level: _PointSet) -> np.ndarray:
         settings, pairs = self.settings, level.stress.pairs
         if not isinstance(settings.init, str):
             return np.asarray(settings.init)
@@ -207,51 +214,47 @@ class MDSFit:
         times = partial(squares_times, self.executor, level.stress.tiles, np.float32, absent=absent)
         if pairs.weighted and len(pairs) <= _MOST_PATH_FILLED:
             times = partial(np.matmul, _filled_by_paths(pairs) ** 2)
-        return classical_scaling(times, pairs.masses, settings.n_components, 1e-3).points.T
+        return classical_scaling(times, pairs.masses, settings.n_components, tol=1e-3)[1].T
 
-    def _anneal(self, level: _Level, layout: Configuration) -> Configuration:
+    def _anneal(self, level: _PointSet, layout: Configuration) -> Configuration:
         settings, transitions = self.settings, self._transitions(level)
         known = transitions.temperatures
-        temperature = float(np.quantile(known, _ASLEEP)) if known.size else 1.0
+        temperature = float(np.quantile(known, _FIRST_QUANTILE)) if known.size else 1.0
         cooling = Cooling(settings.cooling or "", temperature, _COOLEST, settings.cooling_rate)
         while temperature > cooling.final:
-            layout = self._settle(level, layout, "anneal", temperature)
-            layout = replace(layout, points=self._stirred(layout.points, level.size))
+            layout = self._descend(level, layout, "anneal", temperature)
+            layout = replace(layout, points=self._jittered(layout.points, level.size))
             temperature = cooling.after(temperature, transitions)
-        layout = self._settle(level, layout, "anneal")
+        layout = self._descend(level, layout, "anneal")
         pairs = level.stress.pairs
-        return (
-            layout
-            if pairs.weighted or len(pairs) > _MOST_ANNEALED
-            else self._relocate(level, layout)
-        )
+        if pairs.weighted or len(pairs) > _MOST_ANNEALED:
+            return layout
+        return self._relocate(level, layout)
 
-    def _transitions(self, level: _Level) -> Transitions:
+    def _transitions(self, level: _PointSet) -> Transitions:
         """A pair starts to push its points apart when the temperature falls below its own value."""
         pairs = level.stress.pairs
-        values, weights = pairs.subset(self.order(len(pairs))[:_GAUGED]).square()
+        values, weights = pairs.subset(self.order(len(pairs))[:_TRANSITION_POINTS]).square()
         counted = np.triu(np.ones(values.shape, bool) if weights is None else weights > 0, 1)
         return Transitions(values[counted] / np.float64(level.size), np.ones(counted.sum()))
 
-    def _relocate(self, level: _Level, layout: Configuration) -> Configuration:
+    def _relocate(self, level: _PointSet, layout: Configuration) -> Configuration:
         """Move each point to the best place that it can find by itself, which descent cannot."""
         pairs = level.stress.pairs
-        order = self.order(len(pairs))
-        moved = replace(
-            layout, points=self._placed(pairs, self.anchors(pairs, layout, order, order), True)
-        )
-        moved = self._settle(level, moved, "relocate")
+        anchors = self.anchors(pairs, layout, self.order(len(pairs)))
+        moved = replace(layout, points=self._placed(pairs, anchors, roam=True))
+        moved = self._descend(level, moved, "relocate")
         return moved if moved.stress < layout.stress else replace(layout, passes=moved.passes)
 
     def _placed(self, pairs: Pairs, anchors: Anchors, roam: bool = False) -> np.ndarray:
         self.task.advance(0, f"placing {len(pairs):,} rows")
         seconds = (3e-9 + pairs.seconds) * len(anchors.masses) * len(pairs)
         placed = pairs.for_rows(self.executor, partial(_place, anchors, pairs, roam), seconds)
-        return self._stirred(np.concatenate(placed).T, anchors.size)
+        return self._jittered(np.concatenate(placed).T, anchors.size)
 
-    def _settle(
+    def _descend(
         self,
-        level: _Level,
+        level: _PointSet,
         layout: Configuration,
         stage: str,
         temperature: float = 0.0,
@@ -259,7 +262,9 @@ class MDSFit:
     ) -> Configuration:
         """Descend at one temperature. The first step is SMACOF's, where weights are equal."""
         settings, count = self.settings, len(level.degrees)
-        stress = evaluate or partial(level.stress.evaluate, level.whole, temperature * level.size)
+        stress = evaluate or partial(
+            level.stress.evaluate, level.normalizer, temperature * level.size
+        )
         twins = level.twins
         start, degrees = layout.points, level.degrees
         if twins is not None:
@@ -276,15 +281,13 @@ class MDSFit:
         tol, most = settings.tol * min(1, count / 1000), settings.max_iter
         if temperature:
             tol, most = _HOT_TOL * settings.tol, min(most, _HOT_PASSES)
-        run = partial(
-            descend, counted, start, level.whole / 2 / degrees, tol, most, self.checkpoint
-        )
+        step_sizes = level.normalizer / 2 / degrees
+        run = partial(descend, counted, start, step_sizes, tol, most, self.checkpoint)
         end = self.checkpoint.remember(f"{stage} {temperature!r}", run)
         steps = tuple((stage, temperature, value, count) for value in end.values)
         points = end.point if twins is None else end.point[:, twins]
-        return Configuration(
-            points, layout.history + steps, layout.passes + end.passes, end.converged, layout.size
-        )
+        history, passes = layout.history + steps, layout.passes + end.passes
+        return Configuration(points, history, passes, end.converged, layout.size)
 
 
 def _place(anchors: Anchors, pairs: Pairs, roam: bool, start: int, stop: int) -> list[np.ndarray]:

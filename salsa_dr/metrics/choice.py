@@ -34,6 +34,7 @@ MetricName: TypeAlias = Literal[
 # The types of the parameter `metric`, where the input must be rows and where it may be a matrix.
 RowMetric: TypeAlias = MetricName | Callable[..., float]
 MetricLike: TypeAlias = RowMetric | Literal["precomputed"]
+Proximity: TypeAlias = Literal["auto", "dissimilarity", "similarity"]
 
 _NAMED = declare.choice(
     f"One of {', '.join(metrics.NAMES)}, or precomputed for a matrix of dissimilarities. auto is "

@@ -154,7 +154,8 @@ class Metric:
         found = np.empty(len(which))
         for start in range(0, len(found), step):
             part = slice(start, start + step)
-            found[part] = self._paired(*_needed(few, whose[part]), *_needed(rows, which[part]))
+            ours, theirs = needed_rows(few, whose[part]), needed_rows(rows, which[part])
+            found[part] = self._paired(*ours, *theirs)
         return found
 
     def for_pair_kernels(
@@ -242,7 +243,7 @@ def _is_floats(block: Block, kinds: str) -> bool:
     return isinstance(block, np.ndarray) and block.dtype.char in kinds and block.flags.c_contiguous
 
 
-def _needed(block: Block, numbers: Array) -> tuple[Block, Array]:
+def needed_rows(block: Block, numbers: Array) -> tuple[Block, Array]:
     """Return a part of a block that holds the rows `numbers`, and their places in that part."""
     low, high = numbers.min(), numbers.max() + 1
     if high - low <= len(numbers):

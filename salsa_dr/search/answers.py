@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.metrics.measures import is_objects
+from salsa_dr.metrics.forms import is_objects
 from salsa_dr.metrics.pairs import distinct_rows
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.storage.rows import Block
@@ -29,13 +29,18 @@ class Query:
 
 @dataclass(frozen=True)
 class Pruning:
-    """What some queries cost. Each count is of (query, row) pairs.
+    """What some queries cost. The last three counts are of (query, row) pairs.
 
     Attributes
     ----------
-    pairs : all of them, which brute force would compare
-    sketches : those whose sketches were compared, since the structure did not rule them out
-    refined : those whose full rows were compared
+    queries : int
+        The number of queries.
+    pairs : int
+        All their pairs, which brute force would compare.
+    sketches : int
+        The pairs whose sketches were compared, since the structure did not rule them out.
+    refined : int
+        The pairs whose full rows were compared.
     """
 
     queries: int = 0
@@ -53,7 +58,7 @@ class Pruning:
 
     def __str__(self) -> str:
         each = max(1, self.queries)
-        sketches = f"{self.sketches / each:,.0f} sketches and " * bool(self.sketches)
+        sketches = f"{self.sketches / each:,.0f} sketches and " if self.sketches else ""
         return (
             f"Pruned {self.pruned:.3%}: a query was compared with {sketches}"
             f"{self.refined / each:,.0f} of the {self.pairs // each:,} rows."
@@ -61,7 +66,7 @@ class Pruning:
 
 
 class LoosePairs(NamedTuple):
-    """Loose entries of a `NeighborLists`."""
+    """Pairs of a query and a row, with their distances, in no order."""
 
     queries: np.ndarray
     rows: np.ndarray
@@ -82,18 +87,18 @@ def require_room(n_answers: int) -> None:
     require_memory(200 * n_answers, f"{n_answers:,} answers", remedy)
 
 
-def settled(
-    n_queries: int, pairs: LoosePairs, ask: Query, take: Callable[[np.ndarray], Block]
+def best_answers(
+    n_queries: int, pairs: LoosePairs, query: Query, take: Callable[[np.ndarray], Block]
 ) -> NeighborLists:
     """Return each query's answers among some pairs, nearest first.
 
     Of the nearest, rows at one distance are ordered by their content, which `take` gives for
     sorted row numbers. So which of them make the cut does not depend on the order of the rows.
     """
-    if not ask.count:
-        return NeighborLists.of(n_queries, *pairs.where(pairs.distances <= ask.limit))
+    if not query.count:
+        return NeighborLists.of(n_queries, *pairs.where(pairs.distances <= query.limit))
     found = NeighborLists.of(n_queries, *pairs)
-    last = found.starts[:-1] + np.minimum(found.counts, ask.count) - 1
+    last = found.starts[:-1] + np.minimum(found.counts, query.count) - 1
     found = found.where(found.distances <= found.distances[np.repeat(last, found.counts)])
     owners, distances = found.owners, found.distances
     if (same := (distances[1:] == distances[:-1]) & (owners[1:] == owners[:-1])).any():
@@ -102,4 +107,4 @@ def settled(
         if not is_objects(block := take(rows)):
             ranks = distinct_rows(block)[1][places]
             found.indices[tied] = rows[places[np.lexsort((ranks, distances[tied], owners[tied]))]]
-    return found.first(ask.count)
+    return found.first(query.count)

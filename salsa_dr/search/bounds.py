@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -13,7 +13,7 @@ from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.registry import METHODS, method_class
 from salsa_dr.methods.linear.subspaces import Projector
-from salsa_dr.metrics.metrics import ALIASES, power_of_two
+from salsa_dr.metrics.metrics import power_of_two
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.search.gemini import Sketched
@@ -30,14 +30,17 @@ _WHY_NOT = {
 _FARTHEST = 1e15  # in a sketch's units. Clipping only shortens distances, and squares stay finite.
 
 
-def require_bound(sketch: Any, metric: str) -> None:
+def require_bound(sketch: BaseEstimator, metric: str) -> None:
     """Refuse an estimator whose distances may exceed those of `metric`, and say why."""
-    name, why = getattr(sketch, "name", None), None
+    name = getattr(sketch, "_name", None)
+    why = None
     if not isinstance(sketch, Method) or name not in SKETCHES:
         why = _WHY_NOT.get(str(name), "nothing keeps its distances below the true ones")
     elif any(plain(getattr(sketch, flag, False)) is True for flag in ("whiten", "standardize")):
         why = "whitening and standardising stretch some distances"
-    elif name == "fastmap" and (metric != "euclidean" or not _is_euclidean(sketch.metric)):
+    elif name == "fastmap" and (
+        metric != "euclidean" or sketch.metric not in ("auto", "euclidean", "l2")
+    ):
         why = "its cosine law holds only for Euclidean distances, and may lengthen others"
     elif metric != "euclidean":
         why = f"it bounds Euclidean distances, and the metric is {metric}"
@@ -49,21 +52,26 @@ def require_bound(sketch: Any, metric: str) -> None:
         )
 
 
-def _is_euclidean(metric: Any) -> bool:
-    return not callable(metric) and ALIASES.get(metric, metric) in ("auto", "euclidean")
-
-
-def as_estimator(sketch: Any, n_components: int | None, shape: tuple[int, int]) -> Any:
+def as_estimator(
+    sketch: str | BaseEstimator, n_components: int | None, shape: tuple[int, int]
+) -> Method:
     """Return an unfitted estimator for a name, or a copy of one."""
     if isinstance(sketch, str):
-        return method_class(sketch_name(sketch))(n_components or min(16, *shape))
+        return method_class(sketch)(n_components or min(16, *shape))
     return clone(sketch).set_params(**{"n_components": n_components} if n_components else {})
 
 
 def sketch_name(text: str) -> str:
     """Return the method that `text` names, in any of its spellings, or `text` in lower case."""
-    plain = text.lower().replace("_", "").replace("-", "")
-    return next((name for name in METHODS if name.replace("-", "") == plain), text.lower())
+    letters = text.lower().replace("_", "").replace("-", "")
+    return next((name for name in METHODS if name.replace("-", "") == letters), text.lower())
+
+
+def checked_sample(executor: Executor, source: RowSource, size: int) -> RowSource:
+    """Return a sample in memory, whose values are all finite."""
+    sample = gather_sample(executor, source, size, 0)
+    require_finite(sample.read_all(), Sample(source, len(sample), 0).rows(0, len(sample)))
+    return sample
 
 
 @storable("Bound")
@@ -76,10 +84,10 @@ class LowerBound:
     """
 
     method: str | None
-    parameters: dict[str, Any]
+    parameters: dict[str, object]
     model: Any
     form: Form
-    origin: np.ndarray | None = None
+    origin: np.ndarray | float = 0.0
     unit: float = 1.0
     stretch: float = 1.0  # the most by which a Euclidean distance exceeds the metric's
 
@@ -88,20 +96,24 @@ class LowerBound:
         """Fit a sketch to rows."""
         bound = cls(None, {}, None, source.form)
         if sketch is not None:
-            sketch.check_parameters()
+            sketch._check_parameters()
             model = sketch._with(None)._solve(source, executor, Checkpoint())  # never standardised
-            bound = cls(sketch.name, sketch._parameter_values(), model, source.form)
-        few = gather_sample(executor, source, 512, 0)
-        require_finite(rows := few.read_all(), Sample(source, len(few), 0).rows(0, len(few)))
-        sketches = bound._of_rows(rows, 0)[0]
+            bound = cls(sketch._name, sketch._parameter_values(), model, source.form)
+        few = checked_sample(executor, source, 512)
+        sketches = bound._of_rows(few.read_all(), 0)[0]
         origin = np.median(sketches, axis=0)
         return replace(bound, origin=origin, unit=power_of_two(np.abs(sketches - origin).max()))
 
-    def __getstate__(self) -> dict[str, Any]:
+    @property
+    def width(self) -> int:
+        return np.size(self.origin)
+
+    def __getstate__(self) -> dict[str, object]:
         return {name: one for name, one in vars(self).items() if name[0] != "_"}
 
-    def estimator(self) -> Any:
-        return self.method and method_class(self.method)(**self.parameters)._with(self.model)
+    def estimator(self) -> Method:
+        """Return the sketch's method with its model, which is enough to place rows."""
+        return method_class(str(self.method))(**self.parameters)._with(self.model)
 
     @cached_property
     def _placers(self) -> dict[Form, Any]:
@@ -139,13 +151,12 @@ class LowerBound:
     def of_queries(self, parts: np.ndarray | None, block: Block) -> Sketched:
         """Sketch queries, once for each of the clusters `parts`."""
         dense = isinstance(block, np.ndarray)
-        rows: Any = block if dense or self.form == "sparse" else to_dense(block).astype(np.float64)
+        rows = block if dense or self.form == "sparse" else to_dense(block).astype(np.float64)
         sizes = np.sqrt((rows * rows).sum(axis=1))
         if self.method == "local-pca":  # a residual is the root of a difference of squares
             sketches = self._placer(block).on_all(block, 0)[:, parts]
-            slack = 1e-6 * (
-                sizes + np.linalg.norm(self.model.mean) + np.linalg.norm(self.model.centres)
-            )
+            model = self.model
+            slack = 1e-6 * (sizes + np.linalg.norm(model.mean) + np.linalg.norm(model.centres))
         else:
             sketches, slack = self._of_rows(block, 0)[0][:, None], 1e-11 * sizes
         slack += 1e-6 * np.linalg.norm(sketches - self.origin, axis=2).max(axis=1) + 1e-150
@@ -154,6 +165,5 @@ class LowerBound:
 
 def _place(bound: LowerBound, block: Block, first_row: int) -> placing.Results:
     sketches, clusters = bound._of_rows(block, first_row)
-    return {"sketches": bound._narrowed(sketches)} | (
-        {} if clusters is None else {"clusters": clusters}
-    )
+    results = {"sketches": bound._narrowed(sketches)}
+    return results if clusters is None else results | {"clusters": clusters}

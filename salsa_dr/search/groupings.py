@@ -1,7 +1,6 @@
-"""How each structure groups points into nested sets. `box_tree` puts boxes around the sets."""
+"""How each structure groups points into nested sets. `BoxTree` puts boxes around the sets."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +25,7 @@ def kd_tree(points: np.ndarray) -> Grouping:
     from scipy.spatial import cKDTree
 
     tree = cKDTree(_widest(points, 12), LEAF_POINTS)
-    nodes: list[Any] = [tree.tree]
+    nodes = [tree.tree]
     levels = [np.zeros(1, np.int64)]
     while any(node.split_dim >= 0 for node in nodes):
         for _ in range(3):
@@ -67,12 +66,7 @@ def grid_file(points: np.ndarray) -> Grouping:
     return _nested([np.searchsorted(*each) for each in zip(scales, points.T, strict=True)])
 
 
-GROUPINGS: dict[str, Callable[[np.ndarray], Grouping]] = {
-    "scan": scan,
-    "kdtree": kd_tree,
-    "rtree": r_tree,
-    "grid": grid_file,
-}
+GROUPINGS = {"scan": scan, "kdtree": kd_tree, "rtree": r_tree, "grid": grid_file}
 
 
 def _widest(points: np.ndarray, count: int) -> np.ndarray:

@@ -4,7 +4,7 @@ All must be called as an executor's driver.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,24 +13,25 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.ingest import input_identity
 from salsa_dr.io.reading import InputFiles
 from salsa_dr.io.sources import as_paths
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base.opening import origin_of
 from salsa_dr.neighbors.lists import ranges
+from salsa_dr.neighbors.nearest import N_NEIGHBORS
 from salsa_dr.search.answers import Query
-from salsa_dr.search.index_stores import INDEX
+from salsa_dr.search.index_model import INDEX
 from salsa_dr.search.similarity_index import SimilarityIndex
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.maps import INSIDE
 from salsa_dr.storage.staging import staged
 
-N_NEIGHBORS = 10
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def readings(reading: InputFiles) -> tuple[InputFiles, InputFiles]:
-    """Part the first file from the queries. The options are for whichever are no stores."""
-    rows, asked = (
-        replace(reading, files=reading.files[:1]),
-        replace(reading, files=reading.files[1:]),
-    )
+    """Split the first file from the queries. The reading options go to those that are files."""
+    rows = replace(reading, files=reading.files[:1])
+    asked = replace(reading, files=reading.files[1:])
     for file in asked.files:
         if as_paths([str(file)]) is None:
             raise InputError(f"{file} does not exist. If it is a structure, give it with --smiles.")
@@ -52,7 +53,7 @@ def open_index(
 ) -> SimilarityIndex:
     """Open a saved index, or build one. Unless it is to be saved, files are read into `folder`."""
     if stores.store_kind(rows.files[0]) == INDEX:
-        if fixed := [*settings, *rows.options, *["save"] * bool(save)]:
+        if fixed := [*settings, *rows.options, *(["save"] if save else [])]:
             raise InputError(
                 f"{rows.files[0]} is an index already, so --{fixed[0].replace('_', '-')} has "
                 "nothing to act on. Leave it out, or give the dataset."
@@ -64,7 +65,7 @@ def open_index(
         )
     index = SimilarityIndex(**settings)
     index.sketch = None if index.sketch == "none" else index.sketch
-    index.check_parameters()
+    index._check_parameters()
     if save is None:
         return _built(index, rows, folder)
     identity = input_identity(rows.files, **rows.options)
@@ -72,14 +73,14 @@ def open_index(
         for name in ("zarr.json", "model"):  # that a cut run with other settings may have left
             paths.remove(f"{stage.path}/{name}")
         with current_executor() as executor:
-            _built(index, rows, stage.path).write(executor, stage.path, save)
+            _built(index, rows, stage.path)._state.write(executor, stage, index.n_samples_fit_)
     return SimilarityIndex.load(save)
 
 
 def _built(index: SimilarityIndex, rows: InputFiles, folder: str) -> SimilarityIndex:
     source, made = rows.open(f"{folder}/{INSIDE}")
     with current_executor() as executor:
-        return index._adopt(index.fit_rows(source, origin_of(source, made), executor))
+        return index._adopt(index._build(source, origin_of(source, made), executor))
 
 
 def hits(
@@ -89,7 +90,7 @@ def hits(
     radius: float | None,
     similarity: float | None,
     folder: str,
-) -> Any:
+) -> "pd.DataFrame":
     """Return a frame with a line for each hit of some files' rows, or of some SMILES."""
     import pandas as pd
 
@@ -100,18 +101,18 @@ def hits(
         )
     radius = radius if similarity is None else 1 - similarity
     count = n_neighbors or min(N_NEIGHBORS, index.n_samples_fit_)
-    queries: Any
+    queries: RowsLike
     if isinstance(asked, InputFiles):
-        queries = asked.open(f"{folder}/queries.zarr", None if windows else index.features_)[0]
-        names = queries.ids
+        dataset, _ = asked.open(f"{folder}/queries.zarr", index.features_)
+        queries, names = dataset, dataset.ids
     else:
         queries, names = list(asked), np.array(asked, object)
-    found = index.search(queries, Query(count=count) if radius is None else Query(radius=radius))
+    found = index._search(queries, Query(count=count) if radius is None else Query(radius=radius))
     records, rows = index.annotations(), found.indices
     columns = {"query": names[found.owners], "rank": ranges(1, found.counts)}
     if windows:
         rows, starts = index.locate(rows)
-        columns |= {"id": records.ids[rows]} if index._source.shape[1] > 1 else {}
+        columns |= {"id": records.ids[rows]} if index._state.source.shape[1] > 1 else {}
         columns["start"] = starts
     else:
         columns["id"] = records.ids[rows]

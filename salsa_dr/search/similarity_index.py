@@ -2,52 +2,54 @@
 
 import uuid
 from collections.abc import Iterator
-from dataclasses import replace
-from numbers import Real
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, replace
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from salsa_dr import old_parameters as declare
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
+from salsa_dr.extras import require_extra
+from salsa_dr.io.types import RowsLike
+from salsa_dr.methods.base.declaration import DeclaredEstimator, estimator
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.fitted import adopt
+from salsa_dr.methods.base.fitting import state_of
 from salsa_dr.methods.base.registry import METHODS
-from salsa_dr.methods.sketches.pivot_method import measure_named
-from salsa_dr.metrics.choice import METRIC, metric_name
-from salsa_dr.metrics.measures import Measure, in_form
+from salsa_dr.metrics.choice import RowMetric, choose_metric
+from salsa_dr.metrics.forms import in_form
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.neighbors.lists import NeighborLists
-from salsa_dr.parameters import as_json
-from salsa_dr.search import gemini, index_stores
+from salsa_dr.neighbors.shortest_paths import bundles
+from salsa_dr.parameters import Count, Range, require
+from salsa_dr.search import gemini
 from salsa_dr.search.answers import Pruning, Query, require_room
 from salsa_dr.search.bounds import SKETCHES, sketch_name
 from salsa_dr.search.full_rows import FullRows
 from salsa_dr.search.index_inputs import open_indexed, open_queries, searched
-from salsa_dr.search.index_model import IndexModel
+from salsa_dr.search.index_model import INDEX, IndexModel, IndexState
 from salsa_dr.search.index_plan import plan
-from salsa_dr.search.sketch_trees import STRUCTURES
-from salsa_dr.search.windows import Windows, standardised
-from salsa_dr.storage import stores
+from salsa_dr.search.windows import Windows, normalized
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import MemoryRecords, Records
 from salsa_dr.storage.rows import RowSource
-from salsa_dr.storage.serialization import plain
 from salsa_dr.storage.staging import staged
+
+Radius: TypeAlias = Annotated[float, Range(0, finite=False)]
 
 _QUERIES_AT_ONCE, _QUERY_VALUES = 16_384, 1 << 24
 
 
-def _is_sketch(value: Any) -> bool:
-    named = isinstance(value, str) and sketch_name(value) in ("auto", *METHODS)
-    return named or value is None or hasattr(value, "get_params")
-
-
-class SimilarityIndex(BaseEstimator):
+@estimator
+class SimilarityIndex(DeclaredEstimator):
     """Exact range and nearest-neighbour search, by filter and refine (GEMINI).
 
     A structure finds the rows whose sketches are near a query's, and only those are compared in
@@ -56,30 +58,50 @@ class SimilarityIndex(BaseEstimator):
 
     Parameters
     ----------
-    n_neighbors, radius
-        The defaults of `kneighbors` and `radius_neighbors`.
-    metric : str or callable
-        As for `MDS`. With a function, `X` may be a list of any objects, such as strings.
-    sketch : "auto", None, a name or an estimator
-        `PCA`, `DFT`, `DCT`, `Haar`, `PAA`, `FastMap` or `LocalPCA`, for Euclidean distances; a copy
-        is fitted. "auto" tries principal components on a sample, and uses none if they do not pay.
-    n_components : int, optional
+    n_neighbors : int, default=5
+        How many rows `kneighbors` finds, unless it is told.
+    radius : float, default=1.0
+        How far `radius_neighbors` looks, unless it is told.
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon. "auto" is Tanimoto for fingerprints, and
+        else Euclidean. With a function of two rows, the data may be any objects, such as strings.
+    sketch : str, estimator or None, default="auto"
+        What stands for a row in the filter, under Euclidean distances: pca, dft, dct, haar, paa,
+        fastmap or local-pca, by name or as an estimator of which a copy is fitted. "auto" tries
+        principal components on a sample, and uses no sketch if they do not pay.
+    n_components : int, default=None
         The sketch's width. By default "auto" chooses it, and a named sketch has 16.
-    structure : "auto", "scan", "kdtree", "rtree", "grid" or "vptree"
+    structure : {"auto", "scan", "kdtree", "rtree", "grid", "vptree"}, default="auto"
         How the sketches are searched, or without a sketch the rows. "vptree" serves any metric
-        with the triangle inequality, and "scan" any at all.
-    window : int, optional
-        Index every stretch of this length in `X`, which is one long series or has one in each row.
-        Queries are patterns, and answers are the places where their matches start.
-    normalize : bool
+        with the triangle inequality, and "scan" any at all. "rtree" needs the extra of that name.
+    window : int, default=None
+        Index every stretch of this length in the data, which is one long series or has one in each
+        row. Queries are patterns, and answers are the places where their matches start.
+    normalize : bool, default=False
         Give each row, window and query a mean of 0 and a variance of 1, to match shapes.
 
     Attributes
     ----------
-    metric_, structure_ : str
-    sketch_ : the fitted sketch, or None
-    n_samples_fit_ : int, the rows or windows
-    pruning_ : what the last queries cost. `pruned` is the share of rows never compared in full.
+    metric_ : str
+        The name of the metric.
+    structure_ : str
+        The structure that was built.
+    sketch_ : estimator or None
+        The fitted sketch.
+    n_samples_fit_ : int
+        The number of rows or windows.
+    pruning_ : Pruning
+        What the last queries cost. Its `pruned` is the share of rows never compared in full.
+
+    References
+    ----------
+    .. [1] C. Faloutsos, M. Ranganathan and Y. Manolopoulos, "Fast subsequence matching in
+       time-series databases", SIGMOD, 1994.
+    .. [2] F. Korn, N. Sidiropoulos, C. Faloutsos, E. Siegel and Z. Protopapas, "Fast nearest
+       neighbor search in medical image databases", VLDB, 1996.
+    .. [3] P. N. Yianilos, "Data structures and algorithms for nearest neighbor search in general
+       metric spaces", SODA, 1993.
 
     Examples
     --------
@@ -89,195 +111,217 @@ class SimilarityIndex(BaseEstimator):
     ([[3.0, 4.0]], [[0, 1]])
     """
 
-    _parameters: ClassVar[dict[str, declare.Parameter]] = {
-        "n_neighbors": declare.whole("The nearest rows to find.", 1),
-        "radius": declare.Parameter(
-            "Find all rows within this distance.",
-            "a number of at least 0",
-            lambda radius: isinstance(radius, Real) and float(radius) >= 0,
-            float,
-        ),
-        "metric": METRIC,
-        "sketch": declare.Parameter(
-            "What stands for a row in the filter.",
-            f"one of auto, {', '.join(SKETCHES)}, None or an estimator",
-            _is_sketch,
-            str,
-        ),
-        "n_components": declare.optional(declare.whole("The sketch's width.", 1)),
-        "structure": declare.choice("How the sketches are searched.", "auto", *STRUCTURES),
-        "window": declare.optional(declare.whole("The length of the patterns to find.", 1)),
-        "normalize": declare.flag("Match shapes, whatever their level and scale."),
-    }
-    _model: IndexModel
-    _source: RowSource
-    _origin: Origin
-    _rows: FullRows
-    _settings: dict[str, Any]
-    features_: dict[str, Any] | None
-    run_: dict[str, Any]
+    n_neighbors: Count = 5
+    _: KW_ONLY
+    radius: Radius = 1.0
+    metric: RowMetric = "auto"
+    sketch: str | BaseEstimator | None = "auto"
+    n_components: Count | None = None
+    structure: Literal["auto", "scan", "kdtree", "rtree", "grid", "vptree"] = "auto"
+    window: Count | None = None
+    normalize: bool = False
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        radius: float = 1.0,
-        metric: Any = "auto",
-        sketch: Any = "auto",
-        n_components: int | None = None,
-        structure: str = "auto",
-        window: int | None = None,
-        normalize: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.sketch = sketch
-        self.n_components = n_components
-        self.structure = structure
-        self.window = window
-        self.normalize = normalize
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if isinstance(self.sketch, str) and sketch_name(self.sketch) not in ("auto", *METHODS):
+            raise InputError(
+                f"sketch must be one of auto, {', '.join(SKETCHES)}, None or an estimator, not "
+                f"{self.sketch!r}."
+            )
+        if self.structure == "rtree":
+            require_extra("rtree", "rtree", "structure='rtree'")
 
-    def check_parameters(self) -> None:
-        """Refuse parameter values that no data could make right."""
-        for name, parameter in self._parameters.items():
-            parameter.check(name, getattr(self, name))
+    def fit(self, X: RowsLike, y: object = None, **options: Any) -> Self:
+        """Index the rows of `X`.
 
-    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
-        """Index the rows of `X`, which is anything that the other estimators take.
+        Parameters
+        ----------
+        X : array, data frame, dataset, list of SMILES or path
+            An array is not copied, so it must not change afterwards. A dataset stays in its store.
+        y : object, default=None
+            Not used.
+        **options
+            The keywords of `salsa_dr.ingest` that say how a file or a frame is read.
 
-        An array is not copied, so it must not change afterwards. A dataset stays in its store.
-        `options` say how a file or a frame is read, as for `salsa_dr.ingest`.
+        Returns
+        -------
+        self : SimilarityIndex
+            The fitted index.
         """
-        self.check_parameters()
+        self._check_parameters()
 
-        def run() -> dict[str, Any]:
+        def run() -> IndexState:
             source, origin = open_indexed(X, self.window, callable(self.metric), **options)
-            return self.fit_rows(source, origin, executor)
+            return self._copy()._build(source, origin, executor)
 
         with current_executor(X) as executor:
             return self._adopt(executor.lead(run))
 
-    def fit_rows(self, source: RowSource, origin: Origin, executor: Executor) -> dict[str, Any]:
-        """Build the index, as the driver, and return the fitted state."""
+    def _build(self, source: RowSource, origin: Origin, executor: Executor) -> IndexState:
+        """Build the index, as the driver."""
         record = RunRecord(executor, "build index")
         rows = searched(source, self.window, self.normalize)
-        name = (
-            "euclidean"
-            if self.metric == "auto" and rows is not source
-            else metric_name(self.metric, source)
-        )
-        measure = measure_named(name, self.metric)
+        is_derived = self.metric == "auto" and rows is not source
+        metric = choose_metric("euclidean" if is_derived else self.metric, source)
         sketch = sketch_name(self.sketch) if isinstance(self.sketch, str) else self.sketch
-        count = plain(self.n_components)
-        chosen = plan(sketch, count, self.structure, rows, measure, executor)
-        window = self.window and int(self.window)
-        model = IndexModel(name, chosen.structure, window, bool(self.normalize), chosen.bound)
-        model = model.built(rows, measure, executor)
-        settings = {key: as_json(getattr(self, key)) for key in self._parameters}
-        settings["sketch"] = sketch if isinstance(sketch, str | None) else sketch.name
+        structure, bound = plan(
+            rows,
+            metric.name,
+            executor,
+            sketch=sketch,
+            n_components=self.n_components,
+            structure=self.structure,
+        )
+        model = IndexModel(metric.name, structure, self.window, self.normalize, bound)
+        model = model.built(rows, metric, executor)
+        settings = self._parameter_values() | {"sketch": getattr(sketch, "_name", sketch)}
         about = {"path": origin.dataset, "identity": origin.identity, "shape": list(source.shape)}
-        return {
-            "_model": model,
-            "_source": source,
-            "_origin": origin,
-            "_settings": settings,
-            "features_": source.features,
-            "run_": record.finish(settings, about),
-        }
+        return IndexState(model, source, origin, settings, record.finish(settings, about))
 
-    def _adopt(self, state: dict[str, Any]) -> Self:
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(state)
-        model = self._model
-        rows = searched(self._source, model.window, model.normalize)
-        self._rows = FullRows(rows, Measure(model.metric))
-        self.metric_, self.structure_, self.pruning_ = model.metric, model.structure, Pruning()
-        self.n_samples_fit_, self.n_features_in_ = rows.shape
-        if (names := (self.features_ or {}).get("columns")) and not model.window:
-            self.feature_names_in_ = np.array(names, object)
+    def _adopt(self, state: IndexState) -> Self:
+        model = state.model
+        rows = searched(state.source, model.window, model.normalize)
+        self._state = state
+        self._rows = FullRows(rows, Metric(model.metric))
+        self.metric_ = model.metric
+        self.structure_ = model.structure
+        self.n_samples_fit_ = len(rows)
+        self.pruning_ = Pruning()
+        self.run_ = state.run
+        # A window's values are not the table's named columns.
+        self._note_features(rows.shape[1], None if model.window else state.source.features)
         return self
 
     @property
-    def sketch_(self) -> Any:
+    def sketch_(self) -> Method | None:
+        """The fitted sketch, if the index has one."""
         check_is_fitted(self)
-        if not (sketch := self._model.bound and self._model.bound.estimator()):
+        bound = self._state.model.bound
+        if bound is None or bound.method is None:
             return None
-        rows = self._rows.source
-        with current_executor() as executor:
-            record = RunRecord(executor, f"fit {sketch.name}")
-            sketch._adopt(sketch._state(rows, Origin(), sketch._width(rows), record))
+        sketch = bound.estimator()
+        adopt(sketch, state_of(sketch, self._rows.source))
         return sketch
 
     def annotations(self) -> Records:
-        """Return the indexed rows' ids, SMILES and other columns: `.ids[indices]`, for one."""
+        """Return the indexed rows' ids, SMILES and other columns.
+
+        Returns
+        -------
+        records : Records
+            `records.ids[indices]` gives the ids of some answers.
+        """
         check_is_fitted(self)
-        origin = self._origin
-        if origin.records and origin.held is None:
+        origin = self._state.origin
+        if origin.held is not None:
+            return origin.held
+        if origin.records:
             return Records(origin.records)
-        return (
-            MemoryRecords(len(self._source), None, None, {}) if origin.held is None else origin.held
-        )
+        return MemoryRecords(len(self._state.source), None, None, {})
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: RowsLike | None = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
     ) -> Any:
-        """Return the distances and indices, (n_queries, n_neighbors), of the nearest rows.
+        """Find the nearest rows of each query. Rows at one distance are ordered by their content.
 
-        `X` is rows like the indexed ones, or one row, SMILES or pattern. Without it, the queries
-        are the indexed rows, and none is its own neighbour. Rows at one distance are ordered by
-        their content.
+        Parameters
+        ----------
+        X : rows like the indexed ones, or one row, SMILES or pattern, default=None
+            The queries. By default they are the indexed rows, and none is its own neighbour.
+        n_neighbors : int, default=None
+            How many rows to find. By default, the index's own `n_neighbors`.
+        return_distance : bool, default=True
+            Whether to return the distances before the indices.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Nearest first. They are left out unless `return_distance`.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The numbers of the rows, or where the matching windows start.
         """
         count = self.n_neighbors if n_neighbors is None else n_neighbors
-        self._parameters["n_neighbors"].check("n_neighbors", count)
-        distances, indices = self.search(X, Query(count=int(count))).table()
+        require("n_neighbors", count, Count)
+        distances, indices = self._search(X, Query(count=int(count))).table()
         return (distances, indices) if return_distance else indices
 
     def radius_neighbors(
         self,
-        X: Any = None,
+        X: RowsLike | None = None,
         radius: float | None = None,
         return_distance: bool = True,
         sort_results: bool = True,
     ) -> Any:
-        """Return the distances and indices of the rows within `radius`, an array for each query.
+        """Find the rows within a radius of each query.
 
-        They are always sorted, nearest first. A row at the radius is included, and so is one that
-        rounding alone puts beyond it (by a share of 1e-13).
+        Parameters
+        ----------
+        X : rows like the indexed ones, or one row, SMILES or pattern, default=None
+            The queries. By default they are the indexed rows, and none is its own neighbour.
+        radius : float, default=None
+            By default, the index's own `radius`. A row at the radius is included, and so is one
+            that rounding alone puts beyond it (by a share of 1e-13).
+        return_distance : bool, default=True
+            Whether to return the distances before the indices.
+        sort_results : bool, default=True
+            Accepted as in scikit-learn. The answers are always sorted, nearest first.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,), of arrays
+            They are left out unless `return_distance`.
+        indices : ndarray of shape (n_queries,), of arrays
+            The numbers of the rows, or where the matching windows start.
         """
         radius = self.radius if radius is None else radius
-        self._parameters["radius"].check("radius", radius)
-        found = self.search(X, Query(radius=float(radius)))
-        distances, indices = (
-            np.fromiter(np.split(values, found.starts[1:-1]), object, len(found))
-            for values in (found.distances, found.indices)
-        )
+        require("radius", radius, Radius)
+        distances, indices = self._search(X, Query(radius=float(radius))).lists()
         return (distances, indices) if return_distance else indices
 
-    def locate(self, indices: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the series that each match lies in, and where in it the match starts."""
-        check_is_fitted(self)
-        if self._model.window is None:
-            raise InputError("This index has no window, so its answers are whole rows.")
-        n_rows, length = self._source.shape
-        return np.divmod(indices, n_rows if length == 1 else length)
+    def locate(self, indices: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Say where the matches of a pattern lie.
 
-    def search(self, X: Any, ask: Query) -> NeighborLists:
+        Parameters
+        ----------
+        indices : array of int
+            Answers of an index that has a `window`.
+
+        Returns
+        -------
+        rows : ndarray
+            The series that each match lies in.
+        starts : ndarray
+            Where in that series the match starts.
+        """
+        check_is_fitted(self)
+        if self._state.model.window is None:
+            raise InputError("This index has no window, so its answers are whole rows.")
+        n_rows, length = self._state.source.shape
+        return np.divmod(np.asarray(indices), n_rows if length == 1 else length)
+
+    def _search(self, X: RowsLike | None, query: Query) -> NeighborLists:
         """Answer queries, and set `pruning_`."""
         check_is_fitted(self)
+        source, model = self._state.source, self._state.model
 
         def run() -> gemini.Answers:
-            like = self._source, self._model.window, self.features_
-            queries = self._rows.source if X is None else open_queries(X, *like)
-            self._rows.measure = measure_named(self._model.metric, self.metric)
-            rows = self._rows_like(queries)
-            if ask.count > (n_rows := len(rows) - (X is None)):
+            rows = self._rows
+            queries = rows.source if X is None else open_queries(X, source, model.window)
+            rows.metric = rows.metric.with_function(self.metric)
+            if not model.window:
+                self._require_width(queries.shape[1])
+            elif queries.shape[1] != model.window:  # the windows of that length are scanned
+                rows = FullRows(searched(source, queries.shape[1], model.normalize), rows.metric)
+            if query.count > (n_rows := len(rows) - (X is None)):
                 raise InputError(
-                    f"{ask.count:,} neighbours are asked for, but there are only {n_rows:,} rows "
+                    f"{query.count:,} neighbours are asked for, but there are only {n_rows:,} rows "
                     "to choose from. Ask for fewer."
                 )
-            require_room(ask.count * len(queries))
-            found, cost = gemini.all_of(self._in_turn(rows, queries, X is None, ask, executor))
+            require_room(query.count * len(queries))
+            found, cost = gemini.all_of(self._in_turn(rows, queries, X is None, query, executor))
             if isinstance(rows.source, Windows):
                 found = replace(found, indices=rows.source.starts(found.indices))
             return found, cost
@@ -286,79 +330,68 @@ class SimilarityIndex(BaseEstimator):
             found, self.pruning_ = executor.lead(run)
         return found
 
-    def _rows_like(self, queries: RowSource) -> FullRows:
-        """Return the indexed rows; or for patterns of another length, the windows of that."""
-        if queries.shape[1] == self.n_features_in_:
-            return self._rows
-        windows = searched(self._source, queries.shape[1], self._model.normalize)
-        return FullRows(windows, self._rows.measure)
-
     def _in_turn(
-        self, rows: FullRows, queries: RowSource, own: bool, ask: Query, executor: Executor
+        self, rows: FullRows, queries: RowSource, own: bool, query: Query, executor: Executor
     ) -> Iterator[gemini.Answers]:
         """Answer a block of queries at a time. The index's `own` rows do not find themselves."""
+        model = self._state.model
         step = max(1, min(_QUERIES_AT_ONCE, _QUERY_VALUES // queries.shape[1]))
-        asked = replace(ask, count=ask.count and ask.count + own)
-        answer = self._model.answer if rows is self._rows else gemini.by_scan
+        asked = replace(query, count=query.count and query.count + own)
+        answer = model.answer if rows is self._rows else gemini.by_scan
         with progress.task("Searching", len(queries), "queries") as task:
-            for start in range(0, len(queries), step):
-                block = queries.read(start, min(start + step, len(queries)))
-                rows.measure.check(block, start)
-                block = standardised(block) if self._model.normalize and not own else block
+            for band in bundles(len(queries), step):
+                block = queries.read(band.start, band.stop)
+                rows.metric.check(block, band.start)
+                block = normalized(block) if model.normalize and not own else block
                 found, cost = answer(rows, executor, in_form(rows.source.form, block), asked)
                 if own:
-                    found = found.where(found.indices != found.owners + start)
-                yield found.first(ask.count) if own and ask.count else found, cost
+                    found = found.where(found.indices != found.owners + band.start)
+                yield found.first(query.count) if own and query.count else found, cost
                 task.advance(block.shape[0])
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the index to a Zarr store, which `salsa_dr.load` opens.
 
         An index of a dataset refers to it by a relative path. Other rows are kept in the store.
+
+        Parameters
+        ----------
+        path : path or URL
+            Where to write the store.
+        overwrite : bool, default=False
+            Replace an index at `path`, once the new one is whole.
         """
         check_is_fitted(self)
+        dataset = None if self._state.origin.owned else self._state.origin.dataset
 
         def run() -> None:
-            dataset = None if self._origin.owned else self._origin.dataset
-            with staged(
-                path, uuid.uuid4().hex, overwrite, index_stores.INDEX, inputs=dataset
-            ) as stage:
-                self.write(executor, stage.path, path)
+            with staged(path, uuid.uuid4().hex, overwrite, INDEX, inputs=dataset) as stage:
+                self._state.write(executor, stage, self.n_samples_fit_)
 
         with current_executor() as executor:
             executor.lead(run)
 
-    def write(self, executor: Executor, path: str, output: PathLike) -> None:
-        """Write a whole store at `path`, bound for `output`."""
-        model, bound = self._model, self._model.bound
-        results: dict[str, Any] = {
-            "metric": model.metric,
-            "structure": model.structure,
-            "sketch": bound and bound.method,
-        }
-        if bound and bound.method:
-            results["sketch_width"] = len(bound.origin)  # type: ignore[arg-type]
-        if model.window:
-            results["windows"] = self.n_samples_fit_
-        about = index_stores.write(executor, path, output, model, self._source, self._origin)
-        about |= {"parameters": self._settings, "results": results, "run": self.run_}
-        stores.mark_complete(path, index_stores.INDEX, about)
-
     @classmethod
     def load(cls, path: PathLike, data: PathLike | None = None) -> Self:
-        """Open a saved index. `data` says where its dataset is now, if that has moved."""
-        about, model, source, origin = index_stores.read(path, data)
-        state = {
-            "_model": model,
-            "_source": source,
-            "_origin": origin,
-            "_settings": about["parameters"],
-        }
-        state |= {"features_": about["features"], "run_": about["run"]}
-        settings = about["parameters"] | ({"metric": "auto"} if model.metric == "function" else {})
+        """Open a saved index.
+
+        Parameters
+        ----------
+        path : path or URL
+            The index's store.
+        data : path or URL, default=None
+            Where its dataset is now, if that has moved.
+
+        Returns
+        -------
+        index : SimilarityIndex
+            If its metric was a function, give that again with `set_params(metric=function)`.
+        """
+        state = IndexState.read(path, data)
+        settings = state.settings | {"metric": state.settings["metric"] or "auto"}
         return cls(**settings)._adopt(state)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

@@ -8,16 +8,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from salsa_dr.metrics.measures import Measure
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.tile_kernels import LANES
 from salsa_dr.numerics.tiles import frozen
 from salsa_dr.search import box_kernels
+from salsa_dr.search.answers import joined
 from salsa_dr.search.groupings import GROUPINGS
 from salsa_dr.search.vantage_tree import VantageTree
 from salsa_dr.storage.serialization import storable
 
-STRUCTURES = (*GROUPINGS, "vptree")
-_EUCLIDEAN = Measure("euclidean")
+_EUCLIDEAN = Metric("euclidean")
 _PATIENCE, _SHARE = 32, 256  # near rows are sought among so many each, and 1 in so many of all
 _ROOM = 1 << 18  # candidates that are gathered before they are handed on
 
@@ -43,7 +43,7 @@ def _widened(sketches: np.ndarray, multiple: int) -> np.ndarray:
 @storable("BoxTree")
 @dataclass(frozen=True)
 class BoxTree:
-    """Laid out as `kernels.boxes` describes. `order` gives the row of each sketch."""
+    """Laid out as `box_kernels` describes. `order` gives the row of each sketch."""
 
     table: np.ndarray
     low: np.ndarray
@@ -58,15 +58,11 @@ class BoxTree:
         groupings = [GROUPINGS[structure](sketches if whole else sketches[m]) for m in members]
         order = np.concatenate([m[one.order] for m, one in zip(members, groupings, strict=True)])
         offsets = np.cumsum([0, *map(len, members)])[:-1]
-        levels = [  # a shallow part repeats its leaves
-            np.concatenate(
-                [
-                    at + g.levels[min(n, len(g.levels) - 1)]
-                    for at, g in zip(offsets, groupings, strict=True)
-                ]
-            )
-            for n in range(max(len(one.levels) for one in groupings))
-        ]
+        levels = []
+        for depth in range(max(len(one.levels) for one in groupings)):
+            # A shallow part repeats its leaves.
+            own = [one.levels[min(depth, len(one.levels) - 1)] for one in groupings]
+            levels.append(np.concatenate([*map(np.add, offsets, own)]))
         ordered = sketches[np.pad(order, (0, -len(order) % LANES), "edge")]
         ordered = _widened(ordered, box_kernels.AXES_AT_ONCE)
         firsts = np.cumsum([0, *map(len, levels)])
@@ -82,8 +78,8 @@ class BoxTree:
             parts = np.searchsorted(offsets, starts, "right") - 1
             links.append(np.column_stack([edges[:-1], edges[1:], parts]))
         table = ordered.reshape(-1, LANES, ordered.shape[1]).transpose(0, 2, 1).copy()
-        sides = (_widened(np.concatenate(side[:0:-1]), LANES) for side in (low, high))
-        return cls(table, *sides, np.concatenate(links[::-1]), int(firsts[-2]), order)  # type: ignore[call-arg, arg-type]
+        lows, highs = (_widened(np.concatenate(side[:0:-1]), LANES) for side in (low, high))
+        return cls(table, lows, highs, np.concatenate(links[::-1]), int(firsts[-2]), order)
 
     def search(self, queries: np.ndarray, limits: np.ndarray, count: int, most: int) -> Candidates:
         """Find the rows whose sketches are within the `limits`, or `count` near ones."""
@@ -106,23 +102,19 @@ class VantageForest:
     sketches: np.ndarray
     trees: tuple[VantageTree, ...]
 
-    @classmethod
-    def of(cls, sketches: np.ndarray, members: list[np.ndarray]) -> "VantageForest":
-        return cls(sketches, tuple(VantageTree.of(sketches, _EUCLIDEAN, m) for m in members))
-
     def search(self, queries: np.ndarray, limits: np.ndarray, count: int, most: int) -> Candidates:
+        """Find the rows whose sketches are within the `limits`, or `count` near ones."""
         found: list[np.ndarray] = []
         sizes: list[int] = []
         seen = held = 0
         while len(sizes) < len(queries) and held < _ROOM:
             one = slice(len(sizes), len(sizes) + 1)
-            hits: list[tuple[np.ndarray, np.ndarray]] = []
-            for part, tree in enumerate(self.trees):
-                hit, measured = tree.search(
-                    self.sketches, _EUCLIDEAN, queries[one, part], limits[one], count
-                )
-                hits, seen = hits + hit, seen + measured
-            rows, distances = map(np.concatenate, zip(*hits, strict=True))
+            hits = [
+                tree.search(self.sketches, _EUCLIDEAN, queries[one, part], limits[one], count)
+                for part, tree in enumerate(self.trees)
+            ]
+            seen += sum(measured for _, measured in hits)
+            _, rows, distances = joined([pairs for pairs, _ in hits])
             rows = rows[np.argsort(distances)[:count]] if count else rows
             sizes.append(len(rows) if len(rows) <= most else -1)
             found.append(rows[: max(0, sizes[-1])])
@@ -136,5 +128,6 @@ SketchTree: TypeAlias = BoxTree | VantageForest
 def build_tree(structure: str, sketches: np.ndarray, members: list[np.ndarray]) -> SketchTree:
     """Arrange sketches in a structure. `members` are the rows of each part."""
     if structure == "vptree":
-        return VantageForest.of(sketches, members)
+        trees = tuple(VantageTree.of(sketches, _EUCLIDEAN, numbers) for numbers in members)
+        return VantageForest(sketches, trees)
     return BoxTree.of(structure, sketches, members)

@@ -4,12 +4,12 @@ A node is a range of `order`. Its first row is the vantage point; the nearer hal
 follows, and then the farther half. At a half's first place, `shells` holds the least and the
 greatest distance of its rows from that vantage point.
 
-The search is compiled for the metrics of `pair_distances`. For other metrics the same code
+The search is compiled for the metrics of `pair_kernels`. For other metrics the same code
 runs in Python, as `search.py_func`.
 """
 
 import heapq
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -23,9 +23,9 @@ _ROUNDING = 1e-6  # of the triangle inequality: a user's function may compute in
 
 @kernel
 def search(
-    queries: Any,
-    rows: Any,
-    formula: Any,
+    queries: Array | None,
+    rows: Array | None,
+    formula: tuple[int, int] | Callable[[int, int], float],
     order: Array,
     shells: Array,
     query: int,
@@ -34,7 +34,7 @@ def search(
     found: Array,
     distances: Array,
 ) -> int:
-    """Measure every row that may be within `limit` and, if `count`, among so many nearest.
+    """Metric every row that may be within `limit` and, if `count`, among so many nearest.
 
     Write them and their distances, and return how many there are.
     """

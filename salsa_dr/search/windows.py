@@ -8,7 +8,7 @@ from salsa_dr.numerics.tiles import frozen
 from salsa_dr.storage.rows import Block, RowSource, to_dense
 
 
-def standardised(block: Block) -> np.ndarray:
+def normalized(block: Block) -> np.ndarray:
     """Return each row with a mean of 0 and a variance of 1. A constant row becomes zeros."""
     rows = np.ascontiguousarray(to_dense(block), np.float64)
     starts = np.arange(len(rows)) * rows.shape[1]
@@ -49,7 +49,7 @@ class Windows(RowSource):
         return part
 
 
-class Standardised(RowSource):
+class NormalizedRows(RowSource):
     """Another source's rows, each with a mean of 0 and a variance of 1."""
 
     form = "dense"
@@ -59,7 +59,7 @@ class Standardised(RowSource):
         self.chunk_rows, self.in_memory = source.chunk_rows, source.in_memory
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        return standardised(self.source.read(start, stop))
+        return normalized(self.source.read(start, stop))
 
     def part(self, start: int, stop: int) -> RowSource:
-        return Standardised(self.source.part(start, stop))
+        return NormalizedRows(self.source.part(start, stop))

@@ -60,7 +60,7 @@ def unfold(
     count: int,
     seed: int,
     executor: Executor,
-    checkpoint: Checkpoint,
+    saved: Checkpoint,
 ) -> IsomapFit:
     """Scale the points `scaled` into `count` dimensions, and place the others against them."""
     graph.require_room(executor, 4 * graph.bundle * len(scaled))
@@ -83,7 +83,7 @@ def unfold(
             square = np.hstack([parts[column] for column in sorted(parts)])
             return np.asarray(square[np.triu_indices(len(sampled), 1)] * graph.unit)
 
-        geodesics = checkpoint.remember("sampled", first_pass)
+        geodesics = saved.remember("sampled", first_pass)
         eigenvalues, points, triangulation = scale_tiles(
             executor,
             checkpoint,
@@ -128,20 +128,16 @@ def _triangulate_all(scaling: GeodesicScaling, executor: Executor) -> np.ndarray
     """Search from the landmarks once more, adding up what each does for every point."""
     graph, triangulation = scaling.graph, scaling.triangulation
     strips = list(bundles(len(scaling.scaled), graph.bundle))
-    partitions = Partitions(partial(_bundle_share, scaling, strips), [0] * len(strips))
+    partitions = Partitions(partial(_share, scaling, strips), [0] * len(strips))
     with (
-        executor.load_partitions(
-            partitions, graph.seconds * len(scaling.scaled), keep=False
-        ) as pulls,
+        executor.load_partitions(partitions, graph.seconds * len(scaling.scaled), False) as shares,
         progress.task("Triangulating", len(strips), "bundles") as task,
     ):
-        total = executor.map_reduce(_itself, pulls, task.advance)
+        total = executor.map_reduce(_itself, shares, task.advance)
     return np.asarray(total[graph.nodes] - triangulation.mean @ triangulation.axes)
 
 
-def _bundle_share(
-    scaling: GeodesicScaling, strips: list[slice], number: int, _: bool
-) -> np.ndarray:
+def _share(scaling: GeodesicScaling, strips: list[slice], number: int, _: bool) -> np.ndarray:
     """Return what one bundle of landmarks adds to the coordinates of every node."""
     axes = scaling.triangulation.axes[strips[number]]
     table = scaling.graph.from_points(scaling.scaled[strips[number]])[:, : len(axes)]

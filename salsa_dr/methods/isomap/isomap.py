@@ -2,7 +2,6 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +9,12 @@ from scipy.sparse.csgraph import connected_components
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.io.types import RowsLike
+from salsa_dr.methods.base import checks, placing
 from salsa_dr.methods.base import declaration as declare
-from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS, DissimilarityMethod
 from salsa_dr.methods.isomap.fit import GeodesicScaling, IsomapPlacer, residual_variances, unfold
-from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.metrics.matrix_checks import check_matrix
 from salsa_dr.metrics.metrics import FUNCTION, Metric
 from salsa_dr.metrics.pairs import ReferencePoints
@@ -89,8 +89,8 @@ class Isomap(DissimilarityMethod[IsomapModel]):
     metric : str or callable, default="auto"
         One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
         chebyshev, correlation, dice and jensenshannon; in Python, a function of two rows; or
-        precomputed, for a matrix of dissimilarities or a sparse graph (used whole by default). "auto" is
-        Tanimoto for fingerprints, and else Euclidean.
+        precomputed, for a matrix of dissimilarities or a sparse graph (used whole by default).
+        "auto" is Tanimoto for fingerprints, and else Euclidean.
     n_landmarks : int or "all", default=None
         Scale this many rows exactly, and triangulate the others. By default all up to 20,000
         distinct rows; beyond, 1,024 landmarks, which fall to 256 at a million rows.
@@ -140,7 +140,7 @@ class Isomap(DissimilarityMethod[IsomapModel]):
     [2.0, 1.0, 0.0, 1.0, 2.0]
     """
 
-    name = "isomap"
+    _name = "isomap"
 
     n_components: declare.Dimensions = 2
     _: KW_ONLY
@@ -150,13 +150,13 @@ class Isomap(DissimilarityMethod[IsomapModel]):
     n_landmarks: declare.LandmarkCount = None
     approximate: bool = False
     symmetrize: bool = False
-    proximity: declare.Proximity = "auto"
+    proximity: Proximity = "auto"
     standardize: declare.Standardize = "auto"
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def check_parameters(self) -> None:
-        super().check_parameters()
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
         self._neighborhood()
         if not isinstance(self.n_landmarks, str | None) and self.n_landmarks <= self.n_components:
             raise InputError(
@@ -204,7 +204,7 @@ class Isomap(DissimilarityMethod[IsomapModel]):
             checked = check_matrix(executor, source, None, self.symmetrize, self.proximity)
             return DistinctRows.of_matrix(executor, checked)
         if len(points := self._neighborhood().points(source, executor)) == 1:
-            raise InputError(f"All {len(source):,} rows are equal. A map needs rows that differ.")
+            raise checks.all_rows_equal(len(source))
         return points
 
     def _require_usable(self, graph: sparse.csr_array) -> None:
@@ -216,11 +216,11 @@ class Isomap(DissimilarityMethod[IsomapModel]):
                 "Add links between them; or give the rows' features, and they will be joined."
             )
 
-    def open_like(self, X: Any) -> RowSource:
-        return as_given(super().open_like(X))
+    def _open_like(self, X: RowsLike) -> RowSource:
+        return as_given(super()._open_like(X))
 
-    def identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
-        return super().identity(as_given(source), executor, **given)
+    def _identity(self, source: RowSource, executor: Executor, **given: RowSource) -> object:
+        return super()._identity(as_given(source), executor, **given)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
@@ -238,18 +238,15 @@ class Isomap(DissimilarityMethod[IsomapModel]):
     def _holds_rows(self) -> bool:
         return True
 
-    def _results(self) -> dict[str, object]:
-        model = self._model
-        return {
-            "residual_variance_": model.residual_variance,
-            "eigenvalues_": model.eigenvalues,
-            "landmarks_": model.landmarks,
-            "metric_": model.metric,
-            "shepard_": model.shepard.T,
-        }
+    def _set_attributes(self) -> None:
+        self.residual_variance_ = self._model.residual_variance
+        self.eigenvalues_ = self._model.eigenvalues
+        self.landmarks_ = self._model.landmarks
+        self.metric_ = self._model.metric
+        self.shepard_ = self._model.shepard.T
 
     def _headlines(self) -> dict[str, object]:
-        headlines = {"metric": self.metric_, "residual_variance": self.residual_variance_.tolist()}
+        headlines = self._attributes("metric", "residual_variance")
         return headlines | ({} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)})
 
 

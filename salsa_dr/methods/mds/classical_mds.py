@@ -11,7 +11,7 @@ from salsa_dr.methods.base import declaration as declare
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS, DissimilarityMethod, ExactPoints
 from salsa_dr.methods.mds import classical
-from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.metrics.pairs import MatrixPairs, ReferencePoints
 from salsa_dr.numerics.centered_rows import CenteredRows, centering_for, gather_sample, measure
 from salsa_dr.numerics.moments import require_finite
@@ -104,14 +104,14 @@ class ClassicalMDS(DissimilarityMethod[ClassicalModel]):
     [16.0, 9.0]
     """
 
-    name = "classical-mds"
+    _name = "classical-mds"
 
     n_components: declare.Dimensions = 2
     _: KW_ONLY
     metric: MetricLike = "auto"
     n_landmarks: declare.LandmarkCount = None
     symmetrize: bool = False
-    proximity: declare.Proximity = "auto"
+    proximity: Proximity = "auto"
     standardize: declare.Standardize = "auto"
     random_state: Seed = 0
     checkpoint: PathLike | None = None
@@ -191,17 +191,15 @@ class ClassicalMDS(DissimilarityMethod[ClassicalModel]):
     def _holds_rows(self) -> bool:
         return self._model.reference is not None
 
-    def _results(self) -> dict[str, object]:
+    def _set_attributes(self) -> None:
         model = self._model
-        return {
-            "eigenvalues_": model.eigenvalues,
-            "landmarks_": model.landmarks,
-            "metric_": "euclidean" if model.reference is None else model.reference.metric.name,
-            "shepard_": model.shepard.T,
-        }
+        self.eigenvalues_ = model.eigenvalues
+        self.landmarks_ = model.landmarks
+        self.metric_ = "euclidean" if model.reference is None else model.reference.metric.name
+        self.shepard_ = model.shepard.T
 
     def _headlines(self) -> dict[str, object]:
-        headlines = {"metric": self.metric_, "eigenvalues": self.eigenvalues_.tolist()}
+        headlines = self._attributes("metric", "eigenvalues")
         return headlines | ({} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)})
 
 

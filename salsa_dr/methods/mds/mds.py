@@ -1,24 +1,22 @@
 """Multidimensional scaling by deterministic annealing."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
+from salsa_dr.methods.base import checks, placing
 from salsa_dr.methods.base import declaration as declare
-from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.dissimilarities import DissimilarityMethod, ExactPoints
 from salsa_dr.methods.mds import nonmetric
 from salsa_dr.methods.mds.anchors import Anchors
 from salsa_dr.methods.mds.fit import Configuration, MDSFit, MDSSettings
-from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.parameters import Count, NonNegative, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix
@@ -135,9 +133,9 @@ class MDS(DissimilarityMethod[MDSModel]):
     True
     """
 
-    name = "mds"
-    details = kept = ("stress",)
-    matrices: ClassVar[dict[str, str]] = {"weights": "A matrix with a weight for each pair."}
+    _name = "mds"
+    _details = _kept_details = ("stress",)
+    _matrices: ClassVar[dict[str, str]] = {"weights": "A matrix with a weight for each pair."}
 
     n_components: declare.Dimensions = 2
     _: KW_ONLY
@@ -149,7 +147,7 @@ class MDS(DissimilarityMethod[MDSModel]):
     n_landmarks: declare.LandmarkCount = None
     init: Literal["classical", "random"] | np.ndarray = "classical"
     symmetrize: bool = False
-    proximity: declare.Proximity = "auto"
+    proximity: Proximity = "auto"
     max_iter: Count = 1000
     tol: NonNegative = 1e-5
     standardize: declare.Standardize = "auto"
@@ -178,7 +176,7 @@ class MDS(DissimilarityMethod[MDSModel]):
         self : MDS
             The fitted map.
         """
-        return self._fit(X, weights=weights, **options)
+        return super().fit(X, weights=weights, **options)
 
     @property
     def row_stress_(self) -> np.ndarray:
@@ -216,8 +214,7 @@ class MDS(DissimilarityMethod[MDSModel]):
             fit = MDSFit(settings, executor, checkpoint, task)
             layout = fit.run(chosen.pairs, chosen.twins)
         if not layout.converged:
-            message = f"MDS had not converged after {self.max_iter} passes. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            checks.warn_not_converged("MDS", self.max_iter)
         order = fit.order(len(chosen.pairs))
         anchors = fit.anchors(chosen.pairs, layout, order)
         anchors = replace(anchors, reference=chosen.reference(order))
@@ -251,19 +248,16 @@ class MDS(DissimilarityMethod[MDSModel]):
     def _holds_rows(self) -> bool:
         return True
 
-    def _results(self) -> dict[str, object]:
-        model, layout = self._model, self._model.layout
-        metric = model.anchors.reference.metric
-        return {
-            "stress_": layout.stress,
-            "landmarks_": model.landmarks,
-            "metric_": metric.name,
-            "history_": np.array(list(layout.history), _HISTORY),
-            "shepard_": model.shepard.T,
-            "disparities_": None if layout.curve is None else layout.curve.T * metric.unit,
-            "n_iter_": layout.passes,
-            "converged_": layout.converged,
-        }
+    def _set_attributes(self) -> None:
+        layout, metric = self._model.layout, self._model.anchors.reference.metric
+        self.stress_ = layout.stress
+        self.landmarks_ = self._model.landmarks
+        self.metric_ = metric.name
+        self.history_ = np.array(list(layout.history), _HISTORY)
+        self.shepard_ = self._model.shepard.T
+        self.disparities_ = None if layout.curve is None else layout.curve.T * metric.unit
+        self.n_iter_ = layout.passes
+        self.converged_ = layout.converged
 
     def _headlines(self) -> dict[str, object]:
         headlines = {"metric": self.metric_, "loss": self._settings["loss"], "stress": self.stress_}
@@ -271,7 +265,7 @@ class MDS(DissimilarityMethod[MDSModel]):
             headlines["kruskal_stress_1"] = self.stress_**0.5
         if self.landmarks_ is not None:
             headlines["landmarks"] = len(self.landmarks_)
-        return headlines | {"n_iter": self.n_iter_, "converged": self.converged_}
+        return headlines | self._attributes("n_iter", "converged")
 
 
 def _place(

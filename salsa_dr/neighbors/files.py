@@ -14,13 +14,14 @@ from salsa_dr.io.ingest import input_identity
 from salsa_dr.io.reading import InputFiles, write_rejections
 from salsa_dr.io.table_files import TableFile
 from salsa_dr.neighbors.geodesics import write_geodesics
-from salsa_dr.neighbors.lists import ranges
+from salsa_dr.neighbors.lists import ranges, slices
 from salsa_dr.neighbors.nearest import Neighborhood
-from salsa_dr.neighbors.shortest_paths import bundles
 from salsa_dr.storage import stores
 from salsa_dr.storage.checkpoints import checkpointing
+from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.matrices import MATRIX
 from salsa_dr.storage.outputs import FILE, REJECTED
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.staging import Stage, staged
 
 _PART_ROWS = 1 << 19
@@ -39,23 +40,23 @@ def neighbors_to_file(
     asking = None
     if queries is not None:  # the reading options are for whichever of the two is a plain file
         asking = replace(reading, files=[queries])
-        if _is_store(queries):
+        if stores.store_kind(queries):
             asking = replace(asking, options={})
-        elif _is_store(reading.files[0]):
+        elif stores.store_kind(reading.files[0]):
             reading = replace(reading, options={})
     identity = [one and input_identity(one.files, **one.options) for one in (reading, asking)]
     inputs = [reading.inputs, queries]
     side_files = [REJECTED, _REJECTED_QUERIES]
     with staged(output, identity, overwrite, FILE, inputs=inputs, side_files=side_files) as stage:
         source = _open(near, reading, stage)
-        asked: Any = asking and _open(near, asking, stage, queries_of=source)
+        asked = _open(near, asking, stage, queries_of=source) if asking else None
         given = near.open(source), asked and near.open(asked, source)
         with checkpointing(stage.scratch, lambda: near.identity(executor, *given), True) as saved:
             found = near.search(*given, executor, saved)[0]
         theirs, ours = (one.ids.arrow(0, len(one)) for one in (source, asked or source))
         owners, ranks = found.owners, ranges(1, found.counts)
         table = TableFile(f"{stage.scratch}/parts", ending_of(output, *TABLES))
-        parts = list(bundles(len(owners), _PART_ROWS)) or [slice(0, 0)]
+        parts = list(slices(len(owners), _PART_ROWS)) or [slice(0, 0)]
         for number, part in enumerate(parts):
             columns = {
                 "id": ours.take(owners[part]),
@@ -78,23 +79,21 @@ def geodesics_to_file(
 ) -> tuple[int, int]:
     """Write the Zarr array of geodesic distances, and return its shape."""
     rows = input_identity(reading.files, **reading.options)
-    with staged(
-        output, rows, overwrite, MATRIX, inputs=reading.inputs, side_files=[REJECTED]
-    ) as stage:
+    staging = staged(output, rows, overwrite, MATRIX, inputs=reading.inputs, side_files=[REJECTED])
+    with staging as stage:
         source = near.open(_open(near, reading, stage))
         identity = near.identity(executor, source)
         return write_geodesics(near, source, sources, stage, executor, identity)
 
 
-def _is_store(path: Any) -> bool:
-    return stores.store_kind(path) is not None
-
-
-def _open(near: Neighborhood, reading: InputFiles, stage: Stage, queries_of: Any = None) -> Any:
-    if near.metric == "precomputed":
-        return reading.matrix()
+def _open(
+    near: Neighborhood, reading: InputFiles, stage: Stage, queries_of: RowSource | None = None
+) -> Any:
+    """Return a dataset or a matrix, which has ids. Rejected records are listed beside the output."""
     name, rejected = ("queries", _REJECTED_QUERIES) if queries_of else ("rows", REJECTED)
-    dataset, made = reading.open(f"{stage.scratch}/{name}.zarr", queries_of and queries_of.features)
-    if made:
-        write_rejections(dataset, stage, rejected)
-    return dataset
+    like = queries_of.features if queries_of else None
+    is_matrix = near.metric == "precomputed"
+    source, origin = reading.rows(f"{stage.scratch}/{name}.zarr", like, matrix=is_matrix)
+    if origin.owned and isinstance(source, Dataset):
+        write_rejections(source, stage, rejected)
+    return source

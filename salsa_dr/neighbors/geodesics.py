@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -11,6 +12,9 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.sources import as_paths
+from salsa_dr.io.types import RowsLike
+from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.nearest import Neighborhood, graph_in
 from salsa_dr.neighbors.shortest_paths import Geodesics, PathGraph, require_room_for
 from salsa_dr.storage import paths, stores
@@ -22,16 +26,18 @@ from salsa_dr.storage.staging import Stage, staged
 
 log = logging.getLogger(__name__)
 
+Sources: TypeAlias = int | slice | np.ndarray | Sequence[int] | Sequence[range] | None
+
 
 def geodesic_distances(
-    X: Any,
+    X: RowsLike,
     n_neighbors: int | None = None,
     radius: float | None = None,
-    metric: Any = "auto",
-    sources: Any = None,
+    metric: MetricLike = "auto",
+    sources: Sources = None,
     out: PathLike | None = None,
     *,
-    approximate: bool = False,
+    approximate: Approximate = "auto",
     overwrite: bool = False,
     checkpoint: PathLike | None = None,
 ) -> Any:
@@ -39,22 +45,36 @@ def geodesic_distances(
 
     Parameters
     ----------
-    X : any input of an estimator
-        With `metric="precomputed"`, a dense matrix of dissimilarities or a sparse graph. A graph's
-        links count in both directions, and rows that no path connects are at infinity.
-    n_neighbors, radius, metric, approximate
-        As for `neighbor_graph`. A graph is used whole unless one of the first two is given.
-    sources : row numbers or a mask, optional
+    X : array, data frame, dataset, list of SMILES or path
+        The rows; or with `metric="precomputed"`, a dense matrix of dissimilarities or a sparse
+        graph. A graph's links count in both directions, and its components are not joined.
+    n_neighbors : int, default=None
+        Link each distinct row with this many nearest; by default 10. A graph that is given is used
+        whole, unless this or `radius` is set.
+    radius : float, default=None
+        Link the rows within this distance instead.
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon; a function of two rows; or "precomputed".
+        "auto" is Tanimoto for fingerprints, and else Euclidean.
+    sources : row numbers, a slice or a mask, default=None
         The rows to measure from. By default, all.
-    out : path or URL, optional
-        Where the workers write the result, which may then be larger than memory. A cut run
-        resumes. `overwrite` replaces an earlier result, once the new one is whole.
-    checkpoint : path, optional
+    out : path or URL, default=None
+        Where the workers write the result, which may then be larger than memory. A stopped run
+        resumes.
+    approximate : bool or "auto", default="auto"
+        Whether to search for neighbours approximately, which finds at least about 95% of them and
+        reports how many. "auto" does so only where exact search would be slow.
+    overwrite : bool, default=False
+        Replace an earlier result at `out`, once the new one is whole.
+    checkpoint : path or URL, default=None
         Without `out`, a folder from which the search for neighbours resumes.
 
     Returns
     -------
-    distances : (n_sources, n_rows) float32, as a NumPy array or the Zarr array at `out`
+    distances : array of shape (n_sources, n_rows)
+        In float32, as a NumPy array or the Zarr array at `out`. Rows that no path of a given graph
+        connects are at infinity.
 
     Examples
     --------
@@ -63,8 +83,9 @@ def geodesic_distances(
     """
     near = Neighborhood(n_neighbors, radius, metric, approximate)
 
-    def compute(source: RowSource, _: None, executor: Executor, saved: Checkpoint) -> np.ndarray:
-        require_room_for((len(rows := row_numbers(sources, len(source))), len(source)))
+    def compute(source: RowSource, _: object, executor: Executor, saved: Checkpoint) -> np.ndarray:
+        rows = row_numbers(sources, len(source))
+        require_room_for((len(rows), len(source)))
         return _geodesics(near, source, rows, executor, saved).compute(executor)
 
     if out is None:
@@ -86,26 +107,26 @@ def geodesic_distances(
 def write_geodesics(
     near: Neighborhood,
     source: RowSource,
-    sources: Any,
+    sources: Sources,
     stage: Stage,
     executor: Executor,
-    identity: Any,
+    identity: object,
 ) -> tuple[int, int]:
     """Write the array, as the driver, and return its shape."""
-    rows, path = row_numbers(sources, len(source)), stage.path
+    rows = row_numbers(sources, len(source))
     work = [identity, hashlib.sha256(rows.tobytes()).hexdigest()]
     with checkpointing(stage.scratch, lambda: work, keep=True) as checkpoint:
         if not checkpoint.recall("begun", False):
-            paths.remove(path)
-            _require_disk(path, len(rows), len(source))
+            paths.remove(stage.path)
+            _require_disk(stage.path, len(rows), len(source))
             checkpoint.note("begun", True)
             checkpoint.save()
         geodesics = _geodesics(near, source, rows, executor, checkpoint)
-        geodesics.store(path, executor, checkpoint)
+        geodesics.store(stage.path, executor, checkpoint)
     ids = getattr(source, "ids", None)
     named = ids is not None and ids.type == "text"
     about = {"ids": np.asarray(ids)[rows].tolist() if named else None}
-    stores.mark_complete(path, MATRIX, about)
+    stores.mark_complete(stage.path, MATRIX, about)
     return geodesics.shape
 
 
@@ -113,7 +134,8 @@ def _require_disk(path: str, n_sources: int, n_rows: int) -> None:
     if paths.is_local(path):
         import psutil
 
-        needed, free = 4 * n_sources * n_rows, psutil.disk_usage(path.rpartition("/")[0]).free
+        needed = 4 * n_sources * n_rows
+        free = psutil.disk_usage(path.rpartition("/")[0]).free
         if needed > free:
             raise InputError(
                 f"The geodesic distances of {n_sources:,} x {n_rows:,} pairs would take "
@@ -134,11 +156,11 @@ def _geodesics(
             )
         return PathGraph.of(graph), points.places
 
-    network, places = saved.remember("network", prepare)
-    return Geodesics(network, places[rows], places)
+    graph, places = saved.remember("path graph", prepare)
+    return Geodesics(graph, places[rows], places)
 
 
-def row_numbers(sources: Any, n_rows: int) -> np.ndarray:
+def row_numbers(sources: Sources, n_rows: int) -> np.ndarray:
     if sources is None or isinstance(sources, slice):
         sources = np.arange(n_rows)[sources or slice(None)]
     elif isinstance(sources, list) and sources and isinstance(sources[0], range):

@@ -16,7 +16,7 @@ from salsa_dr.storage.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
 
-_SMALL = 64  # points in a component whose way out is found among each one's nearest
+_SMALL = 64  # points in a component whose shortest exit is found among each one's nearest
 
 
 def connected_graph(
@@ -34,9 +34,8 @@ def connected_graph(
             return sparse.csr_array((1, 1))
         if radius is None:
             k = min(n_neighbors or 0, len(points) - 1)
-            graph = symmetric_graph(
-                *nearest_points(points, k, executor, checkpoint, None, approximate)
-            )
+            nearest = nearest_points(points, k, executor, checkpoint, approximate=approximate)
+            graph = symmetric_graph(*nearest)
         else:
             graph = graph_of(within_points(points, radius, executor, checkpoint))
         return join_components(graph, points, executor)
@@ -53,25 +52,21 @@ def given_links(
             f"A graph must be square, but this has {graph.shape[0]:,} rows and {graph.shape[1]:,} "
             "columns. If its rows are features, choose another metric."
         )
-    found = NeighborLists(
-        graph.indptr, graph.indices.astype(np.int64), graph.data.astype(np.float64)
-    )
-    if (wrong := ~(found.distances >= 0)).any():
+    indices, lengths = graph.indices.astype(np.int64), graph.data.astype(np.float64)
+    found = NeighborLists(graph.indptr, indices, lengths)
+    if (wrong := ~(lengths >= 0)).any():
         entry = wrong.argmax()
         raise InputError(
-            f"The graph holds {found.distances[entry]:g} at row {found.owners[entry]:,}, column "
-            f"{found.indices[entry]:,} (counting from 0), but a length is at least 0. Leave out "
+            f"The graph holds {lengths[entry]:g} at row {found.owners[entry]:,}, column "
+            f"{indices[entry]:,} (counting from 0), but a length is at least 0. Leave out "
             "the pairs that have no link."
         )
-    kept = np.isfinite(found.distances) & (
-        found.distances <= (np.inf if radius is None else radius)
-    )
-    found = found.where(kept & (found.indices != found.owners) if square else kept)
+    kept = np.isfinite(lengths) & (lengths <= (np.inf if radius is None else radius))
+    found = found.where(kept & (indices != found.owners) if square else kept)
     if n_neighbors is None:
         return found
-    return NeighborLists.of(len(found), found.owners, found.indices, found.distances).first(
-        n_neighbors
-    )
+    by_length = NeighborLists.of(len(found), found.owners, found.indices, found.distances)
+    return by_length.first(n_neighbors)
 
 
 def symmetric_graph(distances: np.ndarray, indices: np.ndarray) -> sparse.csr_array:
@@ -90,7 +85,8 @@ def undirected(
     if not (real := (heads != tails) & np.isfinite(lengths)).all():
         heads, tails, lengths = heads[real], tails[real], lengths[real]
     keys = np.minimum(heads, tails).astype(np.int64) * size + np.maximum(heads, tails)
-    keys, lengths = keys[order := np.argsort(keys)], lengths[order]
+    order = np.argsort(keys)
+    keys, lengths = keys[order], lengths[order]
     firsts = np.flatnonzero(np.diff(keys, prepend=-1))
     lengths = np.minimum.reduceat(lengths, firsts)
     low, high = np.array(np.divmod(keys[firsts], size), np.int32 if size < 2**31 else np.int64)
@@ -111,7 +107,7 @@ def join_components(
         return graph
     sizes, links = np.bincount(labels, points.masses), []
     while (counts := np.bincount(labels)).size > 1:
-        heads, tails, lengths = _ways_out(points, labels, counts, executor)
+        heads, tails, lengths = _shortest_exits(points, labels, counts, executor)
         order = np.lexsort((np.maximum(heads, tails), np.minimum(heads, tails), lengths))
         best = order[np.unique(labels[heads[order]], return_index=True)[1]]
         if (lost := best[np.isinf(lengths[best])]).size:
@@ -134,7 +130,7 @@ def join_components(
     return undirected(len(points), *map(np.concatenate, edges))
 
 
-def _ways_out(
+def _shortest_exits(
     points: DistinctRows, labels: np.ndarray, counts: np.ndarray, executor: Executor
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return every point of some components, its nearest in any other, and their distance."""
@@ -150,10 +146,11 @@ def _ways_out(
     tails, lengths = np.zeros(len(points), np.int64), np.full(len(points), np.inf)
 
     def across(ours: np.ndarray, theirs: np.ndarray) -> None:
-        if len(ours := np.sort(ours[asking[labels[ours]]])):
-            search = Search(
-                points.subset(theirs := np.sort(theirs)).searcher, points.subset(ours), 1
-            )
+        """Note each of our points' nearest among theirs, if that is its best so far."""
+        ours = np.sort(ours[asking[labels[ours]]])
+        if len(ours):
+            theirs = np.sort(theirs)
+            search = Search(points.subset(theirs).searcher, points.subset(ours), k=1)
             found = search.run(executor, Checkpoint())
             near, far = theirs[found.indices], lengths[ours]
             better = (found.distances < far) | ((found.distances == far) & (near < tails[ours]))

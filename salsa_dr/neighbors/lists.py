@@ -1,9 +1,9 @@
 """What a search finds: a list of neighbours for each query, all in three flat arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -35,19 +35,17 @@ class NeighborLists:
 
     @classmethod
     def of(
-        cls, count: int, owners: np.ndarray, indices: np.ndarray, distances: Any
+        cls, count: int, owners: np.ndarray, indices: np.ndarray, distances: np.ndarray
     ) -> "NeighborLists":
         """Sort loose entries into the lists of `count` queries."""
         order = np.lexsort((indices, distances, owners))
-        return cls(
-            starts_of(np.bincount(owners, minlength=count)), indices[order], distances[order]
-        )
+        starts = starts_of(np.bincount(owners, minlength=count))
+        return cls(starts, indices[order], distances[order])
 
     @classmethod
     def of_table(cls, distances: np.ndarray, indices: np.ndarray) -> "NeighborLists":
-        return cls(
-            np.arange(len(indices) + 1) * indices.shape[1], indices.ravel(), distances.ravel()
-        )
+        starts = np.arange(len(indices) + 1) * indices.shape[1]
+        return cls(starts, indices.ravel(), distances.ravel())
 
     @classmethod
     def joined(cls, parts: Sequence["NeighborLists"]) -> "NeighborLists":
@@ -69,7 +67,9 @@ class NeighborLists:
         return distances, indices
 
     def take(self, queries: np.ndarray) -> "NeighborLists":
-        entries = ranges(self.starts[queries], counts := self.counts[queries])
+        """Return the lists of some queries, in the order given."""
+        counts = self.counts[queries]
+        entries = ranges(self.starts[queries], counts)
         return NeighborLists(starts_of(counts), self.indices[entries], self.distances[entries])
 
     def between(self, queries: slice) -> "NeighborLists":
@@ -78,6 +78,7 @@ class NeighborLists:
         return NeighborLists(starts - starts[0], self.indices[entries], self.distances[entries])
 
     def replacing(self, queries: np.ndarray, lists: "NeighborLists") -> "NeighborLists":
+        """Return these lists, with other `lists` for some queries."""
         places = np.arange(len(self))
         places[queries] = len(self) + np.arange(len(queries))
         return NeighborLists.joined([self, lists]).take(places)
@@ -103,11 +104,17 @@ def without_selves(table: Table, selves: np.ndarray) -> Table:
     return distances[kept].reshape(len(kept), -1), indices[kept].reshape(len(kept), -1)
 
 
+def slices(count: int, size: int) -> Iterator[slice]:
+    """Cut `range(count)` into runs of `size`. The last may be shorter."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
 def starts_of(counts: np.ndarray) -> np.ndarray:
+    """Return where lists of these lengths start when laid end to end, and where the last ends."""
     return np.append(0, np.cumsum(counts))
 
 
-def ranges(firsts: Any, counts: np.ndarray) -> np.ndarray:
+def ranges(firsts: np.ndarray | int, counts: np.ndarray) -> np.ndarray:
     """Return `range(first, first + count)` for each pair, end to end."""
     starts = starts_of(counts)
     return np.asarray(np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1]))

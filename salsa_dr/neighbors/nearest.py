@@ -2,8 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, fields
 
 import cloudpickle
 import numpy as np
@@ -17,51 +16,46 @@ from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.hashing import content_of
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.matrices import aligned_to, open_matrix
-from salsa_dr.metrics.choice import METRIC, choose_metric
+from salsa_dr.io.types import RowsLike
+from salsa_dr.metrics.choice import MetricLike, choose_metric
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.neighbors import exact, graphs
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.neighbors.points import DistinctRows, gather_points
-from salsa_dr.parameters import as_json
+from salsa_dr.parameters import Count, NonNegative, as_json, require
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import MemorySource, RowSource
 from salsa_dr.storage.serialization import plain
 
 N_NEIGHBORS = 10
-PARAMETERS = {
-    "n_neighbors": declare.optional(
-        declare.whole(f"Neighbours of each row.  [default: {N_NEIGHBORS}]", 1)
-    ),
-    "radius": declare.number(
-        "Take the rows within this distance instead.", "of at least 0", lambda r: r >= 0, True
-    ),
-    "metric": replace(
-        METRIC, help=METRIC.help.replace("dissimilarities", "dissimilarities or a graph")
-    ),
-    "approximate": declare.flag("Search approximately, with faiss, and report the recall."),
-}
+# TRANSITION
+PARAMETERS = dict.fromkeys(
+    ("n_neighbors", "radius", "metric", "approximate"), declare.flag("Search approximately.")
+)
 
 
 @dataclass(frozen=True)
 class Neighborhood:
     """Which rows count as a row's neighbours."""
 
-    n_neighbors: int | None
-    radius: float | None
-    metric: Any
-    approximate: bool = False
+    n_neighbors: Count | None
+    radius: NonNegative | None
+    metric: MetricLike
+    approximate: Approximate = False
 
     def __post_init__(self) -> None:
-        for name, parameter in PARAMETERS.items():
-            parameter.check(name, getattr(self, name))
-            object.__setattr__(self, name, plain(getattr(self, name)))
+        for field in fields(self):
+            value = getattr(self, field.name)
+            require(field.name, value, field.type)
+            object.__setattr__(self, field.name, plain(value))
         if self.radius is not None and self.n_neighbors is not None:
             raise InputError("Give n_neighbors or radius, not both.")
-        if self.radius is not None and self.approximate:
+        if self.radius is not None and self.approximate is True:
             raise InputError("Search within a radius is always exact. Leave out approximate.")
 
-    def open(self, X: Any, like: RowSource | None = None) -> RowSource:
+    def open(self, X: RowsLike, like: RowSource | None = None) -> RowSource:
         """Open rows; or queries, which must be `like` those."""
         features = like.features if like is not None else None
         source: RowSource
@@ -78,9 +72,9 @@ class Neighborhood:
             )
         return source
 
-    def identity(self, executor: Executor, *sources: RowSource | None) -> list[Any]:
+    def identity(self, executor: Executor, *sources: RowSource | None) -> list[object]:
         """Return JSON that tells this search of these rows from any other."""
-        settings = [as_json(getattr(self, name)) for name in PARAMETERS]
+        settings = [as_json(value) for value in vars(self).values()]
         code = hashlib.sha256(cloudpickle.dumps(self.metric)).hexdigest()
         contents = [one and [one.shape, content_of(as_given(one), executor)] for one in sources]
         return [__version__, settings, code, contents]
@@ -100,9 +94,10 @@ class Neighborhood:
         if self.radius is not None:
             points = self.points(source, executor)
             return exact.within_rows(points, self.radius, executor, saved, queries), 1.0
-        exact.require_enough(k := self.n_neighbors or N_NEIGHBORS, len(source), queries)
-        given = k, executor, saved, queries, self.approximate
-        return exact.nearest_rows_and_recall(self.points(source, executor), *given)
+        k = self.n_neighbors or N_NEIGHBORS
+        exact.require_enough(k, len(source), queries)
+        points = self.points(source, executor)
+        return exact.nearest_rows_and_recall(points, k, executor, saved, queries, self.approximate)
 
     def graph(
         self,
@@ -113,13 +108,10 @@ class Neighborhood:
     ) -> tuple[sparse.csr_array, DistinctRows]:
         """Return the graph of the distinct rows, and those. A user's graph is left unjoined."""
         if (given := graph_in(source)) is not None:
-            links, own = (
-                graphs.given_links(given, self.n_neighbors, self.radius),
-                np.arange(len(source)),
-            )
-            return graphs.graph_of(links), DistinctRows(
-                None, own, np.ones(len(own)), own, Metric("precomputed")
-            )
+            links = graphs.given_links(given, self.n_neighbors, self.radius)
+            own = np.arange(len(source))
+            points = DistinctRows(None, own, np.ones(len(own)), own, Metric("precomputed"))
+            return graphs.graph_of(links), points
         exact.require_enough(self.n_neighbors or 0, len(source))
         points = (gather or self.points)(source, executor)
         wanted = self.n_neighbors or N_NEIGHBORS, self.radius, self.approximate
@@ -127,10 +119,10 @@ class Neighborhood:
 
     def run(
         self,
-        X: Any,
-        queries: Any,
+        X: RowsLike,
+        queries: RowsLike | None,
         checkpoint: PathLike | None,
-        work: Callable[[RowSource, Any, Executor, Checkpoint], Result],
+        work: Callable[[RowSource, RowSource | None, Executor, Checkpoint], Result],
     ) -> Result:
         """Open the input, and do some `work` with it as the driver."""
 
@@ -144,7 +136,7 @@ class Neighborhood:
             return executor.lead(drive)
 
 
-def graph_in(source: RowSource | None) -> Any:
+def graph_in(source: RowSource | None) -> sparse.csr_array | None:
     """Return the sparse graph that was given as a precomputed matrix, if one was."""
     return getattr(source, "graph", None)
 
@@ -159,18 +151,14 @@ class Neighbors(tuple[np.ndarray, np.ndarray]):
 
     recall = 1.0
 
-    def with_recall(self, recall: float) -> Self:
-        self.recall = recall
-        return self
-
 
 def nearest_neighbors(
-    X: Any,
+    X: RowsLike,
     n_neighbors: int = N_NEIGHBORS,
-    metric: Any = "auto",
-    queries: Any = None,
+    metric: MetricLike = "auto",
+    queries: RowsLike | None = None,
     *,
-    approximate: bool = False,
+    approximate: Approximate = False,
     checkpoint: PathLike | None = None,
 ) -> Neighbors:
     """Find the rows of `X` that are nearest to each of its rows, or to each of some queries.
@@ -180,19 +168,27 @@ def nearest_neighbors(
 
     Parameters
     ----------
-    X, queries : any input of an estimator
-        Without `queries`, a row is not its own neighbour; its copies are, at distance 0.
-    metric : str or function
-        As for `MDS`. With "precomputed", `X` is a square matrix, and each query a further row.
-    approximate : bool
-        Use faiss's HNSW graph, widened until a sample's recall is 95%. The result's `recall` is
-        measured on another sample.
-    checkpoint : path, optional
-        A folder from which a cut run resumes.
+    X : array, data frame, dataset, list of SMILES or path
+        The rows; or with `metric="precomputed"`, their square matrix of dissimilarities.
+    n_neighbors : int, default=10
+        How many rows to find for each.
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon; a function of two rows; or "precomputed".
+        "auto" is Tanimoto for fingerprints, and else Euclidean.
+    queries : rows like `X`, default=None
+        The rows to find neighbours for; with a matrix, further rows of it. By default they are the
+        rows of `X`: then a row is not its own neighbour, but its copies are, at distance 0.
+    approximate : bool or "auto", default=False
+        Whether to search for neighbours approximately, which finds at least about 95% of them and
+        reports how many. "auto" does so only where exact search would be slow.
+    checkpoint : path or URL, default=None
+        A folder from which a stopped search resumes.
 
     Returns
     -------
-    distances, indices : (n_queries, n_neighbors), nearest first
+    distances, indices : ndarray of shape (n_queries, n_neighbors)
+        Nearest first. The pair also has a `recall`: the share of the true neighbours that it holds.
 
     Examples
     --------
@@ -202,54 +198,90 @@ def nearest_neighbors(
     """
     near = Neighborhood(n_neighbors, None, metric, approximate)
     found, recall = near.run(X, queries, checkpoint, near.search)
-    return Neighbors(found.table()).with_recall(recall)
+    neighbors = Neighbors(found.table())
+    neighbors.recall = recall
+    return neighbors
 
 
 def radius_neighbors(
-    X: Any,
+    X: RowsLike,
     radius: float,
-    metric: Any = "auto",
-    queries: Any = None,
+    metric: MetricLike = "auto",
+    queries: RowsLike | None = None,
     *,
     checkpoint: PathLike | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find the rows of `X` at most `radius` from each of its rows, or from each of some queries.
 
-    The other parameters are those of `nearest_neighbors`.
+    Parameters
+    ----------
+    X : array, data frame, dataset, list of SMILES or path
+        The rows; or with `metric="precomputed"`, their square matrix of dissimilarities.
+    radius : float
+        The greatest distance of a neighbour.
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon; a function of two rows; or "precomputed".
+        "auto" is Tanimoto for fingerprints, and else Euclidean.
+    queries : rows like `X`, default=None
+        The rows to find neighbours for; with a matrix, further rows of it. By default they are the
+        rows of `X`: then a row is not its own neighbour, but its copies are, at distance 0.
+    checkpoint : path or URL, default=None
+        A folder from which a stopped search resumes.
 
     Returns
     -------
-    distances, indices : (n_queries,) arrays of arrays, each nearest first, as in scikit-learn
+    distances, indices : ndarray of shape (n_queries,), of arrays
+        Each is sorted, nearest first.
 
     Examples
     --------
     >>> [near.tolist() for near in radius_neighbors([[0.0], [1.0], [3.0]], 2)[1]]
     [[1], [0, 2], [1]]
     """
-    if radius is None:
-        raise InputError("radius must be a number of at least 0, not None.")
+    require("radius", radius, NonNegative)
     near = Neighborhood(None, radius, metric)
     return near.run(X, queries, checkpoint, near.search)[0].lists()
 
 
 def neighbor_graph(
-    X: Any,
+    X: RowsLike,
     n_neighbors: int | None = None,
     radius: float | None = None,
-    metric: Any = "auto",
+    metric: MetricLike = "auto",
     *,
-    approximate: bool = False,
+    approximate: Approximate = "auto",
     checkpoint: PathLike | None = None,
 ) -> sparse.csr_array:
     """Return the connected graph that `geodesic_distances` and `Isomap` walk on.
 
-    Two distinct rows are linked if either is among the other's `n_neighbors` nearest (10 by
-    default), or within `radius`. Components are joined by their shortest links. A repeated row is
-    linked only to its first copy, by a stored zero.
+    Two distinct rows are linked if either is among the other's neighbours. Components are joined
+    by their shortest links. A repeated row is linked only to its first copy, by a stored zero.
+
+    Parameters
+    ----------
+    X : array, data frame, dataset, list of SMILES or path
+        The rows; or with `metric="precomputed"`, a dense matrix of dissimilarities or a sparse
+        graph. A graph's links count in both directions, and its components are not joined.
+    n_neighbors : int, default=None
+        Link each distinct row with this many nearest; by default 10. A graph that is given is used
+        whole, unless this or `radius` is set.
+    radius : float, default=None
+        Link the rows within this distance instead.
+    metric : str or callable, default="auto"
+        One of euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean, braycurtis, canberra,
+        chebyshev, correlation, dice and jensenshannon; a function of two rows; or "precomputed".
+        "auto" is Tanimoto for fingerprints, and else Euclidean.
+    approximate : bool or "auto", default="auto"
+        Whether to search for neighbours approximately, which finds at least about 95% of them and
+        reports how many. "auto" does so only where exact search would be slow.
+    checkpoint : path or URL, default=None
+        A folder from which a stopped search resumes.
 
     Returns
     -------
-    graph : (n_rows, n_rows), symmetric, holding the lengths
+    graph : sparse array of shape (n_rows, n_rows)
+        Symmetric, and holding the lengths of the links.
 
     Examples
     --------
@@ -259,10 +291,11 @@ def neighbor_graph(
     near = Neighborhood(n_neighbors, radius, metric, approximate)
 
     def build(
-        source: RowSource, _: None, executor: Executor, saved: Checkpoint
+        source: RowSource, _: object, executor: Executor, saved: Checkpoint
     ) -> sparse.csr_array:
         graph, points = near.graph(source, executor, saved)
-        edges, firsts, rows = sparse.triu(graph), points.firsts, np.arange(len(source))
+        edges, firsts = sparse.triu(graph), points.firsts
+        rows = np.arange(len(source))
         heads = np.append(firsts[edges.row], rows)
         tails = np.append(firsts[edges.col], firsts[points.places])
         return graphs.undirected(len(rows), heads, tails, np.pad(edges.data, (0, len(rows))))

@@ -5,8 +5,6 @@ lower them until nothing changes. What they settle on does not depend on the ord
 nor on the other sources in the bundle.
 """
 
-from typing import Any
-
 import numpy as np
 
 from salsa_dr.numerics.compiling import kernel
@@ -24,6 +22,7 @@ from salsa_dr.numerics.lanes import (
 )
 
 Array = np.ndarray
+Seeds = tuple[Array, Array, Array]
 
 BUNDLE = 64  # a table's width is a multiple of this
 _BALL, _MOST_SEEN = 128, 2048
@@ -61,7 +60,7 @@ def order_in_balls(starts: Array, ends: Array, order: Array) -> int:
 
 @kernel
 def relax(
-    starts: Array, ends: Array, lengths: Array, seeds: Any, table: Array, patience: int
+    starts: Array, ends: Array, lengths: Array, seeds: Seeds, table: Array, patience: int
 ) -> bool:
     """Fill `table`, (n_nodes, lanes), with each lane's distances in a symmetric graph.
 
@@ -90,12 +89,8 @@ def relax(
             node = place if upwards else size - 1 - place
             if not item(stale, node):
                 continue
-            first, last, since, count = (
-                item(starts, node),
-                item(starts, node + 1),
-                item(read, node),
-                0,
-            )
+            first, last = item(starts, node), item(starts, node + 1)
+            since, count = item(read, node), 0
             stale[np.uintp(node)], read[np.uintp(node)] = 0, now
             for edge in range(first, last):
                 fresh[np.uintp(count)] = edge

@@ -1,9 +1,8 @@
 """Geodesic distances: shortest paths in a graph, from bundles of sources on the workers."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +27,8 @@ _MOST_WIDE_NODES = 400_000  # beyond, half as many sources share a table
 _PATIENCE = 400  # sweeps, after which Dijkstra's algorithm would have been quicker
 _EDGE_SECONDS = 6e-10  # for each source
 _ROUND_BYTES = 256 << 20  # of rows that a worker sends back at once
+
+FilledRows = tuple[np.ndarray, np.ndarray]  # the numbers of some rows, and their values
 
 
 @storable("Network")
@@ -54,13 +55,11 @@ class PathGraph:
         order = csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True)[::-1]
         nodes, graph = _inverse(order), graph[order]
         starts, ends = graph.indptr.astype(np.int64), nodes.astype(np.int32)[graph.indices]
-        hops = path_kernels.order_in_balls(
-            frozen(starts), frozen(ends), balls := np.empty_like(nodes)
-        )
+        balls = np.empty_like(nodes)
+        hops = path_kernels.order_in_balls(frozen(starts), frozen(ends), balls)
         unit = power_of_two(graph.data.max(initial=0))
-        wide = (
-            hops > _MOST_FLOAT32_HOPS or graph.data[graph.data > 0].min(initial=unit) < unit / 1e30
-        )
+        shortest = graph.data[graph.data > 0].min(initial=unit)
+        wide = hops > _MOST_FLOAT32_HOPS or shortest < unit / 1e30
         lengths = (graph.data / unit).astype(np.float64 if wide else np.float32)
         return cls(starts, ends, lengths, unit, nodes, _inverse(balls)[nodes])
 
@@ -89,15 +88,12 @@ class PathGraph:
 
     def from_points(self, points: np.ndarray) -> np.ndarray:
         """Return a table, (n_nodes, lanes) in `unit`s, of distances from a bundle of points."""
-        return self.from_links(
-            NeighborLists(np.arange(len(points) + 1), points, np.zeros(len(points)))
-        )
+        return self.from_links(NeighborLists.of_table(np.zeros(len(points)), points[:, None]))
 
     def from_links(self, links: NeighborLists) -> np.ndarray:
         """Return such a table for a bundle of new rows, each of which is linked to some points."""
-        table = aligned(
-            (len(self), len(links) + -len(links) % path_kernels.BUNDLE), self.lengths.dtype
-        )
+        lanes = len(links) + -len(links) % path_kernels.BUNDLE
+        table = aligned((len(self), lanes), self.lengths.dtype)
         seeds = links.owners, self.nodes[links.indices], links.distances / self.unit
         edges = map(frozen, (self.starts, self.ends, self.lengths))
         if not path_kernels.relax(*edges, seeds, table, _PATIENCE * (len(self.ends) + len(self))):
@@ -130,7 +126,7 @@ class _Shared:
     def __init__(self, array: np.ndarray | None = None) -> None:
         self.array = array
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Shared, ()
 
 
@@ -138,14 +134,14 @@ class _Shared:
 class Geodesics:
     """The matrix of distances from the points `sources` to the points `targets`, in float32."""
 
-    network: PathGraph
+    graph: PathGraph
     sources: np.ndarray
     targets: np.ndarray
 
     def __post_init__(self) -> None:
-        if not 1e-30 < self.network.unit < 1e30:
+        if not 1e-30 < self.graph.unit < 1e30:
             raise InputError(
-                f"Links are up to about {self.network.unit:.0e} long, which float32 distances "
+                f"Links are up to about {self.graph.unit:.0e} long, which float32 distances "
                 "cannot hold. Give the input in other units."
             )
 
@@ -156,43 +152,40 @@ class Geodesics:
     def compute(self, executor: Executor) -> np.ndarray:
         """Return the matrix."""
         require_room_for(self.shape)
-        self.network.require_room(executor)
-        out, order = np.empty(self.shape, np.float32), self.network.together(self.sources)
+        self.graph.require_room(executor)
+        out = np.empty(self.shape, np.float32)
 
-        def take_in(parts: list[Any]) -> None:
+        def take_in(parts: list[FilledRows | None]) -> None:
             for rows, values in filter(None, parts):
                 out[rows] = values
 
-        self._run(partial(self._fill, _Shared(out), order), take_in, executor, Checkpoint(), True)
+        fill = partial(self._fill, _Shared(out), self.graph.together(self.sources))
+        most = max(1, _ROUND_BYTES // (4 * self.graph.bundle * len(self.targets)))
+        tasks = replace(self._tasks(fill), join=take_in, most=most)
+        tasks.run(executor, Checkpoint(), "Geodesics", "sources")
         return out
 
     def store(self, path: str, executor: Executor, checkpoint: Checkpoint) -> None:
         """Have the workers write the matrix as a Zarr array, a chunk for each bundle."""
-        rows = min(self.network.bundle, len(self.sources))
-        self.network.require_room(executor, 4 * rows * len(self.targets))
+        rows = min(self.graph.bundle, len(self.sources))
+        self.graph.require_room(executor, 4 * rows * len(self.targets))
         stores.create_array(path, self.shape, np.float32, rows, compress=False)
-        self._run(partial(self._write, path, rows), lambda parts: None, executor, checkpoint, False)
+        tasks = self._tasks(partial(self._write, path, rows))
+        tasks.run(executor, checkpoint, "Geodesics", "sources")
 
-    def _run(
-        self,
-        work: Any,
-        join: Callable[..., None],
-        executor: Executor,
-        saved: Checkpoint,
-        sent: bool,
-    ) -> None:
-        (count, width), step = self.shape, self.network.bundle
-        most = max(1, _ROUND_BYTES // (4 * step * width)) if sent else count
-        tasks = Tasks(work, count, step, self.network.seconds * count, join, most)
-        tasks.run(executor, saved, "Geodesics", "sources")
+    def _tasks(self, work: Callable[[int, int], object]) -> Tasks:
+        """Return a task for each bundle of sources. Their results are dropped."""
+        count = len(self.sources)
+        seconds = self.graph.seconds * count
+        return Tasks(work, count, self.graph.bundle, seconds, join=lambda parts: None)
 
     def _solve(self, sources: np.ndarray, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
-        network = self.network
-        table = network.from_points(self.sources[sources])
-        write_rows(table, network.nodes[self.targets], network.unit, rows, out)
+        table = self.graph.from_points(self.sources[sources])
+        write_rows(table, self.graph.nodes[self.targets], self.graph.unit, rows, out)
         return out
 
-    def _fill(self, shared: _Shared, order: np.ndarray, start: int, stop: int) -> Any:
+    def _fill(self, shared: _Shared, order: np.ndarray, start: int, stop: int) -> FilledRows | None:
+        """Compute a bundle's rows: into the shared array if it is here, and else to send back."""
         rows = order[start:stop]
         if shared.array is not None:
             self._solve(rows, rows, shared.array)
@@ -213,7 +206,3 @@ def require_room_for(shape: tuple[int, int]) -> None:
         f"The geodesic distances of {shape[0]:,} x {shape[1]:,} pairs",
         "Give out= to write them to a Zarr array, or fewer sources.",
     )
-
-
-def bundles(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -9,7 +9,7 @@ from salsa_dr import progress
 from salsa_dr.execution.blocks import read_rows
 from salsa_dr.execution.executor import Executor, Item, Result
 from salsa_dr.metrics.metrics import Metric, needed_rows
-from salsa_dr.neighbors.shortest_paths import bundles
+from salsa_dr.neighbors.lists import slices
 from salsa_dr.search.answers import LoosePairs, Query, joined, require_room
 from salsa_dr.search.shards import Shard
 from salsa_dr.search.windows import Windows
@@ -85,7 +85,7 @@ class FullRows:
             return self.metric.paired(queries, whose, self.held, which)
         found = np.empty(len(which))
         if isinstance(self.source, Windows):
-            for part in bundles(len(which), 1 + _WINDOW_VALUES // self.source.shape[1]):
+            for part in slices(len(which), 1 + _WINDOW_VALUES // self.source.shape[1]):
                 rows = self.source.take(which[part])
                 found[part] = self.metric.paired(queries, whose[part], rows, np.arange(len(rows)))
             return found
@@ -135,8 +135,7 @@ class FullRows:
         return read_rows(self.source, 1 << rows.bit_length() - 1)
 
     def _stretches(self, size: int) -> list[tuple[int, int]]:
-        step = self._stretch(size)
-        return [(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+        return [(part.start, part.stop) for part in slices(len(self), self._stretch(size))]
 
     def _by_stretch(self, rows: np.ndarray) -> list[tuple[np.ndarray, StoredRows]]:
         """Group places in `rows` by what must be read for them, so that no chunk is read twice."""

@@ -12,8 +12,7 @@ from functools import partial
 import numpy as np
 
 from salsa_dr.execution.executor import Executor
-from salsa_dr.neighbors.lists import NeighborLists
-from salsa_dr.neighbors.shortest_paths import bundles
+from salsa_dr.neighbors.lists import NeighborLists, slices
 from salsa_dr.search.answers import LoosePairs, Pruning, Query, best_answers, joined, require_room
 from salsa_dr.search.full_rows import FullRows, on_driver
 from salsa_dr.search.shards import MANY_QUERIES
@@ -149,7 +148,7 @@ class _FilterAndRefine:
 
 def _in_bands(executor: Executor, answer: Callable[[slice], Answers], n_queries: int) -> Answers:
     step = min(_BAND, max(8, -(-n_queries // (2 * executor.threads))))
-    return all_of(on_driver(executor, answer, list(bundles(n_queries, step))))
+    return all_of(on_driver(executor, answer, list(slices(n_queries, step))))
 
 
 def all_of(answers: Iterable[Answers]) -> Answers:

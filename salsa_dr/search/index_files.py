@@ -14,7 +14,6 @@ from salsa_dr.io.ingest import input_identity
 from salsa_dr.io.reading import InputFiles
 from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
-from salsa_dr.methods.base.opening import origin_of
 from salsa_dr.neighbors.lists import ranges
 from salsa_dr.neighbors.nearest import N_NEIGHBORS
 from salsa_dr.search.answers import Query
@@ -78,9 +77,9 @@ def open_index(
 
 
 def _built(index: SimilarityIndex, rows: InputFiles, folder: str) -> SimilarityIndex:
-    source, made = rows.open(f"{folder}/{INSIDE}")
+    source, origin = rows.rows(f"{folder}/{INSIDE}")
     with current_executor() as executor:
-        return index._adopt(index._build(source, origin_of(source, made), executor))
+        return index._adopt(index._build(source, origin, executor))
 
 
 def hits(
@@ -103,8 +102,8 @@ def hits(
     count = n_neighbors or min(N_NEIGHBORS, index.n_samples_fit_)
     queries: RowsLike
     if isinstance(asked, InputFiles):
-        dataset, _ = asked.open(f"{folder}/queries.zarr", index.features_)
-        queries, names = dataset, dataset.ids
+        queries, origin = asked.rows(f"{folder}/queries.zarr", index.features_)
+        names = origin.annotations().ids
     else:
         queries, names = list(asked), np.array(asked, object)
     found = index._search(queries, Query(count=count) if radius is None else Query(radius=radius))

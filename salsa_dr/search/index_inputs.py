@@ -9,11 +9,10 @@ import numpy as np
 from salsa_dr.errors import InputError
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io import object_rows
-from salsa_dr.io.inputs import open_rows
+from salsa_dr.io.inputs import open_input, open_rows
 from salsa_dr.io.objects import as_smiles
 from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
-from salsa_dr.methods.base.opening import open_for_fit
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.search.windows import NormalizedRows, Windows
 from salsa_dr.storage.maps import Origin
@@ -27,7 +26,7 @@ def open_indexed(
     """Open the data. A `window` lets it be one series, and a function lets it be any objects."""
     if window is None and by_function and object_rows.are_objects(X):
         return object_rows.open_objects(X), Origin()
-    return open_for_fit(_as_table(X) if window else X, False, **options)
+    return open_input(_as_table(X) if window else X, **options)
 
 
 def searched(source: RowSource, window: int | None, normalize: bool) -> RowSource:

@@ -9,6 +9,7 @@ from salsa_dr.metrics.forms import as_words
 from salsa_dr.metrics.metrics import FORMULAS, Metric
 from salsa_dr.neighbors import float_kernels
 from salsa_dr.neighbors.bit_kernels import count_bits
+from salsa_dr.neighbors.lists import slices
 from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.search.answers import LoosePairs, Query, best_answers, joined, require_room
 from salsa_dr.storage.rows import Bits, Block
@@ -119,5 +120,4 @@ def _bit_counts(rows: Block) -> np.ndarray:
 
 
 def _bands(numbers: np.ndarray, each: int) -> list[np.ndarray]:
-    step = max(1, _MOST_PAIRS // each)
-    return [numbers[start : start + step] for start in range(0, len(numbers), step)]
+    return [numbers[band] for band in slices(len(numbers), max(1, _MOST_PAIRS // each))]

@@ -26,8 +26,7 @@ from salsa_dr.methods.base.registry import METHODS
 from salsa_dr.metrics.choice import RowMetric, choose_metric
 from salsa_dr.metrics.forms import in_form
 from salsa_dr.metrics.metrics import Metric
-from salsa_dr.neighbors.lists import NeighborLists
-from salsa_dr.neighbors.shortest_paths import bundles
+from salsa_dr.neighbors.lists import NeighborLists, slices
 from salsa_dr.parameters import Count, Range, require
 from salsa_dr.search import gemini
 from salsa_dr.search.answers import Pruning, Query, require_room
@@ -339,7 +338,7 @@ class SimilarityIndex(DeclaredEstimator):
         asked = replace(query, count=query.count and query.count + own)
         answer = model.answer if rows is self._rows else gemini.by_scan
         with progress.task("Searching", len(queries), "queries") as task:
-            for band in bundles(len(queries), step):
+            for band in slices(len(queries), step):
                 block = queries.read(band.start, band.stop)
                 rows.metric.check(block, band.start)
                 block = normalized(block) if model.normalize and not own else block

@@ -18,9 +18,9 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.mds.classical import MOST_IN_FLOAT64, Triangulation, scale_tiles
 from salsa_dr.metrics.pairs import PairTile
-from salsa_dr.neighbors.lists import NeighborLists
+from salsa_dr.neighbors.lists import NeighborLists, slices
 from salsa_dr.neighbors.path_kernels import through_links
-from salsa_dr.neighbors.shortest_paths import PathGraph, bundles, write_rows
+from salsa_dr.neighbors.shortest_paths import PathGraph, write_rows
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.serialization import storable
 
@@ -66,7 +66,7 @@ def unfold(
     graph.require_room(executor, 4 * graph.bundle * len(scaled))
     scaled, size = scaled[graph.together(scaled)], len(scaled)
     # Strips differ in length and in cost. In the golden ratio's order, any run is a fair mix.
-    strips = list(bundles(size, graph.bundle))
+    strips = list(slices(size, graph.bundle))
     strips = [strips[n] for n in np.argsort(np.arange(len(strips)) * (5**0.5 - 1) / 2 % 1)]
     n_groups = min(len(strips), max(64, 1 << (len(strips) // 4).bit_length()))
     edges = np.arange(n_groups + 1) * len(strips) // n_groups
@@ -85,13 +85,7 @@ def unfold(
 
         geodesics = saved.remember("sampled", first_pass)
         eigenvalues, points, triangulation = scale_tiles(
-            executor,
-            checkpoint,
-            tiles,
-            masses=masses[scaled],
-            unit=graph.unit,
-            count=count,
-            tol=tol,
+            executor, saved, tiles, masses=masses[scaled], unit=graph.unit, count=count, tol=tol
         )
     scaling = GeodesicScaling(graph, scaled, triangulation)
     everything = size == len(graph)
@@ -127,7 +121,7 @@ def _among(sampled: np.ndarray, tiles: list[PairTile], _: int) -> list[tuple[int
 def _triangulate_all(scaling: GeodesicScaling, executor: Executor) -> np.ndarray:
     """Search from the landmarks once more, adding up what each does for every point."""
     graph, triangulation = scaling.graph, scaling.triangulation
-    strips = list(bundles(len(scaling.scaled), graph.bundle))
+    strips = list(slices(len(scaling.scaled), graph.bundle))
     partitions = Partitions(partial(_share, scaling, strips), [0] * len(strips))
     with (
         executor.load_partitions(partitions, graph.seconds * len(scaling.scaled), False) as shares,
@@ -141,7 +135,7 @@ def _share(scaling: GeodesicScaling, strips: list[slice], number: int, _: bool) 
     """Return what one bundle of landmarks adds to the coordinates of every node."""
     axes = scaling.triangulation.axes[strips[number]]
     table = scaling.graph.from_points(scaling.scaled[strips[number]])[:, : len(axes)]
-    bands = bundles(len(table), 1024)
+    bands = slices(len(table), 1024)
     return np.concatenate([np.square(table[band], dtype=np.float64) @ axes for band in bands])
 
 
@@ -192,15 +186,15 @@ class IsomapPlacer:
     def _searched(self, links: NeighborLists) -> Iterator[tuple[slice, np.ndarray]]:
         graph = self.scaling.graph
         room = np.empty((min(graph.bundle, len(links)), len(graph)), np.float32)
-        for rows in bundles(len(links), graph.bundle):
+        for rows in slices(len(links), graph.bundle):
             table, values = graph.from_links(links.between(rows)), room[: rows.stop - rows.start]
             write_rows(table, graph.nodes[self.scaling.scaled], 1.0, np.arange(len(values)), values)
-            for few in bundles(len(values), 12):
+            for few in slices(len(values), 12):
                 yield slice(rows.start + few.start, rows.start + few.stop), values[few]
 
     def _looked_up(self, links: NeighborLists) -> Iterator[tuple[slice, np.ndarray]]:
         graph, table = self.scaling.graph, self._landmark_table()
-        for rows in bundles(len(links), 96):
+        for rows in slices(len(links), 96):
             own = links.between(rows)
             gone = (own.distances / graph.unit).astype(np.float32)
             values = np.empty((len(own), table.shape[1]), np.float32)
@@ -214,7 +208,7 @@ class IsomapPlacer:
                 what = f"Placing rows by {len(landmarks):,} landmarks among {len(graph):,} rows"
                 require_memory(4 * len(graph) * len(landmarks), what, "Fit fewer landmarks.")
                 table = np.zeros((len(graph), len(landmarks) + -len(landmarks) % 16), np.float32)
-                for some in bundles(len(landmarks), graph.bundle):
+                for some in slices(len(landmarks), graph.bundle):
                     found = graph.from_points(landmarks[some])
                     table[:, some] = found[:, : some.stop - some.start]
                 self._from_landmarks = table

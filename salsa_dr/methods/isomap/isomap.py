@@ -18,6 +18,7 @@ from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.metrics.matrix_checks import check_matrix
 from salsa_dr.metrics.metrics import FUNCTION, Metric
 from salsa_dr.metrics.pairs import ReferencePoints
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.graphs import given_links
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.neighbors.nearest import N_NEIGHBORS, Neighborhood, as_given, graph_in
@@ -94,8 +95,9 @@ class Isomap(DissimilarityMethod[IsomapModel]):
     n_landmarks : int or "all", default=None
         Scale this many rows exactly, and triangulate the others. By default all up to 20,000
         distinct rows; beyond, 1,024 landmarks, which fall to 256 at a million rows.
-    approximate : bool, default=False
-        Find the fitted rows' neighbours approximately, and report the recall.
+    approximate : bool or "auto", default="auto"
+        Whether to search for neighbours approximately, which finds at least about 95% of them and
+        reports how many. "auto" does so only where exact search would be slow.
     symmetrize : bool, default=False
         Average the two halves of a precomputed matrix. Otherwise an asymmetric one is refused.
     proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
@@ -148,7 +150,7 @@ class Isomap(DissimilarityMethod[IsomapModel]):
     radius: NonNegative | None = None
     metric: MetricLike = "auto"
     n_landmarks: declare.LandmarkCount = None
-    approximate: bool = False
+    approximate: Approximate = "auto"
     symmetrize: bool = False
     proximity: Proximity = "auto"
     standardize: declare.Standardize = "auto"

@@ -113,9 +113,8 @@ class MDSFit:
         """Return the `chosen` points of a layout, as what other rows are placed against."""
         reference, masses = pairs.reference(chosen), pairs.masses[chosen]
         sammon = self.settings.loss == "sammon"
-        return Anchors(
-            reference, layout.points[:, chosen], masses, layout.size, sammon, layout.curve
-        )
+        points = layout.points[:, chosen]
+        return Anchors(reference, points, masses, layout.size, sammon, layout.curve)
 
     def order(self, count: int) -> np.ndarray:
         """Return the seed's random order of so many points."""
@@ -146,9 +145,8 @@ class MDSFit:
                 errors = stress.totals(layout.points)[2]
                 return replace(layout, point_stress=errors / np.maximum(sizes, 1e-300))
         kruskal = KruskalStress(pairs, settings.untie)
-        layout = self._descend(
-            level, replace(layout, size=size), "ranks", evaluate=kruskal.evaluate
-        )
+        layout = replace(layout, size=size)
+        layout = self._descend(level, layout, "ranks", evaluate=kruskal.evaluate)
         points, curve, point_stress = kruskal.finish(layout.points)
         return replace(layout, points=points, curve=curve, point_stress=point_stress)
 
@@ -262,9 +260,8 @@ class MDSFit:
     ) -> Configuration:
         """Descend at one temperature. The first step is SMACOF's, where weights are equal."""
         settings, count = self.settings, len(level.degrees)
-        stress = evaluate or partial(
-            level.stress.evaluate, level.normalizer, temperature * level.size
-        )
+        shift = temperature * level.size
+        stress = evaluate or partial(level.stress.evaluate, level.normalizer, shift)
         twins = level.twins
         start, degrees = layout.points, level.degrees
         if twins is not None:

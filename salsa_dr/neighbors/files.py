@@ -89,7 +89,7 @@ def geodesics_to_file(
 def _open(
     near: Neighborhood, reading: InputFiles, stage: Stage, queries_of: RowSource | None = None
 ) -> Any:
-    """Return a dataset or a matrix, which has ids. Rejected records are listed beside the output."""
+    """Return a dataset or a matrix, which has ids. Rejections are listed beside the output."""
     name, rejected = ("queries", _REJECTED_QUERIES) if queries_of else ("rows", REJECTED)
     like = queries_of.features if queries_of else None
     is_matrix = near.metric == "precomputed"

@@ -1,124 +1,78 @@
 """`salsa-dr fit METHOD`. A method's options come from its estimator's parameters."""
 
-import json
-from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from salsa_dr.cli.ingest import READING_OPTIONS, describe, reading_options
-from salsa_dr.cli.paths import InputPath
-from salsa_dr.cli.running import computing
+from salsa_dr.cli import options, results
+from salsa_dr.cli.reading import Reading, byte_order, input_files, reading_options, take_given
+from salsa_dr.cli.running import computing, command_executor
 from salsa_dr.methods.base.registry import METHODS, method_class
 
 if TYPE_CHECKING:
-    from salsa_dr.io.reading import InputFiles
-    from salsa_dr.old_parameters import Parameter
+    from salsa_dr.parameters import Parameter
 
-
-BYTE_ORDER = click.Option(
-    ["--byte-order"],
-    type=click.Choice(["big", "little"]),
-    help="Of damds matrices (.bin).  [default: told from the values]",
-)
+# The option that gives `y`, for each kind of target.
 _TARGETS = {
-    "labels": click.Option(
-        ["--label", "y"],
+    "labels": options.value(
+        "--label y",
+        "COLUMN|FILE",
+        "The column of the classes, or a .npy or text file with one for each row. Rows without "
+        "one are placed, but not fitted.",
         required=True,
-        metavar="COLUMN|FILE",
-        help="The column of the classes, or a .npy or text file with one for each row. Rows "
-        "without one are placed, but not fitted.",
     ),
-    "view": click.Option(
-        ["--view", "y"],
+    "view": options.value(
+        "--view y",
+        "FILE|A,B,...",
+        "The second view: a dataset or file of the same rows, or columns of INPUT.",
         required=True,
-        metavar="FILE|A,B,...",
-        help="The second view: a dataset or file of the same rows, or columns of INPUT.",
     ),
 }
 
 
-def reading_of(
-    files: tuple[str, ...], arguments: dict[str, Any], matrices: Iterable[str] = ()
-) -> "InputFiles":
-    """Take the reading options, and the files of `matrices`, out of a command's arguments."""
-    from salsa_dr.io.reading import InputFiles
-
-    given = {name: arguments.pop(name) for name in READING_OPTIONS}
-    return InputFiles(
-        [file if "://" in file else Path(file) for file in files],
-        {name: value for name, value in given.items() if value is not None},
-        lambda summary: click.echo(describe(summary), err=True),
-        {name: path for name in matrices if (path := arguments.pop(name))},
-        arguments.pop("byte_order", None),
-        arguments.pop("y", None),
-    )
-
-
-def _option(name: str, parameter: "Parameter", default: Any) -> click.Option:
-    flag, parse = f"--{name.replace('_', '-')}", parameter.parse
-    if getattr(parameter, "is_flag", False):
-        parse = None
-    if parse is None and default == "auto":
-        return click.Option(
-            [f"{flag}/--no-{flag[2:]}"],
-            default=None,
-            callback=lambda ctx, option, given: default if given is None else given,
-            help=parameter.help,
-        )
-    if parse is None:
-        return click.Option([flag], is_flag=True, help=parameter.help)
-
-    def convert(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
-        try:
-            parameter.check(name, value := default if text is None else parse(text))
-        except ValueError:
-            raise click.BadParameter(f"it must be {parameter.expected}, not {text!r}.") from None
-        return value
-
-    shown = "" if default is None else f"  [default: {default}]"
-    return click.Option(
-        [flag],
-        callback=convert,
-        metavar=parameter.metavar,
-        help=parameter.help.replace("`", "") + shown,
-    )
+def parameter_option(name: str, parameter: "Parameter") -> options.Decorator:
+    """Return the option of an estimator's parameter. Its value is None unless it is given."""
+    flag, help = options.flag_of(name), parameter.help.replace("`", "")
+    if parameter.is_flag:
+        opposite = "" if parameter.default is False else f"/--no-{flag[2:]}"
+        return options.switch(flag + opposite, help, default=None)
+    if parameter.is_path:
+        return options.path(flag, "PATH", help)
+    if parameter.default is not None:
+        help += f"  [default: {parameter.default}]"
+    kind = options.parsed(parameter.parse, f"it must be {parameter.expected}")
+    return options.value(flag, parameter.metavar, help, type=kind)
 
 
 def _method_command(name: str) -> click.Command:
     method = method_class(name)
+    own = [_TARGETS[method._target]] if method._target else []
+    own += [parameter_option(*item) for item in method._parameters.items()]
+    own += [options.path(f"--{key}", "FILE", help) for key, help in method._matrices.items()]
+    if "metric" in method._parameters:
+        own.append(byte_order)
 
     @click.command(name, help=f"{METHODS[name].help}\n\n{command.help}")
-    @click.argument("files", nargs=-1, required=True, type=InputPath(), metavar="INPUT...")
-    @click.option("-o", "--output", required=True, metavar="MAP.zarr", help="The map to write.")
-    @click.option(
-        "--overwrite", is_flag=True, help="Replace the output, once the new one is whole."
-    )
-    @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+    @options.files
+    @options.output("MAP.zarr", "The map to write.")
+    @options.together(*own)
+    @options.overwrite
+    @options.as_json
     @reading_options
     @computing
     def fit(
-        files: tuple[str, ...], output: str, overwrite: bool, as_json: bool, **rest: Any
+        files: tuple[str, ...], output: str, overwrite: bool, as_json: bool, reading: Reading, **rest: Any
     ) -> None:
-        from salsa_dr.analysis.summary import in_words, summarise
-        from salsa_dr.execution.selection import current_executor
         from salsa_dr.methods.base.files import fit_to_store
 
-        reading = reading_of(files, rest, method._matrices)
-        estimator = method(**rest)
+        given = {key: rest.pop(key) for key in method._parameters}
+        estimator = method(**{key: one for key, one in given.items() if options.was_given(key)})
         estimator._check_parameters()
-        with current_executor() as executor:
-            fit_to_store(estimator, reading, output, overwrite, executor)
-        summary = summarise(output)
-        click.echo(json.dumps(summary, indent=1) if as_json else in_words(summary, brief=True))
+        matrices = take_given(rest, list(method._matrices))
+        inputs = input_files(files, reading, matrices=matrices, **rest)
+        fit_to_store(estimator, inputs, output, overwrite, command_executor())
+        results.echo_store(output, as_json)
 
-    defaults = method().get_params()
-    options = [_option(key, one, defaults[key]) for key, one in method._parameters.items()]
-    for key, line in method._matrices.items():
-        options.append(click.Option([f"--{key}"], type=InputPath(), metavar="FILE", help=line))
-    target = [_TARGETS[method._target]] if method._target else []
-    fit.params[2:2] = target + options + [BYTE_ORDER] * ("metric" in method._parameters)
     return fit
 
 
@@ -127,10 +81,9 @@ class _Methods(click.Group):
         return list(METHODS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
-        if (known := name.lower().replace("_", "-")) not in METHODS:
-            ctx.fail(
-                f"{name!r} is not a method. Write 'fit METHOD INPUT', with: {', '.join(METHODS)}."
-            )
+        known = name.lower().replace("_", "-")
+        if known not in METHODS:
+            ctx.fail(f"{name!r} is not a method. Write 'fit METHOD INPUT', with: {', '.join(METHODS)}.")
         return _method_command(known)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -5,73 +5,59 @@ from typing import Any
 import click
 
 from salsa_dr.cli import options
-from salsa_dr.cli.paths import InputPath, ending_in
 from salsa_dr.cli.running import computing
 from salsa_dr.errors import InputError
 
-_PICTURES = ("map", "cooling", "shepard", "residual-variance", "u-matrix", "both")
-
 
 @click.command("plot")
-@click.argument("map_path", type=InputPath(), metavar="MAP.zarr")
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="FILE",
-    callback=ending_in(".html", *options.FIGURE_SUFFIXES),
-    help="A page to explore (.html), or a figure (.png, .svg, .pdf or .jpg).",
+@options.map_path
+@options.output(
+    "FILE", "A page to explore (.html), or a figure (.png, .svg, .pdf or .jpg).", ".html", *options.FIGURES
 )
-@click.option(
+@options.value(
     "--color",
-    metavar="COLUMN",
-    help="Colour by a column or a named feature, or an MDS map by stress. Spots with a value such "
-    "as >10000 are drawn as bounds.",
+    "COLUMN",
+    "Colour by a column or a named feature, or an MDS map by stress. Spots with a value such as "
+    ">10000 are drawn as bounds.",
 )
-@click.option("--log", is_flag=True, help="Colour on a log scale.")
-@options.limits_option
-@click.option(
+@options.switch("--log", "Colour on a log scale.")
+@options.limits
+@options.path(
     "--overlay",
-    type=InputPath(),
+    "PLACED.zarr",
+    "A library to draw over the map: what transform wrote, or a file to place. May be repeated.",
     multiple=True,
-    metavar="PLACED.zarr",
-    help="A library to draw over the map: what transform wrote, or a file to place. May be "
-    "repeated.",
 )
-@options.annotate_options
-@click.option(
+@options.annotating
+@options.value(
     "--axes",
-    metavar="A,B[,C]",
-    help="The axes to draw, by name or by number from 1.  [default: all, or the first two of more "
-    "than three]",
+    "A,B[,C]",
+    "The axes to draw, by name or by number from 1.  [default: all, or the first two of more than "
+    "three]",
 )
-@click.option(
+@options.path(
     "--data",
-    type=InputPath(),
-    metavar="DATA.zarr",
-    help="The map's dataset, if it has moved, or other rows to place on it. For another tool's "
+    "DATA.zarr",
+    "The map's dataset, if it has moved, or other rows to place on it. For another tool's "
     "coordinates, the rows that they stand for.",
 )
-@click.option(
+@options.value(
     "--hover",
+    "COLUMN",
+    "In a page, a column to show on hover. May be repeated.  [default: the first four]",
     multiple=True,
-    metavar="COLUMN",
-    help="In a page, a column to show on hover. May be repeated.  [default: the first four]",
 )
-@click.option(
-    "--sample",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="The most rows in a page.  [default: 60,000 molecules, or 200,000 other rows]",
+@options.count(
+    "--sample", "The most rows in a page.  [default: 60,000 molecules, or 200,000 other rows]"
 )
-@click.option(
+@options.choice(
     "--show",
-    type=click.Choice(_PICTURES),
-    help="In a figure: the map, a picture of how its fit went, or both.  [default: both for a "
-    "plain map; map with --color or --overlay]",
+    "map cooling shepard residual-variance u-matrix both",
+    "In a figure: the map, a picture of how its fit went, or both.  [default: both for a plain "
+    "map; map with --color or --overlay]",
 )
-@click.option("--overwrite", is_flag=True, help="Replace a file that plot did not draw.")
-@options.figure_options
+@options.switch("--overwrite", "Replace a file that plot did not draw.")
+@options.figure
 @computing
 def command(
     map_path: str,

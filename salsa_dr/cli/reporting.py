@@ -7,14 +7,17 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from salsa_dr import progress
 from salsa_dr.errors import InputError, Interrupted, SalsaError
+
+if TYPE_CHECKING:
+    from IPython.display import DisplayHandle
 
 _QUIET_SECONDS = 1.0  # shorter tasks show nothing
 _LINE_SECONDS = 10.0
@@ -82,7 +85,7 @@ class _Bars:
         self._display = rich.Progress(
             *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
         )
-        self._bars: dict[progress.Task, Any] = {}
+        self._bars: dict[progress.Task, rich.TaskID] = {}
         stack.callback(self._display.stop)
 
     def __call__(self, task: progress.Task) -> None:
@@ -100,7 +103,7 @@ class _NotebookBars:
     """Progress as plain HTML bars, which need no notebook extension."""
 
     def __init__(self) -> None:
-        self._display: Any = None
+        self._display: DisplayHandle | None = None
         self._bars: dict[progress.Task, str] = {}
         self._due = 0.0
 
@@ -112,12 +115,13 @@ class _NotebookBars:
         text = html.escape(f"{task.description}: {_count(task)}")
         self._bars[task] = f"<div><progress{value}></progress> {text}</div>"
         if task.finished or time.monotonic() >= self._due:
-            self._due, bars = time.monotonic() + 0.2, HTML("".join([*self._bars.values()][-8:]))
+            self._due = time.monotonic() + 0.2
+            bars = HTML("".join([*self._bars.values()][-8:]))
             self._display = self._display or display(bars, display_id=True)
             self._display.update(bars)
 
 
-def _listener(stack: ExitStack) -> Any:
+def _listener(stack: ExitStack) -> Callable[[progress.Task], None]:
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if hasattr(shell, "kernel"):
         return _NotebookBars()
@@ -129,6 +133,13 @@ def show_progress() -> Iterator[None]:
     """Show the progress of the work inside a ``with`` block.
 
     It appears as bars in a notebook or on a terminal, and else as lines on stderr.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import salsa_dr as sd
+    >>> with sd.show_progress():
+    ...     pca = sd.PCA().fit(np.eye(5))
     """
     with ExitStack() as stack, progress.listening(_listener(stack)):
         yield

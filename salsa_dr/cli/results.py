@@ -1,50 +1,55 @@
 """Printing a command's results, or writing them as tables."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from salsa_dr.io.endings import TABLES
 
-
-def tables_among(outputs: Sequence[str]) -> list[str]:
-    """Return the outputs that are tables."""
-    return [one for one in outputs if one.lower().endswith(TABLES)]
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def records(frame: Any) -> list[dict[str, Any]]:
+def is_table(path: str) -> bool:
+    return path.lower().endswith(TABLES)
+
+
+def to_json(result: object) -> str:
+    return json.dumps(result, indent=1)
+
+
+def records(frame: "pd.DataFrame") -> list[dict[str, object]]:
     """Return a frame's rows as JSON's objects, with null for NaN."""
-    rows: list[dict[str, Any]] = json.loads(frame.to_json(orient="records", double_precision=15))
-    return rows
+    return json.loads(frame.to_json(orient="records", double_precision=15))
 
 
-def echo_json(result: Any) -> None:
-    click.echo(json.dumps(result, indent=1))
-
-
-def echo_frame(frame: Any, index: bool = False) -> None:
+def echo_frame(frame: "pd.DataFrame", index: bool = False) -> None:
     click.echo(frame.to_string(index=index, float_format="{:.4g}".format, na_rep=""))
 
 
-def write_frame(frame: Any, path: str, overwrite: bool) -> None:
-    """Write a frame. In text, a cell's list is joined by " | "."""
+def echo_store(path: str, as_json: bool, brief: bool = True) -> None:
+    """Describe a dataset, a map or an index."""
+    from salsa_dr.analysis.summary import in_words, summarise
+
+    summary = summarise(path)
+    click.echo(to_json(summary) if as_json else in_words(summary, brief))
+
+
+def write_frame(frame: "pd.DataFrame", path: str, overwrite: bool) -> None:
+    """Write a frame as a table. Only Parquet has lists, so elsewhere they are joined by " | "."""
     import pyarrow as pa
 
     from salsa_dr.analysis.selection.files import write_tables
 
-    def cells(column: Any) -> Any:
-        if (
-            len(column)
-            and isinstance(column.iloc[0], list)
-            and not path.lower().endswith(".parquet")
-        ):
-            column = [
-                " | ".join(f"{v:.4g}" if isinstance(v, float) else str(v) for v in one)
-                for one in column
-            ]
-        values = pa.array(column, from_pandas=True)
-        return values.cast(pa.string()) if pa.types.is_large_string(values.type) else values
+    columns = {}
+    for name, cells in frame.items():
+        if len(cells) and isinstance(cells.iloc[0], list) and not path.lower().endswith(".parquet"):
+            cells = cells.map(_joined)
+        values = pa.array(cells, from_pandas=True)
+        columns[name] = values.cast(pa.string()) if values.type == pa.large_string() else values
+    write_tables([pa.table(columns)], path, overwrite)
 
-    write_tables([pa.table({name: cells(frame[name]) for name in frame})], path, overwrite)
+
+def _joined(values: list[object]) -> str:
+    return " | ".join(f"{one:.4g}" if isinstance(one, float) else str(one) for one in values)

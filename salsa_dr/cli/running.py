@@ -4,21 +4,28 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from salsa_dr.cli.paths import check_outputs
+from salsa_dr.cli import options
 from salsa_dr.cli.reporting import report_failure, reporting, speaks
 from salsa_dr.errors import InputError, Interrupted
+from salsa_dr.io.endings import PICTURES, TABLES
 
+if TYPE_CHECKING:
+    from salsa_dr.execution.executor import Executor
+
+# The names of the parameters that say what to write, and of those that may name a file to read.
+_OUTPUTS = ("output", "outputs", "predictions", "save")
+_PERHAPS_FILES = ("y", "near")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
-def _stop(number: int, frame: Any) -> None:
+def _stop(number: int, frame: object) -> None:
     for each in _STOP_SIGNALS:  # a launcher may forward a signal that we already have
         signal.signal(each, signal.SIG_IGN)
     raise Interrupted(number)
@@ -33,7 +40,7 @@ def _listen() -> None:
 def _stoppable() -> Iterator[None]:
     """Turn the signals into `Interrupted`, and restore their handlers unless one has come."""
 
-    def signal_again(lost: Any) -> None:
+    def signal_again(lost: "sys.UnraisableHookArgs") -> None:
         # Python drops an error that is raised in a finaliser or a callback from C.
         if not isinstance(lost.exc_value, Interrupted):
             return hook(lost)
@@ -52,21 +59,35 @@ def _stoppable() -> Iterator[None]:
                 signal.signal(number, handler)
 
 
-def computing(body: Callable[..., None]) -> Callable[..., None]:
+_add_engine_options = options.together(
+    options.choice(
+        "--backend",
+        "threads dask mpi",
+        "The engine.  [default: mpi under mpiexec or srun, dask with --scheduler, else threads]",
+    ),
+    options.count(
+        "--workers", "Threads (of each rank, under MPI), or local Dask workers.  [default: all cores]"
+    ),
+    options.value("--scheduler", "ADDRESS", "A running Dask scheduler."),
+    options.value(
+        "--memory", "SIZE", "Rows that each process keeps in memory, such as 8GB; the rest are streamed."
+    ),
+)
+
+
+def computing(body: options.Body) -> options.Body:
     """Give a command the engine's options, and run its body once, as that engine's driver."""
 
     @wraps(body)
     def command(
-        backend: str | None,
-        workers: int | None,
-        scheduler: str | None,
-        memory: str | None,
-        **arguments: Any,
+        backend: str | None, workers: int | None, scheduler: str | None, memory: str | None, **arguments: object
     ) -> None:
+        context = click.get_current_context()
+
         def drive() -> int:
             try:
                 with reporting():
-                    check_outputs(click.get_current_context())
+                    check_outputs(context)
                     body(**arguments)
             except (Exception, KeyboardInterrupt) as error:
                 return report_failure(error)
@@ -75,38 +96,26 @@ def computing(body: Callable[..., None]) -> Callable[..., None]:
         with _stoppable(), ExitStack() as stack:
             from salsa_dr.execution.selection import using
 
-            engine = _engine(backend, scheduler, stack)
-            executor = stack.enter_context(using(engine, workers=workers, memory=memory))
+            engine = _backend(backend, scheduler)
+            if scheduler:
+                from salsa_dr.execution.dask_clusters import connect
+
+                engine = stack.enter_context(connect(scheduler))
+            context.obj = stack.enter_context(using(engine, workers=workers, memory=memory))
             _listen()  # MPI libraries set handlers of their own as they start
-            status = executor.lead(drive)
-        click.get_current_context().exit(status)
+            status = command_executor().lead(drive)
+        context.exit(status)
 
-    options = (
-        click.option(
-            "--backend",
-            type=click.Choice(["threads", "dask", "mpi"]),
-            help="The engine.  [default: mpi under mpiexec or srun, dask with --scheduler, "
-            "else threads]",
-        ),
-        click.option(
-            "--workers",
-            type=click.IntRange(min=1),
-            metavar="N",
-            help="Threads (of each rank, under MPI), or local Dask workers.  [default: all cores]",
-        ),
-        click.option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler."),
-        click.option(
-            "--memory",
-            metavar="SIZE",
-            help="Rows that each process keeps in memory, such as 8GB; the rest are streamed.",
-        ),
-    )
-    for option in reversed(options):
-        option(command)
-    return command
+    return _add_engine_options(command)
 
 
-def _engine(backend: str | None, scheduler: str | None, stack: ExitStack) -> Any:
+def command_executor() -> "Executor":
+    """Return the executor whose driver is running the command's body."""
+    return click.get_current_context().obj
+
+
+def _backend(backend: str | None, scheduler: str | None) -> str:
+    """Return the backend that the options and the launcher call for, unless they disagree."""
     from salsa_dr.execution.resources import launcher_tasks
 
     tasks = launcher_tasks()
@@ -116,10 +125,29 @@ def _engine(backend: str | None, scheduler: str | None, stack: ExitStack) -> Any
             f"The launcher started {tasks} tasks, and with the {backend} backend each would do "
             "the whole job. Start one task, or use --backend mpi."
         )
-    if scheduler is None:
-        return backend
-    if backend != "dask":
+    if scheduler and backend != "dask":
         raise InputError(f"--scheduler names a Dask scheduler. Leave out --backend {backend}.")
-    from salsa_dr.execution.dask_clusters import connect
+    return backend
 
-    return stack.enter_context(connect(scheduler))
+
+def inputs_of(context: click.Context) -> list[str]:
+    """Return the paths that a command was given to read."""
+    return _values(context, (one.name for one in context.command.params if one.type is options.INPUT))
+
+
+def check_outputs(context: click.Context) -> None:
+    """Refuse a command's outputs before any work, if they are inputs or may not be replaced."""
+    from salsa_dr.storage import outputs
+
+    written = _values(context, _OUTPUTS)
+    outputs.require_apart(written, [inputs_of(context), _values(context, _PERHAPS_FILES)])
+    for path in written:
+        if path.lower().endswith(PICTURES):
+            outputs.require_writable(path, context.params["overwrite"], outputs.PICTURE)
+        elif path.lower().endswith(TABLES):
+            outputs.require_writable(path, context.params["overwrite"], outputs.FILE)
+
+
+def _values(context: click.Context, names: Iterable[str | None]) -> list[str]:
+    values = (context.params.get(name or "") or () for name in names)
+    return [one for value in values for one in ([value] if isinstance(value, str) else value)]

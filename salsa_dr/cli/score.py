@@ -1,83 +1,62 @@
 """`salsa-dr score`."""
 
-from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import salsa_dr as sd
 from salsa_dr.cli import options, results
-from salsa_dr.cli.ingest import READING_OPTIONS, reading_options
-from salsa_dr.cli.paths import InputPath
+from salsa_dr.cli.reading import Reading, reading_options, rows_of, take_given
 from salsa_dr.cli.running import computing
 from salsa_dr.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _SETTINGS = ["rows", "queries", "n_neighbors", "metric"]
-
-
-def _queries(ctx: click.Context, param: click.Parameter, text: Any) -> Any:
-    return text if text in (None, "all") else click.IntRange(min=2).convert(text, param, ctx)
+_GTM_CHOICES = ("basis_sizes", "basis_widths", "alphas", "n_components", "standardize")
 
 
 @click.command("score")
-@click.argument("map_paths", nargs=-1, type=InputPath(), metavar="[MAP...]")
-@click.option(
+@options.argument("map_paths", nargs=-1, metavar="[MAP...]")
+@options.path(
     "--data",
-    type=InputPath(),
+    "INPUT",
+    "The rows to score on: a dataset, file or matrix.  [default: the first map's own]",
     multiple=True,
-    metavar="INPUT",
-    help="The rows to score on: a dataset, file or matrix.  [default: the first map's own]",
 )
-@click.option("--n-neighbors", type=click.IntRange(min=1), metavar="K", help="[default: 10]")
-@click.option(
-    "--metric",
-    default="auto",
-    metavar="NAME",
-    help="Of the data.  [default: the maps' own, or Tanimoto for fingerprints, or Euclidean]",
-)
-@click.option(
-    "--label", metavar="COLUMN", help="Also predict this column from each row's neighbours."
-)
-@click.option(
-    "--held-out", type=InputPath(), metavar="INPUT", help="Rows for a GTM's held-out likelihood."
-)
-@click.option(
+@options.count("--n-neighbors", "The size of a row's neighbourhood.  [default: 10]")
+@options.metric("Of the data.  [default: the maps' own, or Tanimoto for fingerprints, or Euclidean]")
+@options.value("--label", "COLUMN", "Also predict this column from each row's neighbours.")
+@options.path("--held-out", "INPUT", "Rows for a GTM's held-out likelihood.")
+@options.value(
     "--measures",
-    metavar="A,B,...",
-    help="Only some of trustworthiness, continuity, neighbor_recall, distance_correlation, stress "
-    "and log_likelihood.",
+    "A,B,...",
+    "Only some of trustworthiness, continuity, neighbor_recall, distance_correlation, stress and "
+    "log_likelihood.",
 )
-@click.option(
+@options.value(
     "--n-queries",
-    metavar="N",
-    callback=_queries,
-    help="Rows to measure against all the others, or all.  [default: all up to 20,000]",
+    "N",
+    "Rows to measure against all the others, or all.  [default: all up to 20,000]",
+    type=options.parsed(lambda n: n if n == "all" else click.IntRange(2)(n), "give a number or all"),
 )
-@click.option(
-    "--random-state", type=click.IntRange(min=0), default=0, metavar="N", help="The samples' seed."
+@options.count("--random-state", "The samples' seed.", low=0, default=0)
+@options.switch("--dimension", "Estimate the data's intrinsic dimension.")
+@options.switch(
+    "--choose-gtm", "Choose a GTM's size and smoothness for the data, by held-out likelihood."
 )
-@click.option("--dimension", is_flag=True, help="Estimate the data's intrinsic dimension.")
-@click.option(
-    "--choose-gtm",
-    is_flag=True,
-    help="Choose a GTM's size and smoothness for the data, by held-out likelihood.",
-)
-@click.option(
-    "--basis-sizes", metavar="N,N,...", callback=options.numbers(int), help="Its candidates."
-)
-@click.option(
-    "--basis-widths", metavar="X,X,...", callback=options.numbers(float), help="Likewise."
-)
-@click.option("--alphas", metavar="X,X,...", callback=options.numbers(float), help="Likewise.")
-@click.option(
-    "--n-components", type=click.IntRange(1, 3), metavar="N", help="That GTM's dimensions."
-)
-@click.option(
+@options.value("--basis-sizes", "N,N,...", "The sizes to try.", type=options.numbers(int))
+@options.value("--basis-widths", "X,X,...", "The widths to try.", type=options.numbers(float))
+@options.value("--alphas", "X,X,...", "The priors to try.", type=options.numbers(float))
+@options.value("--n-components", "N", "That GTM's dimensions.", type=click.IntRange(1, 3))
+@options.switch(
     "--standardize/--no-standardize",
+    "Whether that GTM scales each column.  [default: where needed]",
     default=None,
-    help="Whether that GTM scales each column.  [default: where needed]",
 )
-@options.as_json_option
-@options.annotate_options
+@options.as_json
+@options.annotating
 @reading_options
 @computing
 def command(
@@ -85,10 +64,13 @@ def command(
     data: tuple[str, ...],
     held_out: str | None,
     measures: str | None,
+    metric: str,
+    random_state: int,
     dimension: bool,
     choose_gtm: bool,
     as_json: bool,
-    **given: Any,
+    reading: Reading,
+    **settings: Any,
 ) -> None:
     """Say how far maps can be trusted, side by side.
 
@@ -99,69 +81,53 @@ def command(
       salsa-dr score gtm.zarr mds.zarr umap.csv --label active
       salsa-dr score --data molecules.zarr --dimension --choose-gtm
     """
-    import salsa_dr as sd
+    from salsa_dr.analysis.maps.opening import open_map_rows
+    from salsa_dr.analysis.maps.subjects import features_of
 
-    reading = {name: given.pop(name) for name in READING_OPTIONS}
-    names = ("basis_sizes", "basis_widths", "alphas", "n_components", "standardize")
-    choices = {name: value for name in names if (value := given.pop(name)) is not None}
+    choices = take_given(settings, _GTM_CHOICES)
     if choices and not choose_gtm:
-        raise InputError(f"--{min(choices).replace('_', '-')} belongs to --choose-gtm.")
+        raise InputError(f"{options.flag_of(min(choices))} belongs to --choose-gtm.")
     if not map_paths and not (data and (dimension or choose_gtm)):
         raise InputError("Give a map; or --data with --dimension or --choose-gtm.")
     if measures:
-        given["measures"] = [name.strip().replace("-", "_") for name in measures.split(",")]
-    result: dict[str, Any] = {}
-    with ExitStack() as stack:
-        first = map_paths[0] if map_paths else None
-        rows = options.rows_of(data, reading, first, stack) if data or not held_out else None
-        if map_paths:
-            aside = held_out and options.rows_of([held_out], reading, first, stack)
-            frame = sd.score(list(map_paths), rows, held_out=aside, **given)
-            result["scores"], given["metric"] = (
-                results.records(frame.reset_index()),
-                frame["metric"].iloc[0],
-            )
-            if not as_json:
-                _report(frame)
-        if rows is None and (dimension or choose_gtm):
-            from salsa_dr.analysis.maps.opening import open_map_rows
-            from salsa_dr.analysis.maps.subjects import features_of
-
-            rows = features_of(open_map_rows(first), "This")
-        if dimension:
-            found = sd.intrinsic_dimension(
-                rows, metric=given["metric"], random_state=given["random_state"]
-            )
-            result["dimension"] = {"estimate": float(found), "error": found.error}
-            if not as_json:
-                click.echo(
-                    f"Intrinsic dimension, among 20 neighbours: {found:.2f} ± {found.error:.2f}"
-                )
-        if choose_gtm:
-            gtm, trials = sd.choose_gtm(rows, random_state=given["random_state"], **choices)
-            chosen = {
-                name: gtm.get_params()[name] for name in ("n_components", *trials.columns[:4])
-            }
-            result["choice"] = {"parameters": chosen, "trials": results.records(trials)}
-            if not as_json:
-                results.echo_frame(trials.round(3).astype(str))
-                flags = " ".join(
-                    f"--{name.replace('_', '-')} {value}" for name, value in chosen.items()
-                )
-                scaling = {True: " --standardize", False: " --no-standardize"}
-                click.echo(f"Chosen: salsa-dr fit gtm {flags}{scaling.get(gtm.standardize, '')}")
+        settings["measures"] = [name.strip().replace("-", "_") for name in measures.split(",")]
+    result: dict[str, object] = {}
+    first = map_paths[0] if map_paths else None
+    rows = rows_of(data, reading, first) if data or not held_out else None
+    if map_paths:
+        settings["held_out"] = held_out and rows_of([held_out], reading, first)
+        scores = sd.score(list(map_paths), rows, metric=metric, random_state=random_state, **settings)
+        metric = scores["metric"].iloc[0]
+        result["scores"] = results.records(scores.reset_index())
+        if not as_json:
+            _report_scores(scores)
+    if rows is None and (dimension or choose_gtm):
+        rows = features_of(open_map_rows(first), "This")
+    if dimension:
+        found = sd.intrinsic_dimension(rows, metric=metric, random_state=random_state)
+        result["dimension"] = {"estimate": float(found), "error": found.error}
+        if not as_json:
+            click.echo(f"Intrinsic dimension, among 20 neighbours: {found:.2f} ± {found.error:.2f}")
+    if choose_gtm:
+        gtm, trials = sd.choose_gtm(rows, random_state=random_state, **choices)
+        chosen = {name: getattr(gtm, name) for name in ("n_components", *trials.columns[:4])}
+        result["choice"] = {"parameters": chosen, "trials": results.records(trials)}
+        if not as_json:
+            results.echo_frame(trials.round(3).astype(str))
+            flags = [f"{options.flag_of(name)} {value}" for name, value in chosen.items()]
+            if gtm.standardize != "auto":
+                flags.append("--standardize" if gtm.standardize else "--no-standardize")
+            click.echo(f"Chosen: salsa-dr fit gtm {' '.join(flags)}")
     if as_json:
-        results.echo_json(result)
+        click.echo(results.to_json(result))
 
 
-def _report(frame: Any) -> None:
+def _report_scores(frame: "pd.DataFrame") -> None:
     """Print a line for each measure, and a column for each map."""
     rows, queries, k, metric = frame[_SETTINGS].iloc[0]
     how = "Exact" if queries == rows else f"Estimated from {queries:,} queries, ± a standard error,"
     click.echo(f"{how} on {rows:,} rows; {k} neighbours; the data's metric is {metric}.")
-    shown = frame.drop(columns=_SETTINGS).map(
-        lambda value: "" if value != value else f"{value:.4f}"
-    )
+    shown = frame.drop(columns=_SETTINGS).map("{:.4f}".format).replace("nan", "")
     for name in [name for name in shown if f"{name}_error" in shown]:
         shown[name] += " ± " + shown.pop(f"{name}_error")
     results.echo_frame(shown.rename_axis(None).T, index=True)

@@ -1,11 +1,11 @@
-"""salsa-dr submit"""
+"""`salsa-dr submit`."""
 
-import sys
 from pathlib import Path
 
 import click
 
-from salsa_dr.cli.paths import check_outputs, inputs_of
+from salsa_dr.cli import options
+from salsa_dr.cli.running import check_outputs, inputs_of
 from salsa_dr.errors import InputError
 
 _ENGINE_OPTIONS = ("backend", "scheduler", "workers", "memory")
@@ -14,11 +14,11 @@ _ENGINE_OPTIONS = ("backend", "scheduler", "workers", "memory")
 @click.command("submit")
 @click.argument("config", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("line", metavar="-- COMMAND...", nargs=-1, required=True)
-@click.option("--time", metavar="TIME", help="The time limit, such as 04:00:00 or 4h.")
-@click.option("--nodes", type=click.IntRange(1), help="Nodes (MPI), or worker jobs (Dask).")
-@click.option("--after", metavar="JOB", multiple=True, help="Start once this job has succeeded.")
-@click.option("--wait", is_flag=True, help="Follow the job's log, and exit with its status.")
-@click.option("--dry-run", is_flag=True, help="Check and print the job's script; queue nothing.")
+@options.value("--time", "TIME", "The time limit, such as 04:00:00 or 4h.")
+@options.count("--nodes", "Nodes (MPI), or worker jobs (Dask).")
+@options.value("--after", "JOB", "Start once this job has succeeded.", multiple=True)
+@options.switch("--wait", "Follow the job's log, and exit with its status.")
+@options.switch("--dry-run", "Check and print the job's script; queue nothing.")
 @click.pass_context
 def command(
     context: click.Context,
@@ -52,7 +52,8 @@ def command(
         return
 
     job_id = job.submit()
-    log, cancel = job.system.log(job.request, job_id), f"{job.system.cancel_command} {job_id}"
+    log = job.system.log(job.request, job_id)
+    cancel = f"{job.system.cancel_command} {job_id}"
     click.echo(job_id)
     _say(f"Submitted job {job_id}.\n  Log:    {log}\n  Cancel: {cancel}")
     if wait:
@@ -86,8 +87,7 @@ def _parse(root: click.Context, arguments: list[str]) -> tuple[list[str], list[s
 
 
 def _given(context: click.Context, name: str) -> object:
-    typed = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
-    return context.params[name] if typed else None
+    return context.params[name] if options.was_given(name, context) else None
 
 
 def _check_paths(context: click.Context, chained: bool) -> None:
@@ -109,4 +109,4 @@ def _check_paths(context: click.Context, chained: bool) -> None:
 
 
 def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    click.echo(message, err=True)

@@ -5,13 +5,14 @@ The check of a value, its option on the command line and its line in the referen
 
 import inspect
 import math
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+from typing import Annotated, Literal, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
@@ -87,6 +88,7 @@ class Parameter:
         self.default = default
         self._alternatives = list(_alternatives(annotation, ANY_NUMBER))
         self.is_flag = any(one is _FLAG for one in self._alternatives)
+        self.is_path = any(one is _PATH for one in self._alternatives)
 
     @property
     def expected(self) -> str:
@@ -193,31 +195,36 @@ def _instance(kind: object) -> _Alternative:
 
 
 _FLAG = _Alternative("True, False", lambda value: isinstance(value, bool | np.bool_))
+_PATH = _Alternative("a path", lambda value: isinstance(value, str | os.PathLike))
 _SIMPLE: dict[object, _Alternative] = {
     bool: _FLAG,
+    os.PathLike: _PATH,
     NoneType: replace(_spelled(Spelled("none", None)), expected="None"),
     Callable: _Alternative("a function", callable),
     np.ndarray: _Alternative("an array", lambda value: np.ndim(value) > 0),  # type: ignore[arg-type]
 }
 
 
-def draw_seed(random_state: Any) -> int:
+def draw_seed(random_state: Seed) -> int:
     """Return the whole number that all of a run's random draws follow from."""
-    if isinstance(random_state, Integral):
+    if isinstance(random_state, int | np.integer):
         return int(random_state)
     source = np.random if random_state is None else random_state
     return int.from_bytes(source.bytes(4), "little")
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: object) -> object:
     """Return a parameter's value as a store keeps it. A generator or function is kept as None."""
     if isinstance(value, tuple | list | np.ndarray):
         return [as_json(one) for one in value]
-    return value if isinstance(value := plain(value), bool | int | float | str) else None
+    value = plain(value)
+    return value if isinstance(value, bool | int | float | str) else None
 
 
-def per_axis(name: str, given: Any, n_axes: int, default: int) -> tuple[int, ...]:
-    """Return the value of a parameter of `sizes` for each of a map's axes."""
+def per_axis(
+    name: str, given: int | tuple[int, ...] | None, n_axes: int, default: int
+) -> tuple[int, ...]:
+    """Return the value of a parameter such as `grid_size` for each of a map's axes."""
     each = np.atleast_1d(default if given is None else given).tolist()
     if np.ndim(given) and len(each) != n_axes:
         raise InputError(

@@ -6,7 +6,7 @@ import click
 
 from salsa_dr.cli import options, results
 from salsa_dr.cli.reading import Reading, byte_order, input_files, reading_options, take_given
-from salsa_dr.cli.running import computing, command_executor
+from salsa_dr.cli.running import command_executor, computing
 from salsa_dr.methods.base.registry import METHODS, method_class
 
 if TYPE_CHECKING:
@@ -61,7 +61,12 @@ def _method_command(name: str) -> click.Command:
     @reading_options
     @computing
     def fit(
-        files: tuple[str, ...], output: str, overwrite: bool, as_json: bool, reading: Reading, **rest: Any
+        files: tuple[str, ...],
+        output: str,
+        overwrite: bool,
+        as_json: bool,
+        reading: Reading,
+        **rest: Any,
     ) -> None:
         from salsa_dr.methods.base.files import fit_to_store
 
@@ -83,7 +88,9 @@ class _Methods(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command:
         known = name.lower().replace("_", "-")
         if known not in METHODS:
-            ctx.fail(f"{name!r} is not a method. Write 'fit METHOD INPUT', with: {', '.join(METHODS)}.")
+            ctx.fail(
+                f"{name!r} is not a method. Write 'fit METHOD INPUT', with: {', '.join(METHODS)}."
+            )
         return _method_command(known)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

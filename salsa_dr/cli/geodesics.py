@@ -29,7 +29,12 @@ def _spans(text: str) -> list[range]:
 )
 @neighborhood_options
 def command(
-    files: tuple[str, ...], output: str, sources: list[range] | None, overwrite: bool, reading: Reading, **rest: Any
+    files: tuple[str, ...],
+    output: str,
+    sources: list[range] | None,
+    overwrite: bool,
+    reading: Reading,
+    **rest: Any,
 ) -> None:
     """Measure shortest paths in the neighbour graph.
 

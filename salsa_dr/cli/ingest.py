@@ -16,7 +16,12 @@ from salsa_dr.cli.running import computing
 @reading_options
 @computing
 def command(
-    files: tuple[str, ...], output: str, reuse: str | None, overwrite: bool, as_json: bool, reading: Reading
+    files: tuple[str, ...],
+    output: str,
+    reuse: str | None,
+    overwrite: bool,
+    as_json: bool,
+    reading: Reading,
 ) -> None:
     """Read molecules, fingerprints or numbers into a dataset.
 

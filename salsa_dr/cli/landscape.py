@@ -49,7 +49,10 @@ _LISTS = ("ids", "smiles", "distances", "features", "values", "overall")
 @options.limits
 @options.path("--predict", "FILE", "Predict the column for these rows.")
 @options.value(
-    "--predictions", "FILE", "The .csv or .parquet to write them to.", type=options.ending_in(*TABLES)
+    "--predictions",
+    "FILE",
+    "The .csv or .parquet to write them to.",
+    type=options.ending_in(*TABLES),
 )
 @options.overwrite
 @options.as_json
@@ -147,7 +150,9 @@ def _report(summary: dict[str, Any], best: "pd.DataFrame") -> None:
         click.echo(f"\nNode {node['node']}")
         for name, smiles in zip_longest(node["ids"], node.get("smiles", ()), fillvalue=""):
             click.echo(f"  {name}  {smiles}")
-        for name, here, overall in zip(node["features"], node["values"], node["overall"], strict=True):
+        for name, here, overall in zip(
+            node["features"], node["values"], node["overall"], strict=True
+        ):
             click.echo(f"  {name}  {here:.3g} here, {overall:.3g} overall")
     for path in summary["written"]:
         click.echo(f"Wrote {path}.")

@@ -6,7 +6,7 @@ import click
 
 from salsa_dr.cli import options
 from salsa_dr.cli.reading import Reading, byte_order, input_files, reading_options
-from salsa_dr.cli.running import computing, command_executor
+from salsa_dr.cli.running import command_executor, computing
 from salsa_dr.io.endings import TABLES
 
 neighborhood_options = options.together(
@@ -29,7 +29,12 @@ neighborhood_options = options.together(
 @options.path("--queries", "FILE", "Find the neighbours of these rows instead.")
 @neighborhood_options
 def command(
-    files: tuple[str, ...], output: str, queries: str | None, overwrite: bool, reading: Reading, **rest: Any
+    files: tuple[str, ...],
+    output: str,
+    queries: str | None,
+    overwrite: bool,
+    reading: Reading,
+    **rest: Any,
 ) -> None:
     """List each row's nearest rows, exactly.
 

@@ -58,7 +58,9 @@ def parsed(parse: Callable[[str], object], remedy: str) -> click.ParamType:
     class Parsed(click.ParamType):
         name = "text"
 
-        def convert(self, text: str, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        def convert(
+            self, text: str, param: click.Parameter | None, ctx: click.Context | None
+        ) -> object:
             try:
                 return parse(text)
             except ValueError:
@@ -158,5 +160,7 @@ figure = together(
         "The figure's size: 7x6 (inches) or 18x15cm.",
         type=parsed(_inches, "give 2 to 100 inches each way, as 7x6, 18x15cm or 180x150mm"),
     ),
-    value("--dpi", "N", "Dots per inch.  [default: 150]", type=click.IntRange(30, 2400), default=150),
+    value(
+        "--dpi", "N", "Dots per inch.  [default: 150]", type=click.IntRange(30, 2400), default=150
+    ),
 )

@@ -12,7 +12,10 @@ from salsa_dr.errors import InputError
 @click.command("plot")
 @options.map_path
 @options.output(
-    "FILE", "A page to explore (.html), or a figure (.png, .svg, .pdf or .jpg).", ".html", *options.FIGURES
+    "FILE",
+    "A page to explore (.html), or a figure (.png, .svg, .pdf or .jpg).",
+    ".html",
+    *options.FIGURES,
 )
 @options.value(
     "--color",

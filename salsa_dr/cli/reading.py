@@ -16,6 +16,7 @@ from salsa_dr.storage.feature_specs import ALIASES, COMPUTED, READY_MADE, descri
 if TYPE_CHECKING:
     from salsa_dr.io.reading import InputFiles
     from salsa_dr.io.types import RowsLike
+    from salsa_dr.storage.dataset import Summary
 
 # The reading options that were given, by their keywords in `ingest`.
 Reading: TypeAlias = dict[str, Any]
@@ -30,7 +31,9 @@ _add_options = options.together(
     ),
     value("--morgan-radius", "N", "Morgan's radius.  [default: 2]", type=int),
     count("--n-bits", "The fingerprint's size, or the bits in a packed row.  [default: 2048]"),
-    choice("--structures", "parent as-is", "Strip salts and neutralise, or not.  [default: parent]"),
+    choice(
+        "--structures", "parent as-is", "Strip salts and neutralise, or not.  [default: parent]"
+    ),
     value("--smiles-column", "NAME", "Without a header, its number from 1."),
     value("--id-column", "NAME", "The column or SDF tag of the ids."),
     value("--fingerprint-column", "NAME", "A column of ready-made fingerprints."),
@@ -50,7 +53,10 @@ _add_options = options.together(
     value("--array", "NAME", "The array in an .npz, .mat, HDF5 or Zarr file."),
     switch("--transpose", "The array has a column for each sample.", None),
     value(
-        "--molecule-timeout", "SECONDS", "Reject a molecule that takes longer.  [default: 20]", type=float
+        "--molecule-timeout",
+        "SECONDS",
+        "Reject a molecule that takes longer.  [default: 20]",
+        type=float,
     ),
 )
 _KEYWORDS = [str(one.name) for one in click.command()(_add_options(lambda: None)).params]
@@ -99,7 +105,7 @@ def rows_of(files: Sequence[str], reading: Reading, map_path: str | None) -> "Ro
     like = None
     if map_path and stores.store_kind(map_path) in (maps.MAP, maps.PLACEMENT):
         like = maps.MapStore(map_path).about["features"]
-    return given.open(f"{temporary_folder()}/data.zarr", like)[0]
+    return given.rows(f"{temporary_folder()}/data.zarr", like)[0]
 
 
 def temporary_folder() -> str:
@@ -108,7 +114,7 @@ def temporary_folder() -> str:
     return click.get_current_context().with_resource(folder)
 
 
-def describe(summary: dict[str, Any]) -> str:
+def describe(summary: "Summary") -> str:
     """Put a dataset's summary into words."""
     files, features = len(summary["files"]), summary["features"]
     reasons = [*summary.get("reasons", {}).items()][:5]
@@ -121,14 +127,16 @@ def describe(summary: dict[str, Any]) -> str:
     if positions := features.get("positions"):
         lines.append(f"Feature columns, by number: {some_of(positions)}.")
     if features.get("structures") == "parent":
-        lines.append(f"Structures changed by reducing them to their parents: {summary['changed']:,}.")
+        lines.append(
+            f"Structures changed by reducing them to their parents: {summary['changed']:,}."
+        )
     roles = {
-        "ids": "id_column",
-        "SMILES": "smiles_column",
-        "fingerprints": "fingerprint_column",
-        "features": "array",
+        "ids": summary.get("id_column"),
+        "SMILES": summary.get("smiles_column"),
+        "fingerprints": summary.get("fingerprint_column"),
+        "features": summary.get("array"),
     }
-    sources = [f"{role} from {summary[key]!r}" for role, key in roles.items() if summary.get(key)]
+    sources = [f"{role} from {name!r}" for role, name in roles.items() if name]
     if sources:
         lines.append(f"Taken: {', '.join(sources)}.")
     if summary.get("kept_columns"):

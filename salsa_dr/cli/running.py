@@ -66,11 +66,14 @@ _add_engine_options = options.together(
         "The engine.  [default: mpi under mpiexec or srun, dask with --scheduler, else threads]",
     ),
     options.count(
-        "--workers", "Threads (of each rank, under MPI), or local Dask workers.  [default: all cores]"
+        "--workers",
+        "Threads (of each rank, under MPI), or local Dask workers.  [default: all cores]",
     ),
     options.value("--scheduler", "ADDRESS", "A running Dask scheduler."),
     options.value(
-        "--memory", "SIZE", "Rows that each process keeps in memory, such as 8GB; the rest are streamed."
+        "--memory",
+        "SIZE",
+        "Rows that each process keeps in memory, such as 8GB; the rest are streamed.",
     ),
 )
 
@@ -80,7 +83,11 @@ def computing(body: options.Body) -> options.Body:
 
     @wraps(body)
     def command(
-        backend: str | None, workers: int | None, scheduler: str | None, memory: str | None, **arguments: object
+        backend: str | None,
+        workers: int | None,
+        scheduler: str | None,
+        memory: str | None,
+        **arguments: object,
     ) -> None:
         context = click.get_current_context()
 
@@ -132,7 +139,9 @@ def _backend(backend: str | None, scheduler: str | None) -> str:
 
 def inputs_of(context: click.Context) -> list[str]:
     """Return the paths that a command was given to read."""
-    return _values(context, (one.name for one in context.command.params if one.type is options.INPUT))
+    return _values(
+        context, (one.name for one in context.command.params if one.type is options.INPUT)
+    )
 
 
 def check_outputs(context: click.Context) -> None:

@@ -26,7 +26,9 @@ _GTM_CHOICES = ("basis_sizes", "basis_widths", "alphas", "n_components", "standa
     multiple=True,
 )
 @options.count("--n-neighbors", "The size of a row's neighbourhood.  [default: 10]")
-@options.metric("Of the data.  [default: the maps' own, or Tanimoto for fingerprints, or Euclidean]")
+@options.metric(
+    "Of the data.  [default: the maps' own, or Tanimoto for fingerprints, or Euclidean]"
+)
 @options.value("--label", "COLUMN", "Also predict this column from each row's neighbours.")
 @options.path("--held-out", "INPUT", "Rows for a GTM's held-out likelihood.")
 @options.value(
@@ -39,7 +41,9 @@ _GTM_CHOICES = ("basis_sizes", "basis_widths", "alphas", "n_components", "standa
     "--n-queries",
     "N",
     "Rows to measure against all the others, or all.  [default: all up to 20,000]",
-    type=options.parsed(lambda n: n if n == "all" else click.IntRange(2)(n), "give a number or all"),
+    type=options.parsed(
+        lambda n: n if n == "all" else click.IntRange(2)(n), "give a number or all"
+    ),
 )
 @options.count("--random-state", "The samples' seed.", low=0, default=0)
 @options.switch("--dimension", "Estimate the data's intrinsic dimension.")
@@ -96,7 +100,9 @@ def command(
     rows = rows_of(data, reading, first) if data or not held_out else None
     if map_paths:
         settings["held_out"] = held_out and rows_of([held_out], reading, first)
-        scores = sd.score(list(map_paths), rows, metric=metric, random_state=random_state, **settings)
+        scores = sd.score(
+            list(map_paths), rows, metric=metric, random_state=random_state, **settings
+        )
         metric = scores["metric"].iloc[0]
         result["scores"] = results.records(scores.reset_index())
         if not as_json:

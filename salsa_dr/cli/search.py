@@ -19,7 +19,10 @@ from salsa_dr.io.endings import TABLES
 @options.count("-k --n-neighbors", "Find the nearest rows.  [default: 10]")
 @options.value("--radius", "X", "Find all rows within this distance.", type=click.FloatRange(0))
 @options.value(
-    "--similarity", "X", "Find all rows with at least this Tanimoto similarity.", type=click.FloatRange(0, 1)
+    "--similarity",
+    "X",
+    "Find all rows with at least this Tanimoto similarity.",
+    type=click.FloatRange(0, 1),
 )
 @options.output(
     "FILE", "Write the hits to a .csv, .tsv (or .gz) or .parquet.", *TABLES, required=False
@@ -34,7 +37,9 @@ from salsa_dr.io.endings import TABLES
 )
 @options.count("--n-components", "The sketch's width.")
 @options.choice(
-    "--structure", "auto scan kdtree rtree grid vptree", "How the sketches are searched.  [default: auto]"
+    "--structure",
+    "auto scan kdtree rtree grid vptree",
+    "How the sketches are searched.  [default: auto]",
 )
 @options.count(
     "--window", "Find patterns of this length inside long series: INPUT's rows, or its one column."

@@ -9,7 +9,7 @@ import click
 
 from salsa_dr.cli import options, results
 from salsa_dr.cli.reading import Reading, reading_options, rows_of
-from salsa_dr.cli.running import computing, command_executor
+from salsa_dr.cli.running import command_executor, computing
 from salsa_dr.errors import InputError
 from salsa_dr.io.endings import TABLES
 
@@ -22,10 +22,16 @@ if TYPE_CHECKING:
 @options.other_files
 @options.path("--region", "FILE", "A region that the viewer's lasso saved.")
 @options.value(
-    "--box", "X0,X1,Y0,Y1", "A rectangle on the map; of a 1-D map, X0,X1.", type=options.numbers(float)
+    "--box",
+    "X0,X1,Y0,Y1",
+    "A rectangle on the map; of a 1-D map, X0,X1.",
+    type=options.numbers(float),
 )
 @options.value(
-    "--where", "CONDITION", "Such as 'pIC50 >= 7 and series in A, B'. May be repeated.", multiple=True
+    "--where",
+    "CONDITION",
+    "Such as 'pIC50 >= 7 and series in A, B'. May be repeated.",
+    multiple=True,
 )
 @options.value(
     "--node nodes",

@@ -4,7 +4,7 @@ import click
 
 from salsa_dr.cli import options
 from salsa_dr.cli.reading import Reading, byte_order, input_files, reading_options
-from salsa_dr.cli.running import computing, command_executor
+from salsa_dr.cli.running import command_executor, computing
 from salsa_dr.io.endings import TABLES
 
 

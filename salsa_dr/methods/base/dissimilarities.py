@@ -11,15 +11,13 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.matrices import aligned_to
+from salsa_dr.methods.base.checks import all_rows_equal, require_two_rows
+from salsa_dr.methods.base.declaration import LandmarkCount
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.hooks import Model
-from salsa_dr.metrics.choice import (
-    METRIC,
-    function_of,
-    metric_name,
-)
+from salsa_dr.metrics.choice import METRIC, MetricLike, Proximity, choose_metric
 from salsa_dr.metrics.matrix_checks import check_matrix
-from salsa_dr.metrics.metrics import FUNCTION, Metric, PortableFunction
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.pairs import MetricMatrix, Pairs, ReferencePoints, RowPairs, distinct_rows
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.moments import require_finite
@@ -70,10 +68,18 @@ class ExactPoints:
 
     Attributes
     ----------
-    places : for each of those rows, its point; equal rows share one
-    landmarks : the numbers of those rows, unless they are all the rows
-    twins : as in `Checked`
-    rows : the same points as features, where `pairs` is the matrix that gives them weights
+    pairs : Pairs
+        The dissimilarities among the points.
+    places : ndarray
+        For each row that is embedded exactly, its point. Equal rows share one.
+    landmarks : ndarray or None
+        The numbers of those rows, unless they are all the rows.
+    twins : ndarray or None
+        For a matrix, a number for each point that is shared by points with equal rows.
+    ceiling : float or None
+        For a matrix of similarities, the value that they are subtracted from.
+    rows : RowPairs or None
+        The same points as features, where `pairs` is the matrix that gives them weights.
     """
 
     pairs: Pairs
@@ -96,7 +102,8 @@ class ExactPoints:
         from scipy.spatial.distance import pdist
 
         points = np.random.default_rng(seed).permutation(self.places)[:SHEPARD_POINTS]
-        values, weights = self.pairs.subset(points := np.unique(points)).square()
+        points = np.unique(points)
+        values, weights = self.pairs.subset(points).square()
         upper = np.triu_indices(len(points), 1)
         both = np.array([values[upper] * np.float64(self.pairs.unit), pdist(coordinates[points])])
         return both if weights is None else both[:, weights[upper] > 0]
@@ -105,10 +112,10 @@ class ExactPoints:
 class DissimilarityMethod(Method[Model]):
     """A method whose input is rows under a `metric`, or their precomputed dissimilarities."""
 
-    metric: Any
-    n_landmarks: int | str | None
+    metric: MetricLike
+    n_landmarks: LandmarkCount
     symmetrize: bool
-    proximity: str
+    proximity: Proximity
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -116,29 +123,23 @@ class DissimilarityMethod(Method[Model]):
             raise InputError("proximity describes a matrix. Give metric='precomputed' with it.")
 
     @property
-    def _function(self) -> PortableFunction | None:
-        return function_of(self.metric)
+    def _function(self) -> Any:  # OLD SPELLING
+        return self.metric if callable(self.metric) else None
 
-    def _function_for(self, fitted: ReferencePoints | str) -> PortableFunction | None:
-        name = fitted if isinstance(fitted, str) else fitted.metric.name
-        if name == FUNCTION and not callable(self.metric):
-            raise InputError(
-                "This map was fitted with a function as its metric, and a store holds no code. "
-                "Give it again in Python, with set_params(metric=function)."
-            )
-        return self._function
+    def _function_for(self, fitted: Any) -> Any:  # OLD SPELLING
+        metric = Metric(fitted) if isinstance(fitted, str) else fitted.metric
+        return metric.with_function(self.metric).function
 
     def _compares_by(self, source: RowSource) -> tuple[str, str]:
-        return "metric", metric_name(self.metric, source)
+        return "metric", choose_metric(self.metric, source).name
 
     def _metric_name(self, source: RowSource) -> str:
-        if len(source) < 2:
-            raise InputError(f"X has {len(source)} sample(s), and a map needs at least 2 rows.")
-        return metric_name(self.metric, source)
+        require_two_rows(source)
+        return choose_metric(self.metric, source).name
 
     def _limits(self) -> tuple[float, int]:
         """Return the most rows that are embedded exactly by default, and the landmarks beyond."""
-        if self._function:
+        if callable(self.metric):
             return MOST_EXACT_BY_FUNCTION, LANDMARKS_BY_FUNCTION
         return np.inf if self._takes_matrix else MOST_EXACT, LANDMARKS
 
@@ -146,7 +147,8 @@ class DissimilarityMethod(Method[Model]):
         self, n_rows: int, weighted: bool = False, limits: tuple[float, int] | None = None
     ) -> int:
         """Return how many rows to embed exactly, and say so if that is not all."""
-        (most, count), given = limits or self._limits(), self.n_landmarks
+        most, count = limits or self._limits()
+        given = self.n_landmarks
         if given is None:
             count = count if n_rows > most and not weighted else n_rows
         else:
@@ -170,29 +172,31 @@ class DissimilarityMethod(Method[Model]):
         weights: Matrix | None = None,
     ) -> ExactPoints:
         """Check the input, and return the pairs of `count` of its rows."""
-        name, n_rows = self._metric_name(source), len(source)
-        landmarks = Sample(source, count, seed).rows(0, count) if count < n_rows else None
+        require_two_rows(source)
         if isinstance(source, Matrix):
-            return self._of_matrix(source, weights, executor, landmarks)
+            return self._of_matrix(source, weights, executor, _landmarks(source, count, seed))
         copies = 40 * source.shape[1] if source.form == "dense" else 40 * source.row_bytes
         what = f"An exact map of {count:,} rows of {source.shape[1]:,} columns"
         require_memory(count * (copies + _POINT_BYTES), what, "Give a smaller n_landmarks.")
-        block = pack_if_binary(landmark_rows(source, executor, count, seed)[0])
+        block, landmarks = landmark_rows(source, executor, count, seed)
+        block = pack_if_binary(block)
         distinct, places, masses = distinct_rows(block)
         if len(masses) == 1:
-            raise InputError(f"All {count:,} rows are equal. A map needs rows that differ.")
-        metric = Metric.of(name, distinct, self._function)
+            raise all_rows_equal(count)
+        metric = choose_metric(self.metric, source).scaled_to(distinct)
         if weights is None:
-            return ExactPoints(
-                RowPairs(distinct, masses, metric, self._function), places, landmarks
-            )
-        rows = RowPairs(block, np.ones(count), metric, self._function)
+            return ExactPoints(RowPairs(distinct, masses, metric), places, landmarks)
+        rows = RowPairs(block, np.ones(count), metric)
         checked = check_matrix(executor, MetricMatrix(rows), weights, False, "dissimilarity")
         pairs = replace(checked.pairs, unit=metric.unit)
         return ExactPoints(pairs, np.arange(count), None, checked.twins, rows=rows)
 
     def _of_matrix(
-        self, matrix: Matrix, weights: Matrix | None, executor: Executor, landmarks: Any
+        self,
+        matrix: Matrix,
+        weights: Matrix | None,
+        executor: Executor,
+        landmarks: np.ndarray | None,
     ) -> ExactPoints:
         if matrix.graph is not None:
             raise InputError(
@@ -211,11 +215,15 @@ class DissimilarityMethod(Method[Model]):
         return ExactPoints(pairs, np.arange(len(pairs)), landmarks, twins, checked.ceiling)
 
 
+def _landmarks(source: RowSource, count: int, seed: int) -> np.ndarray | None:
+    return Sample(source, count, seed).rows(0, count) if count < len(source) else None
+
+
 def landmark_rows(
     source: RowSource, executor: Executor, count: int, seed: int
 ) -> tuple[Block, np.ndarray | None]:
     """Return `count` checked rows, and their numbers unless they are all the rows."""
-    landmarks = Sample(source, count, seed).rows(0, count) if count < len(source) else None
+    landmarks = _landmarks(source, count, seed)
     block = gather_sample(executor, source, count, seed).read(0, count)
     require_finite(block, 0 if landmarks is None else landmarks)
     return block, landmarks

@@ -4,7 +4,7 @@ import copy
 import uuid
 from dataclasses import fields, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
+from salsa_dr.io.inputs import open_input
 from salsa_dr.io.matrices import open_matrix
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.types import RowsLike
@@ -20,7 +21,6 @@ from salsa_dr.methods.base import placing, saving, targets
 from salsa_dr.methods.base.fitted import FitState, RowResults, adopt, fitted_map
 from salsa_dr.methods.base.fitting import fitting
 from salsa_dr.methods.base.hooks import MethodHooks, Model
-from salsa_dr.methods.base.opening import open_for_fit
 from salsa_dr.storage import maps, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin
@@ -33,7 +33,7 @@ from salsa_dr.storage.staging import staged
 class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Model]):
     """The base of every method's estimator. `MethodHooks` describes what a subclass writes."""
 
-    def fit(self, X: RowsLike, y: object = None, **options: object) -> Self:
+    def fit(self, X: RowsLike, y: object = None, **options: Any) -> Self:
         """Fit the map to the rows of `X`.
 
         Parameters
@@ -60,7 +60,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
             source, origin = self._copy()._open_own(X, options), Origin()
             if source is None:
                 aside = targets.named(self._target, y)
-                source, origin = open_for_fit(X, self._takes_matrix, aside, **options)
+                source, origin = open_input(X, matrix=self._takes_matrix, aside=aside, **options)
             matrices = {name: open_matrix(one) for name, one in beside.items() if one is not None}
             with fitting(self, executor, source, origin, y=y, matrices=matrices) as (state, _):
                 return state
@@ -69,7 +69,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
             adopt(self, executor.lead(run))
         return self
 
-    def fit_transform(self, X: RowsLike, y: object = None, **options: object) -> np.ndarray:
+    def fit_transform(self, X: RowsLike, y: object = None, **options: Any) -> np.ndarray:
         """Fit the map, and return the coordinates of its rows.
 
         Parameters

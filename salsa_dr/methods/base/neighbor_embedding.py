@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,9 +12,12 @@ from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import dissimilarities, placing
+from salsa_dr.methods.base.checks import all_rows_equal, require_two_rows
 from salsa_dr.methods.base.dissimilarities import DissimilarityMethod, landmark_rows
+from salsa_dr.metrics.choice import choose_metric
 from salsa_dr.metrics.matrix_checks import check_matrix
-from salsa_dr.neighbors import nearest
+from salsa_dr.metrics.metrics import Metric
+from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.neighbors.exact import nearest_points
 from salsa_dr.neighbors.nearest import graph_in
 from salsa_dr.neighbors.points import DistinctRows, gather_points
@@ -27,7 +30,7 @@ from salsa_dr.storage.serialization import storable
 
 MOST_EXACT, LANDMARKS = 200_000, 50_000
 N_NEIGHBORS = 10
-_NEAR = 0.05  # of a neighbourhood's radius: from here on in, a row slides to the fitted one
+_NEAR = 0.05  # of a neighbourhood's radius; a row that is nearer slides to its fitted neighbour
 
 PARAMETERS = dissimilarities.PARAMETERS | {
     "n_landmarks": replace(
@@ -37,7 +40,7 @@ PARAMETERS = dissimilarities.PARAMETERS | {
     )
 }
 NEIGHBORS = declare.optional(declare.whole(f"Neighbours of a row.  [default: {N_NEIGHBORS}]", 1))
-APPROXIMATE = nearest.PARAMETERS["approximate"]
+APPROXIMATE = declare.flag("Search approximately, and report the recall.")
 SCALE = declare.choice(
     "The axes as they are, or with their tails drawn in (auto: for bits).",
     "auto",
@@ -65,14 +68,20 @@ class NeighborModel(Generic[Layout]):
 
     Attributes
     ----------
-    layout : the method's own result, with the `coordinates` of those rows
-    reference : the rows, or their columns in a matrix
-    places : each embedded row's place among them
-    landmarks : the numbers of the embedded rows, unless they are all the rows
+    layout : Layout
+        The method's own result, with the `coordinates` of those rows.
+    reference : Block or ReferencePoints
+        The rows, or their columns in a precomputed matrix.
+    metric : str
+        The name of the metric.
+    places : ndarray
+        For each embedded row, its place among the distinct ones.
+    landmarks : ndarray or None
+        The numbers of the embedded rows, unless they are all the rows.
     """
 
     layout: Layout
-    reference: Any
+    reference: Block | ReferencePoints
     metric: str
     places: np.ndarray
     landmarks: np.ndarray | None
@@ -98,14 +107,18 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
 
     def _limits(self) -> tuple[float, int]:
         return (
-            super()._limits() if self._function or self._takes_matrix else (MOST_EXACT, LANDMARKS)
+            super()._limits()
+            if callable(self.metric) or self._takes_matrix
+            else (MOST_EXACT, LANDMARKS)
         )
 
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
     ) -> NeighborModel[Layout]:
         seed = self._seed(checkpoint)
-        metric, count = self._metric_name(source), self._exact_rows(len(source))
+        require_two_rows(source)
+        metric = choose_metric(self.metric, source)
+        count = self._exact_rows(len(source))
         self._require_size(count)
         landmarks, rows = None, source
         if isinstance(source, Matrix):
@@ -114,11 +127,11 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
             if count < len(source):
                 block, landmarks = landmark_rows(source, executor, count, seed)
                 rows = MemorySource(block)
-            points = gather_points(rows, executor, metric, self._function)
+            points = gather_points(rows, executor, metric)
         if len(points) == 1:
-            raise InputError(f"All {count:,} rows are equal. A map needs rows that differ.")
+            raise all_rows_equal(count)
         layout = self._lay_out(points, executor, checkpoint, seed)
-        return NeighborModel(layout, points.reference, metric, points.places, landmarks)
+        return NeighborModel(layout, points.reference, metric.name, points.places, landmarks)
 
     def _points_of_matrix(self, matrix: Matrix, executor: Executor, count: int) -> DistinctRows:
         if count < len(matrix):
@@ -138,12 +151,11 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
         return nearest_points(points, count, executor, checkpoint, approximate=self.approximate)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
-        model, (count, estimate) = self._model, self._estimate()
-        function = self._function_for(model.metric)
-        searcher = Searcher(model.reference, model.metric, function)
-        return partial(
-            _place, searcher, min(count, len(searcher)), model.layout.coordinates, estimate
-        )
+        model = self._model
+        searcher = Searcher(model.reference, Metric(model.metric).with_function(self.metric))
+        count, estimate = self._estimate()
+        count = min(count, len(searcher))
+        return partial(_place, searcher, count, model.layout.coordinates, estimate)
 
     def _fitted(self) -> placing.Results | None:
         model = self._model
@@ -153,12 +165,14 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
     def _holds_rows(self) -> bool:
         return True
 
-    def _results(self) -> dict[str, Any]:
-        return {"landmarks_": self._model.landmarks, "metric_": self._model.metric}
+    def _set_attributes(self) -> None:
+        self.landmarks_ = self._model.landmarks
+        self.metric_ = self._model.metric
+        super()._set_attributes()  # OLD SPELLING
 
-    def _headlines(self) -> dict[str, Any]:
+    def _headlines(self) -> dict[str, object]:
         landmarks = {} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)}
-        return {"metric": self.metric_} | landmarks
+        return {"metric": self.metric_, **landmarks}
 
 
 def require_more_rows(name: str, value: float | None, n_rows: int) -> None:
@@ -193,6 +207,7 @@ def _place(
             f"Row {first_row + lost.argmax():,} (counting from 0) has fewer than {count} finite "
             "dissimilarities from the fitted rows. Are some missing, or in other units?"
         )
-    nearest, away = coordinates[indices[:, 0]], over_farthest(distances)[:, :1]
+    nearest = coordinates[indices[:, 0]]
+    away = over_farthest(distances)[:, :1]
     shift = estimate(block, distances, indices) - nearest
     return {"embedding": nearest + np.minimum(1, away / _NEAR) * shift}

@@ -1,43 +1,31 @@
 """A fitted map to its store and back. The workers write the coordinates and copy the ids."""
 
-from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
+from salsa_dr.errors import StoreError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.fitted import FitState, FittedMap, RowResults, adopt
-from salsa_dr.methods.base.hooks import Hooks, Model
+from salsa_dr.methods.base.hooks import Model
+from salsa_dr.methods.base.registry import METHODS, method_class
 from salsa_dr.methods.base.standardizing import StandardizedModel
-from salsa_dr.storage import maps, paths, stores
+from salsa_dr.storage import maps, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunk_files import copy_files, member_files, write_chunk
-from salsa_dr.storage.chunks import TEXT, Appender
-from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore, Origin
-from salsa_dr.storage.records import Records, write_row_numbers
+from salsa_dr.storage.maps import PIECE_ROWS, MapStore, Origin
+from salsa_dr.storage.records import MemoryColumn, RecordNumbers, Records
 from salsa_dr.storage.serialization import plain
 from salsa_dr.storage.staging import Stage
 
+if TYPE_CHECKING:
+    from salsa_dr.methods.base.estimator import Method
+
 _FILES_IN_A_TASK = 64
-
-
-@dataclass(frozen=True)
-class ZarrSink:
-    """Writes a piece's results as one chunk of each array."""
-
-    path: str
-    n_rows: int
-
-    def __call__(self, first_row: int, results: placing.Results) -> None:
-        for name, values in results.items():
-            path, chunk_rows = f"{self.path}/{name}", min(PIECE_ROWS, self.n_rows)
-            write_chunk(path, first_row // PIECE_ROWS, values, chunk_rows)
-            if first_row == 0:
-                shape = (self.n_rows, *values.shape[1:])
-                stores.create_array(path, shape, values.dtype, PIECE_ROWS, compress=False)
 
 
 def write_map(
@@ -63,26 +51,19 @@ def write_map(
     if rows is None:
         about |= {"shape": None, "dataset": None, "run": fitted.run | {"input": None}}
     else:
-        if isinstance(rows.coordinates, np.ndarray):
-            with np.errstate(over="ignore"):
-                placing.require_finite_coordinates(rows.coordinates.astype(np.float32))
-        pending = isinstance(getattr(rows.coordinates, "read", None), placing.PendingCoordinates)
-        about |= write_rows(
-            executor,
-            stage.path,
-            paths.absolute(stage.output),
-            rows.coordinates,
-            fitted.origin,
-            checkpoint,
-            details={} if pending else {name: rows.detail(name) for name in rows.details},
-        )
+        about |= write_rows(rows, fitted.origin, executor, stage, checkpoint)
         about |= {"run": fitted.run, "stamp": fitted.stamp}
     return {**about, **method._write_own(stage.path, executor, checkpoint, rows is not None)}
 
 
-def read_map(method: type[Hooks], store: MapStore) -> Hooks:
+def read_map(store: MapStore) -> "Method":
     """Return the fitted estimator that a store holds."""
-    about, model = store.about, store.model()
+    about = store.about
+    if (name := about["method"]) not in METHODS:
+        raise StoreError(
+            f"{store.path} was made by the method {name!r}. Upgrade salsa-dr to open it."
+        )
+    method, model = method_class(name), store.model()
     standardizer = None
     if isinstance(model, StandardizedModel):
         standardizer, model = model.standardizer, model.model
@@ -108,49 +89,61 @@ def read_map(method: type[Hooks], store: MapStore) -> Hooks:
 
 
 def write_rows(
-    executor: Executor,
-    path: str,
-    output: str,
-    embedding: np.ndarray | LazyEmbedding,
+    rows: RowResults,
     origin: Origin,
+    executor: Executor,
+    stage: Stage,
     checkpoint: Checkpoint,
-    members: tuple[str, ...] = ("ids",),
-    details: placing.Results | None = None,
-) -> dict[str, Any]:
-    """Write coordinates and `members` at `path`, for a store that will stand at `output`.
+    with_columns: bool = False,
+) -> dict[str, object]:
+    """Write the rows' results and ids, and return what the store's description says of them.
 
-    `details` are other results for each row; coordinates that are yet to be computed bring theirs.
-    Returns what the store's description must say of them.
+    Their SMILES and other columns are copied too `with_columns`, or if no dataset holds them.
     """
-    sink, read = ZarrSink(path, len(embedding)), getattr(embedding, "read", None)
-    if isinstance(read, placing.PendingCoordinates):
-        placing.scatter(executor, read.placer, read.source, sink, checkpoint)
-    else:
-        for start in range(0, len(embedding), PIECE_ROWS):
-            arrays = {"embedding": embedding, **(details or {})}
-            rows = slice(start, start + PIECE_ROWS)
-            sink(start, {name: one[rows].astype(np.float32) for name, one in arrays.items()})
-
-    held = Records(origin.records).members if origin.records else {}
-    if origin.dataset is None:  # there is nowhere else to find them
-        members = tuple(held)
+    path, coordinates = stage.path, rows.coordinates
+    _write_results(rows, path, executor, checkpoint)
+    members = list(Records(origin.records).members) if origin.records else []
     if origin.held is not None:
         origin.held.write(path)
     elif origin.labels:
-        ids = Appender(f"{path}/ids", TEXT)
-        ids.append(pa.array(origin.labels, pa.string()))
-        ids.finish({})
-    elif "ids" not in held:
-        write_row_numbers(path, len(embedding))
-    folders = [(f"{origin.records}/{name}", f"{path}/{name}") for name in members if name in held]
-    link = None
-    if origin.dataset:
-        way = maps.INSIDE if origin.owned else paths.relative(origin.dataset, output)
-        link = {"path": way, "identity": origin.identity}
-        if origin.owned and origin.dataset != f"{path}/{maps.INSIDE}":
-            folders.append((origin.dataset, f"{path}/{maps.INSIDE}"))
+        MemoryColumn(pa.array(origin.labels, pa.string())).write(f"{path}/ids")
+    elif "ids" not in members:
+        RecordNumbers(len(coordinates)).write(f"{path}/ids")
+    if origin.dataset and not with_columns:
+        members = [name for name in members if name == "ids"]
+    folders = [(f"{origin.records}/{name}", f"{path}/{name}") for name in members]
+    inside = f"{path}/{maps.INSIDE}"
+    if origin.owned and origin.dataset and origin.dataset != inside:
+        folders.append((origin.dataset, inside))
     _copy(executor, folders, checkpoint)
-    return {"shape": list(embedding.shape), "dataset": link}
+    return {"shape": list(coordinates.shape), "dataset": origin.link(stage.output)}
+
+
+def _write_results(rows: RowResults, path: str, executor: Executor, checkpoint: Checkpoint) -> None:
+    """Write coordinates and details. Those that are yet to be computed go from the workers."""
+    n_rows = len(rows.coordinates)
+    sink = partial(_write_chunks, path, n_rows)
+    pending = getattr(rows.coordinates, "read", None)
+    if isinstance(pending, placing.PendingCoordinates):
+        placing.scatter(executor, pending.placer, pending.source, sink, checkpoint)
+        return
+    arrays = {"embedding": rows.coordinates} | {name: rows.detail(name) for name in rows.details}
+    for start in range(0, n_rows, PIECE_ROWS):
+        span = slice(start, start + PIECE_ROWS)
+        with np.errstate(over="ignore"):
+            piece = {name: values[span].astype(np.float32) for name, values in arrays.items()}
+        placing.require_finite_coordinates(piece["embedding"], start)
+        sink(start, piece)
+
+
+def _write_chunks(path: str, n_rows: int, first_row: int, results: placing.Results) -> None:
+    """Write a piece's results as one chunk of each array."""
+    for name, values in results.items():
+        array = f"{path}/{name}"
+        write_chunk(array, first_row // PIECE_ROWS, values, min(PIECE_ROWS, n_rows))
+        if first_row == 0:
+            shape = (n_rows, *values.shape[1:])
+            stores.create_array(array, shape, values.dtype, PIECE_ROWS, compress=False)
 
 
 def _copy(executor: Executor, folders: list[tuple[str, str]], checkpoint: Checkpoint) -> None:

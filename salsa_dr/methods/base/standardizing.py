@@ -3,20 +3,18 @@
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.declaration import Standardize
 from salsa_dr.numerics.centered_rows import centering_for, measure_rows, variances_of
 from salsa_dr.numerics.moments import Moments, require_finite
 from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource, to_dense
 from salsa_dr.storage.serialization import storable
-
-Standardize: TypeAlias = bool | Literal["auto"]
 
 # The metrics and kernels that take numbers of either sign, as standardised columns hold.
 SIGNED_MEASURES = (
@@ -81,15 +79,18 @@ class StandardizedModel:
     """What a store holds for a model that was fitted on standardised rows."""
 
     standardizer: Standardizer
-    model: Any
+    model: object
 
 
 class _StandardizedRows(RowSource):
     def __init__(self, source: RowSource, standardizer: Standardizer) -> None:
-        self.source, self.standardizer = source, standardizer
-        self.shape, self.form = source.shape, standardizer.form_of(source.form)
+        self.source = source
+        self.standardizer = standardizer
+        self.shape = source.shape
+        self.form = standardizer.form_of(source.form)
         self.row_bytes = 8 * self.shape[1] if self.form == "dense" else 2 * source.row_bytes
-        self.chunk_rows, self.in_memory = source.chunk_rows, source.in_memory
+        self.chunk_rows = source.chunk_rows
+        self.in_memory = source.in_memory
         self.features = numeric_features(self.shape[1], _column_names(source))
 
     def read(self, start: int, stop: int) -> Block:
@@ -116,7 +117,9 @@ def should_standardize(standardize: Standardize, source: RowSource, executor: Ex
         return False
     if not _has_strays(variances) and _share_a_unit(source, variances, executor):
         return False
-    listed = ", ".join(names[column] for column in swamping[:3]) + ", ..." * (len(swamping) > 3)
+    listed = ", ".join(names[column] for column in swamping[:3])
+    if len(swamping) > 3:
+        listed += ", ..."
     share = variances[swamping].sum() / variances.sum()
     warnings.warn(
         f"The columns are standardised, because {len(swamping):,} of the {len(names):,} ({listed}) "

@@ -114,7 +114,7 @@ def test_info_shows_the_run(molecule_map):
     ("arguments", "message"),
     [
         ("fit gtm absent.smi -o new.zarr", "absent.smi"),
-        ("fit umap x.npy -o new.zarr", "not a method"),
+        ("fit trimap x.npy -o new.zarr", "not a method"),
         ("fit gtm x.npy -o new.zarr --grid-size 1", "from 2 to"),
         ("fit gtm x.npy -o new.zarr --grid-size 3,4,5", "2 axes"),
         ("fit gtm x.npy -o new.zarr --scheduler x --backend mpi", "Leave out --backend"),

@@ -60,7 +60,9 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
             source, origin = self._copy()._open_own(X, options), Origin()
             if source is None:
                 aside = targets.named(self._target, y)
-                source, origin = open_input(X, matrix=self._takes_matrix, aside=aside, **options)
+                source, origin = open_input(
+                    X, like=self._features_like(), matrix=self._takes_matrix, aside=aside, **options
+                )
             matrices = {name: open_matrix(one) for name, one in beside.items() if one is not None}
             with fitting(self, executor, source, origin, y=y, matrices=matrices) as (state, _):
                 return state
@@ -153,8 +155,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
         if model_only and self._holds_rows():
             raise InputError(
                 f"{type(self).__name__} places new rows against fitted ones, so its model holds "
-                "rows and model_only=True cannot leave them out. Save the whole map, or use a "
-                "method whose model holds none, such as GTM."
+                f"rows and model_only=True cannot leave them out. {self._model_only_remedy}"
             )
         written = replace(fitted, rows=None) if model_only else fitted
         dataset = None if fitted.origin.owned else fitted.origin.dataset

@@ -4,6 +4,7 @@ Both must be called as an executor's driver.
 """
 
 import math
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -41,7 +42,7 @@ def fit_to_store(
     aside = targets.named(estimator._target, reading.y)
     identity = input_identity(reading.files, **reading.options)
     with staged(output, [identity, aside], overwrite, maps.MAP, inputs=reading.inputs) as stage:
-        source, origin = _open(estimator, reading, stage.path, aside=aside)
+        source, origin = _open(estimator, reading, stage.path, estimator._features_like(), aside)
         fit = fitting(
             estimator,
             executor,
@@ -54,8 +55,7 @@ def fit_to_store(
         record = RunRecord(executor, f"fit {estimator._name}")  # it covers the writing too
         with fit as (state, checkpoint):
             if not checkpoint.recall("begun", False):  # other parameters may have left these
-                for name in ("zarr.json", "model", "embedding", *estimator._kept_details):
-                    paths.remove(f"{stage.path}/{name}")
+                _clear(stage.path)
                 checkpoint.note("begun", True)
                 checkpoint.save()
             adopt(estimator, state)
@@ -96,7 +96,7 @@ def transform_to_file(
         checkpointing(stage.scratch, lambda: identity, keep=True) as checkpoint,
     ):
         home = stage.scratch if kind == FILE else stage.path
-        source, origin = _open(estimator, reading, home, like=like)
+        source, origin = _open(estimator, reading, home, like)
         content = getattr(source, "identity", None)
         rows = fitted.open_like(source)
         placer = _fitted_results(fitted, rows, content, outputs) or fitted.placer(
@@ -123,11 +123,19 @@ def transform_to_file(
     return len(source)
 
 
+def _clear(path: str) -> None:
+    """Remove all of an unfinished map but its dataset."""
+    filesystem, folder = paths.locate(path)
+    for entry in filesystem.ls(folder, detail=False) if paths.exists(path) else ():
+        if (name := posixpath.basename(entry)) != maps.INSIDE:
+            paths.remove(f"{path}/{name}")
+
+
 def _open(
     estimator: Method,
     reading: InputFiles,
     home: str,
-    like: FeatureSpec | None = None,
+    like: FeatureSpec | None,
     aside: Sequence[str] = (),
 ) -> tuple[RowSource, Origin]:
     """Open the input. Plain files become a dataset within `home`."""

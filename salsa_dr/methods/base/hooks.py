@@ -25,6 +25,7 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import MapStore, Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.types import FeatureSpec
 
 Model = TypeVar("Model")
 Hooks = TypeVar("Hooks", bound="MethodHooks")
@@ -53,6 +54,8 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
     _scales_itself : bool
         Whether `_solve` wants the raw rows, and scales them itself if `standardized_`. The model
         then has a `space`, whose `mean` and `scale` say how.
+    _model_only_remedy : str
+        What to do instead of saving only a model that `_holds_rows`.
     _model : Model
         What `_solve` returned.
     _settings : dict
@@ -68,6 +71,7 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
     _matrices: ClassVar[Mapping[str, str]] = {}
     _target: ClassVar[Target | None] = None
     _scales_itself: ClassVar[bool] = False
+    _model_only_remedy = "Save the whole map, or use a method whose model holds none, such as GTM."
 
     random_state: Seed
     checkpoint: PathLike | None = None
@@ -129,6 +133,10 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
 
     def _open_own(self, X: RowsLike, options: Mapping[str, object]) -> RowSource | None:
         """Return input that only this method can read, such as text, as rows; or else None."""
+        return None
+
+    def _features_like(self) -> FeatureSpec | None:
+        """Return the features that a fit's input must have, if it builds on another map."""
         return None
 
     def _rows_to_map(

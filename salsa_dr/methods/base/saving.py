@@ -111,12 +111,10 @@ def write_rows(
         RecordNumbers(len(coordinates)).write(f"{path}/ids")
     if origin.dataset and not with_columns:
         members = [name for name in members if name == "ids"]
-    folders = [(f"{origin.records}/{name}", f"{path}/{name}") for name in members]
-    inside = f"{path}/{maps.INSIDE}"
-    if origin.owned and origin.dataset and origin.dataset != inside:
-        folders.append((origin.dataset, inside))
-    _copy(executor, folders, checkpoint)
-    return {"shape": list(coordinates.shape), "dataset": origin.link(stage.output)}
+    link = link_dataset(
+        executor, origin, members, path=path, output=stage.output, checkpoint=checkpoint
+    )
+    return {"shape": list(coordinates.shape), "dataset": link}
 
 
 def _write_results(rows: RowResults, path: str, executor: Executor, checkpoint: Checkpoint) -> None:
@@ -146,7 +144,23 @@ def _write_chunks(path: str, n_rows: int, first_row: int, results: placing.Resul
             stores.create_array(array, shape, values.dtype, PIECE_ROWS, compress=False)
 
 
-def _copy(executor: Executor, folders: list[tuple[str, str]], checkpoint: Checkpoint) -> None:
+def link_dataset(
+    executor: Executor,
+    origin: Origin,
+    members: list[str],
+    *,
+    path: str,
+    output: str,
+    checkpoint: Checkpoint,
+) -> object:
+    """Copy some `members` of the rows' records, and an owned dataset, into the store at `path`.
+
+    Returns JSON by which the store, once it stands at `output`, finds the dataset; or None.
+    """
+    folders = [(f"{origin.records}/{name}", f"{path}/{name}") for name in members]
+    inside = f"{path}/{maps.INSIDE}"
+    if origin.owned and origin.dataset and origin.dataset != inside:
+        folders.append((origin.dataset, inside))
     files = [(f"{a}/{name}", f"{b}/{name}") for a, b in folders for name in member_files(a)]
     with progress.task("Copying ids and columns", len(files), "files") as task:
         task.advance(checkpoint.recall("copied", 0))
@@ -155,3 +169,4 @@ def _copy(executor: Executor, folders: list[tuple[str, str]], checkpoint: Checkp
         for _ in executor.map(copy_files, batches):
             task.advance(min(_FILES_IN_A_TASK, len(files) - task.done))
             checkpoint.note("copied", task.done)
+    return origin.link(output)

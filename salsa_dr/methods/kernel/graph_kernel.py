@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated, Self
 
 import numpy as np
 from scipy import sparse
 
 from salsa_dr import progress
 from salsa_dr.errors import InputError
-from salsa_dr.execution.blocks import Pieces
+from salsa_dr.execution.blocks import Partitions
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.execution.selection import current_executor
@@ -24,8 +24,8 @@ _MOST_PIECES = 256
 
 
 def random_walk_kernel(
-    graphs: Iterable[Any],
-    others: Iterable[Any] | None = None,
+    graphs: Iterable[object],
+    others: Iterable[object] | None = None,
     *,
     decay: float = 0.05,
     steps: int | None = None,
@@ -75,30 +75,33 @@ def random_walk_kernel(
     require("normalize", normalize, bool)
     opened = open_graphs(graphs, "graphs")
     n_rows = len(opened)
-    opened += [] if others is None else open_graphs(others, "others")
+    if others is not None:
+        opened += open_graphs(others, "others")
     columns = np.arange(0 if others is None else n_rows, len(opened))
     what = f"The kernel of {n_rows:,} graphs with {len(columns):,}"
     require_memory(24 * n_rows * len(columns), what, "Give fewer graphs at a time.")
-    union = _Union.of(opened)
+    batch = GraphBatch.of(opened)
 
     def run() -> np.ndarray:
-        walks = _walks(union, decay, steps)
-        if union.unlabelled:  # any two walks of one length match
+        walks = _walk_counts(batch, decay, steps)
+        if batch.is_unlabeled:  # any two walks of one length match
             values, own = walks[:n_rows] @ walks[columns[0] :].T, np.square(walks).sum(axis=1)
         else:
             longest = MOST_STEPS if steps is None else steps
-            values, own = _labelled(union, n_rows, columns, float(decay), int(longest), executor)
+            values, own = _labeled_kernel(
+                batch, n_rows, columns, float(decay), int(longest), executor
+            )
         if normalize:
             roots = np.sqrt(np.where(own > 0, own, 1))
             values /= np.outer(roots[:n_rows], roots[columns])
-        return np.asarray(values)
+        return values
 
     with current_executor() as executor:
         return executor.lead(run)
 
 
 @dataclass(frozen=True)
-class _Union:
+class GraphBatch:
     """All the graphs in a few arrays, as `common_walks` takes them."""
 
     node_starts: np.ndarray
@@ -109,7 +112,7 @@ class _Union:
     undirected: bool
 
     @classmethod
-    def of(cls, graphs: list[Graph]) -> "_Union":
+    def of(cls, graphs: list[Graph]) -> Self:
         node_starts = np.cumsum([0] + [len(one.node_labels) for one in graphs])
         edge_starts = np.cumsum([0] + [len(one.weights) for one in graphs])
         labels = _codes(chain.from_iterable(one.node_labels for one in graphs))
@@ -129,29 +132,30 @@ class _Union:
         return cls(node_starts, labels, edge_starts, edges, weights[order], undirected)
 
     @property
-    def unlabelled(self) -> bool:
+    def is_unlabeled(self) -> bool:
         return not (self.labels.any() or self.edges[:, 0].any())
 
 
-def _codes(labels: Iterable[Any]) -> np.ndarray:
-    known: dict[Any, int] = {}
+def _codes(labels: Iterable[object]) -> np.ndarray:
+    known: dict[object, int] = {}
     try:
         return np.array([known.setdefault(label, len(known)) for label in labels], np.int64)
     except TypeError:
         raise InputError("Labels are compared for equality. Give numbers or text.") from None
 
 
-def _walks(union: _Union, decay: float, steps: int | None) -> np.ndarray:
+def _walk_counts(batch: GraphBatch, decay: float, steps: int | None) -> np.ndarray:
     """Return each graph's walks of each length k, times `decay**(k / 2)`. Refuse if they grow."""
-    sizes, n_nodes = np.diff(union.node_starts), len(union.labels)
-    shifts = np.repeat(union.node_starts[:-1], np.diff(union.edge_starts))
-    entries = union.weights * decay**0.5, tuple(union.edges[:, 1:].T + shifts)
+    sizes, n_nodes = np.diff(batch.node_starts), len(batch.labels)
+    shifts = np.repeat(batch.node_starts[:-1], np.diff(batch.edge_starts))
+    entries = batch.weights * decay**0.5, tuple(batch.edges[:, 1:].T + shifts)
     adjacency = sparse.csr_array(entries, shape=(n_nodes, n_nodes))
     owners, walks = np.repeat(np.arange(len(sizes)), sizes), np.ones(n_nodes)
-    counts: list[Any] = [sizes.astype(np.float64)]
+    counts: list[np.ndarray] = [sizes.astype(np.float64)]
     settled = False
     while len(counts) <= (MOST_STEPS if steps is None else steps):
-        counts.append(np.bincount(owners, walks := adjacency @ walks, len(sizes)))
+        walks = adjacency @ walks
+        counts.append(np.bincount(owners, walks, len(sizes)))
         settled = (counts[-1] <= 0.01 * NEGLIGIBLE**0.5 * sizes).all()
         if settled or counts[-1].max() > 1e100:
             break
@@ -167,20 +171,25 @@ def _walks(union: _Union, decay: float, steps: int | None) -> np.ndarray:
     return np.column_stack(counts)
 
 
-def _labelled(
-    union: _Union, n_rows: int, columns: np.ndarray, decay: float, steps: int, executor: Executor
+def _labeled_kernel(
+    batch: GraphBatch,
+    n_rows: int,
+    columns: np.ndarray,
+    decay: float,
+    steps: int,
+    executor: Executor,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the kernel, and each graph's with itself."""
-    nodes, edges = (int(np.diff(one).max()) for one in (union.node_starts, union.edge_starts))
+    nodes, edges = (int(np.diff(one).max()) for one in (batch.node_starts, batch.edge_starts))
     what = f"The product of labelled graphs with {nodes:,} nodes and {edges:,} edges"
     require_memory(20 * (nodes**2 + edges**2) * executor.threads, what, "Leave out the labels.")
-    n_graphs = len(union.node_starts) - 1
+    n_graphs = len(batch.node_starts) - 1
     count = min(_MOST_PIECES, -(-n_graphs // 8))
-    pieces = Pieces(partial(_piece, union, count), [0] * count, True)
-    seconds = 2e-8 * union.edge_starts[n_rows] * len(union.edges)
+    pieces = Partitions(partial(_piece, batch, count), [0] * count)
+    seconds = 2e-8 * batch.edge_starts[n_rows] * len(batch.edges)
     values, own = np.zeros((n_rows, len(columns))), np.empty(n_graphs)
     with (
-        executor.load(pieces, seconds, keep=False) as loaded,
+        executor.load_partitions(pieces, seconds, keep=False) as loaded,
         progress.task("Counting walks", count, "pieces") as task,
     ):
         work = partial(_rows_of_kernel, n_rows, columns, decay, steps)
@@ -193,18 +202,27 @@ def _labelled(
     return values, own
 
 
-def _piece(union: _Union, count: int, number: int, _: bool) -> tuple[_Union, range]:
-    return union, range(number, len(union.node_starts) - 1, count)
+def _piece(batch: GraphBatch, count: int, number: int, _: bool) -> tuple[GraphBatch, range]:
+    return batch, range(number, len(batch.node_starts) - 1, count)
 
 
 def _rows_of_kernel(
-    n_rows: int, columns: np.ndarray, decay: float, steps: int, piece: Any, _: int
+    n_rows: int,
+    columns: np.ndarray,
+    decay: float,
+    steps: int,
+    piece: tuple[GraphBatch, range],
+    _: int,
 ) -> list[tuple[int, np.ndarray]]:
-    union, graphs = piece
-    arrays = union.node_starts, union.labels, union.edge_starts, union.edges, union.weights
+    """Return each graph's number, and its kernel with the `columns` and then with itself."""
+    batch, graphs = piece
+    arrays = batch.node_starts, batch.labels, batch.edge_starts, batch.edges, batch.weights
     rows = []
     for graph in graphs:
-        wanted = columns[: graph if columns[0] == 0 else len(columns) * (graph < n_rows)]
+        if columns[0] == 0:  # the kernel is symmetric, so only its lower triangle is counted
+            wanted = columns[:graph]
+        else:
+            wanted = columns if graph < n_rows else columns[:0]
         others = np.append(wanted, graph)
-        rows.append((graph, common_walks(graph, others, *arrays, decay, steps, union.undirected)))
+        rows.append((graph, common_walks(graph, others, *arrays, decay, steps, batch.undirected)))
     return rows

@@ -16,33 +16,30 @@ from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing, targets
 from salsa_dr.methods.base.declaration import Dimensions, LandmarkCount, Standardize, estimator
 from salsa_dr.methods.base.standardizing import SIGNED_MEASURES, Standardizer, should_standardize
-from salsa_dr.methods.kernel.kernel_method import (
+from salsa_dr.methods.kernel.kernel_method import KernelMethod, KernelName, kernel_name, ridge_for
+from salsa_dr.methods.kernel.nystrom import (
     FEWER_LANDMARKS,
-    Degree,
-    KernelMethod,
-    KernelName,
-    kernel_name,
-    ridge_for,
+    KernelExpansion,
+    KernelModel,
+    feature_map,
 )
-from salsa_dr.methods.kernel.nystrom import KernelExpansion
 from salsa_dr.methods.linear.discriminants import canonical_axes
 from salsa_dr.methods.linear.principal import scatter_of
 from salsa_dr.numerics.centered_rows import measure_rows
 from salsa_dr.parameters import NonNegative, Positive, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import Form, RowSource
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import storable
 from salsa_dr.storage.subsets import DerivedRows
 
 
 @storable("KernelCCAModel")
 @dataclass(frozen=True)
-class KernelCCAModel:
-    """Each view's way to its coordinates, and the second view's width, kind and scaling."""
+class KernelCCAModel(KernelModel):
+    """The expansion of each view, and the second view's width, features (as JSON) and scaling."""
 
     correlations: np.ndarray
-    expansion: KernelExpansion
     view: KernelExpansion
     view_width: int
     view_features: str
@@ -125,14 +122,12 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
     True
     """
 
-    _name, most_exact, _target = "kernel-cca", 4_000, "view"
+    _name = "kernel-cca"
+    _most_exact = 4_000
+    _target = "view"
 
     n_components: Dimensions = 2
     _: KW_ONLY
-    kernel: KernelName = "auto"
-    gamma: Positive | None = None
-    degree: Degree = 3
-    coef0: float = 1.0
     view_kernel: KernelName | None = None
     view_gamma: Positive | None = None
     alpha: NonNegative | None = None
@@ -142,63 +137,90 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
     checkpoint: PathLike | None = None
 
     def _kernel_for(self, view: RowSource) -> tuple[str, float | None]:
+        """Return the second view's kernel and gamma."""
         if self.view_kernel is not None:
             return self.view_kernel, self.view_gamma
         suits = {"tanimoto": view.form == "bits", "precomputed": len(view) == view.shape[1]}
-        return self.kernel if suits.get(
-            self.kernel, True
-        ) else "auto", self.view_gamma or self.gamma
+        kernel = self.kernel if suits.get(self.kernel, True) else "auto"
+        return kernel, self.view_gamma or self.gamma
 
     def _solve(  # type: ignore[override]
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint, y: RowSource
     ) -> KernelCCAModel:
-        count, seed = self._landmark_count(len(source)), self._seed(checkpoint)
-        landmarks = self._choose(source, executor, count, seed).landmarks
-        ours = self._features(landmarks, source, executor)
+        count = self._landmark_count(source, self.n_landmarks)
+        seed = self._seed(checkpoint)
+
+        def features_of(view: RowSource, kernel: str, gamma: float | None) -> KernelExpansion:
+            landmarks, _ = self._draw_landmarks(view, executor, count, seed, kernel, gamma)
+            return feature_map(landmarks, landmarks.square(view, executor))
+
+        first = features_of(source, self.kernel, self.gamma)
         view_kernel, view_gamma = self._kernel_for(y)
-        view_features, standardizer = json.dumps(y.features), None
+        view_features = json.dumps(y.features)
+        standardizer = None
         try:
             # One choice serves both views, so True passes over a view that cannot be scaled.
             name = kernel_name(view_kernel, y)
             if name in SIGNED_MEASURES and should_standardize(self.standardize, y, executor):
                 standardizer = Standardizer.of(measure_rows(y, executor), y.form)
                 y = standardizer.rows(y)
-            landmarks = self._choose(y, executor, count, seed, (name, view_gamma)).landmarks
-            theirs = self._features(landmarks, y, executor)
+            second = features_of(y, name, view_gamma)
         except InputError as error:
             raise InputError(f"In the second view: {error}") from None
-        split = len(ours.offset)
-        both = DerivedRows(
-            [(source, ours.in_bulk), (y, theirs.in_bulk)], split + len(theirs.offset)
-        )
+        split = len(first.offset)
+        views = [(source, first.in_bulk), (y, second.in_bulk)]
+        both = DerivedRows(views, split + len(second.offset))
         measure = partial(scatter_of, both, executor, remedy=FEWER_LANDMARKS)
         scatter = checkpoint.remember("scatter", measure)
-        ridges = [
-            ridge_for(self.alpha, features, len(source), part.sum())
-            for features, part in zip(
-                (ours, theirs), np.split(scatter.matrix.diagonal(), [split]), strict=True
-            )
-        ]
-        correlations, left, right = canonical_axes(scatter, split, ridges, self.n_components)
-        ours, theirs = (
-            ours.then(scatter.mean[:split], left),
-            theirs.then(scatter.mean[split:], right),
+        variances = scatter.matrix.diagonal()
+        ridges = (
+            ridge_for(self.alpha, first, len(source), variances[:split].sum()),
+            ridge_for(self.alpha, second, len(source), variances[split:].sum()),
         )
-        return KernelCCAModel(correlations, ours, theirs, y.shape[1], view_features, standardizer)
-
-    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
-        return self._model.expansion.place
+        correlations, left, right = canonical_axes(scatter, split, ridges, self.n_components)
+        return KernelCCAModel(
+            expansion=first.projected(scatter.mean[:split], left),
+            correlations=correlations,
+            view=second.projected(scatter.mean[split:], right),
+            view_width=y.shape[1],
+            view_features=view_features,
+            view_standardizer=standardizer,
+        )
 
     def _holds_rows(self) -> bool:
         return super()._holds_rows() or self._model.view.landmarks.reference.rows is not None
 
-    def transform(self, X: RowsLike, y: Any = None) -> Any:
-        """Return the coordinates of rows of the first view; with `y`, those of both views."""
+    def transform(self, X: RowsLike, y: RowsLike | None = None) -> Any:
+        """Place rows of the first view on the map, or rows of both views.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+        y : array-like, data frame, dataset or path, default=None
+            The same rows in the second view.
+
+        Returns
+        -------
+        coordinates : ndarray of shape (n_rows, n_components), or a pair of them
+            Those of the first view; or with `y`, those of each view.
+        """
         points = super().transform(X)
         return points if y is None else (points, self.transform_view(y))
 
-    def transform_view(self, y: Any) -> np.ndarray:
-        """Return the coordinates of rows of the second view, on the same map."""
+    def transform_view(self, y: RowsLike) -> np.ndarray:
+        """Place rows of the second view on the same map.
+
+        Parameters
+        ----------
+        y : array-like, data frame, dataset or path
+            Rows with the features of the second view.
+
+        Returns
+        -------
+        coordinates : ndarray of shape (n_rows, n_components)
+            The rows' coordinates.
+        """
         check_is_fitted(self)
         model = self._model
 
@@ -216,22 +238,37 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
         with current_executor(y) as executor:
             return executor.lead(run)
 
-    def score(self, X: RowsLike, y: Any) -> float:
-        """Return the mean correlation between the two views' coordinates of these rows."""
+    def score(self, X: RowsLike, y: RowsLike) -> float:
+        """Return how well the two views' coordinates of these rows agree.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+        y : array-like, data frame, dataset or path
+            The same rows in the second view.
+
+        Returns
+        -------
+        score : float
+            Their mean correlation, over the axes that are not zero.
+        """
         used = self.correlations_ != 0
-        ours, theirs = self.transform(X)[:, used], self.transform_view(y)[:, used]
-        if len(ours) != len(theirs):
-            raise InputError(f"X has {len(ours):,} rows and y {len(theirs):,}. Give the same rows.")
-        ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
-        sizes = np.linalg.norm(ours, axis=0) * np.linalg.norm(theirs, axis=0)
-        return float(np.mean((ours * theirs).sum(axis=0) / sizes))
+        first, second = self.transform(X)[:, used], self.transform_view(y)[:, used]
+        if len(first) != len(second):
+            raise InputError(
+                f"X has {len(first):,} rows and y {len(second):,}. Give the same rows."
+            )
+        first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+        sizes = np.linalg.norm(first, axis=0) * np.linalg.norm(second, axis=0)
+        return float(np.mean((first * second).sum(axis=0) / sizes))
 
     def _set_attributes(self) -> None:
         super()._set_attributes()
         self.correlations_ = self._model.correlations
 
     def _headlines(self) -> dict[str, object]:
-        own: dict[str, Any] = {"view_kernel": self._model.view.landmarks.kernel.name}
+        own: dict[str, object] = {"view_kernel": self._model.view.landmarks.kernel.name}
         if self._model.view_standardizer:
             own["view_standardized"] = True
-        return super()._headlines() | own | {"correlations": self.correlations_.tolist()}
+        return super()._headlines() | own | self._attributes("correlations")

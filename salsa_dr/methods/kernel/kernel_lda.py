@@ -2,24 +2,22 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base.declaration import LandmarkCount, Standardize, estimator
-from salsa_dr.methods.kernel.kernel_method import (
-    FEWER_LANDMARKS,
-    Degree,
-    KernelMethod,
-    KernelName,
-    ridge_for,
+from salsa_dr.methods.kernel.kernel_method import KernelMethod, ridge_for
+from salsa_dr.methods.kernel.nystrom import FEWER_LANDMARKS, KernelModel, feature_map
+from salsa_dr.methods.linear.classifier import (
+    AxisCount,
+    ClassifierModel,
+    DiscriminantClassifier,
+    Locator,
 )
-from salsa_dr.methods.kernel.nystrom import KernelExpansion
-from salsa_dr.methods.linear.classifier import AxisCount, DiscriminantClassifier, Locator
-from salsa_dr.methods.linear.discriminants import Discriminants, discriminants
+from salsa_dr.methods.linear.discriminants import discriminants
 from salsa_dr.methods.linear.principal import scatter_of
-from salsa_dr.parameters import NonNegative, Positive, Seed
+from salsa_dr.parameters import NonNegative, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.paths import PathLike
@@ -28,12 +26,10 @@ from salsa_dr.storage.serialization import storable
 from salsa_dr.storage.subsets import DerivedRows
 
 
-@storable("KernelLDAModel")
+@storable("KernelLDAModel", discriminants="found")
 @dataclass(frozen=True)
-class KernelLDAModel:
-    classes: tuple[Any, ...]
-    expansion: KernelExpansion
-    found: Discriminants
+class KernelLDAModel(ClassifierModel, KernelModel):
+    """Discriminants in feature space, and the expansion that gives coordinates along them."""
 
 
 @estimator
@@ -116,14 +112,11 @@ class KernelLDA(DiscriminantClassifier[KernelLDAModel], KernelMethod[KernelLDAMo
     ['out', 'in', 'out']
     """
 
-    _name, most_exact = "kernel-lda", 4_000
+    _name = "kernel-lda"
+    _most_exact = 4_000
 
     n_components: AxisCount = "auto"
     _: KW_ONLY
-    kernel: KernelName = "auto"
-    gamma: Positive | None = None
-    degree: Degree = 3
-    coef0: float = 1.0
     alpha: NonNegative | None = None
     n_landmarks: LandmarkCount = None
     standardize: Standardize = "auto"
@@ -134,17 +127,18 @@ class KernelLDA(DiscriminantClassifier[KernelLDAModel], KernelMethod[KernelLDAMo
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint, y: Labels
     ) -> KernelLDAModel:
         self._check_axes(len(y.classes))
-        count, seed = self._landmark_count(len(source)), self._seed(checkpoint)
-        landmarks = self._choose(source, executor, count, seed).landmarks
-        features = self._features(landmarks, source, executor)
+        count = self._landmark_count(source, self.n_landmarks)
+        seed = self._seed(checkpoint)
+        landmarks, _ = self._draw_landmarks(source, executor, count, seed, self.kernel, self.gamma)
+        features = feature_map(landmarks, landmarks.square(source, executor))
         mapped = DerivedRows([(source, features.in_bulk)], len(features.offset))
         measure = partial(scatter_of, mapped, executor, y, FEWER_LANDMARKS)
         scatter = checkpoint.remember("scatter", measure)
         between = scatter.counts @ np.square(scatter.means - scatter.mean).sum(axis=1)
         ridge = ridge_for(self.alpha, features, scatter.count, scatter.matrix.trace() + between)
-        found = discriminants(scatter, None, True, ridge).padded(len(y.classes) - 1)
-        expansion = features.then(found.mean, found.axes)
-        return KernelLDAModel(tuple(y.classes.tolist()), expansion, found)
+        found = discriminants(scatter, None, one_unit=True, ridge=ridge).padded(len(y.classes) - 1)
+        expansion = features.projected(found.mean, found.axes)
+        return KernelLDAModel(expansion, tuple(y.classes.tolist()), found)
 
     def _locator(self, form: Form, count: int) -> Locator:
         return self._model.expansion.first(count)

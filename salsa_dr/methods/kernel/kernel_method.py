@@ -1,16 +1,22 @@
 """What the kernel methods share: the kernel's parameters, landmarks, and the feature map."""
 
 import logging
-from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, TypeAlias
-
-import numpy as np
+from dataclasses import KW_ONLY
+from typing import Annotated, ClassVar, Literal, TypeAlias, TypeVar
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.methods.base.estimator import Method, Model
-from salsa_dr.methods.kernel.nystrom import KernelExpansion, Landmarks, feature_map
+from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.checks import all_rows_equal, require_two_rows
+from salsa_dr.methods.base.declaration import LandmarkCount, estimator
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.kernel.nystrom import (
+    FEWER_LANDMARKS,
+    KernelExpansion,
+    KernelLandmarks,
+    KernelModel,
+)
 from salsa_dr.metrics import similarities
 from salsa_dr.metrics.choice import are_fingerprints, has_zero_diagonal, refuse_unannounced_matrix
 from salsa_dr.metrics.metrics import Metric
@@ -19,22 +25,19 @@ from salsa_dr.metrics.similarities import Kernel
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.moments import require_finite
-from salsa_dr.parameters import Range
-from salsa_dr.storage.matrices import Matrix, RowsMatrix
-from salsa_dr.storage.rows import RowSource
+from salsa_dr.parameters import Positive, Range
+from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.samples import Sample
 
 log = logging.getLogger(__name__)
 
 LANDMARKS = 2_000
 _FOR_DISTANCES = "For distances, use ClassicalMDS with metric='precomputed'."
-FEWER_LANDMARKS = "Give a smaller n_landmarks."
 
 KernelName: TypeAlias = (
     Literal["auto", "linear", "poly", "rbf", "sigmoid", "tanimoto", "intersection", "precomputed"]
     | Literal["polynomial", "gaussian", "histogram"]
 )
-Degree: TypeAlias = Annotated[int, Range(1, 50)]
 
 
 def kernel_name(kernel: str, source: RowSource) -> str:
@@ -57,28 +60,24 @@ def ridge_for(alpha: float | None, features: KernelExpansion, n_rows: int, scatt
     return (float(not plain) if alpha is None else alpha) * scatter / n_rows
 
 
-@dataclass(frozen=True)
-class ChosenLandmarks:
-    """Landmarks, and the distinct rows that they are unless the kernel is precomputed."""
-
-    landmarks: Landmarks
-    points: DistinctRows | None
+_Model = TypeVar("_Model", bound=KernelModel)
 
 
-class KernelMethod(Method[Model]):
-    """A method on rows under a `kernel`. Its model has an `expansion`, which places rows."""
+@estimator
+class KernelMethod(Method[_Model]):
+    """A method in the feature space of a `kernel`, as far as some landmarks span it."""
 
-    most_exact: ClassVar[int]
+    _most_exact: ClassVar[int]  # by default, all rows are landmarks up to so many
 
-    kernel: str
-    gamma: float | None
-    degree: int
-    coef0: float
-    n_landmarks: int | str | None
+    _: KW_ONLY
+    kernel: KernelName = "auto"
+    gamma: Positive | None = None
+    degree: Annotated[int, Range(1, 50)] = 3
+    coef0: float = 1.0
 
     @property
     def _takes_matrix(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return self.kernel == "precomputed"
 
     def _compares_by(self, source: RowSource) -> tuple[str, str]:
         return "kernel", kernel_name(self.kernel, source)
@@ -86,31 +85,38 @@ class KernelMethod(Method[Model]):
     def _holds_rows(self) -> bool:
         return self._model.expansion.landmarks.reference.rows is not None
 
-    def _landmark_count(self, n_rows: int, most_exact: float | None = None) -> int:
+    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
+        return self._model.expansion.place
+
+    def _landmark_count(self, source: RowSource, given: LandmarkCount) -> int:
         """Return how many rows span the feature space, and say so if that is not all."""
-        if n_rows < 2:
-            raise InputError(f"X has {n_rows} sample(s), and a map needs at least 2 rows.")
-        if (given := self.n_landmarks) is not None:
+        require_two_rows(source)
+        n_rows = len(source)
+        if given is not None:
             return n_rows if isinstance(given, str) else min(int(given), n_rows)
-        if n_rows <= (most_exact or self.most_exact):
+        if n_rows <= self._most_exact:
             return n_rows
         log.warning(
-            f"There are more than {self.most_exact:,} rows, so the kernel is approximated through "
+            f"There are more than {self._most_exact:,} rows, so the kernel is approximated through "
             f"{LANDMARKS:,} landmarks. Give n_landmarks (--n-landmarks) to choose their number, "
             "or 'all'."
         )
         return LANDMARKS
 
-    def _choose(
+    def _draw_landmarks(
         self,
         source: RowSource,
         executor: Executor,
         count: int,
         seed: int,
-        kernel: tuple[str, float | None] | None = None,
-    ) -> ChosenLandmarks:
-        """Draw `count` rows, and suit to them the kernel, which is a name and a gamma."""
-        name, gamma = kernel or (kernel_name(self.kernel, source), self.gamma)
+        name: str,
+        gamma: float | None,
+    ) -> tuple[KernelLandmarks, DistinctRows | None]:
+        """Draw `count` rows as landmarks for the kernel `name`, and suit its scale to them.
+
+        Return them, with the distinct rows that they are unless the kernel is precomputed.
+        """
+        name = kernel_name(name, source)
         numbers = Sample(source, count, seed).rows(0, count)
         if name == "precomputed":
             if source.shape[0] != source.shape[1]:
@@ -125,35 +131,24 @@ class KernelMethod(Method[Model]):
                     f"meaningless ones. {_FOR_DISTANCES} For similarities, fill the diagonal in."
                 )
             reference = ReferencePoints(Metric(name), columns=numbers)
-            return ChosenLandmarks(Landmarks(Kernel(name), reference, True), None)
+            return KernelLandmarks(Kernel(name), reference, precise=True), None
         row_bytes = 40 * (source.shape[1] if source.form == "dense" else source.row_bytes)
         what = f"A kernel on {count:,} rows of {source.shape[1]:,} columns"
         require_memory(count * (row_bytes + 4000), what, FEWER_LANDMARKS)
         block = gather_sample(executor, source, count, seed).read_all()
         require_finite(block, numbers)
-        metric = Kernel(name).metric
-        if len(points := DistinctRows.of(block, metric)) == 1:
-            raise InputError(f"All {count:,} rows are equal. A map needs rows that differ.")
+        metric = Metric(Kernel(name).metric)
+        points = DistinctRows.of(block, metric)
+        if len(points) == 1:
+            raise all_rows_equal(count)
         suited = Kernel.of(name, block, gamma, self.degree, self.coef0)
-        reference = ReferencePoints(Metric.of(metric, points.rows), points.rows)
-        return ChosenLandmarks(Landmarks(suited, reference, True), points)
-
-    def _square(self, landmarks: Landmarks, source: RowSource, executor: Executor) -> np.ndarray:
-        what = f"The kernel matrix of {len(landmarks):,} rows"
-        require_memory(48 * len(landmarks) ** 2, what, FEWER_LANDMARKS)
-        matrix = source if isinstance(source, Matrix) else RowsMatrix(source)
-        return landmarks.square(matrix, executor)
-
-    def _features(
-        self, landmarks: Landmarks, source: RowSource, executor: Executor
-    ) -> KernelExpansion:
-        return feature_map(landmarks, self._square(landmarks, source, executor))
+        reference = ReferencePoints(metric.scaled_to(points.rows), points.rows)
+        return KernelLandmarks(suited, reference, precise=True), points
 
     def _set_attributes(self) -> None:
         landmarks = self._model.expansion.landmarks
-        kernel = landmarks.kernel
-        self.kernel_ = kernel.name
-        self.gamma_ = kernel.gamma
+        self.kernel_ = landmarks.kernel.name
+        self.gamma_ = landmarks.kernel.gamma
         self.n_landmarks_ = len(landmarks)
 
     def _headlines(self) -> dict[str, object]:

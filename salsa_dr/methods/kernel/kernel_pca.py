@@ -4,7 +4,6 @@ import logging
 import math
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,29 +12,31 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import Dimensions, LandmarkCount, Standardize, estimator
-from salsa_dr.methods.kernel import components as solver
-from salsa_dr.methods.kernel.components import KernelComponents
-from salsa_dr.methods.kernel.kernel_method import (
-    LANDMARKS,
-    ChosenLandmarks,
-    Degree,
-    KernelMethod,
-    KernelName,
+from salsa_dr.methods.kernel.components import (
+    BLOCK_WIDTH,
+    FINEST_TOL,
+    KernelComponents,
+    exact_components,
+    products_of_matrix,
+    products_of_pairs,
+    spanned_components,
+    tolerance_for_smallest,
 )
-from salsa_dr.methods.kernel.nystrom import Landmarks, feature_map
+from salsa_dr.methods.kernel.kernel_method import LANDMARKS, KernelMethod
+from salsa_dr.methods.kernel.nystrom import KernelLandmarks
 from salsa_dr.neighbors.points import DistinctRows
-from salsa_dr.parameters import Positive, Seed
+from salsa_dr.parameters import Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import Form, MemorySource, RowSource
+from salsa_dr.storage.rows import MemorySource, RowSource
 
 log = logging.getLogger(__name__)
 
-_MOST_IN_FLOAT64 = 2_000  # distinct rows
-_MOST_TO_FINEST = 8_000  # distinct rows, whose passes cost little
+_MOST_IN_FLOAT64 = 2_000  # the kernel matrix of no more distinct rows is held, in float64
+_MOST_TO_FINEST = 8_000  # passes over no more distinct rows cost little, so they go on for longer
 _TOLERANCE = 1e-3  # on residuals; the coordinates come from one more product, and are better
-_GUIDES = 512  # landmarks, whose answer the exact search starts from
-_MOST_PAIRS = 10**10  # for each worker, in an exact fit
+_GUIDES = 512  # the exact search starts from the answer that so many landmarks give
+_MOST_PAIRS = 10**10  # the most that an exact fit gives each worker
 
 
 def _require_few_pairs(source: RowSource, executor: Executor) -> None:
@@ -124,14 +125,11 @@ class KernelPCA(KernelMethod[KernelComponents]):
     [16.0, 9.0]
     """
 
-    _name, most_exact = "kernel-pca", 50_000
+    _name = "kernel-pca"
+    _most_exact = 50_000
 
     n_components: Dimensions = 2
     _: KW_ONLY
-    kernel: KernelName = "auto"
-    gamma: Positive | None = None
-    degree: Degree = 3
-    coef0: float = 1.0
     n_landmarks: LandmarkCount = None
     standardize: Standardize = "auto"
     random_state: Seed = 0
@@ -140,50 +138,44 @@ class KernelPCA(KernelMethod[KernelComponents]):
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
     ) -> KernelComponents:
-        count = self._landmark_count(len(source), np.inf if self._takes_matrix else None)
+        # A precomputed kernel is at hand already, so by default all of it is used.
+        given = self.n_landmarks or ("all" if self._takes_matrix else None)
+        count = self._landmark_count(source, given)
         if count == len(source) and not self._takes_matrix:
             _require_few_pairs(source, executor)
         what = f"{self.n_components:,} components of {count:,} rows"
         require_memory(500 * self.n_components * count, what, "Ask for fewer.")
-        chosen = self._choose(source, executor, count, seed := self._seed(checkpoint))
-        if count == len(source):
-            found = self._exactly(chosen, source, executor, checkpoint, seed)
+        seed = self._seed(checkpoint)
+        landmarks, points = self._draw_landmarks(
+            source, executor, count, seed, self.kernel, self.gamma
+        )
+        n_axes = self.n_components
+        if count < len(source):
+            landmarks = landmarks.in_float32()
+            found = spanned_components(landmarks, source, executor, checkpoint, n_axes, _TOLERANCE)
+        elif points is None:
+            with products_of_matrix(source, executor, checkpoint) as times:
+                found = exact_components(times, landmarks, np.ones(count), n_axes, tol=1e-8)
+        elif len(points) <= _MOST_IN_FLOAT64:
+            times = partial(np.matmul, landmarks.square(source, executor))
+            found = exact_components(times, landmarks, points.masses, n_axes, tol=1e-9)
         else:
-            settings = checkpoint, self.n_components, _TOLERANCE
-            found = self._spanned(chosen.landmarks.quick(), source, executor, *settings)
+            landmarks = landmarks.in_float32()
+            start, tol = self._guess(landmarks, points, source, executor, seed)
+            with products_of_pairs(landmarks, points.masses, executor, checkpoint) as times:
+                found = exact_components(times, landmarks, points.masses, n_axes, tol, start=start)
         if not found.eigenvalues[0]:
             raise InputError(
                 "The centred kernel has no positive eigenvalue. Give another kernel or gamma; for "
                 "a matrix of distances, use ClassicalMDS with metric='precomputed'."
             )
-        return found
-
-    def _exactly(
-        self,
-        chosen: ChosenLandmarks,
-        source: RowSource,
-        executor: Executor,
-        checkpoint: Checkpoint,
-        seed: int,
-    ) -> KernelComponents:
-        landmarks, points, count = chosen.landmarks, chosen.points, self.n_components
-        if points is None:
-            with solver.products_of_matrix(source, executor, checkpoint) as times:
-                found = solver.exact_components(times, landmarks, np.ones(len(source)), count, 1e-8)
-            return replace(found, fitted=None)  # placing gives equal rows equal coordinates
-        if len(points) <= _MOST_IN_FLOAT64:
-            times = partial(np.matmul, landmarks.square(source, executor))
-            found = solver.exact_components(times, landmarks, points.masses, count, 1e-9)
-        else:
-            landmarks = landmarks.quick()
-            start, tol = self._guess(landmarks, points, source, executor, seed)
-            with solver.products_of_pairs(landmarks, points.masses, executor, checkpoint) as times:
-                found = solver.exact_components(times, landmarks, points.masses, count, tol, start)
-        return replace(found, fitted=found.fitted[points.places])  # type: ignore[index]
+        if points is None or found.fitted is None:  # placing gives equal rows equal coordinates
+            return replace(found, fitted=None)
+        return replace(found, fitted=found.fitted[points.places])
 
     def _guess(
         self,
-        landmarks: Landmarks,
+        landmarks: KernelLandmarks,
         points: DistinctRows,
         source: RowSource,
         executor: Executor,
@@ -191,24 +183,16 @@ class KernelPCA(KernelMethod[KernelComponents]):
     ) -> tuple[np.ndarray | None, float]:
         """Return rough coordinates, which save most passes over all pairs, and a tolerance."""
         few = replace(landmarks.reference, rows=points.rows[points.sample(_GUIDES, seed)])
-        guides, count = replace(landmarks, reference=few), max(solver.WIDTH, 2 * self.n_components)
+        guides = replace(landmarks, reference=few)
+        count = max(BLOCK_WIDTH, 2 * self.n_components)
         try:
-            rough = self._spanned(guides, source, executor, None, count, 0.03)
+            rough = spanned_components(guides, source, executor, None, count=count, tol=0.03)
         except InputError:  # so few rows may all look alike
-            return None, solver.FINEST
+            return None, FINEST_TOL
         guess = placing.gather(executor, rough.expansion.place, MemorySource(points.rows))
-        tol = _TOLERANCE if len(points) > _MOST_TO_FINEST else solver.FINEST
-        tol = solver.for_each(tol, rough.eigenvalues[: self.n_components])
+        tol = _TOLERANCE if len(points) > _MOST_TO_FINEST else FINEST_TOL
+        tol = tolerance_for_smallest(tol, rough.eigenvalues[: self.n_components])
         return guess["embedding"][:, rough.eigenvalues > 0], tol
-
-    def _spanned(
-        self, landmarks: Landmarks, source: RowSource, executor: Executor, *settings: Any
-    ) -> KernelComponents:
-        features = feature_map(landmarks, square := self._square(landmarks, source, executor))
-        return solver.spanned_components(features, square, source, executor, *settings)
-
-    def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
-        return self._model.expansion.place
 
     def _fitted(self) -> placing.Results | None:
         return None if self._model.fitted is None else {"embedding": self._model.fitted}
@@ -218,4 +202,4 @@ class KernelPCA(KernelMethod[KernelComponents]):
         self.eigenvalues_ = self._model.eigenvalues
 
     def _headlines(self) -> dict[str, object]:
-        return super()._headlines() | {"eigenvalues": self.eigenvalues_.tolist()}
+        return super()._headlines() | self._attributes("eigenvalues")

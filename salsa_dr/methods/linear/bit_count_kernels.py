@@ -4,13 +4,11 @@ Bits are numbered from the lowest of each byte, so column c is bit `c ^ 7`. Pair
 packed triangle, at `b (b + 1) / 2 + a`.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import types
 
 from salsa_dr.numerics.compiling import kernel
-from salsa_dr.numerics.lanes import intrinsic, item, prefetch
+from salsa_dr.numerics.lanes import Definition, intrinsic, item, prefetch
 
 Array = np.ndarray
 
@@ -19,7 +17,7 @@ _AHEAD = 8
 
 
 @intrinsic
-def _count_bits(_: Any, word: Any) -> Any:
+def _count_bits(_: object, word: types.Type) -> Definition:
     return types.uint64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
@@ -63,7 +61,7 @@ def add_class_bits(starts: Array, indices: Array, codes: Array, sums: Array) -> 
 
 
 @kernel
-def turn_bits(packed: Array, columns: Array) -> None:
+def transpose_bits(packed: Array, columns: Array) -> None:
     """Transpose rows of bits, of which there are a multiple of eight, 8 x 8 bits at a time."""
     n_bytes, u = packed.shape[1], np.uint64
     for group in range(len(packed) // 8):
@@ -82,8 +80,8 @@ def turn_bits(packed: Array, columns: Array) -> None:
 
 
 @kernel
-def add_turned_pairs(columns: Array, n_words: int, pairs: Array) -> None:
-    """Count pairs 64 rows at a time, from `turn_bits`: the way for rows with many bits."""
+def add_transposed_pairs(columns: Array, n_words: int, pairs: Array) -> None:
+    """Count pairs 64 rows at a time, from `transpose_bits`: the way for rows with many bits."""
     stride = columns.shape[1]
     for b in range(0, len(columns), 2):
         line, next_line = b * (b + 1) >> 1, (b + 1) * (b + 2) >> 1

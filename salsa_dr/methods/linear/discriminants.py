@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from salsa_dr.errors import InputError
+from salsa_dr.methods.base.checks import all_rows_equal
 from salsa_dr.methods.linear.factors import CholeskyFactor
-from salsa_dr.methods.linear.principal import leading
+from salsa_dr.methods.linear.principal import top_eigenpairs_of
 from salsa_dr.methods.linear.scatter_kernels import Scatter
 from salsa_dr.numerics.eigen import signed
 from salsa_dr.storage.serialization import storable
@@ -19,7 +21,7 @@ _RANK_TOLERANCE = 1e-10  # of a column's variance
 _LEAST_SHRINKAGE = 1e-6
 
 
-@storable("Discriminants")
+@storable("Discriminants", centers="centres")
 @dataclass(frozen=True)
 class Discriminants:
     """Along `(row - mean) @ axes`, classes have variance 1 and their means lie farthest apart.
@@ -28,21 +30,21 @@ class Discriminants:
     ----------
     axes : (n_features, the least of n_features and n_classes - 1)
     separations : the variance of the classes' means along each axis
-    centres : those means
+    centers : those means
     """
 
     mean: np.ndarray
     axes: np.ndarray
     separations: np.ndarray
-    centres: np.ndarray
+    centers: np.ndarray
     priors: np.ndarray
     shrinkage: float
 
-    def padded(self, count: int) -> "Discriminants":
+    def padded(self, count: int) -> Self:
         """Add axes of zeros, up to `count`."""
         eye = np.eye(len(self.separations), count)
-        own = {name: getattr(self, name) @ eye for name in ("axes", "separations", "centres")}
-        return replace(self, **own)
+        wider = {name: getattr(self, name) @ eye for name in ("axes", "separations", "centers")}
+        return replace(self, **wider)
 
 
 def discriminants(
@@ -52,41 +54,46 @@ def discriminants(
 
     Parameters
     ----------
-    shrinkage : as for `LDA`
+    shrinkage : an amount from 0 to 1; "auto" to estimate it; None to do so only if it is needed
     one_unit : whether the columns share a unit. If not, "auto" shrinks their correlations.
     """
-    mean, priors = scatter.mean, scatter.counts / scatter.count
-    gaps, within = scatter.means - mean, scatter.matrix.diagonal() / scatter.count
-    total = within + priors @ gaps**2
+    mean = scatter.mean
+    priors = scatter.counts / scatter.count
+    gaps = scatter.means - mean
+    total = scatter.matrix.diagonal() / scatter.count + priors @ gaps**2
+    # Constant columns are left out.
     used = np.flatnonzero(np.sqrt(np.maximum(total, 0)) > 1e-15 * np.abs(mean))
     if not len(used):
-        raise InputError(f"All {scatter.count:,} rows are equal. A map needs rows that differ.")
+        raise all_rows_equal(scatter.count)
     matrix = scatter.matrix[np.ix_(used, used)] / scatter.count
     diagonal = matrix.reshape(-1)[:: len(used) + 1]
     diagonal += ridge / scatter.count
     level = diagonal.sum() / len(mean) or total.mean()
     spreads = np.sqrt(np.where(diagonal > 1e-14 * total[used], diagonal, total[used]))
-    apart = gaps.T[used] * np.sqrt(priors)
+    between = gaps.T[used] * np.sqrt(priors)
 
-    def solve(amount: float, spreads: np.ndarray, target: float | np.ndarray) -> tuple:
+    def factorize(amount: float, target: float | np.ndarray) -> tuple[np.ndarray, CholeskyFactor]:
+        """Shrink the covariance towards `target`. Return its deviations and their correlations."""
         sizes = np.sqrt((1 - amount) * spreads**2 + amount * target)
         scaled = matrix * ((1 - amount) / sizes)
         scaled /= sizes[:, None]
         scaled.reshape(-1)[:: len(used) + 1] += amount * target / sizes**2
-        factor = CholeskyFactor.of(scaled, _RANK_TOLERANCE)
-        return sizes[:, None], factor, factor.null_space()
+        return sizes[:, None], CholeskyFactor.of(scaled, _RANK_TOLERANCE)
 
     amount = 0.0 if shrinkage is None or isinstance(shrinkage, str) else float(shrinkage)
     # So many columns leave directions in which no class varies: there is no need to look.
     crowded = shrinkage is None and not ridge and len(used) > 2 * scatter.count
     if shrinkage != "auto" and not crowded:
-        sizes, factor, null = solve(amount, spreads, level)
-        lost = np.linalg.norm(null.T @ (apart / sizes)) / (np.linalg.norm(apart / sizes) or 1)
+        sizes, factor = factorize(amount, level)
+        null = factor.null_space()
+        # The share of the classes' separation that lies where no class varies.
+        lost = np.linalg.norm(null.T @ (between / sizes)) / (np.linalg.norm(between / sizes) or 1)
         scarce = null.size > 0 and 4 * factor.rank > scatter.count
     if shrinkage == "auto" or crowded or (shrinkage is None and (lost > 1e-4 or scarce)):
         units = np.full_like(spreads, np.sqrt(level)) if one_unit else spreads
         amount = _estimated_shrinkage(matrix / units / units[:, None], scatter)
-        sizes, factor, null = solve(amount, spreads, units**2)
+        sizes, factor = factorize(amount, units**2)
+        null = factor.null_space()
         if shrinkage is None:
             log.warning(
                 "The scatter within classes is singular, and would give a misleading map, so it "
@@ -96,13 +103,15 @@ def discriminants(
     if not factor.rank:
         raise InputError("No class varies, so without shrinkage there is no scale. Leave it out.")
 
-    apart /= sizes
-    turns, values, _ = np.linalg.svd(factor.whiten(apart - null @ (null.T @ apart)), False)
-    found = factor.axes(turns * (values > 1e-9 * values[0]))
-    axes = np.zeros((len(mean), count := min(len(mean), len(priors) - 1)))
+    # Once the classes are whitened, the discriminants are the principal axes of their means.
+    between /= sizes
+    rotations, values, _ = np.linalg.svd(factor.whiten(between - null @ (null.T @ between)), False)
+    found = factor.axes(rotations * (values > 1e-9 * values[0]))
+    count = min(len(mean), len(priors) - 1)
+    axes = np.zeros((len(mean), count))
     axes[used, : found.shape[1]] = signed(found - null @ (null.T @ found))[:, :count] / sizes
-    centres = gaps @ axes
-    return Discriminants(mean, axes, priors @ centres**2, centres, priors, amount)
+    centers = gaps @ axes
+    return Discriminants(mean, axes, priors @ centers**2, centers, priors=priors, shrinkage=amount)
 
 
 def _estimated_shrinkage(covariance: np.ndarray, scatter: Scatter) -> float:
@@ -123,22 +132,22 @@ def canonical_axes(
     the views have no more in common.
     """
     views = slice(split), slice(split, None)
-    owns = [scatter.matrix[view, view] for view in views]
+    scatters = [scatter.matrix[view, view] for view in views]
     factors, scales = [], []
-    for own, ridge in zip(owns, ridges, strict=True):
-        regular = own + ridge * np.eye(len(own))
+    for within, ridge in zip(scatters, ridges, strict=True):
+        regular = within + ridge * np.eye(len(within))
         scales.append(1 / np.sqrt(np.maximum(regular.diagonal(), 1e-300))[:, None])
         factors.append(CholeskyFactor.of(regular * scales[-1] * scales[-1].T, _RANK_TOLERANCE))
     cross = scatter.matrix[views] * scales[0] * scales[1].T
     cross = factors[0].whiten(factors[1].whiten(cross.T).T)
     tall = cross if len(cross) >= cross.shape[1] else cross.T
-    values, short = leading(tall.T @ tall, min(count, tall.shape[1]))
+    values, short = top_eigenpairs_of(tall.T @ tall, min(count, tall.shape[1]))
     short = short[:, values > 1e-14]
-    turns = (tall @ short, short) if tall is cross else (short, tall @ short)
+    rotations = (tall @ short, short) if tall is cross else (short, tall @ short)
     both = []
-    for factor, scale, own, turn in zip(factors, scales, owns, turns, strict=True):
-        axes = factor.axes(turn) * scale
-        axes /= np.sqrt((axes * (own @ axes)).sum(axis=0) / scatter.count)
+    for factor, scale, within, rotation in zip(factors, scales, scatters, rotations, strict=True):
+        axes = factor.axes(rotation) * scale
+        axes /= np.sqrt((axes * (within @ axes)).sum(axis=0) / scatter.count)
         both.append(np.pad(axes, ((0, 0), (0, count - axes.shape[1]))))
     correlations = (both[0] * (scatter.matrix[views] @ both[1])).sum(axis=0) / scatter.count
     return correlations, both[0], both[1]

@@ -1,6 +1,7 @@
 """Pivoted Cholesky factors of covariances and kernel matrices, which may be singular."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -15,7 +16,7 @@ class CholeskyFactor:
     bottom: np.ndarray
 
     @classmethod
-    def of(cls, matrix: np.ndarray, tolerance: float) -> "CholeskyFactor":
+    def of(cls, matrix: np.ndarray, tolerance: float) -> Self:
         """Stop where what is left of the diagonal is below `tolerance` times its largest value."""
         least = tolerance * max(matrix.diagonal().max(), 0)
         factor, order, rank, _ = lapack.dpstrf(matrix.T, least, lower=True)
@@ -28,7 +29,7 @@ class CholeskyFactor:
     def whiten(self, vectors: np.ndarray) -> np.ndarray:
         """Return `W.T @ vectors`, for the W that makes `W.T @ matrix @ W` the identity."""
         pivots = vectors[self.order[: self.rank]]
-        return np.asarray(solve_triangular(self.top, pivots, lower=True, check_finite=False))
+        return solve_triangular(self.top, pivots, lower=True, check_finite=False)
 
     def axes(self, whitened: np.ndarray) -> np.ndarray:
         """Return `W @ whitened`."""
@@ -48,4 +49,4 @@ class CholeskyFactor:
         """Return an orthonormal basis of the directions that the matrix sends to zero."""
         basis = -self.axes(self.bottom.T)
         basis[self.order[self.rank :]] = np.eye(len(self.bottom))
-        return np.asarray(np.linalg.qr(basis)[0])
+        return np.linalg.qr(basis).Q

@@ -2,14 +2,19 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base.declaration import Standardize, estimator
-from salsa_dr.methods.linear.classifier import AxisCount, DiscriminantClassifier, Locator
-from salsa_dr.methods.linear.discriminants import Discriminants, discriminants
+from salsa_dr.methods.linear.classifier import (
+    AxisCount,
+    ClassifierModel,
+    DiscriminantClassifier,
+    Locator,
+)
+from salsa_dr.methods.linear.discriminants import discriminants
 from salsa_dr.methods.linear.principal import scatter_of
 from salsa_dr.numerics.projection import Projection
 from salsa_dr.parameters import Share
@@ -20,12 +25,10 @@ from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.serialization import storable
 
 
-@storable("LDAModel")
+@storable("LDAModel", discriminants="found")
 @dataclass(frozen=True)
-class LDAModel:
-    classes: tuple[Any, ...]
+class LDAModel(ClassifierModel):
     means: np.ndarray
-    found: Discriminants
 
 
 @estimator
@@ -109,17 +112,18 @@ class LDA(DiscriminantClassifier[LDAModel]):
         remedy = "Use KernelLDA with kernel='linear', or reduce the columns with PCA first."
         scatter = checkpoint.remember("scatter", partial(scatter_of, source, executor, y, remedy))
         found = discriminants(scatter, self.shrinkage, one_unit=source.form == "bits")
-        return LDAModel(tuple(y.classes.tolist()), scatter.means, found)
+        return LDAModel(tuple(y.classes.tolist()), found, scatter.means)
 
     def _locator(self, form: Form, count: int) -> Locator:
-        return Projection(self._model.found.mean, self._model.found.axes[:, :count], form)
+        found = self._model.discriminants
+        return Projection(found.mean, found.axes[:, :count], form)
 
     def _projects(self) -> bool:
         return True
 
     def _set_attributes(self) -> None:
         super()._set_attributes()
-        found = self._model.found
+        found = self._model.discriminants
         scale = self._standardizer.scale[:, None] if self._standardizer else 1
         self.xbar_ = self._in_data_units(found.mean)
         self.means_ = self._in_data_units(self._model.means)
@@ -127,4 +131,4 @@ class LDA(DiscriminantClassifier[LDAModel]):
         self.shrinkage_ = found.shrinkage
 
     def _headlines(self) -> dict[str, object]:
-        return super()._headlines() | {"shrinkage": self.shrinkage_}
+        return super()._headlines() | self._attributes("shrinkage")

@@ -1,12 +1,11 @@
 """Clusters, each with a subspace of its own."""
 
-import warnings
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from salsa_dr import progress
@@ -16,15 +15,16 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.objects import as_rows
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.checks import all_rows_equal, warn_not_converged
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.linear.subspaces import (
     SPARE_AXES,
     Projector,
     Subspaces,
-    fence,
     first_subspaces,
     improve,
+    outlier_fence,
 )
 from salsa_dr.numerics.centered_rows import gather_sample, measure
 from salsa_dr.parameters import Count, NonNegative, Positive, Range, Seed
@@ -32,9 +32,9 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
 
-_FEW_ROWS = 2000  # that give the start, and the default for max_error
+_FEW_ROWS = 2000  # so many rows give the start, and the default for max_error
 _SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 256 << 20
-_FULL_PASSES = 3
+_ROUGH_PASSES, _FULL_PASSES = 4, 3
 
 
 @estimator
@@ -129,14 +129,10 @@ class LocalPCA(Method[Subspaces]):
                 f"X has {n_rows:,} sample(s) and {width:,} feature(s). Subspaces need at least 2 "
                 f"rows, and no fewer columns than n_components, which is {self.n_components}."
             )
-        vectors = (
-            self.n_clusters * (self.n_components + SPARE_AXES + 1) * (8 + 2 * executor.threads)
-        )
-        start = (
-            4 * (128 + 3 * self.n_components)
-            if source.form == "sparse"
-            else 3 * min(n_rows, _FEW_ROWS)
-        )
+        axes = self.n_clusters * (self.n_components + SPARE_AXES + 1)
+        vectors = axes * (8 + 2 * executor.threads)
+        is_sparse = source.form == "sparse"
+        start = 4 * (128 + 3 * self.n_components) if is_sparse else 3 * min(n_rows, _FEW_ROWS)
         what = f"{self.n_clusters} subspaces of {width:,} columns"
         require_memory(8 * width * (vectors + start), what, "Give fewer clusters or components.")
 
@@ -147,20 +143,17 @@ class LocalPCA(Method[Subspaces]):
         seconds = 1e-10 * source.row_bytes * self.n_clusters  # of a row in a pass
         with executor.load(source, seconds * len(source) if source.in_memory else np.inf) as rows:
             if not checkpoint.remember("varies", lambda: measure(executor, rows).scatter.any()):
-                raise InputError(
-                    f"All {len(source):,} rows are equal. A map needs rows that differ."
-                )
+                raise all_rows_equal(len(source))
             sample = gather_sample(executor, source, size, seed)
             found = self._converge(sample, seconds, executor, checkpoint, seed)
             if len(sample) < len(source):
                 with progress.task("Passes over all rows", _FULL_PASSES, "passes") as task:
                     for n in range(_FULL_PASSES):
-                        step = partial(improve, executor, rows, 0, 0, found)
+                        step = partial(improve, executor, rows, found)
                         found = replace(checkpoint.remember(f"all {n}", step), done=found.done)
                         task.advance()
         if not found.done:
-            message = f"LocalPCA has not converged in {self.max_iter} passes. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_not_converged("LocalPCA", self.max_iter)
         return found
 
     def _converge(
@@ -174,19 +167,21 @@ class LocalPCA(Method[Subspaces]):
         """Return the sample's subspaces, which are `done` if they have converged."""
         few = gather_sample(executor, sample, _FEW_ROWS, seed).read_all()
 
-        def fenced(found: Subspaces) -> Subspaces:
-            return replace(found, reach=fence(found, few, sample.form))
-
-        def step(found: Subspaces) -> Subspaces:
-            task.advance()
-            if found.n_iter < 4:  # a tight max_error would leave a rough start with no rows
-                found = fenced(found)
-            elif self.max_error is not None:
-                found = replace(found, reach=float(self.max_error))
-            better = improve(executor, rows, self.tol, self.max_iter, found)
-            return (
-                replace(better, done=False) if found.n_iter < min(4, self.max_iter - 1) else better
+        def limited(found: Subspaces, max_error: float | None) -> Subspaces:
+            return replace(
+                found, max_error=float(max_error or outlier_fence(found, few, sample.form))
             )
+
+        def step(old: Subspaces) -> Subspaces:
+            task.advance()
+            if old.n_iter < _ROUGH_PASSES:  # a tight max_error would leave a rough start no rows
+                old = limited(old, None)
+            elif self.max_error is not None:
+                old = limited(old, self.max_error)
+            new = improve(executor, rows, old)
+            converged = new.done or abs(old.error - new.error) <= self.tol * new.error
+            done = converged and old.n_iter >= min(_ROUGH_PASSES, self.max_iter - 1)
+            return replace(new, done=bool(done or new.n_iter >= self.max_iter))
 
         start = partial(first_subspaces, few, self.n_clusters, self.n_components, seed)
         with (
@@ -194,61 +189,93 @@ class LocalPCA(Method[Subspaces]):
             progress.task("Fitting subspaces", unit="passes") as task,
         ):
             found = checkpoint.iterate("sample", checkpoint.remember("start", start), step)
-        found = (
-            fenced(found) if self.max_error is None else replace(found, reach=float(self.max_error))
-        )
-        return replace(found, done=found.n_iter < self.max_iter)
+        return replace(limited(found, self.max_error), done=found.n_iter < self.max_iter)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return partial(_place, Projector(self._model, form), outputs)
 
     def predict(self, X: RowsLike) -> np.ndarray:
-        """Return each row's cluster, or -1 for an outlier."""
+        """Return each row's cluster.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            The number of the nearest subspace, or -1 for an outlier.
+        """
         return self._place(X, "cluster")["cluster"]
 
     def project(self, X: RowsLike) -> np.ndarray:
-        """Return each row's coordinates in every subspace, (n_rows, n_clusters, n_components)."""
+        """Return each row's coordinates in every subspace.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        coordinates : ndarray of shape (n_rows, n_clusters, n_components)
+            The coordinates, from the centre of each subspace.
+        """
         return self._place(X, "projections")["projections"]
 
-    def inverse_transform(self, X: RowsLike, clusters: Any) -> np.ndarray:
-        """Return the rows that coordinates in some `clusters` stand for. An outlier gives NaN."""
+    def inverse_transform(self, X: RowsLike, clusters: ArrayLike) -> np.ndarray:
+        """Return the rows that coordinates in some clusters stand for.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_components)
+            What `transform` returns.
+        clusters : array-like of shape (n_rows,)
+            What `predict` returns.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_rows, n_features)
+            Rows in the data's units. An outlier gives NaN.
+        """
         check_is_fitted(self)
         points, clusters = to_dense(as_rows(X).read_all()), np.asarray(clusters)
         known = np.arange(-1, len(self.components_))
-        if (
-            points.shape != (clusters.size, self.n_components_)
-            or not np.isin(clusters, known).all()
-        ):
+        shape = clusters.size, self.n_components_
+        if points.shape != shape or not np.isin(clusters, known).all():
             raise InputError("Give what transform returns, and for each row what predict returns.")
         rows = np.full((len(points), self.n_features_in_), np.nan)
-        centres = self._model.mean + self._model.centres
+        centers = self._model.mean + self._model.centers
         for cluster, axes in enumerate(self.components_):
             own = clusters.ravel() == cluster
-            rows[own] = points[own] @ axes + centres[cluster]
+            rows[own] = points[own] @ axes + centers[cluster]
         return self._in_data_units(rows)
 
     @property
     def labels_(self) -> np.ndarray:
+        """Each fitted row's cluster, or -1 for an outlier."""
         return self._detail("cluster").astype(np.int64)
 
     @property
     def errors_(self) -> np.ndarray:
+        """Each fitted row's distance from the nearest subspace."""
         return self._detail("error")
 
     def _set_attributes(self) -> None:
         model = self._model
-        self.cluster_centers_ = self._in_data_units(model.mean + model.centres)
+        self.cluster_centers_ = self._in_data_units(model.mean + model.centers)
         self.components_ = model.axes.mT.copy()
         self.explained_variance_ = model.variances
-        self.max_error_ = model.reach
+        self.max_error_ = model.max_error
         self.n_iter_ = model.n_iter
         self.converged_ = model.done
 
     def _headlines(self) -> dict[str, object]:
         model = self._model
         return {
-            "clusters": len(model.centres),
-            "max_error": model.reach,
+            "clusters": len(model.centers),
+            "max_error": model.max_error,
             "root_mean_square_error": model.error**0.5,
             "passes": model.n_iter,
             "converged": model.done,
@@ -261,6 +288,6 @@ def _place(
     if outputs == ("projections",):
         return {"projections": projector.on_all(block, first_row)[:, :, :-1]}
     points, clusters = projector.on_nearest(block, first_row)
-    clusters[points[:, -1] > projector.subspaces.reach] = -1
+    clusters[points[:, -1] > projector.subspaces.max_error] = -1
     results = {"embedding": points[:, :-1], "cluster": clusters, "error": points[:, -1]}
     return {name: results[name] for name in outputs}

@@ -3,13 +3,14 @@
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.checks import all_rows_equal, require_two_rows
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Restorer
 from salsa_dr.methods.base.standardizing import Standardizer
@@ -114,19 +115,22 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
     checkpoint: PathLike | None = None
 
     def _wanted(self, n_rows: int, n_features: int) -> int | float:
+        """Return the number of components, or the fraction of the variance, that is asked for."""
         most, given = min(n_rows, n_features), self.n_components
         if isinstance(given, Integral) and int(given) > most:
             raise InputError(
                 f"n_components is {given:,}, but X has {n_rows:,} sample(s) and {n_features:,} "
                 f"feature(s). Ask for at most {most:,}."
             )
-        return most if given is None else int(given) if given >= 1 else float(given)
+        if given is None:
+            return most
+        return int(given) if given >= 1 else float(given)
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> PCAModel:
-        if len(source) < 2:
-            raise InputError(f"X has {len(source)} sample(s), and a map needs at least 2 rows.")
+        require_two_rows(source)
         wanted, most = self._wanted(*source.shape), min(source.shape)
-        count = wanted if isinstance(wanted, int) else 32 if most > _FEW else most
+        first_try = 32 if most > _FEW else most
+        count = wanted if isinstance(wanted, int) else first_try
         while not principal.suits_one_pass(source, count):
             solve = partial(principal.principal_components, source, executor, count)
             found = checkpoint.remember(f"{count}", partial(solve, self.standardized_, checkpoint))
@@ -139,15 +143,14 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
 
     def _of_scatter(self, scatter: Scatter, wanted: int | float) -> PrincipalComponents:
         count = wanted if isinstance(wanted, int) else min(scatter.count, len(scatter.matrix))
-        return principal.of_scatter(scatter, count, self.standardized_).first(wanted)
+        return principal.components_of_scatter(scatter, count, self.standardized_).first(wanted)
 
     def _update(self, model: PCAModel | None, source: RowSource, executor: Executor) -> PCAModel:
-        memory: Any = model and (model.memory or model.components)
-        n_rows, width = len(source) + (memory.count if memory else 0), source.shape[1]
+        memory = (model.memory or model.components) if model else None
+        n_rows = len(source) + (memory.count if memory else 0)
+        width = source.shape[1]
         wanted = self._wanted(n_rows, width)
-        if not isinstance(memory, PrincipalComponents) and (
-            memory or width <= principal.MOST_COLUMNS
-        ):
+        if isinstance(memory, Scatter) or (memory is None and width <= principal.MOST_COLUMNS):
             scatter = principal.scatter_of(source, executor)
             scatter = memory + scatter if memory else scatter
             return PCAModel(self._of_scatter(scatter, wanted), scatter)
@@ -162,7 +165,7 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
         )
         return PCAModel(found.first(wanted), found)
 
-    def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
+    def _whitening(self) -> tuple[np.ndarray, np.ndarray]:
         """Return what multiplies each coordinate, and what undoes that."""
         found = self._model.components
         if not self._settings["whiten"]:
@@ -175,7 +178,7 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         found = self._model.components
-        axes = found.axes * found.scale[:, None] * self._spreads()[0]
+        axes = found.axes * found.scale[:, None] * self._whitening()[0]
         return Projection(found.mean, axes, form).place
 
     def _projects(self) -> bool:
@@ -183,7 +186,7 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
 
     def _restorer(self) -> Restorer:
         found = self._model.components
-        return partial(_restore, found.mean, (found.axes * self._spreads()[1]).T / found.scale)
+        return partial(_restore, found.mean, (found.axes * self._whitening()[1]).T / found.scale)
 
     def _set_attributes(self) -> None:
         found = self._model.components
@@ -200,19 +203,15 @@ class PCA(InvertibleMixin[PCAModel], IncrementalMixin[PCAModel]):
         self.n_samples_ = found.count
 
     def _headlines(self) -> dict[str, object]:
-        ratios = self.explained_variance_ratio_
-        return {
-            "n_components": len(ratios),
-            "explained_variance_ratio": ratios.tolist(),
-            "explained_in_all": float(ratios.sum()),
-        }
+        headlines = self._attributes("n_components", "explained_variance_ratio")
+        return headlines | {"explained_in_all": float(self.explained_variance_ratio_.sum())}
 
 
 def _varying(found: PrincipalComponents) -> PrincipalComponents:
     if not found.total:
-        raise InputError(f"All {found.count:,} rows are equal. A map needs rows that differ.")
+        raise all_rows_equal(found.count)
     return found
 
 
 def _restore(mean: np.ndarray, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return np.asarray(points @ rows + mean)
+    return points @ rows + mean

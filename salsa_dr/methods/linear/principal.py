@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class PrincipalComponents:
     Attributes
     ----------
     axes : (n_features, n_components)
-    total : the sum of all its eigenvalues
+    variances : the eigenvalues, while `total` is the sum of all the covariance's eigenvalues
     """
 
     moments: Moments
@@ -53,7 +54,7 @@ class PrincipalComponents:
     def total(self) -> float:
         return float((self.moments.scatter * self.scale) @ self.scale / self.count)
 
-    def first(self, wanted: int | float) -> "PrincipalComponents":
+    def first(self, wanted: int | float) -> Self:
         """Keep so many components, or the fewest that explain more than a fraction."""
         if isinstance(wanted, float):
             wanted = int(np.searchsorted(self.variances.cumsum(), wanted * self.total, "right")) + 1
@@ -68,8 +69,9 @@ def scatter_of(
     remedy: str = "Use fewer columns.",
 ) -> Scatter:
     """Return the rows' scatter, about their classes' means if they have `labels`. One pass."""
-    (n_rows, width), n_classes = source.shape, len(labels.classes) if labels else 1
-    what = f"The scatter of {width:,} columns" + f" in {n_classes:,} classes" * (n_classes > 1)
+    n_rows, width = source.shape
+    n_classes = len(labels.classes) if labels else 1
+    what = f"The scatter of {width:,} columns" + (f" in {n_classes:,} classes" if labels else "")
     require_memory(8 * width * (width + n_classes) * (4 + 3 * executor.threads), what, remedy)
     seconds = n_rows * width**2 * (2e-12 if source.form == "bits" else 3e-11)
     with (
@@ -86,12 +88,11 @@ def _sums(labels: Labels | None, block: Block, first_row: int) -> Scatter | BitC
     return block_sums(block, first_row, codes, len(labels.classes))
 
 
-def leading(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def top_eigenpairs_of(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return a symmetric matrix's `count` algebraically largest eigenvalues, and their vectors."""
     if len(matrix) > max(150, 30 * count):
-        return top_eigenpairs(
-            partial(np.matmul, matrix), len(matrix), count, _TOLERANCE, width=_block(count)
-        )
+        times = partial(np.matmul, matrix)
+        return top_eigenpairs(times, len(matrix), count, _TOLERANCE, width=_block_width(count))
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count].copy(), signed(vectors[:, ::-1][:, :count])
 
@@ -102,11 +103,13 @@ def _scale(moments: Moments, standardize: bool) -> np.ndarray:
     return centering_for(moments, "dense", True).scale if standard else np.ones_like(moments.mean)
 
 
-def of_scatter(scatter: Scatter, count: int, standardize: bool = False) -> PrincipalComponents:
+def components_of_scatter(
+    scatter: Scatter, count: int, standardize: bool = False
+) -> PrincipalComponents:
     moments = Moments(scatter.count, scatter.mean, np.maximum(scatter.matrix.diagonal(), 0))
     scale = _scale(moments, standardize)
     matrix = scatter.matrix * scale * scale[:, None] if standardize else scatter.matrix
-    values, axes = leading(matrix, count)
+    values, axes = top_eigenpairs_of(matrix, count)
     return PrincipalComponents(moments, scale, np.maximum(values, 0) / scatter.count, axes)
 
 
@@ -133,7 +136,7 @@ def principal_components(
     `earlier` stands for other rows, which count as far as its components describe them.
     """
     if earlier is None and suits_one_pass(source, count):
-        return of_scatter(scatter_of(source, executor), count, standardize)
+        return components_of_scatter(scatter_of(source, executor), count, standardize)
     n_rows, width = source.shape
     what = f"{count:,} components of {width:,} columns"
     by_rows = earlier is None and 8 * count > n_rows
@@ -145,20 +148,20 @@ def principal_components(
         scale = _scale(moments, standardize)
         if by_rows:
             return _of_few_rows(source.read_all(), moments, scale, count)
-        table = CenteredRows(
-            executor, rows, Centering(own.mean, scale, source.form, np.float64), own
-        )
-        product = partial(_covariance_times, table)
+        frame = Centering(own.mean, scale, source.form, np.float64)
+        product = partial(_covariance_times, CenteredRows(executor, rows, frame, own))
         if earlier is not None:
             product = partial(_pooled, product, earlier, own, scale)
         with progress.task("Principal axes", unit="passes") as task:
             times = remembered(product, checkpoint if width <= 1 << 16 else None, task)
-            values, axes = top_eigenpairs(times, width, count, _TOLERANCE, width=_block(count))
+            values, axes = top_eigenpairs(
+                times, width, count, _TOLERANCE, width=_block_width(count)
+            )
     return PrincipalComponents(moments, scale, np.maximum(values, 0), axes)
 
 
-def _block(count: int) -> int:
-    """Return the vectors in a product. They fill an odd number of cache lines, as tables do."""
+def _block_width(count: int) -> int:
+    """Return how many vectors a product takes. They fill an odd number of cache lines, as tables do."""
     return 8 * (-(-2 * count // 8) | 1)
 
 
@@ -176,10 +179,9 @@ def _of_few_rows(
     block: Block, moments: Moments, scale: np.ndarray, count: int
 ) -> PrincipalComponents:
     """Decompose the rows themselves, which are not much larger than the components."""
-    _, values, axes = np.linalg.svd(((to_dense(block) - moments.mean) * scale), False)
-    return PrincipalComponents(
-        moments, scale, values[:count] ** 2 / moments.count, signed(axes[:count].T)
-    )
+    _, values, axes = np.linalg.svd((to_dense(block) - moments.mean) * scale, full_matrices=False)
+    variances = values[:count] ** 2 / moments.count
+    return PrincipalComponents(moments, scale, variances, signed(axes[:count].T))
 
 
 def _pooled(
@@ -189,6 +191,7 @@ def _pooled(
     scale: np.ndarray,
     vectors: np.ndarray,
 ) -> np.ndarray:
+    """Multiply by the covariance of the new rows and the `earlier` ones together."""
     share = own.count / (own.count + earlier.count)
     known = earlier.axes * np.sqrt(earlier.variances * (1 - share)) / earlier.scale[:, None]
     gap = (own.mean - earlier.mean) * np.sqrt(share * (1 - share))

@@ -1,9 +1,9 @@
 """The scatter matrix of one block: about the mean, or about the mean of each row's class."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from salsa_dr.methods.linear import bit_count_kernels
 from salsa_dr.numerics.compiling import kernel
@@ -15,8 +15,8 @@ from salsa_dr.storage.serialization import storable
 
 _TILE_VALUES = 1 << 22
 _BAND = 128  # rows that are centred and multiplied while they are in cache
-_LISTED_ROWS = 8192  # at once
-_LISTED_PAIR_COST = 5  # in words that are counted at once
+_LISTED_ROWS = 8192  # the rows whose set bits are listed at once
+_LISTED_PAIR_COST = 5  # counting one listed pair takes as long as counting so many 64-bit words
 
 
 @storable("Scatter")
@@ -52,7 +52,7 @@ class Scatter:
 
 @dataclass
 class BitCounts:
-    """The same for bits, in whole numbers, which are far cheaper to send and to add."""
+    """A `Scatter` of bits as whole numbers, which are far cheaper to send and to add."""
 
     counts: np.ndarray
     sums: np.ndarray
@@ -67,16 +67,13 @@ class BitCounts:
         return self
 
 
-def block_scatter(block: Block, first_row: int) -> Scatter:
-    return as_scatter(block_sums(block, first_row))
-
-
 def as_scatter(sums: Scatter | BitCounts) -> Scatter:
     if isinstance(sums, Scatter):
         return sums
-    bit_count_kernels.unfold(sums.pairs, matrix := np.empty((sums.sums.shape[1],) * 2))
+    matrix = np.empty((sums.sums.shape[1],) * 2)
+    bit_count_kernels.unfold(sums.pairs, matrix)
     means = sums.sums / np.maximum(sums.counts, 1)[:, None]
-    for start in range(0, len(matrix), 64):  # in cache
+    for start in range(0, len(matrix), 64):  # so few rows stay in cache
         matrix[start : start + 64] -= means.T[start : start + 64] @ sums.sums
     return Scatter(sums.counts, means, matrix)
 
@@ -89,7 +86,8 @@ def block_sums(
     Without classes, float32 rows are centred in float64 and then multiplied in their own type.
     """
     single = codes is None and getattr(block, "dtype", None) == np.float32
-    codes, given = np.zeros(block.shape[0], np.int64) if codes is None else codes, block
+    codes = np.zeros(block.shape[0], np.int64) if codes is None else codes
+    given = block
     if (codes < 0).any():
         block, codes = block[np.flatnonzero(codes >= 0)], codes[codes >= 0]
     if isinstance(block, Bits):
@@ -104,7 +102,7 @@ def block_sums(
     return scatter
 
 
-def _of_numbers(block: Any, codes: np.ndarray, n_classes: int, dtype: Any) -> Scatter:
+def _of_numbers(block: Block, codes: np.ndarray, n_classes: int, dtype: DTypeLike) -> Scatter:
     n_rows, width = block.shape
     step = max(256, _TILE_VALUES // width)
     if n_rows > step:
@@ -114,8 +112,9 @@ def _of_numbers(block: Any, codes: np.ndarray, n_classes: int, dtype: Any) -> Sc
     rows = as_floats(to_dense(block))
     counts, means = np.zeros(n_classes, np.int64), np.zeros((n_classes, width))
     _class_means(rows, codes, counts, means)
-    rooms = zero_table(_BAND, width, dtype), zero_table(width, width, dtype)
-    _sum_products(rows, frozen(codes), means, *rooms, matrix := np.zeros((width, width)))
+    buffers = zero_table(_BAND, width, dtype), zero_table(width, width, dtype)
+    matrix = np.zeros((width, width))
+    _sum_products(rows, frozen(codes), means, *buffers, matrix)
     return Scatter(counts, means, matrix)
 
 
@@ -175,27 +174,26 @@ def _count_bits(block: Bits, codes: np.ndarray, n_classes: int) -> BitCounts:
     set_bits = np.bitwise_count(packed[:: 1 + len(packed) // 64]).sum(axis=1, dtype=float)
     listed = _LISTED_PAIR_COST * (set_bits @ set_bits) < len(set_bits) * size**2 / 64
     if listed or n_classes > 1:
-        for rows, tile in Centering(np.zeros(width), np.ones(width), "bits").bit_tiles(
-            packed, _LISTED_ROWS
-        ):
+        frame = Centering(np.zeros(width), np.ones(width), "bits")
+        for rows, tile in frame.bit_tiles(packed, _LISTED_ROWS):
             starts, indices, _ = tile.entries  # type: ignore[union-attr]
             if n_classes > 1:
                 bit_count_kernels.add_class_bits(starts, indices, codes[rows], sums)
             if listed:
                 bit_count_kernels.add_listed_pairs(starts, indices, size, pairs)
     if not listed:
-        _add_turned(packed, pairs)
+        _add_transposed(packed, pairs)
     if n_classes == 1:
         bits = np.arange(width) ^ 7
         sums[0] = pairs[bits * (bits + 3) // 2]
     return BitCounts(np.bincount(codes, minlength=n_classes), sums, pairs)
 
 
-def _add_turned(packed: np.ndarray, pairs: np.ndarray) -> None:
+def _add_transposed(packed: np.ndarray, pairs: np.ndarray) -> None:
     step = 64 * bit_count_kernels.STRETCH_WORDS
     columns = np.empty((8 * packed.shape[1], bit_count_kernels.STRETCH_WORDS + 8), np.uint64)
     for start in range(0, len(packed), step):
         rows = packed[start : start + step]
         rows = np.pad(rows, ((0, -len(rows) % 64), (0, 0))) if len(rows) % 64 else rows
-        bit_count_kernels.turn_bits(frozen(rows), columns.view(np.uint8))
-        bit_count_kernels.add_turned_pairs(columns, len(rows) // 64, pairs)
+        bit_count_kernels.transpose_bits(frozen(rows), columns.view(np.uint8))
+        bit_count_kernels.add_transposed_pairs(columns, len(rows) // 64, pairs)

@@ -11,24 +11,24 @@ PULL = 1e-6  # the weight of the distance within a subspace: it decides where se
 
 
 @kernel
-def find_nearest(products: Array, offsets: Array, norms: Array, every: Array) -> Array:
-    """Return each row's nearest subspace, and fill `every` with its coordinates and residuals.
+def find_nearest(products: Array, offsets: Array, norms: Array, projections: Array) -> Array:
+    """Return each row's nearest subspace, and fill `projections` with its coordinates and residuals.
 
     `products - offsets` holds, for each subspace, a row's coordinates and then half of what its
     squared distance from the centre is below `norms`.
     """
-    n_rows, n_clusters, size = every.shape
+    n_rows, n_clusters, size = projections.shape
     nearest = np.zeros(n_rows, np.int64)
     for row in range(n_rows):
         least = np.inf
         for c in range(n_clusters):
             inside = 0.0
             for k in range(size - 1):
-                every[row, c, k] = value = products[row, c * size + k] - offsets[c, k]
+                projections[row, c, k] = value = products[row, c * size + k] - offsets[c, k]
                 inside += value * value
             closer = products[row, (c + 1) * size - 1] - offsets[c, size - 1]
             square = max(norms[row] - 2 * closer - inside, 0.0)
-            every[row, c, size - 1] = np.sqrt(square)
+            projections[row, c, size - 1] = np.sqrt(square)
             if square + PULL * inside < least:
                 least, nearest[row] = square + PULL * inside, c
     return nearest
@@ -48,14 +48,15 @@ def add_own_products(
         for c in np.unique(clusters[used]):
             own, part = np.flatnonzero(used & (clusters == c)), slice(c * depth, (c + 1) * depth)
             rows = tile.rows[own]
-            points[own] = found = rows @ table[part, :columns] - offsets[c]
-            out[part, :columns] += rows.T @ found
+            points[own] = rows @ table[part, :columns] - offsets[c]
+            out[part, :columns] += rows.T @ points[own]
         return points
     starts, indices, values = tile.entries
     moved = indices[: starts[-1]] + np.repeat((depth * clusters).astype(np.int32), np.diff(starts))
-    tile, room = SparseTile(starts, moved, values), empty_table(tile.n_rows, columns, np.float64)
-    tile.multiply(table, columns, room)
-    room[:, :columns] -= offsets[clusters]
-    room[~used] = 0
-    tile.accumulate(room, columns, out)
-    return room[:, :columns]
+    tile = SparseTile(starts, moved, values)
+    points = empty_table(tile.n_rows, columns, np.float64)
+    tile.multiply(table, columns, points)
+    points[:, :columns] -= offsets[clusters]
+    points[~used] = 0
+    tile.accumulate(points, columns, out)
+    return points[:, :columns]

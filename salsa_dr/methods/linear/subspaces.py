@@ -8,7 +8,7 @@ iteration, and no covariance is ever formed.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,23 +22,23 @@ from salsa_dr.numerics.tiles import Centering, Tile, as_table, empty_table, zero
 from salsa_dr.storage.rows import Block, Form, to_dense
 from salsa_dr.storage.serialization import storable
 
-SPARE_AXES = 7  # beyond those that are kept, so that these converge quickly
-_TRIES = 12  # starting subspaces for each that is wanted
+SPARE_AXES = 7  # so many more axes are iterated than are kept, so that those converge quickly
+_TRIES = 12  # the starting subspaces that are tried for each one that is wanted
 
 
-@storable("Subspaces")
+@storable("Subspaces", centers="centres", n_axes="count", max_error="reach")
 @dataclass(frozen=True)
 class Subspaces:
-    """Cluster c has `centres[c]`, measured from `mean`, and the orthonormal columns of `bases[c]`.
+    """Cluster c has `centers[c]`, measured from `mean`, and the orthonormal columns of `bases[c]`.
 
-    The first `count` columns are its axes. A row farther than `reach` from all is an outlier.
+    The first `n_axes` columns are its axes. A row beyond `max_error` from all is an outlier.
     """
 
     mean: np.ndarray
-    centres: np.ndarray
+    centers: np.ndarray
     bases: np.ndarray
-    count: int
-    reach: float = np.inf
+    n_axes: int
+    max_error: float = np.inf
     variances: np.ndarray | None = None
     error: float = np.inf
     n_iter: int = 0
@@ -46,7 +46,7 @@ class Subspaces:
 
     @property
     def axes(self) -> np.ndarray:
-        return self.bases[:, :, : self.count]
+        return self.bases[:, :, : self.n_axes]
 
 
 class Projector:
@@ -56,37 +56,42 @@ class Projector:
         self.subspaces = subspaces
         self.frame = Centering(subspaces.mean, np.ones_like(subspaces.mean), form, np.float64)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return Projector, (self.subspaces, self.frame.form)
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's axes and its centre, side by side, and what to subtract from products."""
-        centres = self.subspaces.centres
-        columns = np.concatenate([self.subspaces.axes, centres[:, :, None]], axis=2)
-        offsets = np.einsum("cd,cdk->ck", centres + self.frame.shift, columns)
-        offsets[:, -1] -= np.square(centres).sum(axis=1) / 2
+        centers = self.subspaces.centers
+        columns = np.concatenate([self.subspaces.axes, centers[:, :, None]], axis=2)
+        offsets = np.einsum("cd,cdk->ck", centers + self.frame.shift, columns)
+        offsets[:, -1] -= np.square(centers).sum(axis=1) / 2
         return as_table(np.hstack(list(columns)) * self.frame.factor[:, None], np.float64), offsets
 
     def tiles(self, block: Block, first_row: int) -> Iterator[tuple[Tile, np.ndarray, np.ndarray]]:
         """Yield tiles, their rows' coordinates and residual in each subspace, and the nearest."""
         require_finite(block, first_row)
         table, offsets = self._table
-        room = empty_table(
-            min(block.shape[0], self.frame.tile_rows(offsets.size)), offsets.size, float
-        )
+        tile_rows = min(block.shape[0], self.frame.tile_rows(offsets.size))
+        products = empty_table(tile_rows, offsets.size, float)
         for _, tile in self.frame.tiles(block, offsets.size):
-            tile.multiply(table, offsets.size, room)
-            every = np.empty((tile.n_rows, *offsets.shape))
-            yield tile, every, find_nearest(room, offsets, tile.squared_norms(self.frame), every)
+            tile.multiply(table, offsets.size, products)
+            projections = np.empty((tile.n_rows, *offsets.shape))
+            yield (
+                tile,
+                projections,
+                find_nearest(products, offsets, tile.squared_norms(self.frame), projections),
+            )
 
     def on_all(self, block: Block, first_row: int) -> np.ndarray:
-        """Return (n_rows, n_clusters, count + 1): the coordinates, and then the residual."""
-        return np.concatenate([every for _, every, _ in self.tiles(block, first_row)])
+        """Return (n_rows, n_clusters, n_axes + 1): the coordinates, and then the residual."""
+        return np.concatenate([projections for _, projections, _ in self.tiles(block, first_row)])
 
     def on_nearest(self, block: Block, first_row: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the same for each row's nearest subspace alone, and which that is."""
-        parts = [(_own(every, own), own) for _, every, own in self.tiles(block, first_row)]
+        """Return each row's coordinates and residual in its nearest subspace, and which that is."""
+        parts = [
+            (_own(projections, own), own) for _, projections, own in self.tiles(block, first_row)
+        ]
         points, clusters = map(np.concatenate, zip(*parts, strict=True))
         return points, clusters
 
@@ -95,13 +100,13 @@ class Projector:
         """The bases one above the other, and the offsets that give (coordinates, 1) with them."""
         subspaces, frame = self.subspaces, self.frame
         bases = np.pad(subspaces.bases, ((0, 0), (0, 0), (0, 1)))
-        offsets = np.einsum("cd,cdk->ck", subspaces.centres + frame.shift, bases)
+        offsets = np.einsum("cd,cdk->ck", subspaces.centers + frame.shift, bases)
         offsets[:, -1] = -1
         return as_table(np.vstack(list(bases * frame.factor[:, None])), np.float64), offsets
 
 
-def _own(every: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    return np.asarray(every[np.arange(len(every)), clusters])
+def _own(projections: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    return np.asarray(projections[np.arange(len(projections)), clusters])
 
 
 class _Sums(NamedTuple):
@@ -113,58 +118,57 @@ class _Sums(NamedTuple):
 
 
 def _block_sums(projector: Projector, block: Block, first_row: int) -> _Sums:
-    (table, offsets), reach, error = projector.bases, projector.subspaces.reach, 0.0
-    products, totals = zero_table(len(table), offsets.shape[1], np.float64), np.zeros_like(offsets)
-    for tile, every, clusters in projector.tiles(block, first_row):
-        points = _own(every, clusters)
-        inliers = points[:, -1] <= reach
+    table, offsets = projector.bases
+    max_error = projector.subspaces.max_error
+    products = zero_table(len(table), offsets.shape[1], np.float64)
+    totals, error = np.zeros_like(offsets), 0.0
+    for tile, projections, clusters in projector.tiles(block, first_row):
+        points = _own(projections, clusters)
+        inliers = points[:, -1] <= max_error
         own = add_own_products(tile, clusters, inliers, table, offsets, products)
         totals += (clusters == np.arange(len(offsets))[:, None]) @ own
-        error += np.square(np.minimum(points[:, -1], reach)).sum()
+        error += np.square(np.minimum(points[:, -1], max_error)).sum()
         error += PULL * np.square(points[inliers, :-1]).sum()
     return _Sums(products, totals, float(error))
 
 
-def improve(
-    executor: Executor, rows: LoadedRows, tol: float, most: int, old: Subspaces
-) -> Subspaces:
-    """Make one pass. A cluster that has lost its rows is dropped."""
+def improve(executor: Executor, rows: LoadedRows, old: Subspaces) -> Subspaces:
+    """Make one pass, and drop any cluster without rows. If that is all, `old` is `done`."""
     projector = Projector(old, rows.source.form)
-    sums, frame = executor.map_reduce(partial(_block_sums, projector), rows), projector.frame
+    frame = projector.frame
+    sums = executor.map_reduce(partial(_block_sums, projector), rows)
     counts, columns = sums.totals[:, -1], sums.totals.shape[1]
     if not (alive := counts > 0).any():
         return replace(old, done=True)
     products = sums.products[:, :columns].reshape(len(counts), -1, columns) * frame.factor[:, None]
-    products -= (old.centres + frame.shift)[:, :, None] * sums.totals[:, None]
+    products -= (old.centers + frame.shift)[:, :, None] * sums.totals[:, None]
     means, bases = products[alive] / counts[alive, None, None], old.bases[alive]
     moves = means[:, :, -1]
     images = means[:, :, :-1] - moves[:, :, None] * (moves[:, None] @ bases)
-    variances, turns = np.linalg.eigh(bases.mT @ images)
+    variances, rotations = np.linalg.eigh(bases.mT @ images)
     # The old basis stands in wherever a cluster has no variance.
     floor = 1e-12 * variances[:, -1, None, None] + 1e-300
-    bases = np.linalg.qr((images + floor * bases) @ turns[:, :, ::-1])[0]
-    error, n_iter = sums.error / len(rows.source), old.n_iter + 1
+    bases = np.linalg.qr((images + floor * bases) @ rotations[:, :, ::-1])[0]
     return replace(
         old,
-        centres=old.centres[alive] + moves,
+        centers=old.centers[alive] + moves,
         bases=np.array([signed(basis) for basis in bases]),
-        variances=np.maximum(variances[:, ::-1][:, : old.count], 0),
-        error=error,
-        n_iter=n_iter,
-        done=bool(abs(old.error - error) <= tol * error or n_iter >= most),
+        variances=np.maximum(variances[:, ::-1][:, : old.n_axes], 0),
+        error=sums.error / len(rows.source),
+        n_iter=old.n_iter + 1,
     )
 
 
-def fence(subspaces: Subspaces, block: Block, form: Form) -> float:
+def outlier_fence(subspaces: Subspaces, block: Block, form: Form) -> float:
     """Return the residual beyond which a row is an outlier.
 
     It lies three interquartile ranges above the upper quartile of the cluster that fits worst.
     """
     points, clusters = Projector(subspaces, form).on_nearest(block, 0)
     sizes = np.bincount(clusters)
-    large = np.flatnonzero(sizes >= sizes.sum() / (5 * len(subspaces.centres)))
+    large = np.flatnonzero(sizes >= sizes.sum() / (5 * len(subspaces.centers)))
     low, high = np.transpose([np.quantile(points[clusters == c, -1], [0.25, 0.75]) for c in large])
-    rounding = 1e-6 * (np.linalg.norm(points, axis=1).mean() + np.linalg.norm(subspaces.centres))
+    rounding = 1e-6 * (np.linalg.norm(points, axis=1).mean() + np.linalg.norm(subspaces.centers))
     return float((high + 3 * (high - low)).max() + rounding)
 
 
@@ -174,41 +178,44 @@ def first_subspaces(block: Block, n_clusters: int, count: int, seed: int) -> Sub
     Unlike centres from k-means, these can tell subspaces that cross, and outliers win none
     (Zhang, Szlam, Wang and Lerman 2012). It works from inner products, so rows may be wide.
     """
-    rows: Any = distinct_rows(block)[0]
+    rows = distinct_rows(block)[0]
     if sparse.issparse(rows):
         mean = rows.mean(axis=0)
     else:
-        mean = np.median(rows := to_dense(rows).astype(np.float64), axis=0)
-        rows = rows - mean
-    gram, rng = to_dense(rows @ rows.T), np.random.default_rng(seed)
+        rows = to_dense(rows).astype(np.float64)
+        mean = np.median(rows, axis=0)
+        rows -= mean
+    rng = np.random.default_rng(seed)
+    gram = to_dense(rows @ rows.T)
     norms, n_rows = gram.diagonal(), len(gram)
     n_clusters = max(1, min(n_clusters, n_rows // (count + 2)))
     most = min(n_rows, max(3 * count + 3, min(n_rows // (2 * n_clusters), 128)))
     members, costs = [], []
-    for centre in rng.permutation(n_rows)[: _TRIES * n_clusters]:
+    for center in rng.permutation(n_rows)[: _TRIES * n_clusters]:
         size = rng.integers(min(2 * count + 2, most), most + 1)
-        members.append(near := np.argsort(norms - 2 * gram[centre], kind="stable")[:size])
+        near = np.argsort(norms - 2 * gram[center], kind="stable")[:size]
+        members.append(near)
         costs.append(_costs(gram[near], near, norms, count))
     width = min(count + SPARE_AXES, rows.shape[1])
-    centres, bases = [], []
+    centers, bases = [], []
     for chosen in _pick(np.sqrt(costs), n_clusters):
         near = to_dense(rows[members[chosen]])
-        centres.append(near.mean(axis=0) - (mean if sparse.issparse(rows) else 0))
+        centers.append(near.mean(axis=0) - (mean if sparse.issparse(rows) else 0))
         axes = np.linalg.svd(near - near.mean(axis=0), full_matrices=False)[2][:width].T
         filler = rng.standard_normal((len(axes), width - axes.shape[1]))
         bases.append(np.linalg.qr(np.hstack([axes, filler]))[0])
-    return Subspaces(mean, np.array(centres), np.array(bases), count)
+    return Subspaces(mean, np.array(centers), np.array(bases), count)
 
 
 def _costs(products: np.ndarray, near: np.ndarray, norms: np.ndarray, count: int) -> np.ndarray:
     """Return every row's squared distance from the subspace of the rows `near`."""
-    with_centre = products.mean(axis=0)
-    products = products - with_centre
+    with_center = products.mean(axis=0)
+    products = products - with_center
     products -= products[:, near].mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(products[:, near])
     real = np.flatnonzero(values > 1e-12 * values[-1])[-count:]
     inside = np.square((vectors[:, real] / np.sqrt(values[real])).T @ products).sum(axis=0)
-    outside = norms - 2 * with_centre + with_centre[near].mean() - inside
+    outside = norms - 2 * with_center + with_center[near].mean() - inside
     return np.asarray(np.maximum(outside, 0) + PULL * inside)
 
 

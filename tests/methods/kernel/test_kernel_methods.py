@@ -86,7 +86,7 @@ def test_negative_eigenvalues_are_passed_over():
 def test_landmarks_come_close_and_are_the_default_for_many_rows(form, monkeypatch, caplog):
     X = rows_for("rbf", form, 1500)[0]
     exact = sd.KernelPCA().fit(X)
-    monkeypatch.setattr(sd.KernelPCA, "most_exact", 1000)
+    monkeypatch.setattr(sd.KernelPCA, "_most_exact", 1000)
     monkeypatch.setattr("salsa_dr.methods.kernel.kernel_method.LANDMARKS", 300)
     model = sd.KernelPCA().fit(X)
     assert 290 < model.n_landmarks_ <= 300

@@ -9,7 +9,7 @@ from sklearn import decomposition
 from support import clusters, families
 
 import salsa_dr as sd
-from salsa_dr.methods.linear.scatter_kernels import block_scatter
+from salsa_dr.methods.linear.scatter_kernels import as_scatter, block_sums
 from salsa_dr.storage.packing import pack_if_binary
 
 
@@ -128,7 +128,7 @@ def test_batches_of_very_wide_rows_of_low_rank():
 @given(st.integers(1, 300), st.integers(1, 400), st.sampled_from([0.005, 0.03, 0.5, 1.0]))
 def test_the_scatter_of_bits_is_exact(n_rows, n_bits, density):
     X = 1.0 * (np.random.default_rng(n_rows).random((n_rows, n_bits)) < density)
-    scatter, centred = block_scatter(pack_if_binary(X), 0), X - X.mean(axis=0)
+    scatter, centred = as_scatter(block_sums(pack_if_binary(X), 0)), X - X.mean(axis=0)
     np.testing.assert_allclose(scatter.matrix, centred.T @ centred, atol=1e-11)
     np.testing.assert_allclose(scatter.mean, X.mean(axis=0), atol=1e-15)
 

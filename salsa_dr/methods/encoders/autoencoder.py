@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
 from salsa_dr.methods.encoders.batches import ROUND_BYTES, Batches
-from salsa_dr.methods.encoders.layer_kernels import Layers
-from salsa_dr.methods.encoders.network import Architecture
+from salsa_dr.methods.encoders.network import Architecture, DenseLayers, TrainingState
 from salsa_dr.numerics.centered_rows import measure_rows
 from salsa_dr.numerics.centers import require_placed
 from salsa_dr.numerics.stages import space_of
@@ -27,28 +26,32 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
 from salsa_dr.storage.serialization import storable
 
-_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 1_000, 20_000  # by default; and one epoch at least
+# The defaults: so many epochs, within these bounds on the steps, and on the rows of a batch.
+_EPOCHS, _FEWEST_STEPS, _MOST_STEPS = 30, 1_000, 20_000
 _BATCH_ROWS = 128, 1024
 _PRETRAINING = 4  # each layer gets one epoch for this many of the whole network's
 
 
-@storable("AutoencoderModel")
+@storable("AutoencoderModel", architecture="design")
 @dataclass(frozen=True)
 class AutoencoderModel:
     """Trained weights, in the space of the centred, scaled rows."""
 
     space: ModelSpace
-    design: Architecture
+    architecture: Architecture
     weights: np.ndarray
     errors: np.ndarray
     n_epochs: int
 
-    def half(self, frame: Centering | None = None) -> Layers:
+    def layers(self) -> tuple[list[np.ndarray], list[np.ndarray], tuple[str, ...]]:
+        return self.architecture.layers(self.architecture.unflatten(self.weights))
+
+    def half(self, frame: Centering | None = None) -> DenseLayers:
         """Return the encoder of the rows of `frame`, or without one the decoder."""
-        design = self.design
-        some = slice(design.depth, None) if frame is None else slice(design.depth)
-        matrices, biases, activations = design.layers(design.cut(self.weights))
-        return Layers.of(matrices[some], biases[some], activations[some], frame)
+        depth = self.architecture.depth
+        some = slice(depth, None) if frame is None else slice(depth)
+        matrices, biases, activations = self.layers()
+        return DenseLayers.of(matrices[some], biases[some], activations[some], frame)
 
 
 LayerSizes: TypeAlias = Annotated[
@@ -169,30 +172,37 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
     ) -> AutoencoderModel:
-        from salsa_dr.methods.encoders.backprop import Trainer
+        from salsa_dr.methods.encoders.backprop import AdamTrainer
 
         widths = (source.shape[1], *np.ravel(self.hidden_layer_sizes), self.n_components)
-        sparse = self.sparsity, self.sparsity_weight
-        design = Architecture(tuple(map(int, widths)), self.activation, bool(self.tied), *sparse)
+        architecture = Architecture(
+            tuple(map(int, widths)),
+            self.activation,
+            tied=bool(self.tied),
+            sparsity=self.sparsity,
+            sparsity_weight=self.sparsity_weight,
+        )
         size, n_epochs = self._schedule(len(source))
-        needed = 64 * (sum(design.sizes) + size * sum(design.widths))
+        needed = 64 * (sum(architecture.sizes) + size * sum(architecture.widths))
         needed += min(2 * ROUND_BYTES, len(source) * source.row_bytes)
-        what = f"A network of {sum(design.sizes):,} weights, on batches of {size:,} rows,"
+        what = f"A network of {sum(architecture.sizes):,} weights, on batches of {size:,} rows,"
         require_memory(needed, what, "Use smaller layers or a smaller batch_size.")
         seed = self._seed(checkpoint)
         moments = checkpoint.remember("moments", partial(measure_rows, source, executor))
-        space, weights = space_of(moments, self.standardized_), design.start(seed)
+        space = space_of(moments, self.standardized_)
+        weights = architecture.initial_weights(seed)
 
-        def train(weights: np.ndarray, layers: range, n_epochs: int) -> Any:
+        def train(weights: np.ndarray, layers: range, n_epochs: int) -> TrainingState:
             batches = Batches(source, executor, size, n_epochs, seed + len(layers) * layers.stop)
-            trainer = Trainer(design, space, self.learning_rate, batches, checkpoint)
+            trainer = AdamTrainer(architecture, space, self.learning_rate, batches, checkpoint)
             return trainer.train(weights, layers)
 
-        for n in range(design.depth if self.pretrain and design.depth > 1 else 0):
-            weights = train(weights, range(n, n + 1), -(-n_epochs // _PRETRAINING)).state[0]
-        trained = train(weights, range(design.depth), n_epochs)
+        if self.pretrain and architecture.depth > 1:
+            for n in range(architecture.depth):
+                weights = train(weights, range(n, n + 1), -(-n_epochs // _PRETRAINING)).state[0]
+        trained = train(weights, range(architecture.depth), n_epochs)
         errors = np.array(trained.errors) * source.shape[1] / space.spread
-        return AutoencoderModel(space, design, trained.state[0].copy(), errors, n_epochs)
+        return AutoencoderModel(space, architecture, trained.state[0].copy(), errors, n_epochs)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
@@ -204,9 +214,9 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
 
     def _set_attributes(self) -> None:
         model = self._model
-        matrices, biases, _ = model.design.layers(model.design.cut(model.weights))
+        matrices, biases, _ = model.layers()
         self.coefs_ = [matrix.T for matrix in matrices]
-        self.intercepts_ = list(biases)
+        self.intercepts_ = biases
         self.mean_ = model.space.mean
         self.scale_ = 1 / model.space.scale
         self.loss_curve_ = model.errors
@@ -215,27 +225,41 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
     def _headlines(self) -> dict[str, object]:
         model = self._model
         return {
-            "layers": list(model.design.widths),
+            "layers": list(model.architecture.widths),
             "n_iter": model.n_epochs,
             "variance_missed": float(model.errors[-1]),
         }
 
     def score(self, X: RowsLike, y: None = None) -> float:
-        """Return minus the rows' mean squared distance from their reconstructions."""
+        """Return how well the network gives these rows back.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+        y : None, default=None
+            It is ignored, and is here for scikit-learn's pipelines.
+
+        Returns
+        -------
+        score : float
+            Minus the rows' mean squared distance from their reconstructions.
+        """
         return -self._mean(X, "error")
 
 
 def _encode(
     model: AutoencoderModel,
     frame: Centering,
-    encoder: Layers,
-    decoder: Layers | None,
+    encoder: DenseLayers,
+    decoder: DenseLayers | None,
     outputs: tuple[str, ...],
     block: Block,
     first_row: int,
 ) -> placing.Results:
     found, space = [], model.space
-    for rows, tile in frame.tiles(block, max(model.design.widths[decoder is None :])):
+    widths = model.architecture.widths
+    for rows, tile in frame.tiles(block, max(widths if decoder else widths[1:])):
         require_placed(tile.squared_norms(frame), block, first_row, rows.start)
         results = {"embedding": encoder(tile).astype(np.float32)}
         if decoder is not None:
@@ -245,5 +269,5 @@ def _encode(
     return placing.join(found)
 
 
-def _decode(space: ModelSpace, decoder: Layers, codes: np.ndarray) -> np.ndarray:
+def _decode(space: ModelSpace, decoder: DenseLayers, codes: np.ndarray) -> np.ndarray:
     return space.in_data_units(decoder(DenseTile(np.ascontiguousarray(codes, np.float32))))

@@ -11,8 +11,8 @@ from salsa_dr.storage.rows import Block, RowSource, stack
 
 ROUND_BYTES = 256 << 20
 _MOST_ROUND_ROWS = 1 << 20
-_FEWEST_STEPS = 100  # in a round, so that keeping its result costs little
-_PIECES = 256  # that a round is drawn from, unless the store's chunks are too large for that
+_FEWEST_STEPS = 100  # a round has so many steps, so that keeping its result costs little
+_PIECES = 256  # a round is drawn from so many, unless the store's chunks are too large
 
 
 class Batches:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 from scipy import sparse
@@ -11,32 +10,30 @@ from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io import objects
+from salsa_dr.io.inputs import open_input
 from salsa_dr.io.readers.files import open_bytes, suffix_of
 from salsa_dr.io.readers.names import smiles_atoms
 from salsa_dr.io.sentences import ListedSentences, MoleculeSentences, Sentences, TextFiles
 from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
-from salsa_dr.methods.base.opening import open_for_fit
 from salsa_dr.storage import listing
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.records import MemoryColumn
 from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.types import FeatureSpec
 
 _TEXT_SUFFIXES = ("", ".txt", ".text", ".md")
 _HELD_MOLECULES = 2_000_000  # the sentences of no more are kept, so that RDKit makes them once
-_SNIFFED = 50
+_SNIFFED = 50  # so many items tell whether an input holds molecules
 
 
-def listed(X: RowsLike) -> Any:
+def listed(X: RowsLike) -> RowsLike:
     """Return sentences in any container as a list. Paths, tables and datasets stay as they are."""
     whole = isinstance(X, str | os.PathLike | RowSource) or objects.column_names(X)
     if whole or isinstance(X, list):
         return X
-    if (
-        sparse.issparse(X)
-        or not isinstance(X, Iterable)
-        or getattr(X, "dtype", None) in (float, "f4")
-    ):
+    are_numbers = sparse.issparse(X) or getattr(X, "dtype", None) in (float, "f4")
+    if are_numbers or not isinstance(X, Iterable):
         raise InputError(
             "SkipGram reads sentences or molecules, not rows of numbers. Give lists of tokens, "
             "strings, a text file or SMILES."
@@ -50,15 +47,14 @@ def open_text(
     """Return the sentences of `X`, or None if it holds molecules."""
     if isinstance(X, Sentences):
         return X
-    is_list = isinstance(X, list)
-    first = X[0] if is_list and X else None
+    first = X[0] if isinstance(X, list) and X else None
     if isinstance(first, bytes):  # its tokens would be the values of the bytes
         raise InputError("The sentences are bytes. Decode them, or open their file as text.")
     # A sentence may end as a file's name does, so a list names files only if the first exists.
     named = isinstance(first, os.PathLike) or (
         isinstance(first, str) and (os.path.isfile(first) or ("://" in first and " " not in first))
     )
-    if is_list and not named:
+    if isinstance(X, list) and not named:
         if not X or (isinstance(first, Iterable) and not isinstance(first, str)):
             return ListedSentences(X, tokenizer)
         molecules = holds == "molecules" or (holds == "auto" and _are_molecules(X[:_SNIFFED]))
@@ -77,7 +73,7 @@ def open_text(
     return TextFiles(files, tokenizer, encoding)
 
 
-def _are_molecules(items: list[Any]) -> bool:
+def _are_molecules(items: list[object]) -> bool:
     """Tell whether most are RDKit's molecules, or SMILES with at most an id beside them."""
     if items and type(items[0]).__module__.startswith("rdkit"):
         return True
@@ -86,7 +82,9 @@ def _are_molecules(items: list[Any]) -> bool:
     return 2 * sum(spelt) > len(spelt)
 
 
-def open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> MoleculeSentences:
+def open_molecules(
+    source: RowSource, origin: Origin, substructures: FeatureSpec
+) -> MoleculeSentences:
     """Return the structures that some rows were made from."""
     described = origin.held is not None or origin.records
     if not described or (smiles := origin.annotations().smiles) is None:
@@ -96,14 +94,14 @@ def open_molecules(source: RowSource, origin: Origin, kind: dict[str, Any]) -> M
         )
     if origin.owned and source.in_memory:  # the dataset is in a folder that workers cannot see
         smiles = _held(smiles)
-    return MoleculeSentences(smiles, kind)
+    return MoleculeSentences(smiles, substructures)
 
 
-def molecules_of(X: RowsLike, kind: dict[str, Any]) -> MoleculeSentences:
+def molecules_of(X: RowsLike, substructures: FeatureSpec) -> MoleculeSentences:
     """Return the structures of any input. A list of SMILES is spared its fingerprints."""
     if isinstance(X, list) and as_paths(X) is None and isinstance(X[0], str):
-        return MoleculeSentences(_held(X), kind)
-    return open_molecules(*open_for_fit(X, False), kind)
+        return MoleculeSentences(_held(X), substructures)
+    return open_molecules(*open_input(X), substructures)
 
 
 def for_training(molecules: MoleculeSentences, executor: Executor) -> Sentences:
@@ -119,5 +117,5 @@ def for_training(molecules: MoleculeSentences, executor: Executor) -> Sentences:
     return ListedSentences(sentences)
 
 
-def _held(smiles: Iterable[Any]) -> MemoryColumn:
+def _held(smiles: Iterable[object]) -> MemoryColumn:
     return MemoryColumn(pa.array([str(one).strip() for one in smiles], pa.string()), text=True)

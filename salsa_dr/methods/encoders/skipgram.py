@@ -1,10 +1,10 @@
 """Vectors for words or molecules, from their contexts."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from difflib import get_close_matches
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -30,11 +30,13 @@ from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.serialization import storable
 from salsa_dr.storage.types import FeatureSpec
 
+Words: TypeAlias = Hashable | Iterable[Hashable]
+
 
 @storable("Vocabulary")
 @dataclass(frozen=True)
 class Vocabulary:
-    """Word vectors, and for molecules the kind of their substructures."""
+    """Word vectors, and for molecules how their substructures are made."""
 
     words: WordVectors
     substructures: FeatureSpec | None
@@ -199,8 +201,10 @@ class SkipGram(Method[Vocabulary]):
         """Return sentences or molecules as their counts of the vocabulary's words."""
         if isinstance(X, BagsOfWords):
             return X
-        model, X = self._model, corpus.listed(X)
-        if (sentences := corpus.open_text(X, *self._reads())) is None:
+        model = self._model
+        X = corpus.listed(X)
+        sentences = corpus.open_text(X, *self._reads())
+        if sentences is None:
             if model.substructures is None:
                 raise InputError(
                     "These vectors were learnt from text. Give sentences, not a table."
@@ -275,12 +279,23 @@ class SkipGram(Method[Vocabulary]):
         return {"learnt_from": learnt, "n_tokens": words.n_tokens, "n_words": len(words.counts)}
 
     def most_similar(
-        self, positive: Any, negative: Any = (), n_words: int = 10
+        self, positive: Words, negative: Words = (), n_words: int = 10
     ) -> list[tuple[str, float]]:
-        """Return the nearest words and their cosines, leaving out those that were given.
+        """Return the words that are nearest to a sum of words.
 
-        `positive` and `negative` are words or lists of words, whose unit vectors are added and
-        subtracted.
+        Parameters
+        ----------
+        positive : str or list of str
+            The words whose unit vectors are added.
+        negative : str or list of str, default=()
+            The words whose unit vectors are subtracted.
+        n_words : int, default=10
+            The number of words to return.
+
+        Returns
+        -------
+        words : list of (str, float)
+            The words and their cosines, best first. The given words are left out.
         """
         check_is_fitted(self)
         require("n_words", n_words, Count)
@@ -297,14 +312,35 @@ class SkipGram(Method[Vocabulary]):
         nearest = order[~np.isin(order, plus + minus)][:n_words]
         return [(self.words_[row], float(cosines[row])) for row in nearest]
 
-    def analogy(self, a: Any, b: Any, c: Any, n_words: int = 10) -> list[tuple[str, float]]:
-        """Return the best words for "`a` is to `b` as `c` is to ...", and their cosines."""
+    def analogy(
+        self, a: Hashable, b: Hashable, c: Hashable, n_words: int = 10
+    ) -> list[tuple[str, float]]:
+        """Return the best words for "`a` is to `b` as `c` is to ...".
+
+        Parameters
+        ----------
+        a : str
+            The first word of the known pair, such as "man".
+        b : str
+            Its second word, such as "king".
+        c : str
+            The first word of the pair to complete, such as "woman".
+        n_words : int, default=10
+            The number of words to return.
+
+        Returns
+        -------
+        words : list of (str, float)
+            The words and their cosines, best first. The given words are left out.
+        """
         return self.most_similar([b, c], [a], n_words)
 
-    def _rows_of(self, words: Any) -> list[int]:
+    def _rows_of(self, words: Words) -> list[int]:
         columns, rows = self._model.words.columns, []
-        for word in map(str, [words] if np.isscalar(words) else words):
-            if (row := columns.get(word, columns.get(word.lower()))) is None:
+        several = words if isinstance(words, Iterable) and not np.isscalar(words) else [words]
+        for word in map(str, several):
+            row = columns.get(word, columns.get(word.lower()))
+            if row is None:
                 close = ", ".join(map(repr, get_close_matches(word, self.words_[:50_000])))
                 raise InputError(
                     f"{word!r} has no vector: it occurred under min_count times, if at all. "

@@ -22,7 +22,7 @@ _SHARED_TOKENS = 50_000  # fewer train on one thread, which also makes the resul
 # Gensim drops what a batch's last sentence adds beyond 10,000 tokens, so long ones are cut up.
 _LONGEST = 250
 _SENTENCES_AT_ONCE = 1024
-_LAST_RATE = 0.004  # of the first
+_LAST_RATE = 0.004  # the last learning rate, as a share of the first
 
 
 @storable("WordVectors")
@@ -43,7 +43,7 @@ class WordVectors:
 
 @storable("Epochs")
 @dataclass(frozen=True)
-class Epochs:
+class EpochState:
     """The vectors of words, and of words as contexts, after some epochs."""
 
     vectors: np.ndarray
@@ -59,10 +59,12 @@ def train(
     from gensim.models import Word2Vec
 
     with tempfile.TemporaryDirectory(prefix="salsa-dr-") as folder:
-        words, counts, n_lines = _write(sentences, path := f"{folder}/sentences")
-        n_tokens, least = int(counts.sum()), settings["min_count"]
+        path = f"{folder}/sentences"
+        words, counts, n_lines = _write(sentences, path)
+        n_tokens = int(counts.sum())
+        least = settings["min_count"]
         common = np.flatnonzero(counts >= least)
-        kept = dict(zip(_spelt(common).decode().split(), common.tolist(), strict=True))
+        kept = dict(zip(_base64_words(common).decode().split(), common.tolist(), strict=True))
         if len(kept) < 2 or n_tokens == n_lines:
             raise InputError(
                 f"Of {len(words):,} distinct tokens in {n_lines:,} sentences, {len(kept):,} occur "
@@ -77,7 +79,7 @@ def train(
         n_epochs = settings["epochs"]
         rates = settings["alpha"] * np.linspace(1, _LAST_RATE, n_epochs + 1)
 
-        def epoch(old: Epochs) -> Epochs:
+        def epoch(old: EpochState) -> EpochState:
             model.wv.vectors, model.syn1neg = old.vectors.copy(), old.contexts.copy()
             model.random = np.random.RandomState([settings["seed"], old.count])
             first, last = rates[old.count : old.count + 2].tolist()
@@ -85,10 +87,10 @@ def train(
                 corpus_file=path, total_words=n_tokens, epochs=1, start_alpha=first, end_alpha=last
             )
             task.advance(old.count + 1 - task.done)
-            return Epochs(model.wv.vectors, model.syn1neg, task.done, task.done == n_epochs)
+            return EpochState(model.wv.vectors, model.syn1neg, task.done, task.done == n_epochs)
 
         with progress.task("Training", n_epochs, "epochs") as task:
-            last = checkpoint.iterate("epochs", Epochs(model.wv.vectors, model.syn1neg), epoch)
+            last = checkpoint.iterate("epochs", EpochState(model.wv.vectors, model.syn1neg), epoch)
     if not np.isfinite(last.vectors).all():
         raise InputError("The training diverged. Lower learning_rate.")
     numbers = [kept[key] for key in model.wv.index_to_key]
@@ -109,13 +111,13 @@ def _write(sentences: Iterator[list[str]], path: str) -> tuple[list[str], np.nda
             lengths = np.fromiter(map(len, some), np.int64)
             places = ranges(1, lengths)
             ends = (places % _LONGEST == 0) | (places == np.repeat(lengths, lengths))
-            file.write(_spelt(tokens, ends))
+            file.write(_base64_words(tokens, ends))
             n_lines += int(ends.sum())
             task.advance(len(some))
     return list(numbers), counts[: len(numbers)], n_lines
 
 
-def _spelt(numbers: np.ndarray, ends: Any = False) -> bytes:
+def _base64_words(numbers: np.ndarray, ends: np.ndarray | bool = False) -> bytes:
     """Spell numbers in base 64, each with a space after it, or a line's end.
 
     Gensim parses the file in every epoch, so the shortest words train fastest.

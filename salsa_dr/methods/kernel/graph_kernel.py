@@ -221,8 +221,10 @@ def _rows_of_kernel(
     for graph in graphs:
         if columns[0] == 0:  # the kernel is symmetric, so only its lower triangle is counted
             wanted = columns[:graph]
-        else:
-            wanted = columns if graph < n_rows else columns[:0]
+        elif graph < n_rows:
+            wanted = columns
+        else:  # of the other graphs, only each one's kernel with itself is needed
+            wanted = columns[:0]
         others = np.append(wanted, graph)
         rows.append((graph, common_walks(graph, others, *arrays, decay, steps, batch.undirected)))
     return rows

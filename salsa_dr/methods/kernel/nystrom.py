@@ -143,7 +143,7 @@ class KernelExpansion:
         return {"embedding": self(block, first_row)}
 
     def in_bulk(self, block: Block, first_row: int) -> np.ndarray:
-        """Return the rows' coordinates quickly, if many, with rounding that depends on the block."""
+        """Return many coordinates quickly, with rounding that depends on the block."""
         return self.landmarks.values(block, first_row) @ self.weights - self.offset
 
 

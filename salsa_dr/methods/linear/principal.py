@@ -161,7 +161,7 @@ def principal_components(
 
 
 def _block_width(count: int) -> int:
-    """Return how many vectors a product takes. They fill an odd number of cache lines, as tables do."""
+    """Return how many vectors a product takes: an odd number of cache lines, as in tables."""
     return 8 * (-(-2 * count // 8) | 1)
 
 

@@ -12,7 +12,7 @@ PULL = 1e-6  # the weight of the distance within a subspace: it decides where se
 
 @kernel
 def find_nearest(products: Array, offsets: Array, norms: Array, projections: Array) -> Array:
-    """Return each row's nearest subspace, and fill `projections` with its coordinates and residuals.
+    """Return each row's nearest subspace, and fill in its coordinates and residuals.
 
     `products - offsets` holds, for each subspace, a row's coordinates and then half of what its
     squared distance from the centre is below `norms`.

@@ -44,6 +44,8 @@ class Subspaces:
     n_iter: int = 0
     done: bool = False
 
+    centres = property(lambda self: self.centers)  # TRANSITION
+
     @property
     def axes(self) -> np.ndarray:
         return self.bases[:, :, : self.n_axes]

@@ -8,10 +8,10 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.declaration import Dimensions, Standardize, estimator
-from salsa_dr.methods.sketches.pivot_method import PivotMethod, Pivots, Pool, all_equal
-from salsa_dr.metrics.choice import RowMetric
-from salsa_dr.metrics.measures import Measure
+from salsa_dr.methods.base.checks import all_rows_equal
+from salsa_dr.methods.base.declaration import Standardize, estimator
+from salsa_dr.methods.sketches.pivot_method import Candidates, PivotMethod, PivotModel
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.numerics.projection import Projection
 from salsa_dr.parameters import Seed
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -21,21 +21,19 @@ from salsa_dr.storage.serialization import storable
 
 POOL_ROWS = 10_000
 _POOL_BYTES = 256 << 20
-_SWEEPS = 4  # at most, in search of a far pair
-_NOTHING_LEFT = 1e-13  # of the first pair's squared distance
+_SWEEPS = 4  # the most in the search for a far pair
+_NOTHING_LEFT = 1e-13  # as a share of the first pair's squared distance
 
 
-@storable("FastMapModel")
+@storable("FastMapModel", pivot_coordinates="places")
 @dataclass(frozen=True)
-class FastMapModel:
+class FastMapModel(PivotModel):
     """Axis n runs from pivot 2n to pivot 2n + 1, which are `lengths[n]` apart along it.
 
-    `places` are the pivots' coordinates. For Euclidean distances, `axes` are the directions.
+    `pivot_coordinates` are the pivots' coordinates. For Euclidean distances, `axes` are the directions.
     """
 
-    metric: str
-    pivots: Pivots
-    places: np.ndarray
+    pivot_coordinates: np.ndarray
     lengths: np.ndarray
     axes: np.ndarray | None = None
 
@@ -94,21 +92,20 @@ class FastMap(PivotMethod[FastMapModel]):
 
     _name = "fastmap"
 
-    n_components: Dimensions = 2
     _: KW_ONLY
-    metric: RowMetric = "auto"
     standardize: Standardize = "auto"
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> FastMapModel:
         size = max(4 * self.n_components, min(POOL_ROWS, _POOL_BYTES // source.row_bytes))
-        pool = self._pool(source, executor, size)
-        points, chosen = np.zeros((len(pool), self.n_components)), []
+        candidates = self._candidates(source, executor, size)
+        points = np.zeros((len(candidates), self.n_components))
+        chosen: list[int] = []
         lengths: list[float] = []
         with progress.task("Choosing pivots", self.n_components, "axes") as task:
             for axis in range(self.n_components):
-                a, from_a, b, from_b = _far_pair(pool, points[:, :axis])
+                a, from_a, b, from_b = _far_pair(candidates, points[:, :axis])
                 if from_a[b] <= (lengths[0] ** 2 * _NOTHING_LEFT if lengths else 0):
                     break
                 chosen += [a, b]
@@ -116,16 +113,15 @@ class FastMap(PivotMethod[FastMapModel]):
                 points[:, axis] = _along(from_a, from_b, lengths[-1])
                 task.advance()
         if not chosen:
-            raise all_equal(pool)
-        model = FastMapModel(
-            pool.measure.name, pool.pivots(chosen), points[chosen], np.array(lengths)
-        )
+            raise all_rows_equal(len(candidates))
+        pivots = candidates.pivots(chosen)
+        model = FastMapModel(candidates.metric.name, pivots, points[chosen], np.array(lengths))
         return replace(model, axes=_directions(model)) if model.metric == "euclidean" else model
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         if model.axes is None:
-            return partial(_place, model, self._measure())
+            return partial(_place, model, self._fitted_metric())
         origin = to_dense(model.pivots.rows[:1])[0].astype(np.float64)
         return partial(_project, Projection(origin, model.axes[:-1], form), model.axes[-1])
 
@@ -134,36 +130,44 @@ class FastMap(PivotMethod[FastMapModel]):
 
     def _set_attributes(self) -> None:
         super()._set_attributes()
-        self.pivots_ = self._model.pivots.numbers.reshape(-1, 2)
+        self.pivots_ = self.pivots_.reshape(-1, 2)
 
 
 def _along(from_a: np.ndarray, from_b: np.ndarray, length: float) -> np.ndarray:
+    """Return places along the line from a to b, from squared distances, by the law of cosines."""
     return np.asarray((from_a - from_b) / (2 * length) + length / 2)
 
 
-def _far_pair(pool: Pool, points: np.ndarray) -> tuple[int, np.ndarray, int, np.ndarray]:
-    """Walk to the farthest row, again and again. Return the last two, with what is left of their
-    squared distances from all."""
+def _far_pair(
+    candidates: Candidates, points: np.ndarray
+) -> tuple[int, np.ndarray, int, np.ndarray]:
+    """Walk to the farthest row again and again, and return the last two rows.
 
-    def left(row: int) -> np.ndarray:
-        return np.asarray(pool.squares(row) - np.square(points - points[row]).sum(axis=1))
+    Each comes with its squared distances from all rows, less what the axes `points` explain.
+    """
 
-    a = b = points.shape[1] * 7919 % len(pool)
-    from_a = from_b = left(b)
+    def residuals(row: int) -> np.ndarray:
+        return np.asarray(
+            candidates.squared_distances(row) - np.square(points - points[row]).sum(axis=1)
+        )
+
+    a = b = points.shape[1] * 7919 % len(candidates)
+    from_a = from_b = residuals(b)
     for sweep in range(_SWEEPS - 1):
         farthest = int(from_b.argmax())
         if sweep and from_b[farthest] <= from_b[a]:
             break
-        a, from_a, b, from_b = b, from_b, farthest, left(farthest)
+        a, from_a, b, from_b = b, from_b, farthest, residuals(farthest)
     return a, from_a, b, from_b
 
 
 def _directions(model: FastMapModel) -> np.ndarray:
     """Return the orthonormal axes as columns, above the first pivot's coordinates."""
-    rows, count = to_dense(model.pivots.rows).astype(np.float64), model.places.shape[1]
+    rows = to_dense(model.pivots.rows).astype(np.float64)
+    count = model.pivot_coordinates.shape[1]
     axes, upper = np.linalg.qr((rows[1::2] - rows[::2]).T)
     axes = np.pad(axes * np.sign(upper.diagonal()), ((0, 0), (0, count - axes.shape[1])))
-    return np.vstack([axes, model.places[0]])
+    return np.vstack([axes, model.pivot_coordinates[0]])
 
 
 def _project(
@@ -172,11 +176,11 @@ def _project(
     return {"embedding": projection(block, first_row) + offset}
 
 
-def _place(model: FastMapModel, measure: Measure, block: Block, first_row: int) -> placing.Results:
-    left = np.ascontiguousarray(model.pivots.distances(measure, block, first_row)) ** 2
-    points = np.zeros((block.shape[0], model.places.shape[1]))
+def _place(model: FastMapModel, metric: Metric, block: Block, first_row: int) -> placing.Results:
+    residuals = np.ascontiguousarray(model.pivots.distances(metric, block, first_row)) ** 2
+    points = np.zeros((block.shape[0], model.pivot_coordinates.shape[1]))
     for axis, length in enumerate(model.lengths):
-        points[:, axis] = along = _along(left[2 * axis], left[2 * axis + 1], length)
+        points[:, axis] = along = _along(residuals[2 * axis], residuals[2 * axis + 1], length)
         later = slice(2 * axis + 2, None)
-        left[later] -= (along - model.places[later, axis, None]) ** 2
+        residuals[later] -= (along - model.pivot_coordinates[later, axis, None]) ** 2
     return {"embedding": points}

@@ -2,18 +2,19 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.declaration import Dimensions, Standardize, estimator
-from salsa_dr.methods.sketches.pivot_method import PivotMethod, Pivots, Pool, all_equal
-from salsa_dr.metrics.choice import RowMetric
-from salsa_dr.metrics.measures import Measure
+from salsa_dr.methods.base.checks import all_rows_equal
+from salsa_dr.methods.base.declaration import Standardize, estimator
+from salsa_dr.methods.sketches.pivot_method import Candidates, PivotMethod, PivotModel, Pivots
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.numerics.eigen import signed
 from salsa_dr.numerics.projection import Projection
 from salsa_dr.parameters import Range, Seed
@@ -23,16 +24,14 @@ from salsa_dr.storage.rows import Block, Form, RowSource
 from salsa_dr.storage.serialization import storable
 
 FEWEST_PIVOTS = 16
-_POOL_ROWS = 1000  # at least, to find pivots that differ
+_POOL_ROWS = 1000  # the fewest rows among which pivots that differ are sought
 
 
 @storable("MetricMapModel")
 @dataclass(frozen=True)
-class MetricMapModel:
+class MetricMapModel(PivotModel):
     """Coordinates are `(squared distances from the pivots - mean) @ axes`."""
 
-    metric: str
-    pivots: Pivots
     eigenvalues: np.ndarray
     mean: np.ndarray
     axes: np.ndarray
@@ -95,9 +94,7 @@ class MetricMap(PivotMethod[MetricMapModel]):
 
     _name = "metricmap"
 
-    n_components: Dimensions = 2
     _: KW_ONLY
-    metric: RowMetric = "auto"
     n_pivots: Annotated[int, Range(2, 4000)] | None = None
     standardize: Standardize = "auto"
     random_state: Seed = 0
@@ -116,8 +113,9 @@ class MetricMap(PivotMethod[MetricMapModel]):
     ) -> MetricMapModel:
         count = self.n_components
         wanted = self.n_pivots or max(2 * count, FEWEST_PIVOTS)
-        pool = self._pool(source, executor, max(_POOL_ROWS, 2 * wanted))
-        chosen, squares = _distinct(pool, wanted)
+        candidates = self._candidates(source, executor, max(_POOL_ROWS, 2 * wanted))
+        chosen, squares = _distinct(candidates, wanted)
+        # Double centring turns the squared distances into inner products.
         mean = squares.mean(axis=0)
         values, vectors = np.linalg.eigh((mean + mean[:, None] - mean.mean() - squares) / 2)
         kept = np.argsort(-np.abs(values), kind="stable")[:count]
@@ -126,17 +124,27 @@ class MetricMap(PivotMethod[MetricMapModel]):
         axes = (vectors.mean(axis=0) - vectors) * np.sign(values) / (2 * np.sqrt(np.abs(values)))
         missing = 0, count - len(kept)
         values, axes = np.pad(values, missing), np.pad(axes, ((0, 0), missing))
-        return MetricMapModel(pool.measure.name, pool.pivots(chosen), values, mean, axes)
+        return MetricMapModel(candidates.metric.name, candidates.pivots(chosen), values, mean, axes)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         projection = Projection(model.mean, model.axes, "dense")
-        return partial(_place, model.pivots, self._measure(), projection)
+        return partial(_place, model.pivots, self._fitted_metric(), projection)
 
-    def distances(self, A: Any, B: Any = None) -> np.ndarray:
+    def distances(self, A: ArrayLike, B: ArrayLike | None = None) -> np.ndarray:
         """Return the estimated distances between two sets of coordinates, or within one.
 
-        Where the negative axes outweigh the others, the estimate is 0.
+        Parameters
+        ----------
+        A : array-like of shape (n_a, n_components)
+            Coordinates, as `transform` returns them.
+        B : array-like of shape (n_b, n_components), default=None
+            Other coordinates. By default they are `A`.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_a, n_b)
+            The estimates. Where the negative axes outweigh the others, the estimate is 0.
         """
         from scipy.spatial.distance import cdist
 
@@ -150,30 +158,31 @@ class MetricMap(PivotMethod[MetricMapModel]):
 
     def _set_attributes(self) -> None:
         super()._set_attributes()
-        values = self._model.eigenvalues
-        self.eigenvalues_ = values
-        self.signature_ = np.sign(values)
+        self.eigenvalues_ = self._model.eigenvalues
+        self.signature_ = np.sign(self.eigenvalues_)
 
     def _headlines(self) -> dict[str, object]:
-        return super()._headlines() | {"eigenvalues": self._model.eigenvalues.tolist()}
+        return super()._headlines() | self._attributes("eigenvalues")
 
 
-def _distinct(pool: Pool, wanted: int) -> tuple[list[int], np.ndarray]:
+def _distinct(candidates: Candidates, wanted: int) -> tuple[list[int], np.ndarray]:
     """Return random rows that all differ, and their squared distances."""
-    first, *others = np.random.default_rng(pool.numbers).permutation(len(pool)).tolist()
-    chosen, squares = [first], np.zeros((wanted, wanted))
+    first, *others = np.random.default_rng(candidates.numbers).permutation(len(candidates)).tolist()
+    chosen = [first]
+    squares = np.zeros((wanted, wanted))
     for row in others:
-        if (count := len(chosen)) == wanted:
+        if len(chosen) == wanted:
             break
-        if (new := pool.squares(row, np.array(chosen))).all():
-            squares[count, :count] = squares[:count, count] = new
+        new = candidates.squared_distances(row, np.array(chosen))
+        if new.all():
+            squares[len(new), : len(new)] = squares[: len(new), len(new)] = new
             chosen.append(row)
-    if (count := len(chosen)) == 1:
-        raise all_equal(pool)
-    return chosen, squares[:count, :count]
+    if len(chosen) == 1:
+        raise all_rows_equal(len(candidates))
+    return chosen, squares[: len(chosen), : len(chosen)]
 
 
 def _place(
-    pivots: Pivots, measure: Measure, projection: Projection, block: Block, first_row: int
+    pivots: Pivots, metric: Metric, projection: Projection, block: Block, first_row: int
 ) -> placing.Results:
-    return projection.place(pivots.distances(measure, block, first_row).T ** 2, first_row)
+    return projection.place(pivots.distances(metric, block, first_row).T ** 2, first_row)

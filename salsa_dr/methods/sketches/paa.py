@@ -26,6 +26,8 @@ _KINDS = {"means": MEANS, "variances": VARIANCES, "lines": LINES}
 @storable("Segments")
 @dataclass(frozen=True)
 class Segments:
+    """Where the segments start and end, and which of `_KINDS` is kept of each."""
+
     edges: np.ndarray
     kind: int
 
@@ -37,13 +39,11 @@ class Segments:
         levels = points if self.kind == MEANS else points[:, ::2]
         series = np.repeat(levels / np.sqrt(lengths), lengths, axis=1)
         if self.kind == LINES:
-            ramps = np.arange(self.edges[-1]) - np.repeat(
-                self.edges[1:] - (lengths + 1) / 2, lengths
-            )
+            middles = self.edges[1:] - (lengths + 1) / 2
+            ramps = np.arange(self.edges[-1]) - np.repeat(middles, lengths)
             norms = np.sqrt(np.add.reduceat(ramps**2, self.edges[:-1]))
-            series += (
-                np.repeat(points[:, 1::2] / np.where(norms, norms, 1), lengths, axis=1) * ramps
-            )
+            slopes = points[:, 1::2] / np.where(norms, norms, 1)
+            series += np.repeat(slopes, lengths, axis=1) * ramps
         return series
 
 
@@ -107,7 +107,8 @@ class PAA(InvertibleMixin[Segments]):
             )
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Segments:
-        length, each = source.shape[1], 1 if self.segments == "means" else 2
+        length = source.shape[1]
+        each = 1 if self.segments == "means" else 2
         require_length(self.n_components, each * length, length)
         count = self.n_components // each
         return Segments(np.arange(count + 1) * length // count, _KINDS[self.segments])

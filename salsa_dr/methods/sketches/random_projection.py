@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from scipy import sparse
@@ -22,15 +22,15 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Bits, Block, Form, RowSource, to_dense
 from salsa_dr.storage.serialization import storable
 
-_MOST_DENSIFIED = 1 << 22  # values of a thin matrix
+_MOST_DENSIFIED = 1 << 22  # a sparse matrix of no more values is multiplied as a dense one
 
 
 @storable("RandomAxes")
 @dataclass(frozen=True)
 class RandomAxes:
-    """(n_features, n_components), dense or sparse."""
+    """The random matrix, of shape (n_features, n_components)."""
 
-    axes: Any
+    axes: np.ndarray | sparse.csr_array
 
 
 @estimator
@@ -107,7 +107,8 @@ class RandomProjection(InvertibleMixin[RandomAxes]):
         return count
 
     def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> RandomAxes:
-        width, count = shape = source.shape[1], self._count(*source.shape)
+        width = source.shape[1]
+        count = self._count(*source.shape)
         gaussian = self.distribution == "gaussian"
         require_memory(
             int(width * count * (24 if gaussian else 64 * self.density)),
@@ -116,18 +117,17 @@ class RandomProjection(InvertibleMixin[RandomAxes]):
         )
         rng = np.random.default_rng(draw_seed(self.random_state))
         if gaussian:
-            return RandomAxes(rng.standard_normal(shape) / math.sqrt(count))
+            return RandomAxes(rng.standard_normal((width, count)) / math.sqrt(count))
         each = max(1, round(self.density * width))  # the same in each axis, so that none is empty
         rows = np.concatenate([rng.choice(width, each, replace=False) for _ in range(count)])
         values = rng.choice([-1.0, 1.0], len(rows)) * math.sqrt(width / len(rows))
-        return RandomAxes(
-            sparse.csc_array((values, rows, np.arange(count + 1) * each), shape).tocsr()
-        )
+        starts = np.arange(count + 1) * each
+        return RandomAxes(sparse.csc_array((values, rows, starts), (width, count)).tocsr())
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         axes = self._model.axes
         size = axes.shape[0] * axes.shape[1]
-        if sparse.issparse(axes) and size > max(_MOST_DENSIFIED, 8 * axes.nnz):
+        if isinstance(axes, sparse.csr_array) and size > max(_MOST_DENSIFIED, 8 * axes.nnz):
             return partial(_times_sparse, axes)
         return Projection(np.zeros(axes.shape[0]), to_dense(axes), form).place
 
@@ -135,7 +135,7 @@ class RandomProjection(InvertibleMixin[RandomAxes]):
         return True
 
     def _restorer(self) -> Restorer:
-        """The shortest row that has these coordinates."""
+        """Return what gives the shortest row that has some coordinates."""
         axes = self._model.axes
         inverse = np.linalg.pinv(to_dense(axes.T @ axes), 1e-12, hermitian=True)
         return partial(_restore, inverse, axes)
@@ -144,14 +144,16 @@ class RandomProjection(InvertibleMixin[RandomAxes]):
         self.components_ = self._model.axes.T
 
     def _headlines(self) -> dict[str, object]:
-        return {"n_components": self._model.axes.shape[1]}
+        return self._attributes("n_components")
 
 
-def _times_sparse(axes: Any, block: Block, first_row: int) -> placing.Results:
+def _times_sparse(axes: sparse.csr_array, block: Block, first_row: int) -> placing.Results:
     require_finite(block, first_row)
     rows = sparse.csr_array(block.toarray()) if isinstance(block, Bits) else block
     return {"embedding": to_dense(rows @ axes)}
 
 
-def _restore(inverse: np.ndarray, axes: Any, points: np.ndarray) -> np.ndarray:
+def _restore(
+    inverse: np.ndarray, axes: np.ndarray | sparse.csr_array, points: np.ndarray
+) -> np.ndarray:
     return np.asarray(points @ inverse @ axes.T)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
-from salsa_dr.metrics.measures import coordinates
+from salsa_dr.metrics.forms import coordinates
 from salsa_dr.numerics.moments import LARGEST_VALUE, require_finite
 from salsa_dr.numerics.projection import Projection
 from salsa_dr.parameters import Count
@@ -26,7 +26,7 @@ from salsa_dr.storage.serialization import storable
 Transform = Callable[[np.ndarray], np.ndarray]
 
 _TILE_VALUES = 1 << 16
-_MOST_BY_PRODUCT = 48  # coefficients; more are quicker to take from the whole transform
+_MOST_BY_PRODUCT = 48  # more coefficients are quicker to take from the whole transform
 _MOST_TABLE_VALUES = 1 << 22
 
 
@@ -42,7 +42,7 @@ def _on_tiles(function: Transform, block: Block, first_row: int) -> np.ndarray:
 
 
 def by_tiles(sketch: Transform, block: Block, first_row: int) -> placing.Results:
-    """A placer, once it is given what sketches dense rows."""
+    """Place a block with `sketch`, a function of dense rows."""
     return {"embedding": _on_tiles(sketch, block, first_row)}
 
 
@@ -81,7 +81,7 @@ class SeriesTransform(InvertibleMixin[Coefficients]):
     @staticmethod
     @abstractmethod
     def _backward(coefficients: np.ndarray) -> np.ndarray:
-        """Undo `_forward`, but for any padding."""
+        """Undo `_forward`, except that any padding stays."""
 
     @staticmethod
     def _size(length: int) -> int:
@@ -129,7 +129,7 @@ class SeriesTransform(InvertibleMixin[Coefficients]):
         return {"coefficients": len(self._model.kept)} | energy
 
 
-def _energies(forward: Transform, block: Block, first_row: int) -> Any:
+def _energies(forward: Transform, block: Block, first_row: int) -> np.ndarray:
     def energies(series: np.ndarray) -> np.ndarray:
         spectra = forward(series.astype(np.float64))
         return np.asarray(np.einsum("ij,ij->j", spectra, spectra)[None])
@@ -139,7 +139,8 @@ def _energies(forward: Transform, block: Block, first_row: int) -> Any:
 
 def _chosen(forward: Transform, kept: np.ndarray, series: np.ndarray) -> np.ndarray:
     spectra = forward(series.astype(np.float64))
-    return np.asarray(np.take(spectra, kept, axis=1) + 0 * spectra[:, :1])  # which shows any NaN
+    # A NaN anywhere in a series spoils its first coefficient, and through that the sketch.
+    return np.take(spectra, kept, axis=1) + 0 * spectra[:, :1]
 
 
 def _restore(backward: Transform, size: int, model: Coefficients, points: np.ndarray) -> np.ndarray:

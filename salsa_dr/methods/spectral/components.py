@@ -5,24 +5,31 @@ Taken whole, its lowest eigenvectors would only tell the parts apart, and draw e
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from salsa_dr.methods.base.declaration import Dimensions, estimator
+from salsa_dr.methods.base.neighbor_embedding import (
+    NeighborEmbedding,
+    neighbor_count,
+    require_more_rows,
+)
+from salsa_dr.parameters import Count
 from salsa_dr.storage.serialization import storable
 
 log = logging.getLogger(__name__)
 
-_ROOM = 1.5  # a part's cell, over its own width
-_FINEST = 1e-5  # of an axis: finer detail may be the error of the eigenvector
+_ROOM = 1.5  # the width of a part's cell, over that of the part
+_FINEST = 1e-5  # as a share of an axis: finer detail may be the error of the eigenvector
 
 Embed = Callable[[sparse.csr_array], tuple[np.ndarray, np.ndarray]]
 
 
-@storable("PartsLayout")
+@storable("PartsLayout", centers="centres")
 @dataclass(frozen=True)
 class PartsLayout:
     """Coordinates of a graph's nodes. Parts are numbered from the largest down.
@@ -31,28 +38,29 @@ class PartsLayout:
     ----------
     coordinates : (n_nodes, L)
     parts : each node's part
-    centres, eigenvalues : (n_parts, L); each part's origin, and what its axes cost
+    centers, eigenvalues : (n_parts, L); each part's origin, and what its axes cost
     """
 
     coordinates: np.ndarray
     parts: np.ndarray
-    centres: np.ndarray
+    centers: np.ndarray
     eigenvalues: np.ndarray
 
     def within_one_part(self, graph: sparse.csr_array) -> sparse.csr_array:
         """Keep each new row's edges into one part: that of the first of its heaviest."""
-        if len(self.centres) == 1:
+        if len(self.centers) == 1:
             return graph
         firsts, counts = graph.indptr[:-1], np.diff(graph.indptr)
         tops = np.repeat(np.maximum.reduceat(graph.data, firsts), counts)
-        heaviest, parts = np.flatnonzero(graph.data == tops), self.parts[graph.indices]
+        heaviest = np.flatnonzero(graph.data == tops)
+        parts = self.parts[graph.indices]
         kept = parts == np.repeat(parts[heaviest[heaviest.searchsorted(firsts)]], counts)
         starts = np.append(0, np.cumsum(kept))[graph.indptr]
         return sparse.csr_array((graph.data[kept], graph.indices[kept], starts), graph.shape)
 
 
 def side_by_side(graph: sparse.csr_array, count: int, embed: Embed, asinh: bool) -> PartsLayout:
-    """`embed` gives `count` eigenvalues and coordinates for a connected graph."""
+    """Lay out any graph. `embed` gives `count` eigenvalues and axes for a connected one."""
     embed = partial(_on_asinh_scale, embed) if asinh else embed
     n_parts, parts = connected_components(graph, directed=False)
     parts = np.argsort(np.argsort(-np.bincount(parts), kind="stable"))[parts]
@@ -66,15 +74,16 @@ def side_by_side(graph: sparse.csr_array, count: int, embed: Embed, asinh: bool)
         f"{len(parts):,} nodes. They are drawn side by side, so distances between parts mean "
         "nothing. More neighbours may join them."
     )
-    graph, widths = graph[order][:, order], (sizes / sizes[0]) ** (1 / min(count, 2))
+    graph = graph[order][:, order]
+    widths = (sizes / sizes[0]) ** (1 / min(count, 2))
     for part, stop in enumerate(np.cumsum(sizes[sizes > 1])):
         nodes = slice(stop - sizes[part], stop)
         eigenvalues[part], own = embed(graph[nodes, nodes])
         if part == 0:
             widths *= 2 * np.abs(own).max()
         coordinates[order[nodes]] = own * (widths[part] / (2 * np.abs(own).max()))
-    centres = _shelve(_ROOM * widths, count)
-    return PartsLayout(coordinates + centres[parts], parts, centres, eigenvalues)
+    centers = _shelve(_ROOM * widths, count)
+    return PartsLayout(coordinates + centers[parts], parts, centers, eigenvalues)
 
 
 def _on_asinh_scale(embed: Embed, graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -90,10 +99,31 @@ def _on_asinh_scale(embed: Embed, graph: sparse.csr_array) -> tuple[np.ndarray, 
 def _shelve(widths: np.ndarray, count: int) -> np.ndarray:
     """Return the centres of squares of falling widths, in rows that fill about a square."""
     length = np.sqrt(np.square(widths).sum()) if count > 1 else np.inf
-    centres, x, y, height = np.zeros((len(widths), max(count, 2))), 0.0, 0.0, widths[0]
-    for centre, width in zip(centres, widths, strict=True):
+    centers = np.zeros((len(widths), max(count, 2)))
+    x, y, height = 0.0, 0.0, widths[0]
+    for center, width in zip(centers, widths, strict=True):
         if x >= length:
             x, y, height = 0.0, y - height, width
-        centre[:2] = x + width / 2, y - height / 2
+        center[:2] = x + width / 2, y - height / 2
         x += width
-    return np.asarray(centres - centres[0])[:, :count]
+    return np.asarray(centers - centers[0])[:, :count]
+
+
+@estimator
+class SpectralEmbedding(NeighborEmbedding[PartsLayout]):
+    """A method whose axes are the lowest eigenvectors of a matrix on the graph of neighbours."""
+
+    n_components: Dimensions = 2
+    _: KW_ONLY
+    n_neighbors: Count | None = None
+
+    def _require_size(self, n_rows: int) -> None:
+        require_more_rows("n_neighbors", self.n_neighbors, n_rows)
+
+    def _fitted_neighbors(self) -> int:
+        return neighbor_count(self._settings["n_neighbors"], len(self._model.layout.parts))
+
+    def _set_attributes(self) -> None:
+        super()._set_attributes()
+        self.n_connected_components_ = len(self._model.layout.centers)
+        self.n_neighbors_: int | None = self._fitted_neighbors()

@@ -1,10 +1,11 @@
 """Harmonic functions on a graph: interpolated values, propagated labels and Tutte's layout."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from salsa_dr.errors import InputError
@@ -16,7 +17,7 @@ from salsa_dr.io.matrices import open_matrix
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base.neighbor_embedding import neighbor_count, require_more_rows
 from salsa_dr.methods.spectral import laplacian
-from salsa_dr.metrics.choice import MetricLike, function_of, metric_name
+from salsa_dr.metrics.choice import MetricLike, choose_metric
 from salsa_dr.neighbors.exact import nearest_points
 from salsa_dr.neighbors.graphs import join_components, symmetric_graph
 from salsa_dr.neighbors.nearest import as_given, graph_in
@@ -27,7 +28,9 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import RowSource
 
 _Alpha: TypeAlias = Annotated[float, Range(0, 1, exclusive="high")]
-_VALUE_BYTES = 80  # with the solver's copies
+_VALUE_BYTES = 80  # what one value takes, with the solver's copies
+# Something for each node in turn, or for some nodes by their numbers.
+ByNode: TypeAlias = ArrayLike | Sequence[object] | Mapping[int, object]
 
 
 class Propagated(NamedTuple):
@@ -39,8 +42,8 @@ class Propagated(NamedTuple):
 
 
 def interpolate_on_graph(
-    graph: Any,
-    values: Any,
+    graph: RowsLike,
+    values: ByNode,
     *,
     alpha: float = 0.0,
     n_neighbors: int | None = None,
@@ -87,7 +90,7 @@ def interpolate_on_graph(
     require("alpha", alpha, _Alpha)
 
     def run() -> np.ndarray:
-        nodes = _Nodes(graph, n_neighbors, metric, executor)
+        nodes = _NodeGraph(graph, n_neighbors, metric, executor)
         return nodes.fill(_as_values(values, len(nodes), "values"), alpha)
 
     with current_executor(graph) as executor:
@@ -95,8 +98,8 @@ def interpolate_on_graph(
 
 
 def propagate_labels(
-    graph: Any,
-    labels: Any,
+    graph: RowsLike,
+    labels: ByNode,
     *,
     alpha: float = 0.0,
     n_neighbors: int | None = None,
@@ -147,7 +150,7 @@ def propagate_labels(
     require("alpha", alpha, _Alpha)
 
     def run() -> tuple[np.ndarray, np.ndarray]:
-        nodes = _Nodes(graph, n_neighbors, metric, executor)
+        nodes = _NodeGraph(graph, n_neighbors, metric, executor)
         codes, classes = _as_codes(labels, len(nodes))
         what = f"The probabilities of {len(classes):,} classes for {len(nodes):,} nodes"
         remedy = "Are these measurements? Then use interpolate_on_graph."
@@ -158,15 +161,15 @@ def propagate_labels(
     with current_executor(graph) as executor:
         probabilities, classes = executor.lead(run)
     found = classes[probabilities.argmax(axis=1)]
-    if (lost := np.isnan(_warn_of_unreached(probabilities)[:, 0])).any():
+    lost = np.isnan(_warn_of_unreached(probabilities)[:, 0])
+    if lost.any():
         none = np.nan if classes.dtype.kind == "f" else None
-        found = np.where(
-            lost, -1 if classes.dtype.kind == "i" and -1 not in classes else none, found
-        )
+        unknown = -1 if classes.dtype.kind == "i" and -1 not in classes else none
+        found = np.where(lost, unknown, found)
     return Propagated(found, probabilities, classes)
 
 
-def tutte_layout(graph: Any, pinned: Any) -> np.ndarray:
+def tutte_layout(graph: RowsLike, pinned: ByNode) -> np.ndarray:
     """Pin some nodes, and put each other one at the weighted mean of its neighbours.
 
     If the graph is planar and 3-connected, and a face is pinned to a convex polygon, no edges
@@ -205,7 +208,7 @@ def tutte_layout(graph: Any, pinned: Any) -> np.ndarray:
         pinned = dict(zip(ring, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
 
     def run() -> np.ndarray:
-        nodes = _Nodes(graph, None, "auto", executor)
+        nodes = _NodeGraph(graph, None, "auto", executor)
         return nodes.fill(_as_values(pinned, len(nodes), "pinned").reshape(len(nodes), -1), 0.0)
 
     with current_executor() as executor:
@@ -218,7 +221,7 @@ def tutte_layout(graph: Any, pinned: Any) -> np.ndarray:
     return positions
 
 
-class _Nodes:
+class _NodeGraph:
     """A given graph, or that of some rows' neighbours, in which equal rows share a node."""
 
     def __init__(
@@ -237,7 +240,7 @@ class _Nodes:
         if graph_in(source) is not None:
             raise InputError("A sparse matrix is a graph already. Give its weights alone.")
         require_more_rows("n_neighbors", n_neighbors, len(source))
-        points = gather_points(source, executor, metric_name(metric, source), function_of(metric))
+        points = gather_points(source, executor, choose_metric(metric, source))
         if len(points) == 1 or (points.matrix and points.matrix.absent):
             raise InputError("A graph needs rows that differ, and all of their dissimilarities.")
         count = neighbor_count(n_neighbors, len(points))
@@ -259,7 +262,8 @@ class _Nodes:
             rows = np.flatnonzero(~np.isnan(table[:, columns[0]]))
             given, owners = table[rows[:, None], columns], self.places[rows]
             counts = np.bincount(owners, minlength=self.graph.shape[0])
-            np.add.at(means := np.zeros((len(counts), len(columns))), owners, given)
+            means = np.zeros((len(counts), len(columns)))
+            np.add.at(means, owners, given)
             means /= np.maximum(counts, 1)[:, None]
             solved = laplacian.harmonic(self._reaching(counts > 0), means, counts > 0, alpha)
             filled[:, columns] = solved[self.places]
@@ -276,7 +280,7 @@ class _Nodes:
         return self.graph.maximum(links)
 
 
-def _numbered(given: Mapping[Any, Any], size: int, name: str) -> list[int]:
+def _numbered(given: Mapping[int, object], size: int, name: str) -> list[int]:
     for key in given:
         require(f"Each node in {name}", key, Annotated[int, Range(0, size - 1)])
     return list(given)
@@ -290,13 +294,15 @@ def _require_each(shape: tuple[int, ...], size: int, name: str, most_axes: int) 
         )
 
 
-def _as_values(given: Any, size: int, name: str) -> np.ndarray:
-    nodes = _numbered(given, size, name) if isinstance(given, Mapping) else None
+def _as_values(given: ByNode, size: int, name: str) -> np.ndarray:
+    nodes = None
+    if isinstance(given, Mapping):
+        nodes, given = _numbered(given, size, name), list(given.values())
     try:
-        values = np.array(given if nodes is None else list(given.values()), np.float64)
+        values = np.array(given, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} must hold numbers, equally many for each node.") from None
-    if np.ma.isMaskedArray(given):
+    if isinstance(given, np.ma.MaskedArray):
         values[given.mask] = np.nan
     if nodes is not None:
         known, values = values, np.full((size, *values.shape[1:]), np.nan)
@@ -307,18 +313,18 @@ def _as_values(given: Any, size: int, name: str) -> np.ndarray:
     return values
 
 
-def _as_codes(given: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _as_codes(given: ByNode, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each node's place among the classes, or -1, and the classes."""
     import pandas as pd
 
-    if mapped := isinstance(given, Mapping):
+    if isinstance(given, Mapping):
         labels = np.full(size, None)
         labels[_numbered(given, size, "labels")] = list(given.values())
     else:
         labels = np.asarray(given, object)
     _require_each(labels.shape, size, "labels", 1)
     labels = np.where(pd.isna(labels), "", labels)
-    marked = mapped or (labels == "").any()
+    marked = isinstance(given, Mapping) or (labels == "").any()
     known = labels != ("" if marked else -1)
     codes = np.full(size, -1)
     codes[known], found = pd.factorize(labels[known], sort=True)
@@ -332,7 +338,6 @@ def _as_codes(given: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _warn_of_unreached(values: np.ndarray) -> np.ndarray:
     if count := np.isnan(values).reshape(len(values), -1).any(axis=1).sum():
-        warnings.warn(
-            f"{count:,} nodes have no path to a known one, and stay unknown.", stacklevel=3
-        )
+        message = f"{count:,} nodes have no path to a known one, and stay unknown."
+        warnings.warn(message, stacklevel=3)
     return values

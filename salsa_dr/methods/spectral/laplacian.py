@@ -15,12 +15,14 @@ _READ_VALUES = 1 << 22
 
 
 def checked_weights(block: Block, first_row: int = 0) -> sparse.csr_array:
-    """Return rows of a graph's matrix without their zeros, or refuse a weight that is none."""
+    """Return rows of a graph's matrix without their zeros, or refuse an invalid weight."""
     rows = sparse.csr_array(block, dtype=np.float64, copy=True)
     rows.sum_duplicates()
     rows.eliminate_zeros()
-    if (wrong := ~(np.isfinite(rows.data) & (rows.data > 0))).any():
-        row = first_row + rows.indptr.searchsorted(entry := wrong.argmax(), "right") - 1
+    valid = np.isfinite(rows.data) & (rows.data > 0)
+    if not valid.all():
+        entry = valid.argmin()
+        row = first_row + rows.indptr.searchsorted(entry, "right") - 1
         raise InputError(
             f"Row {row:,}, column {rows.indices[entry]:,} (counting from 0) has the weight "
             f"{rows.data[entry]:g}. Give finite weights of at least 0, and 0 for no edge."
@@ -43,10 +45,9 @@ def read_graph(matrix: RowSource) -> sparse.csr_array:
         graph = checked_weights(matrix.read_all())
     else:
         step = max(1, _READ_VALUES // size)
-        bands = (
-            checked_weights(matrix.read(n, min(n + step, size)), n) for n in range(0, size, step)
-        )
-        graph = sparse.vstack(list(bands), format="csr")
+        starts = range(0, size, step)
+        bands = [checked_weights(matrix.read(n, min(n + step, size)), n) for n in starts]
+        graph = sparse.vstack(bands, format="csr")
     upper, lower = sparse.triu(graph, 1, "csr"), sparse.triu(graph.T, 1, "csr")
     half = (upper + lower) / (2 if upper.nnz and lower.nnz else 1)
     if not half.nnz:
@@ -110,14 +111,16 @@ def harmonic(
     known one gets NaN.
     """
     graph = graph / (graph.data.max() if graph.nnz else 1)
-    degrees, solution = graph.sum(axis=1), np.where(known[:, None], values, np.nan)
+    degrees = graph.sum(axis=1)
+    solution = np.where(known[:, None], values, np.nan)
     free = np.flatnonzero(reached(graph, known) & (degrees > 0) & (~known | (alpha > 0)))
     if not len(free):
         return solution
     middle = values[known].mean(axis=0)
     given = np.where(known[:, None], values - middle, 0)
     # Solved for the change from the given values, which stays well scaled as alpha nears 0.
-    rows, held = graph[free], (degrees / np.where(known, alpha or 1, 1))[free]
+    rows = graph[free]
+    held = (degrees / np.where(known, alpha or 1, 1))[free]
     sides = rows @ given - (degrees[:, None] * given)[free]
     change = solve_positive(sparse.csr_array(sparse.diags_array(held) - rows[:, free]), sides)
     solution[free] = middle + given[free] + change

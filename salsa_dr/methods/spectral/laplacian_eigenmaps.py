@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -11,38 +11,31 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.base.declaration import (
-    AxisScale,
-    Dimensions,
-    LandmarkCount,
-    Standardize,
-    estimator,
-)
+from salsa_dr.methods.base.declaration import AxisScale, LandmarkCount, Standardize, estimator
 from salsa_dr.methods.base.neighbor_embedding import (
     Estimate,
-    NeighborEmbedding,
     NeighborModel,
     is_asinh,
     neighbor_count,
-    require_more_rows,
 )
 from salsa_dr.methods.spectral import laplacian
-from salsa_dr.methods.spectral.components import PartsLayout, side_by_side
+from salsa_dr.methods.spectral.components import PartsLayout, SpectralEmbedding, side_by_side
 from salsa_dr.metrics.choice import MetricLike, Proximity
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.nearest import as_given
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import both_ways, listed, neighbor_weights
-from salsa_dr.parameters import Count, Seed
+from salsa_dr.parameters import Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource
 
-_GRAPH = "graph"  # in place of a metric
+_GRAPH = "graph"  # what the model of a given graph has in place of a metric's name
 _LEAST_SHRINKING = 1e-3
 
 
 @estimator
-class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
+class LaplacianEigenmaps(SpectralEmbedding):
     """Laplacian eigenmaps (Belkin and Niyogi), or spectral embedding.
 
     For a graph with weights W and degrees D, the axes are the lowest solutions of
@@ -73,9 +66,10 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
     n_landmarks : int or "all", default=None
         Embed this many rows, and place the others among them. By default all rows are embedded up
         to 200,000 of them, and 50,000 beyond that.
-    approximate : bool, default=False
-        Find the fitted rows' neighbours approximately, which is quicker for many rows but may miss
-        some. New rows are always searched for exactly.
+    approximate : bool or "auto", default="auto"
+        Search for the fitted rows' neighbours approximately, which finds at least about 95% of
+        them. "auto" does so only where exact search would be slow. New rows are always searched
+        for exactly.
     symmetrize : bool, default=False
         Average the two halves of an asymmetric precomputed matrix.
     proximity : {"auto", "dissimilarity", "similarity"}, default="auto"
@@ -125,14 +119,12 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
 
     _name = "laplacian-eigenmaps"
 
-    n_components: Dimensions = 2
     _: KW_ONLY
-    n_neighbors: Count | None = None
     affinity: Literal["heat", "nearest_neighbors", "precomputed"] = "heat"
     scale: AxisScale = "auto"
     metric: MetricLike = "auto"
     n_landmarks: LandmarkCount = None
-    approximate: bool = False
+    approximate: Approximate = "auto"
     symmetrize: bool = False
     proximity: Proximity = "auto"
     standardize: Standardize = "auto"
@@ -156,10 +148,9 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
         given = self.affinity == "precomputed"
         return ("affinity", "precomputed") if given else super()._compares_by(source)
 
-    def _require_size(self, n_rows: int) -> None:
-        require_more_rows("n_neighbors", self.n_neighbors, n_rows)
-
-    def _solve(self, source: Any, executor: Executor, checkpoint: Checkpoint) -> NeighborModel:
+    def _solve(
+        self, source: RowSource, executor: Executor, checkpoint: Checkpoint
+    ) -> NeighborModel[PartsLayout]:
         if self.affinity != "precomputed":
             return super()._solve(source, executor, checkpoint)
         layout = self._draw(laplacian.read_graph(as_given(source)), executor, asinh=False)
@@ -179,38 +170,34 @@ class LaplacianEigenmaps(NeighborEmbedding[PartsLayout]):
         return side_by_side(graph, self.n_components, embed, asinh)
 
     def _estimate(self) -> tuple[int, Estimate]:
-        layout, heat = self._model.layout, self._settings["affinity"] == "heat"
-        count = neighbor_count(self._settings["n_neighbors"], len(layout.parts))
-        return max(2, count), partial(_mean_of_nearest, layout, heat)
+        heat = self._settings["affinity"] == "heat"
+        return max(2, self._fitted_neighbors()), partial(_mean_of_nearest, self._model.layout, heat)
 
     def _open_like(self, X: RowsLike) -> RowSource:
         source = super()._open_like(X)
         return as_given(source) if self._model.metric == _GRAPH else source
 
-    def _identity(self, source: RowSource, executor: Executor, **given: Any) -> list[Any]:
+    def _identity(self, source: RowSource, executor: Executor, **given: RowSource) -> object:
         return super()._identity(as_given(source), executor, **given)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         if self._model.metric != _GRAPH:
             return super()._model_placer(form, outputs)
         layout = self._model.layout
-        centres, shrinking = layout.centres[layout.parts], 1 - layout.eigenvalues[layout.parts]
+        # A mean over neighbours shrinks an axis by its eigenvalue. Nystrom's formula undoes that.
+        centers = layout.centers[layout.parts]
+        shrinking = 1 - layout.eigenvalues[layout.parts]
         shrinking[np.abs(shrinking) < _LEAST_SHRINKING] = 1
-        return partial(_extend, layout, centres + (layout.coordinates - centres) / shrinking)
+        return partial(_extend, layout, centers + (layout.coordinates - centers) / shrinking)
 
     def _set_attributes(self) -> None:
         super()._set_attributes()
-        layout = self._model.layout
-        count = neighbor_count(self._settings["n_neighbors"], len(layout.parts))
-        self.eigenvalues_ = layout.eigenvalues[0]
-        self.n_connected_components_ = len(layout.centres)
-        self.n_neighbors_ = None if self._model.metric == _GRAPH else count
+        self.eigenvalues_ = self._model.layout.eigenvalues[0]
+        if self._model.metric == _GRAPH:
+            self.n_neighbors_ = None
 
     def _headlines(self) -> dict[str, object]:
-        return super()._headlines() | {
-            "eigenvalues": self.eigenvalues_.tolist(),
-            "n_connected_components": self.n_connected_components_,
-        }
+        return super()._headlines() | self._attributes("eigenvalues", "n_connected_components")
 
 
 def _mean(graph: sparse.csr_array, positions: np.ndarray) -> np.ndarray:

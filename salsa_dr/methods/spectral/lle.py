@@ -8,31 +8,20 @@ import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.base.declaration import (
-    AxisScale,
-    Dimensions,
-    LandmarkCount,
-    Standardize,
-    estimator,
-)
-from salsa_dr.methods.base.neighbor_embedding import (
-    Estimate,
-    NeighborEmbedding,
-    is_asinh,
-    neighbor_count,
-    require_more_rows,
-)
-from salsa_dr.methods.spectral.components import PartsLayout, side_by_side
+from salsa_dr.methods.base.declaration import AxisScale, LandmarkCount, Standardize, estimator
+from salsa_dr.methods.base.neighbor_embedding import Estimate, is_asinh, neighbor_count
+from salsa_dr.methods.spectral.components import PartsLayout, SpectralEmbedding, side_by_side
 from salsa_dr.methods.spectral.lle_fit import (
+    embed_weights,
     fit_locally,
-    keep_weights,
     local_weights,
     neighborhoods,
 )
 from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import listed
-from salsa_dr.parameters import Count, Range, Seed
+from salsa_dr.parameters import Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Bits, Block
@@ -41,7 +30,7 @@ REG, REG_OF_BITS = 1e-3, 0.1
 
 
 @estimator
-class LLE(NeighborEmbedding[PartsLayout]):
+class LLE(SpectralEmbedding):
     """Locally linear embedding (Roweis and Saul).
 
     Each row is rebuilt from its nearest by weights W that sum to 1, and the map Y has the
@@ -75,9 +64,10 @@ class LLE(NeighborEmbedding[PartsLayout]):
     n_landmarks : int or "all", default=None
         Embed this many rows, and place the others among them. By default all rows are embedded up
         to 200,000 of them, and 50,000 beyond that.
-    approximate : bool, default=False
-        Find the fitted rows' neighbours approximately, which is quicker for many rows but may miss
-        some. New rows are always searched for exactly.
+    approximate : bool or "auto", default="auto"
+        Search for the fitted rows' neighbours approximately, which finds at least about 95% of
+        them. "auto" does so only where exact search would be slow. New rows are always searched
+        for exactly.
     standardize : bool or "auto", default="auto"
         Scale each column to a variance of 1, in the fit and for new rows. "auto" does so for a
         table in which a few named columns swamp the rest.
@@ -120,15 +110,13 @@ class LLE(NeighborEmbedding[PartsLayout]):
     _name = "lle"
     proximity = "auto"
 
-    n_components: Dimensions = 2
     _: KW_ONLY
-    n_neighbors: Count | None = None
     reg: Annotated[float, Range(1e-12)] | None = None
     neighborhood: Literal["auto", "nearest", "symmetric"] = "auto"
     scale: AxisScale = "auto"
     metric: MetricLike = "auto"
     n_landmarks: LandmarkCount = None
-    approximate: bool = False
+    approximate: Approximate = "auto"
     standardize: Standardize = "auto"
     random_state: Seed = 0
     checkpoint: PathLike | None = None
@@ -141,37 +129,30 @@ class LLE(NeighborEmbedding[PartsLayout]):
                 "rows, or use LaplacianEigenmaps or Isomap."
             )
 
-    def _require_size(self, n_rows: int) -> None:
-        require_more_rows("n_neighbors", self.n_neighbors, n_rows)
-
     def _lay_out(
         self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> PartsLayout:
         count = neighbor_count(self.n_neighbors, len(points))
-        symmetric = self.neighborhood == "symmetric" or (
-            self.neighborhood == "auto" and isinstance(points.rows, Bits)
-        )
+        auto = "symmetric" if isinstance(points.rows, Bits) else "nearest"
+        symmetric = (auto if self.neighborhood == "auto" else self.neighborhood) == "symmetric"
         graph = neighborhoods(*self._nearest(points, count, executor, checkpoint), symmetric)
         weights = fit_locally(points.rows, graph, _ridge(self.reg, points.rows), executor)
-        embed = partial(keep_weights, self.n_components, executor.threads)
+        embed = partial(embed_weights, self.n_components, executor.threads)
         return side_by_side(weights, self.n_components, embed, is_asinh(self.scale, points))
 
     def _estimate(self) -> tuple[int, Estimate]:
         model = self._model
-        count = neighbor_count(self._settings["n_neighbors"], len(model.layout.parts))
+        count = self._fitted_neighbors()
         reg = _ridge(self._settings["reg"], model.reference)
         return max(2, count), partial(_mixture, model.layout, model.reference, reg)
 
     def _set_attributes(self) -> None:
         super()._set_attributes()
-        layout = self._model.layout
-        self.reconstruction_error_ = float(layout.eigenvalues[0].sum())
-        self.n_connected_components_ = len(layout.centres)
-        self.n_neighbors_ = neighbor_count(self._settings["n_neighbors"], len(layout.parts))
+        self.reconstruction_error_ = float(self._model.layout.eigenvalues[0].sum())
 
     def _headlines(self) -> dict[str, object]:
         names = "n_neighbors", "reconstruction_error", "n_connected_components"
-        return super()._headlines() | {name: getattr(self, f"{name}_") for name in names}
+        return super()._headlines() | self._attributes(*names)
 
 
 def _ridge(reg: float | None, rows: Block) -> float:

@@ -16,7 +16,7 @@ from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, Block, to_dense
 
-_HELD_VALUES = 1 << 17  # of neighbours' features at once: they stay in cache
+_HELD_VALUES = 1 << 17  # so many of the neighbours' features stay in cache
 _TASK_ROWS = 1024
 
 
@@ -28,28 +28,28 @@ def neighborhoods(distances: np.ndarray, indices: np.ndarray, symmetric: bool) -
     would take up an axis of the map to no purpose. The largest such group in each part of the
     graph stays closed, as its null vector is the constant one.
     """
-    (size, count), lengths = indices.shape, 1 + distances / (distances.max() or 1)
+    size, count = indices.shape
+    lengths = 1 + distances / (distances.max() or 1)  # a sparse matrix would drop a length of zero
     graph = listed(lengths, indices, size)
     if symmetric:
-        graph = _with_returns(graph, np.ones(graph.nnz, bool), count)
+        graph = _with_reverse_edges(graph, np.ones(graph.nnz, bool), count)
     parts = connected_components(graph, directed=False)[1]
     while True:
         groups, closed, crossing = _closed_groups(graph)
         members = np.flatnonzero(closed[groups])
         members = members[np.argsort(-np.bincount(groups)[groups[members]], kind="stable")]
         closed[groups[members[np.unique(parts[members], return_index=True)[1]]]] = False
-        if not (entering := crossing & closed[groups[graph.indices]]).any():
+        entering = crossing & closed[groups[graph.indices]]
+        if not entering.any():
             return graph
-        graph = _with_returns(graph, entering, count)
+        graph = _with_reverse_edges(graph, entering, count)
 
 
-def _with_returns(graph: sparse.csr_array, chosen: np.ndarray, most: int) -> sparse.csr_array:
+def _with_reverse_edges(graph: sparse.csr_array, chosen: np.ndarray, most: int) -> sparse.csr_array:
     """Add the reverse of the `chosen` edges: the `most` shortest at each node."""
     edges = graph.tocoo(copy=False)
-    back = NeighborLists.of(
-        graph.shape[0], edges.col[chosen], edges.row[chosen], edges.data[chosen]
-    )
-    back = back.first(most)
+    tails, heads = edges.row[chosen], edges.col[chosen]
+    back = NeighborLists.of(graph.shape[0], heads, tails, edges.data[chosen]).first(most)
     return graph.maximum(sparse.csr_array((back.distances, back.indices, back.starts), graph.shape))
 
 
@@ -73,7 +73,8 @@ def local_weights(rows: Block, block: Block, graph: sparse.csr_array, reg: float
         alike = np.flatnonzero(counts == count)
         step = max(1, _HELD_VALUES // (count * max(count, _width(rows, block))))
         for start in range(0, len(alike), step):
-            entries = graph.indptr[(few := alike[start : start + step]), None] + np.arange(count)
+            few = alike[start : start + step]
+            entries = graph.indptr[few, None] + np.arange(count)
             grams = _grams(rows[graph.indices[entries].ravel()], block[few], count)
             traces = np.trace(grams, axis1=1, axis2=2)[:, None, None]
             grams = grams / np.where(traces > 0, traces, 1) + reg * np.eye(count)
@@ -89,17 +90,17 @@ def _width(rows: Block, block: Block) -> int:
     return rows.nnz // rows.shape[0] if isinstance(rows, sparse.csr_array) else rows.shape[1]
 
 
-def _grams(neighbors: Block, centres: Block, count: int) -> np.ndarray:
+def _grams(neighbors: Block, centers: Block, count: int) -> np.ndarray:
     """Return the products of the differences between each centre and its `count` neighbours."""
-    n_rows = centres.shape[0]
-    if isinstance(neighbors, Bits) and isinstance(centres, Bits):
-        bytes_ = neighbors.packed.reshape(n_rows, count, -1) ^ centres.packed[:, None]
+    n_rows = centers.shape[0]
+    if isinstance(neighbors, Bits) and isinstance(centers, Bits):
+        bytes_ = neighbors.packed.reshape(n_rows, count, -1) ^ centers.packed[:, None]
         words = np.pad(bytes_, ((0, 0), (0, 0), (0, -bytes_.shape[2] % 8))).view(np.uint64)
         words = np.ascontiguousarray(words.transpose(2, 0, 1))
         return np.bitwise_count(words[..., None] & words[:, :, None]).sum(axis=0, dtype=np.int32)
     if isinstance(neighbors, sparse.csr_array):
         owners = np.repeat(np.arange(n_rows), count)
-        own = sparse.csr_array(centres if sparse.issparse(centres) else to_dense(centres))
+        own = sparse.csr_array(centers if sparse.issparse(centers) else to_dense(centers))
         gaps = (neighbors.astype(np.float64) - own[owners]).tocoo()
         # Columns of its own for each centre make one product of all of them block diagonal.
         columns = np.unique(owners[gaps.row] * gaps.shape[1] + gaps.col, return_inverse=True)[1]
@@ -108,7 +109,7 @@ def _grams(neighbors: Block, centres: Block, count: int) -> np.ndarray:
         grams[products.row, products.col % count] = products.data
         return grams.reshape(n_rows, count, count)
     others = to_dense(neighbors).reshape(n_rows, count, -1)
-    gaps = np.subtract(others, to_dense(centres)[:, None], dtype=np.float64, order="C")
+    gaps = np.subtract(others, to_dense(centers)[:, None], dtype=np.float64, order="C")
     return np.asarray(gaps @ gaps.transpose(0, 2, 1))
 
 
@@ -120,7 +121,8 @@ def fit_locally(
     cell = 40 + (2 * rows.packed.shape[1] if isinstance(rows, Bits) else 0)
     what = f"Local fits to {most:,} neighbours"
     require_memory(executor.threads * most**2 * cell, what, "Give a smaller n_neighbors.")
-    work, seconds = partial(_own_weights, rows, graph, reg), 2e-9 * graph.nnz * _width(rows, rows)
+    work = partial(_own_weights, rows, graph, reg)
+    seconds = 2e-9 * graph.nnz * _width(rows, rows)
     tasks = Tasks(work, rows.shape[0], _TASK_ROWS, seconds, np.concatenate)
     weights = tasks.run(executor, Checkpoint(), "Local fits")
     return sparse.csr_array((weights, graph.indices, graph.indptr), graph.shape)
@@ -132,7 +134,7 @@ def _own_weights(
     return local_weights(rows, rows[start:stop], graph[start:stop], reg)
 
 
-def keep_weights(
+def embed_weights(
     count: int, threads: int, weights: sparse.csr_array
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the unit axes y of a connected graph that have the least `|y - W y|^2`, and that."""
@@ -141,6 +143,5 @@ def keep_weights(
     for _ in range(3):
         visits = abs(weights).T @ visits
     misfit = sparse.eye_array(size, format="csr") - weights
-    return lowest_eigenpairs(
-        misfit, np.ones(size), count, int(visits.argmax()), threads, squared=True
-    )
+    pin = int(visits.argmax())
+    return lowest_eigenpairs(misfit, np.ones(size), count, pin=pin, threads=threads, squared=True)

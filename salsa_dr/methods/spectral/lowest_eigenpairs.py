@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +16,11 @@ from salsa_dr.methods.spectral.sparse_systems import SparseSystem
 from salsa_dr.numerics.eigen import top_eigenpairs
 from salsa_dr.numerics.lanes import aligned
 
-_MOST_DENSE = 200  # rows
+_MOST_DENSE = 200  # a matrix of no more rows is solved as a dense one
 _TOL = 1e-6  # about the error of a vector
 _GROWTH = 6.0  # the logarithm of what one filter may gain, so that the vectors stay independent
 _DOUBT = 3  # a square's Ritz values fall slowly, so iteration is dearer than it looks
-_AXIS_BYTES = 160  # for each node, in the solvers' bases
+_AXIS_BYTES = 160  # what the solvers' bases take for each node and axis
 _MOST_DEGREE = 2000
 _UNFINISHED = (
     "The lowest eigenvalues lie too close together to tell apart in a graph this large (residual "
@@ -46,50 +45,60 @@ def lowest_eigenpairs(
     and of its transpose are far from zero. Each vector's largest entry is positive, and there are
     zeros where the matrix is too small.
     """
-    size, null = len(null), null / np.linalg.norm(null)
+    size = len(null)
+    null = null / np.linalg.norm(null)
     what = f"{count:,} eigenvectors of a graph of {size:,} nodes"
     require_memory(size * (count + 4) * _AXIS_BYTES, what, "Ask for fewer, or give n_landmarks.")
     if size <= max(_MOST_DENSE, 4 * count):
         # From a random basis, so that a repeated eigenvalue's vectors put no rows together.
         vectors = _basis(np.random.default_rng(0).standard_normal((size, size - 1)), null)
     else:
-        plan = SparseSystem.of(matrix, symmetric=not squared)
-        with LocalPool(threads, matrix.nnz // 6) as crew:
-            found = _filtered(plan, null[plan.order], count, squared, crew)
+        system = SparseSystem.of(matrix, symmetric=not squared)
+        with LocalPool(threads, matrix.nnz // 6) as pool:
+            found = _by_chebyshev_filter(system, null[system.order], count, squared, pool)
         if found is None:
-            found = _inverted(plan, null[plan.order], count, plan.order == pin, squared)
-        vectors = plan.restore(found)
+            found = _by_factorization(
+                system, null[system.order], count, system.order == pin, squared
+            )
+        vectors = system.restore(found)
     values, vectors = (part[..., :count] for part in _ritz(matrix, vectors, squared))
     sizes = np.abs(vectors)
     peaks = (sizes > (1 - 1e-4) * sizes.max(axis=0)).argmax(axis=0)  # the first of a tie
-    vectors, missing = vectors * np.sign(vectors[peaks, range(len(values))]), count - len(values)
+    vectors = vectors * np.sign(vectors[peaks, range(len(values))])
+    missing = count - len(values)
     return np.pad(np.maximum(values, 0), (0, missing)), np.pad(vectors, ((0, 0), (0, missing)))
 
 
-def _without(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
+def _orthogonal_to(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
     return np.asarray(vectors - np.outer(direction @ vectors, direction).T)
 
 
 def _basis(vectors: np.ndarray, null: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(_without(vectors, null))[0]
+    return np.linalg.qr(_orthogonal_to(vectors, null))[0]
 
 
 def _ritz(
     matrix: sparse.csr_array, basis: np.ndarray, squared: bool
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return the Rayleigh-Ritz values and vectors within the span of `basis`."""
     image = matrix @ basis
     values, mixing = np.linalg.eigh((image if squared else basis).T @ image)
     return values, basis @ mixing
 
 
-def _filtered(
-    plan: SparseSystem, null: np.ndarray, count: int, squared: bool, crew: LocalPool
+def _by_chebyshev_filter(
+    system: SparseSystem, null: np.ndarray, count: int, squared: bool, pool: LocalPool
 ) -> np.ndarray | None:
-    """Iterate a subspace under Chebyshev polynomials that damp all that lies above it."""
-    if not plan.products:
+    """Iterate a subspace under Chebyshev polynomials that damp all that lies above it.
+
+    Return None as soon as factorising looks cheaper.
+    """
+    if not system.products:
         return None
-    matrix, width = plan.matrix, -(-(3 * count // 2 + 4) // LANES) * LANES
-    ceiling, step = _ceiling(matrix, squared), _stepper(matrix, width, squared, crew)
+    matrix = system.matrix
+    width = -(-(3 * count // 2 + 4) // LANES) * LANES
+    ceiling = _top_eigenvalue_bound(matrix, squared)
+    step = _stepper(matrix, width, squared, pool)
     current, previous = aligned((2, len(null), width), np.float64)
     current[:] = np.random.default_rng(0).standard_normal(current.shape)
     with progress.task("Eigenvectors", unit="products") as task:
@@ -105,12 +114,10 @@ def _filtered(
             degree = int(_GROWTH / np.arccosh(middle / radius)) + 1
             # Ritz values only fall, so this is about the least that is left to do.
             left = degree * (1 + squared) * np.log(residual / (_TOL * cut)) / _GROWTH
-            if (
-                plan.factorisable
-                and (task.done + left) * (_DOUBT if squared else 1) > plan.products
-            ):
+            expected = (task.done + left) * (_DOUBT if squared else 1)
+            if system.factorisable and expected > system.products:
                 return None
-            if task.done > plan.products and not plan.factorisable:
+            if task.done > system.products and not system.factorisable:
                 warnings.warn(_UNFINISHED.format(residual / cut), ConvergenceWarning, stacklevel=2)
                 return current[:, :count]
             degree = min(degree, _MOST_DEGREE)
@@ -122,7 +129,7 @@ def _filtered(
             task.advance(degree * (1 + squared))
 
 
-def _ceiling(matrix: sparse.csr_array, squared: bool) -> float:
+def _top_eigenvalue_bound(matrix: sparse.csr_array, squared: bool) -> float:
     """Return a close bound on the top eigenvalue, which is below that of the absolute values."""
     sizes, vector = abs(matrix), np.ones(matrix.shape[0])
     for _ in range(5):
@@ -131,7 +138,7 @@ def _ceiling(matrix: sparse.csr_array, squared: bool) -> float:
 
 
 def _stepper(
-    matrix: sparse.csr_array, width: int, squared: bool, crew: LocalPool
+    matrix: sparse.csr_array, width: int, squared: bool, pool: LocalPool
 ) -> Callable[..., None]:
     """Return what sets `out` to `factors` times (the product with `vectors`, vectors, out)."""
     forward, backward = (
@@ -141,8 +148,8 @@ def _stepper(
     halfway = aligned((matrix.shape[0], width), np.float64)
     halfway.fill(0)
 
-    def share(*arguments: Any) -> None:
-        crew.run([partial(advance, *arguments, *span) for span in crew.ranges(len(halfway))])
+    def share(*arguments: object) -> None:
+        pool.run([partial(advance, *arguments, *span) for span in pool.ranges(len(halfway))])
 
     def step(vectors: np.ndarray, factors: tuple[float, ...], out: np.ndarray) -> None:
         if squared:
@@ -152,23 +159,23 @@ def _stepper(
     return step
 
 
-def _inverted(
-    plan: SparseSystem, null: np.ndarray, count: int, pin: np.ndarray, squared: bool
+def _by_factorization(
+    system: SparseSystem, null: np.ndarray, count: int, pin: np.ndarray, squared: bool
 ) -> np.ndarray:
     """Find the top of the pseudo-inverse. A 1 on the diagonal at `pin` makes the matrix regular.
 
     It changes no solution that exists: there the solution is zero, or the equation would fail.
     """
     with progress.task("Factorising", unit="solves") as task:
-        factors = plan.factors(pin + _SHIFT)
+        factors = system.factors(pin + _SHIFT)
         left = factors.solve(pin.astype(np.float64), "T") if squared else null
         left = left / np.linalg.norm(left)  # the transpose's null vector
 
         def multiply(vectors: np.ndarray) -> np.ndarray:
             task.advance()
-            vectors = _without(vectors, null)
+            vectors = _orthogonal_to(vectors, null)
             if squared:
-                vectors = _without(factors.solve(vectors, "T"), left)
-            return _without(factors.solve(vectors), null)
+                vectors = _orthogonal_to(factors.solve(vectors, "T"), left)
+            return _orthogonal_to(factors.solve(vectors), null)
 
         return _basis(top_eigenpairs(multiply, len(null), count, 1e-9, width=count)[1], null)

@@ -6,12 +6,12 @@ in products and not by the clock, and then gives way.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import cg, splu
+from scipy.sparse.linalg import SuperLU, cg, splu
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.resources import default_budget
@@ -21,7 +21,7 @@ _MOST_FACTOR_VALUES = 2**30  # SuperLU counts in 32 bits
 # Costs in visits to one value of the matrix.
 _VISITS_FOR_A_VALUE, _VISITS_FOR_A_SQUARE = 500, 0.03
 _THIN = 1500  # products; factors this cheap have columns too short to gain from panels
-_FEWEST_CROSSINGS = 15  # of the graph, before an iteration has converged
+_FEWEST_CROSSINGS = 15  # an iteration must cross the graph so often before it converges
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class SparseSystem:
     factorisable: bool
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, symmetric: bool = True) -> "SparseSystem":
+    def of(cls, matrix: sparse.csr_array, symmetric: bool = True) -> Self:
         """Plan for a matrix with a full diagonal. Its bandwidth stands for its separators."""
         pattern = matrix if symmetric else abs(matrix) + abs(matrix.T)
         order = reverse_cuthill_mckee(pattern, symmetric_mode=True)
@@ -52,13 +52,14 @@ class SparseSystem:
         products = _VISITS_FOR_A_VALUE + _VISITS_FOR_A_SQUARE * (widths**2.0).sum() / matrix.nnz
         values = int(widths.max()) ** 2 + 10 * matrix.nnz
         room = values < _MOST_FACTOR_VALUES and 20 * values < default_budget()
-        if not (factorisable := room and products < _DEAREST_FACTORS):
+        factorisable = room and products < _DEAREST_FACTORS
+        if not factorisable:
             products = _MOST_PRODUCTS
         elif products < _FEWEST_CROSSINGS * len(order) / max(1, widths.mean()):
             products = 0
         return cls(matrix[order][:, order], order, int(products), factorisable)
 
-    def factors(self, diagonal: np.ndarray | None = None) -> Any:
+    def factors(self, diagonal: np.ndarray | None = None) -> SuperLU:
         """Return the LU factors of the matrix, with `diagonal` added."""
         if not self.factorisable:
             raise InputError(
@@ -79,17 +80,19 @@ class SparseSystem:
 
 def solve_positive(matrix: sparse.csr_array, sides: np.ndarray) -> np.ndarray:
     """Solve a symmetric, positive definite system for each column of `sides`, to rounding."""
-    plan = SparseSystem.of(matrix)
-    sides, diagonal, solved = sides[plan.order], plan.matrix.diagonal(), []
+    system = SparseSystem.of(matrix)
+    sides = sides[system.order]
+    diagonal = system.matrix.diagonal()
+    solved = []
     jacobi = sparse.diags_array(1 / diagonal)
-    each = plan.products // sides.shape[1] if plan.factorisable else plan.products
+    each = system.products // sides.shape[1] if system.factorisable else system.products
     # A residual says little of nodes whose weights are far below the others'.
     even = np.abs(matrix.data).min() > 1e-6 * diagonal.max()
-    for side in sides.T if each and (even or not plan.factorisable) else ():
-        solution, unfinished = cg(plan.matrix, side, rtol=1e-14, maxiter=each, M=jacobi)
+    for side in sides.T if each and (even or not system.factorisable) else ():
+        solution, unfinished = cg(system.matrix, side, rtol=1e-14, maxiter=each, M=jacobi)
         if unfinished:
             break
         solved.append(solution)
     if len(solved) < sides.shape[1]:
-        return plan.restore(plan.factors().solve(sides))
-    return plan.restore(np.column_stack(solved))
+        return system.restore(system.factors().solve(sides))
+    return system.restore(np.column_stack(solved))

@@ -76,7 +76,7 @@ class CovarianceSpectrum:
     @property
     def spans(self) -> np.ndarray:
         """One standard deviation along each of the first L axes, of shape (L, n_features)."""
-        return np.asarray(np.sqrt(self.values[:-1, None]) * self.axes[:, :-1].T)
+        return np.sqrt(self.values[:-1, None]) * self.axes[:, :-1].T
 
     @property
     def start_temperature(self) -> float:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from salsa_dr.methods.gtm.posterior_kernels import Axes, Posterior
+from salsa_dr.methods.gtm.posterior_kernels import AxisTables, Posterior
 from salsa_dr.numerics.compiling import kernel
 from salsa_dr.numerics.lanes import full, load, store, width
 from salsa_dr.numerics.tiles import Centering, Tile, empty_table, realigned, zero_table
@@ -20,10 +20,15 @@ class Logits:
     frame: Centering
     table: np.ndarray
     constants: np.ndarray
-    outward: Axes
+    outward: AxisTables
 
     def posteriors(
-        self, block: Block, back: Axes, widest: int = 0, find_node: bool = False, n_values: int = 0
+        self,
+        block: Block,
+        back: AxisTables,
+        widest: int = 0,
+        find_node: bool = False,
+        n_values: int = 0,
     ) -> tuple[Posterior, Iterator[tuple[slice, Tile, np.ndarray]]]:
         """Return the kernel, and the block's tiles with their products, ready to be given to it."""
         table, columns = realigned(self.table), self.outward.columns
@@ -47,7 +52,8 @@ class Expectation(NamedTuple):
     log2_sum: float  # of each row's summed exponentials
 
 
-def expectation(logits: Logits, back: Axes, block: Block, first_row: int) -> Expectation:
+def expectation(logits: Logits, back: AxisTables, block: Block, first_row: int) -> Expectation:
+    """Make the E-step on one block."""
     posterior, tiles = logits.posteriors(block, back)
     moments, log2_sum = zero_table(block.shape[1], back.columns, logits.frame.dtype), 0.0
     for _, tile, projected in tiles:
@@ -70,7 +76,7 @@ class Curvature(NamedTuple):
 
 def curvature(
     logits: Logits,
-    back: Axes,
+    back: AxisTables,
     directions: np.ndarray,
     offsets: np.ndarray,
     block: Block,
@@ -80,13 +86,13 @@ def curvature(
     directions, dtype = realigned(directions), logits.frame.dtype
     n_nodes = int(logits.outward.nodes.prod())
     posterior, tiles = logits.posteriors(block, back, n_nodes)
-    every = zero_table(len(posterior.top), n_nodes, dtype)
-    along = empty_table(len(every), n_nodes, dtype)
+    resp = zero_table(len(posterior.top), n_nodes, dtype)
+    along = empty_table(len(resp), n_nodes, dtype)
     pull, product = zero_table(1, n_nodes, dtype), zero_table(block.shape[1], n_nodes, dtype)
     for _, tile, projected in tiles:
-        posterior(projected, tile.n_rows, projected, every)
+        posterior(projected, tile.n_rows, projected, resp)
         tile.multiply(directions, n_nodes, along)
-        _weigh(along, every, tile.n_rows, n_nodes, offsets, pull)
+        _weigh(along, resp, tile.n_rows, n_nodes, offsets, pull)
         tile.accumulate(along, n_nodes, product)
     return Curvature(posterior.mass(), pull[0, :n_nodes].astype(np.float64), product)
 
@@ -94,7 +100,7 @@ def curvature(
 @kernel
 def _weigh(
     along: np.ndarray,
-    every: np.ndarray,
+    resp: np.ndarray,
     n_rows: int,
     n_nodes: int,
     offsets: np.ndarray,
@@ -105,8 +111,8 @@ def _weigh(
     for row in range(n_rows):
         for k in range(0, n_nodes, width(along)):
             at = row * stride + k
-            r, distance = load(every, at), load(along, at) - load(offsets, k)
+            r, distance = load(resp, at), load(along, at) - load(offsets, k)
             p = (r - r * r) * distance
             store(along, at, p)
-            store(every, at, full(every, 0))
+            store(resp, at, full(resp, 0))
             store(pull, k, load(pull, k) + p)

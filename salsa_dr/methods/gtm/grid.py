@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from salsa_dr.methods.gtm.posterior_kernels import Axes, lay_out
+from salsa_dr.methods.gtm.posterior_kernels import AxisTables, lay_out
 from salsa_dr.numerics.products import along_axes
 from salsa_dr.storage.serialization import storable
 
@@ -44,7 +44,7 @@ class GridAxis:
     def functions(self) -> np.ndarray:
         """The functions at the nodes, made exactly even or odd."""
         values = self.gaussians(ticks(self.n_nodes)) @ self.mixing
-        return np.asarray(values + values[::-1] * np.resize([1, -1], values.shape[1])) / 2
+        return (values + values[::-1] * np.resize([1, -1], values.shape[1])) / 2
 
     @cached_property
     def pairs(self) -> np.ndarray:
@@ -104,16 +104,16 @@ class Grid:
     @cached_property
     def stiffness(self) -> np.ndarray:
         """The squared norm of the Gaussians' weights that make up each function, (M,)."""
-        return np.asarray(reduce(np.kron, [axis.stiffness for axis in self.axes]))
+        return reduce(np.kron, [axis.stiffness for axis in self.axes])
 
-    def laid_out(self, dtype: DTypeLike, returning: bool) -> Axes:
+    def laid_out(self, dtype: DTypeLike, returning: bool) -> AxisTables:
         """Return the basis as the kernel takes it, on the way to the nodes or back from them."""
         if (dtype, returning) not in self._layouts:
             self._layouts[dtype, returning] = lay_out(self.functions, dtype, returning)
         return self._layouts[dtype, returning]
 
     @cached_property
-    def _layouts(self) -> dict[tuple[DTypeLike, bool], Axes]:
+    def _layouts(self) -> dict[tuple[DTypeLike, bool], AxisTables]:
         return {}
 
     def functions_at(self, points: np.ndarray) -> np.ndarray:

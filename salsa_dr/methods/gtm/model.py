@@ -35,7 +35,7 @@ class GTMParameters:
 
     def centers(self, grid: Grid) -> np.ndarray:
         """Return `basis @ weights + bias`, of shape (n_nodes, n_features)."""
-        return np.asarray(grid.expand(self.weights[:-1]) + self.weights[-1])
+        return grid.expand(self.weights[:-1]) + self.weights[-1]
 
     def logits(self, grid: Grid, frame: Centering, temperature: float = 1.0) -> Logits:
         """Lay out `-|x - y_k|^2 / (2 variance T)`, less the `|x - bias|^2` that all nodes share."""

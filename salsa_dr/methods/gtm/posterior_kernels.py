@@ -10,12 +10,14 @@ is a small orthonormal basis along one axis of the grid. Three things make that 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from salsa_dr.numerics.compiling import kernel, step
 from salsa_dr.numerics.lanes import (
+    Lanes,
     aligned,
     exp2,
     fma,
@@ -35,7 +37,7 @@ from salsa_dr.numerics.lanes import (
 Array = np.ndarray
 
 
-class Axes(NamedTuple):
+class AxisTables(NamedTuple):
     """Functions along each axis of the grid, laid out for the kernel.
 
     `tables[axis, i, a]` is function `a` at node `i`, for the first half of the nodes. Even
@@ -51,7 +53,7 @@ class Axes(NamedTuple):
         return math.prod(self.functions.tolist())
 
 
-def lay_out(functions: list[Array], dtype: Any, returning: bool) -> Axes:
+def lay_out(functions: list[Array], dtype: DTypeLike, returning: bool) -> AxisTables:
     """Lay out each axis's (nodes, functions) matrix, for the way out or for the way back."""
     nodes, counts = (np.array([f.shape[n] for f in functions], np.int64) for n in (0, 1))
     tables = np.zeros((len(functions), nodes.max() // 2 + 3, counts.max() + 4), dtype)
@@ -60,10 +62,10 @@ def lay_out(functions: list[Array], dtype: Any, returning: bool) -> Axes:
         table[:, : values.shape[1]] = values[np.minimum(np.arange(len(table)), half - 1)]
         if returning and len(values) % 2:
             table[half - 1] /= 2  # the middle node is its own mirror image
-    return Axes(tables, nodes, counts)
+    return AxisTables(tables, nodes, counts)
 
 
-def fold_constants(constants: Array, line: int, dtype: Any) -> Array:
+def fold_constants(constants: Array, line: int, dtype: DTypeLike) -> Array:
     """Split each line of the nodes' constants into its even and odd parts, for the kernel."""
     lines = constants.reshape(-1, line)
     near = np.minimum(np.arange(line // 2 + 3), (line - 1) // 2)
@@ -74,16 +76,15 @@ def fold_constants(constants: Array, line: int, dtype: Any) -> Array:
 class Posterior:
     """Runs the kernel on tiles of up to `n_rows` rows, and adds up the nodes' mass.
 
-    After a call, `top` is each row's largest logit, and with
-    `find_node`, `node` is its most likely node. `n_values` counts the values of each row that are
-    to be added up by node too.
+    After a call, `top` is each row's largest logit; and with `find_node`, `node` is its most likely
+    node. `n_values` counts the values of each row that are to be added up by node too.
     """
 
     def __init__(
         self,
-        outward: Axes,
+        outward: AxisTables,
         constants: Array,
-        back: Axes,
+        back: AxisTables,
         n_rows: int,
         find_node: bool = False,
         n_values: int = 0,
@@ -100,21 +101,21 @@ class Posterior:
         self.top, self.node = self._rows[0], self._rows[-1]
         self.values = np.zeros((n_values, self._rows.shape[1]), dtype)  # for the caller to fill
 
-    def __call__(self, table: Array, n_rows: int, out: Array, every: Array | None = None) -> None:
+    def __call__(self, table: Array, n_rows: int, out: Array, resp: Array | None = None) -> None:
         """Turn rows' products with the weights into their posterior means of `back`'s functions.
 
-        `out` may be `table`. Both have rows up to a whole number of vectors. `every`, if given,
+        `out` may be `table`. Both have rows up to a whole number of vectors. If `resp` is given, it
         holds zeros, and gets each row's responsibilities.
         """
         table[n_rows : -(-n_rows // 16) * 16] = 0
-        every = out[:0] if every is None else every
+        resp = out[:0] if resp is None else resp
         room = self._work[0], self._work[1], *self._lists
         sums = self.values, self._mass
-        _posterior(table, n_rows, *self._given, *room, out, *sums, self._rows, every)
+        _posterior(table, n_rows, *self._given, *room, out, *sums, self._rows, resp)
 
     def log2_sums(self, n_rows: int) -> Array:
         """Return the base-2 logarithm of each row's summed exponentials, in float64."""
-        return np.asarray(np.log2(self._rows[1, :n_rows], dtype=np.float64) + self.top[:n_rows])
+        return np.log2(self._rows[1, :n_rows], dtype=np.float64) + self.top[:n_rows]
 
     def mass(self, value: int | None = None) -> Array:
         """Return each node's responsibilities summed over all rows so far, or times a `value`."""
@@ -134,7 +135,7 @@ def _expand(
     inner: int,
     constants: Array,
     final: bool,
-) -> Any:
+) -> Lanes:
     """Go from (outer, functions, inner) vectors to (outer, nodes, inner), and return the largest.
 
     Along the `final` axis the constants are added.
@@ -238,7 +239,7 @@ def _fold_all(
 
 @step
 def _list_pairs(
-    logits: Array, top: Any, n_nodes: int, lines: int, pairs: Array, starts: Array
+    logits: Array, top: Lanes, n_nodes: int, lines: int, pairs: Array, starts: Array
 ) -> int:
     """List the pairs of nodes that matter to some row, line by line, and count them."""
     lanes, count = width(logits), 0
@@ -252,7 +253,7 @@ def _list_pairs(
 
 
 @step
-def _exponentiate(logits: Array, top: Any, pairs: Array, count: int) -> Any:
+def _exponentiate(logits: Array, top: Lanes, pairs: Array, count: int) -> Lanes:
     """Replace the listed logits by `exp2(logit - top)`, and return their sum."""
     lanes, total = width(logits), full(logits, 0)
     for n in range(0, 2 * count, 2):
@@ -265,7 +266,7 @@ def _exponentiate(logits: Array, top: Any, pairs: Array, count: int) -> Any:
 
 
 @step
-def _best_node(logits: Array, top: Any, pairs: Array, count: int) -> Any:
+def _best_node(logits: Array, top: Lanes, pairs: Array, count: int) -> Lanes:
     """Return the node whose logit is `top`."""
     best = full(logits, 0)
     for n in range(2 * count):
@@ -276,7 +277,7 @@ def _best_node(logits: Array, top: Any, pairs: Array, count: int) -> Any:
 
 @step
 def _add_weighted(
-    weights: Array, scale: Any, pairs: Array, count: int, sums: Array, start: int
+    weights: Array, scale: Lanes, pairs: Array, count: int, sums: Array, start: int
 ) -> None:
     """Add `weights * scale` to the nodes' sums, which begin at `start`."""
     lanes = width(weights)
@@ -289,7 +290,7 @@ def _add_weighted(
 
 
 @step
-def _normalise(weights: Array, scale: Any, pairs: Array, count: int, mass: Array) -> None:
+def _normalize(weights: Array, scale: Lanes, pairs: Array, count: int, mass: Array) -> None:
     """Add the responsibilities, `weights * scale`, to `mass`; leave their sums and differences."""
     lanes = width(weights)
     for n in range(0, 2 * count, 2):
@@ -320,8 +321,9 @@ def _posterior(
     values: Array,
     mass: Array,
     rows: Array,
-    every: Array,
+    resp: Array,
 ) -> None:
+    """For a vector of rows at a time: go out to the nodes, take the softmax, and come back."""
     lanes, last = width(table), len(nodes) - 1
     n_in, n_out = 1, 1
     for axis in range(last + 1):
@@ -347,15 +349,15 @@ def _posterior(
         for t in range(lanes):
             if first + t >= n_rows:
                 rows[1, first + t] = np.inf  # lanes past the last row weigh nothing
-            elif len(every):
+            elif len(resp):
                 for n in range(2 * count):
                     node = item(pairs, n)
-                    every[first + t, node] = item(here, node * lanes + t) / rows[1, first + t]
+                    resp[first + t, node] = item(here, node * lanes + t) / rows[1, first + t]
         scale = full(table, 1) / load(rows, rows.shape[1] + first)
         for n in range(len(values)):
             weight = scale * load(values, n * values.shape[1] + first)
             _add_weighted(here, weight, pairs, count, mass, (n + 1) * mass.shape[1] * lanes)
-        _normalise(here, scale, pairs, count, mass)
+        _normalize(here, scale, pairs, count, mass)
 
         for axis in range(last, -1, -1):
             k, m = nodes[axis], back_functions[axis]

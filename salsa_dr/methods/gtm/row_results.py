@@ -7,7 +7,7 @@ import numpy as np
 
 from salsa_dr.errors import InputError
 from salsa_dr.methods.gtm.expectation_kernels import Logits
-from salsa_dr.methods.gtm.posterior_kernels import Axes, Posterior
+from salsa_dr.methods.gtm.posterior_kernels import AxisTables, Posterior
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.numerics.tiles import DenseTile, Tile, empty_table, zero_table
 from salsa_dr.storage.rows import Block
@@ -24,7 +24,7 @@ class GTMPlacer:
     """
 
     logits: Logits
-    back: Axes
+    back: AxisTables
     outputs: tuple[str, ...]
     variance: float
     log_scale: float

@@ -172,7 +172,7 @@ def _covariance_times(table: CenteredRows, vectors: np.ndarray) -> np.ndarray:
     scaled = as_table(vectors * frame.scale[:, None], np.float64)
     sums = table.sum(partial(scatter_times, frame.mean, scaled))[:, :count]
     product = sums[:-1] - np.outer(frame.mean, sums[-1])
-    return np.asarray(product * (frame.scale[:, None] / table.n_rows))
+    return product * (frame.scale[:, None] / table.n_rows)
 
 
 def _of_few_rows(
@@ -196,4 +196,4 @@ def _pooled(
     known = earlier.axes * np.sqrt(earlier.variances * (1 - share)) / earlier.scale[:, None]
     gap = (own.mean - earlier.mean) * np.sqrt(share * (1 - share))
     known = np.column_stack([known, gap]) * scale[:, None]
-    return np.asarray(share * product(vectors) + known @ (known.T @ vectors))
+    return share * product(vectors) + known @ (known.T @ vectors)

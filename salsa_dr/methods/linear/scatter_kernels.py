@@ -38,7 +38,7 @@ class Scatter:
     @property
     def mean(self) -> np.ndarray:
         first = self.means[self.counts.argmax()]
-        return np.asarray(first + self.counts @ (self.means - first) / self.count)
+        return first + self.counts @ (self.means - first) / self.count
 
     def __add__(self, other: "Scatter") -> "Scatter":
         counts, gaps = self.counts + other.counts, other.means - self.means

@@ -108,7 +108,7 @@ class Projector:
 
 
 def _own(projections: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    return np.asarray(projections[np.arange(len(projections)), clusters])
+    return projections[np.arange(len(projections)), clusters]
 
 
 class _Sums(NamedTuple):
@@ -218,7 +218,7 @@ def _costs(products: np.ndarray, near: np.ndarray, norms: np.ndarray, count: int
     real = np.flatnonzero(values > 1e-12 * values[-1])[-count:]
     inside = np.square((vectors[:, real] / np.sqrt(values[real])).T @ products).sum(axis=0)
     outside = norms - 2 * with_center + with_center[near].mean() - inside
-    return np.asarray(np.maximum(outside, 0) + PULL * inside)
+    return np.maximum(outside, 0) + PULL * inside
 
 
 def _pick(costs: np.ndarray, count: int) -> list[int]:

@@ -11,15 +11,15 @@ from scipy.spatial.distance import cdist
 
 from salsa_dr import progress
 from salsa_dr.methods.prototypes.polyline_kernels import BINS, Polyline, Regression, regression
-from salsa_dr.methods.prototypes.splitting import Annealer
+from salsa_dr.methods.prototypes.splitting import ClusterAnnealer
 from salsa_dr.numerics.voronoi import Voronoi
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.serialization import storable
 
-_SKELETONS = (8, 2)  # segments to a cluster, in the starts that run through clusters
+_SKELETONS = (8, 2)  # the segments for each cluster, in the starts that run through clusters
 _ROWS_PER_CLUSTER = 6
-_SEGMENTS_PER_DF = 3  # the fewest, if the degrees of freedom are chosen
-_BEYOND = 0.001  # of the rows lie past each end, so that a few far ones do not stretch the curve
+_SEGMENTS_PER_DF = 3  # if the degrees of freedom are chosen, each needs so many segments
+_BEYOND = 0.001  # the share of rows past each end, so that a few far ones do not stretch the curve
 _CLEARLY = 0.05  # how much less width a start must leave, as a logarithm, to replace a simpler one
 _SEARCH_PASSES = 12
 
@@ -50,10 +50,10 @@ def points_at(vertices: np.ndarray, ticks: np.ndarray, positions: np.ndarray) ->
     """Interpolate vertices that stand at `ticks`. Past the ends the line goes straight on."""
     near = (np.searchsorted(ticks, positions, "right") - 1).clip(0, len(ticks) - 2)
     shares = (positions - ticks[near]) / np.maximum(ticks[near + 1] - ticks[near], 1e-300)
-    return np.asarray(vertices[near] + shares[:, None] * (vertices[near + 1] - vertices[near]))
+    return vertices[near] + shares[:, None] * (vertices[near + 1] - vertices[near])
 
 
-def _evenly(vertices: np.ndarray, count: int) -> np.ndarray:
+def _evenly_spaced(vertices: np.ndarray, count: int) -> np.ndarray:
     ticks = arc_lengths(vertices)
     return points_at(vertices, ticks, np.linspace(0, ticks[-1], count))
 
@@ -82,12 +82,13 @@ class CurveFitter:
         across = max(1.0, (table.spread - first) / max(second, 1e-6 * first))
 
         def width(curve: Curve) -> float:
+            """Return the logarithm of the tube's size, with a penalty for complexity."""
             complexity = curve.df * math.log(n_rows) / n_rows
             volume = math.log(curve.extent) / across + math.log(curve.cost) / 2
             return volume + complexity / 2
 
         def search(vertices: np.ndarray) -> Curve:
-            curve = Curve(_evenly(vertices, self.n_segments + 1), 2.0, table.spread)
+            curve = Curve(_evenly_spaced(vertices, self.n_segments + 1), 2.0, table.spread)
             tried: list[Curve] = []
             for _ in range(min(_SEARCH_PASSES, self.max_iter)):
                 smoothed = self._step(voronoi, curve, self.df)
@@ -96,13 +97,14 @@ class CurveFitter:
                 if len(tried) > 2 and width(tried[-1]) > width(tried[-2]) - self.tol:
                     break
             # The start itself was not smoothed, so only a straight one has its df.
-            best = min(tried[len(vertices) > 2 or bool(self.df) :] or [curve], key=width)
+            comparable = tried[1:] if len(vertices) > 2 or self.df else tried
+            best = min(comparable or [curve], key=width)
             return replace(best, passes=curve.passes)
 
         def through_clusters(count: int) -> Curve:
-            annealer = Annealer(count, None, 0, 0.0, 1, self.seed, self.checkpoint, self.task)
-            centres = annealer.anneal(voronoi, first, axes[:, 0]).clusters.centres
-            return search(_longest_path(centres))
+            annealer = ClusterAnnealer(count, self.seed, self.checkpoint, self.task)
+            centers = annealer.anneal(voronoi, first, axes[:, 0]).clusters.centers
+            return search(_longest_path(centers))
 
         line = table.mean + np.outer([-3, 3], math.sqrt(first) * axes[:, 0])
         best = self.checkpoint.remember("line", partial(search, line))
@@ -117,11 +119,12 @@ class CurveFitter:
 
     def polish(self, curve: Curve, voronoi: Voronoi) -> Curve:
         """Project and smooth, with the curve's degrees of freedom, until the distance settles."""
-        first, tol = curve.passes, voronoi.worth(self.tol)
+        tol = voronoi.worth(self.tol)
 
         def step(old: Curve) -> Curve:
             new = self._step(voronoi, old, old.df)
-            passes, size = new.passes - first, max(new.cost, 1e-4 * voronoi.mean_square)
+            passes = new.passes - curve.passes
+            size = max(new.cost, 1e-4 * voronoi.mean_square)
             converged = passes > 1 and old.cost - new.cost <= tol * size
             return replace(new, converged=converged, done=converged or passes >= self.max_iter)
 
@@ -131,17 +134,16 @@ class CurveFitter:
         """Project the rows, fit a spline to them over arc length, and space its vertices anew."""
         count = self.n_segments
         line = Polyline.of(curve.vertices, voronoi.frame(curve.cost))
-        sums: Regression = voronoi.sum(partial(regression, line), line.vertices)
+        sums = voronoi.sum(partial(regression, line), line.vertices)
         self.task.advance(note=f"{voronoi.n_rows:,} rows")
-        cost = max(
-            voronoi.mean_square - 2 * sums.score / voronoi.n_rows, 1e-9 * voronoi.mean_square
-        )
+        cost = voronoi.mean_square - 2 * sums.score / voronoi.n_rows
+        cost = max(cost, 1e-9 * voronoi.mean_square)
         vertices, df = _smooth(voronoi, sums, df)
         edges = np.arange(len(sums.histogram) + 1) / BINS - count
         shares = sums.histogram / voronoi.n_rows
         low, high = np.searchsorted(shares.cumsum(), [_BEYOND, 1 - _BEYOND])
         covered = np.linspace(edges[low], edges[high + 1], count + 1)
-        vertices = _evenly(points_at(vertices, np.arange(count + 1.0), covered), count + 1)
+        vertices = _evenly_spaced(points_at(vertices, np.arange(count + 1.0), covered), count + 1)
         variance = shares @ (edges[1:] - shares @ edges[1:]) ** 2 + 1 / (12 * BINS**2)
         extent = math.sqrt(variance * line.squares.mean())
         return Curve(vertices, df, cost, extent, curve.passes + 1)
@@ -174,12 +176,12 @@ def _smooth(voronoi: Voronoi, sums: Regression, df: float | None) -> tuple[np.nd
     return basis @ (gains[chosen, :, None] * images), df or max(2.0, round(float(dfs[chosen]), 1))
 
 
-def _longest_path(centres: np.ndarray) -> np.ndarray:
+def _longest_path(centers: np.ndarray) -> np.ndarray:
     """Return the centres along the longest path of their minimum spanning tree."""
-    tree = minimum_spanning_tree(cdist(centres, centres) + 1e-6)  # SciPy reads zero as no edge
+    tree = minimum_spanning_tree(cdist(centers, centers) + 1e-6)  # SciPy reads zero as no edge
     first = int(dijkstra(tree, directed=False, indices=0).argmax())
     lengths, before = dijkstra(tree, directed=False, indices=first, return_predecessors=True)
     path = [int(lengths.argmax())]
     while path[-1] != first:
         path.append(before[path[-1]])
-    return centres[path]
+    return centers[path]

@@ -15,11 +15,13 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.checks import warn_not_converged
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.prototypes.lloyd import Clusters
-from salsa_dr.methods.prototypes.splitting import AnnealedClusters, Annealer
+from salsa_dr.methods.prototypes.splitting import AnnealedClusters, ClusterAnnealer
 from salsa_dr.numerics.centers import Centres, TileScores
+from salsa_dr.numerics.eigen import signed
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace, Voronoi
 from salsa_dr.parameters import Count, NonNegative, Range, Seed
@@ -41,8 +43,8 @@ _HISTORY = [
 
 @storable("Clustering")
 @dataclass(frozen=True)
-class Clustering:
-    """An annealed run in its space, and the (L, D) axes that rows are drawn along."""
+class ClusteringModel:
+    """The annealed clusters, the scaled space that they lie in, and the axes of the map as rows."""
 
     space: ModelSpace
     run: AnnealedClusters
@@ -50,7 +52,7 @@ class Clustering:
 
 
 @estimator
-class DAClustering(ClusterMixin, Method[Clustering]):
+class DAClustering(ClusterMixin, Method[ClusteringModel]):
     """K-means clustering by deterministic annealing (Rose).
 
     At temperature T a row belongs to each cluster in proportion to
@@ -146,7 +148,9 @@ class DAClustering(ClusterMixin, Method[Clustering]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def _solve(self, source: RowSource, executor: Executor, checkpoint: Checkpoint) -> Clustering:
+    def _solve(
+        self, source: RowSource, executor: Executor, checkpoint: Checkpoint
+    ) -> ClusteringModel:
         if len(source) < self.n_clusters:
             raise InputError(
                 f"X has {len(source)} sample(s), fewer than n_clusters={self.n_clusters}. Lower it."
@@ -157,52 +161,55 @@ class DAClustering(ClusterMixin, Method[Clustering]):
         stages = Stages(source, executor, checkpoint, self.n_clusters * 3 // 2, seed)
         space = space_of(stages.moments, self.standardized_)
         with progress.task("Annealing", unit="passes") as task:
-            limits = self.cooling_rate, self.n_trials, self.tol, self.max_iter
-            annealer = Annealer(self.n_clusters, *limits, seed, checkpoint, task)
+            annealer = ClusterAnnealer(
+                self.n_clusters,
+                seed,
+                checkpoint,
+                task,
+                cooling_rate=self.cooling_rate,
+                n_trials=self.n_trials,
+                tol=self.tol,
+                max_iter=self.max_iter,
+            )
 
-            def start(voronoi: Voronoi) -> Clustering:
+            def start(voronoi: Voronoi) -> ClusteringModel:
                 variances, axes = voronoi.table.principal_axes(self.n_components)
                 run = annealer.anneal(voronoi, variances[0], axes[:, 0])
-                return polish(Clustering(space, run, (axes * np.sqrt(variances)).T), voronoi)
+                return polish(ClusteringModel(space, run, (axes * np.sqrt(variances)).T), voronoi)
 
-            def polish(model: Clustering, voronoi: Voronoi) -> Clustering:
+            def polish(model: ClusteringModel, voronoi: Voronoi) -> ClusteringModel:
                 model = replace(model, run=annealer.polish(model.run, voronoi))
                 return _finished(model, voronoi) if voronoi.n_rows == len(source) else model
 
             model = stages.run(space, start, polish, _ROWS_PER_CLUSTER)
         if (found := len(model.run.clusters.mass)) < self.n_clusters:
-            message = (
-                f"Only {found} distinct clusters were found, as rows repeat. Lower n_clusters."
-            )
+            message = f"Only {found} distinct clusters were found: rows repeat. Lower n_clusters."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         elif not model.run.converged:
-            message = f"Polishing had not converged after {self.max_iter} passes. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_not_converged("Polishing", self.max_iter)
         return model
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, frame = self._model, self._model.space.frame(form)
         describe = partial(_describe, Centres.linear(model.axes, 0.0, frame), model.space.unit)
-        return partial(Centres.of(model.run.clusters.centres, frame).place, describe, outputs)
+        return partial(Centres.of(model.run.clusters.centers, frame).place, describe, outputs)
 
     def _set_attributes(self) -> None:
         space, run = self._model.space, self._model.run
-        history = np.array(list(run.history), _HISTORY)
+        self.history_ = np.array(list(run.history), _HISTORY)
         for name in ("temperature", "free_energy"):
-            history[name] *= space.unit**2
-        self.cluster_centers_ = space.in_data_units(run.clusters.centres)
+            self.history_[name] *= space.unit**2
+        self.cluster_centers_ = space.in_data_units(run.clusters.centers)
         self.cluster_sizes_ = run.clusters.mass.astype(np.int64)
         self.inertia_ = float(run.clusters.cost * run.clusters.mass.sum() * space.unit**2)
         self.components_ = self._model.axes.copy()
         self.critical_temperatures_ = np.array(run.splits) * space.unit**2
-        self.history_ = history
-        self.n_iter_ = int(history["passes"].sum())
+        self.n_iter_ = int(self.history_["passes"].sum())
         self.converged_ = run.converged
 
     def _headlines(self) -> dict[str, object]:
-        names = ("inertia", "n_iter", "converged")
-        found = {"n_clusters": len(self._model.run.clusters.mass)}
-        return found | {name: getattr(self, f"{name}_") for name in names}
+        found = {"n_clusters": len(self.cluster_sizes_)}
+        return found | self._attributes("inertia", "n_iter", "converged")
 
     def _holds_rows(self) -> bool:
         return bool((self._model.run.clusters.mass == 1).any())  # such a centre is its row
@@ -213,31 +220,56 @@ class DAClustering(ClusterMixin, Method[Clustering]):
         return self._detail("cluster").astype(np.int64)
 
     def predict(self, X: RowsLike) -> np.ndarray:
-        """Return each row's nearest centre, as an index into `cluster_centers_`."""
+        """Return each row's nearest centre.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+            Indices into `cluster_centers_`.
+        """
         return self._place(X, "cluster")["cluster"].astype(np.int64)
 
     def score(self, X: RowsLike, y: None = None) -> float:
-        """Return minus the rows' mean squared distance to their centres."""
+        """Return how close the rows lie to their centres.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+        y : None, default=None
+            It is ignored, and is here for scikit-learn's pipelines.
+
+        Returns
+        -------
+        score : float
+            Minus the rows' mean squared distance from their nearest centres.
+        """
         return -self._mean(X, "square")
 
 
-def _finished(model: Clustering, voronoi: Voronoi) -> Clustering:
+def _finished(model: ClusteringModel, voronoi: Voronoi) -> ClusteringModel:
     """Count the rows of the final centres, put those in order of size, and choose the axes."""
     clusters = model.run.clusters
-    cells = voronoi.cells(clusters.centres, clusters.cost)
+    cells = voronoi.cells(clusters.centers, clusters.cost)
     order = np.argsort(-cells.mass, kind="stable")[: np.count_nonzero(cells.mass)]
-    clusters = Clusters(clusters.centres[order], cells.mass[order], max(cells.cost, 0.0))
+    clusters = Clusters(clusters.centers[order], cells.mass[order], max(cells.cost, 0.0))
     # Where the centres span too few directions, the rows' principal axes give the rest.
-    between = clusters.centres * np.sqrt(clusters.mass / voronoi.n_rows)[:, None]
+    between = clusters.centers * np.sqrt(clusters.mass / voronoi.n_rows)[:, None]
     _, lengths, found = np.linalg.svd(np.vstack([between, 1e-3 * model.axes]), full_matrices=False)
     found = found[lengths > 1e-9 * lengths[0]][: len(model.axes)]
     axes = np.zeros_like(model.axes)
-    axes[: len(found)] = found * np.sign([[one[np.abs(one).argmax()]] for one in found])
+    axes[: len(found)] = signed(found.T).T
     run = replace(model.run, clusters=clusters)
-    return Clustering(replace(model.space, cost=clusters.cost), run, axes)
+    return ClusteringModel(replace(model.space, cost=clusters.cost), run, axes)
 
 
 def _describe(axes: Centres, unit: float, visit: TileScores) -> placing.Results:
-    squares, embedding = visit.costs * unit**2, axes.scores(visit.tile).astype(np.float64) * unit
+    squares = visit.costs * unit**2
+    embedding = axes.scores(visit.tile).astype(np.float64) * unit
     distances = {"square": squares, "distance": np.sqrt(squares)}
     return {"embedding": embedding, "cluster": visit.best, **distances}

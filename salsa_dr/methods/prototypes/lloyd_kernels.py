@@ -2,7 +2,7 @@
 
 A run's state is three arrays, changed in place. `points` are (3, K, D): the last means, where the
 next pass starts, and the end of the last step made `_STRETCH` times as long. `mass` is the means'.
-`marks` are at `COST`, `RUN` (the steps since momentum was dropped), `PASSES`, `CONVERGED`, `DONE`.
+`status` are at `COST`, `RUN` (the steps since momentum was dropped), `PASSES`, `CONVERGED`, `DONE`.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _STRETCH = 1.3  # a step to the means is too short; beyond 4/3, momentum makes i
 _HOPE = 10  # a run is given up if this many more falls like its last would not reach its goal
 
 
-class Rule(NamedTuple):
+class LloydRule(NamedTuple):
     """A run stops when its cost falls by under `tol` of it or `least`, or cannot reach `goal`.
 
     `prior` is the temperature if centres are weighted by their mass, and else zero.
@@ -47,10 +47,16 @@ def weight_handicaps(mass: Array, prior: float) -> Array:
 
 @kernel
 def advance(
-    points: Array, mass: Array, marks: Array, given: Array, sums: Array, cost: float, rule: Rule
+    points: Array,
+    mass: Array,
+    status: Array,
+    given: Array,
+    sums: Array,
+    cost: float,
+    rule: LloydRule,
 ) -> None:
     """Take in a pass: the mass `given` to each centre, its rows' sums, and their mean cost."""
-    fall, run = marks[COST] - cost if marks[PASSES] else np.inf, marks[RUN]
+    fall, run = status[COST] - cost if status[PASSES] else np.inf, status[RUN]
     overshot = fall < 0 and run > 0
     for k in range(len(mass)):
         mass[k] = mass[k] if overshot else given[k]
@@ -63,12 +69,12 @@ def advance(
             end = start + _STRETCH * (points[0, k, d] - start)
             points[1, k, d] = end + run / (run + 2) * (end - points[2, k, d])
             points[2, k, d] = end
-    marks[PASSES] += 1
-    marks[RUN], marks[COST] = (0.0, marks[COST]) if overshot else (run + 1, cost)
+    status[PASSES] += 1
+    status[RUN], status[COST] = (0.0, status[COST]) if overshot else (run + 1, cost)
     small = fall <= max(rule.least, rule.tol * max(cost, rule.temperature))
     hopeless = cost - _HOPE * fall > rule.goal
-    marks[CONVERGED] = small and not overshot
-    marks[DONE] = ((small or hopeless) and not overshot) or marks[PASSES] >= rule.max_iter
+    status[CONVERGED] = small and not overshot
+    status[DONE] = ((small or hopeless) and not overshot) or status[PASSES] >= rule.max_iter
 
 
 @kernel
@@ -78,8 +84,8 @@ def run_on_few(
     mean_square: float,
     points: Array,
     mass: Array,
-    marks: Array,
-    rule: Rule,
+    status: Array,
+    rule: LloydRule,
     table: Array,
     products: Array,
 ) -> None:
@@ -93,7 +99,7 @@ def run_on_few(
     moments, sums, given = np.empty((count, depth), np.float32), np.empty((count, depth)), mass * 0
     constants.fill(LOWEST)
     ones.fill(1)
-    while not marks[DONE]:
+    while not status[DONE]:
         costs = weight_handicaps(mass, rule.prior)
         for k in range(count):
             for d in range(depth):
@@ -116,4 +122,4 @@ def run_on_few(
             given[k] = shares[k] if rule.temperature else given[k]
             for d in range(depth):
                 sums[k, d] = table[d, k] if rule.temperature else moments[k, d]
-        advance(points, mass, marks, given, sums, mean_square - 2 * score / n_rows, rule)
+        advance(points, mass, status, given, sums, mean_square - 2 * score / n_rows, rule)

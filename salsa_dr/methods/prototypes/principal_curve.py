@@ -1,18 +1,17 @@
 """Principal curves."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Annotated
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.checks import warn_not_converged
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
 from salsa_dr.methods.prototypes.curve_fit import Curve, CurveFitter, arc_lengths, points_at
@@ -20,7 +19,7 @@ from salsa_dr.methods.prototypes.polyline_kernels import Polyline
 from salsa_dr.numerics.centers import TileScores
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace
-from salsa_dr.parameters import Count, NonNegative, Range, Seed, as_json
+from salsa_dr.parameters import Count, NonNegative, Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -30,7 +29,7 @@ from salsa_dr.storage.serialization import storable
 @storable("CurveModel")
 @dataclass(frozen=True)
 class CurveModel:
-    """A curve in its space."""
+    """A curve, and the scaled space that it lies in."""
 
     space: ModelSpace
     curve: Curve
@@ -133,12 +132,12 @@ class PrincipalCurve(InvertibleMixin[CurveModel]):
         stages = Stages(source, executor, checkpoint, self.n_segments + 1, seed)
         space = space_of(stages.moments, self.standardized_)
         with progress.task("Smoothing", unit="passes") as task:
-            limits = self.n_segments, self.df, self.max_iter, self.tol
-            fitter = CurveFitter(*limits, seed, checkpoint, task)
+            fitter = CurveFitter(
+                self.n_segments, self.df, self.max_iter, self.tol, seed, checkpoint, task
+            )
             curve = stages.run(space, fitter.start, fitter.polish)
         if not curve.converged:
-            message = f"The curve had not settled after {self.max_iter} passes. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_not_converged("The curve", self.max_iter)
         return CurveModel(replace(space, cost=curve.cost), curve)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
@@ -160,11 +159,23 @@ class PrincipalCurve(InvertibleMixin[CurveModel]):
         self.converged_ = curve.converged
 
     def _headlines(self) -> dict[str, object]:
-        names = ("length", "df", "mean_squared_distance", "n_iter", "converged")
-        return {name: as_json(getattr(self, f"{name}_")) for name in names}
+        return self._attributes("length", "df", "mean_squared_distance", "n_iter", "converged")
 
     def score(self, X: RowsLike, y: None = None) -> float:
-        """Return minus the rows' mean squared distance from the curve."""
+        """Return how close the rows lie to the curve.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+        y : None, default=None
+            It is ignored, and is here for scikit-learn's pipelines.
+
+        Returns
+        -------
+        score : float
+            Minus the rows' mean squared distance from the curve.
+        """
         return -self._mean(X, "square")
 
 

@@ -40,11 +40,10 @@ def merge(gram: Array, weights: Array, count: int) -> Array:
             gram[a, other] += share * (gram[b, other] - gram[a, other])
         gram[a, a] += share * (gram[a, b] - gram[a, a])
         for other in range(size):
-            gram[other, a], groups[other] = (
-                gram[a, other],
-                a if groups[other] == b else groups[other],
-            )
-        weights[a], weights[b], prices[b] = weights[a] + weights[b], 0.0, np.inf
+            gram[other, a] = gram[a, other]
+            groups[other] = a if groups[other] == b else groups[other]
+        weights[a] += weights[b]
+        weights[b], prices[b] = 0.0, np.inf
     return groups
 
 
@@ -112,10 +111,8 @@ def _move(
         others = mass - weight if group == own else mass + weight
         price = 0.0
         if min(mass, others) > 0.5:
-            square = (
-                gram[point, point] + (totals[1, group] / mass - 2 * products[group, point]) / mass
-            )
-            price = square * mass / others
+            toward = totals[1, group] / mass - 2 * products[group, point]
+            price = (gram[point, point] + toward / mass) * mass / others
         if group == own:
             price = np.inf if out else price * (1 - 1e-9)
         if price < least:

@@ -1,19 +1,18 @@
 """Self-organising maps."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.exceptions import ConvergenceWarning
 
 from salsa_dr import progress
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
+from salsa_dr.methods.base.checks import warn_not_converged
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Restorer
 from salsa_dr.methods.prototypes.lattice import Lattice
@@ -22,7 +21,7 @@ from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.centers import Centres, TileScores
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace
-from salsa_dr.parameters import Count, NonNegative, Range, Seed, as_json, per_axis
+from salsa_dr.parameters import Count, NonNegative, Range, Seed, per_axis
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -48,28 +47,28 @@ class SOMModel:
     lattice: Lattice
     space: ModelSpace
     state: SOMState
-    errors: tuple[float, float] = (0.0, 0.0)
+    errors: tuple[float, ...] = (0.0, 0.0)
 
     def squared_sides(self) -> np.ndarray:
         """Return the squared distance from each centre to each of its neighbours'."""
-        centres = self.state.centres
-        gaps = (centres[others] - centres for others in self.lattice.neighbours.T)
+        centers = self.state.centers
+        gaps = (centers[others] - centers for others in self.lattice.neighbors.T)
         return np.column_stack([np.einsum("kd,kd->k", gap, gap) for gap in gaps])
 
     def placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
-        centres = Centres.of(self.state.centres, self.space.frame(form))
+        centers = Centres.of(self.state.centers, self.space.frame(form))
         sides = self.squared_sides() if "embedding" in outputs else np.zeros(0)
-        describe = _Describer(centres, self.lattice, sides, self.space, outputs)
-        return partial(centres.place, describe, outputs)
+        describe = _NodeResults(centers, self.lattice, sides, self.space, outputs)
+        return partial(centers.place, describe, outputs)
 
     def restore(self, points: np.ndarray) -> np.ndarray:
         """Return the nearest node's centre, moved towards its neighbours' as the point is."""
-        lattice, centres = self.lattice, self.state.centres
+        lattice, centers = self.lattice, self.state.centers
         best = KDTree(lattice.nodes).query(points)[1]
-        rows, offsets = centres[best], points - lattice.nodes[best]
-        for others in lattice.neighbours[best].T:
+        rows, offsets = centers[best], points - lattice.nodes[best]
+        for others in lattice.neighbors[best].T:
             shares = (offsets * (lattice.nodes[others] - lattice.nodes[best])).sum(axis=1)
-            rows += lattice.overlap * shares.clip(0, 1)[:, None] * (centres[others] - centres[best])
+            rows += lattice.overlap * shares.clip(0, 1)[:, None] * (centers[others] - centers[best])
         return self.space.in_data_units(rows)
 
 
@@ -186,7 +185,8 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
         super()._check_parameters()
         if self.topology == "hexagonal" and self.n_components != 2:
             raise InputError("A hexagonal lattice has two axes. Set n_components to 2.")
-        if (count := self._lattice(1).n_nodes) > MOST_NODES:
+        count = self._lattice(1).n_nodes
+        if count > MOST_NODES:
             raise InputError(
                 f"grid_size gives {count:,} in all, and the limit is {MOST_NODES:,}. Lower it."
             )
@@ -215,20 +215,28 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
         stages = Stages(source, executor, checkpoint, lattice.n_nodes, seed)
         space = earlier.space if earlier else space_of(stages.moments, self.standardized_)
         with progress.task("Organising", unit="passes") as task:
-            schedule = self.sigma, self.cooling, self.cooling_rate, self.n_steps
-            before = earlier.state if earlier else None
-            organiser = SOMTrainer(
-                lattice, space, *schedule, self.max_iter, self.tol, checkpoint, task, before
+            trainer = SOMTrainer(
+                lattice,
+                space,
+                width=self.sigma,
+                cooling=self.cooling,
+                cooling_rate=self.cooling_rate,
+                n_steps=self.n_steps,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                checkpoint=checkpoint,
+                task=task,
+                earlier=earlier.state if earlier else None,
             )
-            state = stages.run(space, organiser.start, organiser.polish).summary()
+            state = stages.run(space, trainer.start, trainer.polish).without_rows()
         if not state.converged:
-            message = f"SOM had not converged after {self.max_iter} passes. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        spread = state.cost + state.mass @ np.square(state.centres).sum(axis=1) / state.mass.sum()
+            warn_not_converged("SOM", self.max_iter)
+        spread = state.cost + state.mass @ np.square(state.centers).sum(axis=1) / state.mass.sum()
         model = SOMModel(lattice, replace(space, spread=float(spread), cost=state.cost), state)
         scored = gather_sample(executor, source, _SCORED_ROWS, seed + 1)
-        found = placing.gather(executor, model.placer(source.form, ("distance", "torn")), scored)
-        return replace(model, errors=(float(found["distance"].mean()), float(found["torn"].mean())))
+        errors = "distance", "topographic_error"
+        found = placing.gather(executor, model.placer(source.form, errors), scored)
+        return replace(model, errors=tuple(float(found[name].mean()) for name in errors))
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         return self._model.placer(form, outputs)
@@ -242,14 +250,13 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
         history = np.array(list(state.history), _HISTORY)
         for name in ("temperature", "free_energy"):
             history[name] *= space.unit**2
-        n_sides = (lattice.neighbours != np.arange(lattice.n_nodes)[:, None]).sum(axis=1)
+        n_sides = (lattice.neighbors != np.arange(lattice.n_nodes)[:, None]).sum(axis=1)
         heights = np.sqrt(model.squared_sides()).sum(axis=1) * space.unit / n_sides
         self.latent_nodes_ = lattice.nodes.copy()
-        self.node_centers_ = space.in_data_units(state.centres)
+        self.node_centers_ = space.in_data_units(state.centers)
         self.hits_ = state.mass.round().astype(np.int64)
         self.u_matrix_ = heights.reshape(lattice.shape)
-        self.quantization_error_ = model.errors[0]
-        self.topographic_error_ = model.errors[1]
+        self.quantization_error_, self.topographic_error_ = model.errors
         self.history_ = history
         self.n_iter_ = len(history)
         self.converged_ = state.converged
@@ -258,31 +265,79 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
 
     def _headlines(self) -> dict[str, object]:
         names = ("grid_size", "quantization_error", "topographic_error", "n_iter", "converged")
-        return {name: as_json(getattr(self, f"{name}_")) for name in names}
+        return self._attributes(*names)
 
     def _holds_rows(self) -> bool:
         return self._model.state.exposes_rows
 
     def predict(self, X: RowsLike) -> np.ndarray:
-        """Return each row's nearest node, as an index into `latent_nodes_`."""
+        """Return each row's nearest node.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        nodes : ndarray of shape (n_rows,)
+            Indices into `latent_nodes_`.
+        """
         return self._place(X, "node")["node"].astype(np.int64)
 
     def quantization_error(self, X: RowsLike) -> float:
-        """Return the rows' mean distance from their nearest centres."""
+        """Return how far the rows lie from the map.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        error : float
+            The rows' mean distance from their nearest centres.
+        """
         return self._mean(X, "distance")
 
     def topographic_error(self, X: RowsLike) -> float:
-        """Return the share of rows whose two nearest nodes do not touch, even at a corner."""
-        return self._mean(X, "torn")
+        """Return how often the map is torn or folded at these rows.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+
+        Returns
+        -------
+        error : float
+            The share of rows whose two nearest nodes do not touch, even at a corner.
+        """
+        return self._mean(X, "topographic_error")
 
     def score(self, X: RowsLike, y: None = None) -> float:
-        """Return minus the quantisation error."""
+        """Return how close the rows lie to the map.
+
+        Parameters
+        ----------
+        X : array-like, data frame, dataset or path
+            Rows with the features that the map was fitted on.
+        y : None, default=None
+            It is ignored, and is here for scikit-learn's pipelines.
+
+        Returns
+        -------
+        score : float
+            Minus the quantisation error.
+        """
         return -self.quantization_error(X)
 
 
 @dataclass(frozen=True)
-class _Describer:
-    centres: Centres
+class _NodeResults:
+    """Gives the `outputs` for the rows of a tile, from their scores for the centres."""
+
+    centers: Centres
     lattice: Lattice
     squared_sides: np.ndarray
     space: ModelSpace
@@ -292,23 +347,20 @@ class _Describer:
         results = {"node": visit.best, "distance": np.sqrt(visit.costs) * self.space.unit}
         if "embedding" in self.outputs:
             results["embedding"] = self._positions(visit)
-        if "torn" in self.outputs:
-            second, _ = self.centres.runner_up(visit.products, visit.best)
-            results["torn"] = ~self.lattice.touch(visit.best, second)
+        if "topographic_error" in self.outputs:
+            second, _ = self.centers.runner_up(visit.products, visit.best)
+            results["topographic_error"] = ~self.lattice.touch(visit.best, second)
         return results
 
     def _positions(self, visit: TileScores) -> np.ndarray:
         """Move each row towards each neighbour, as far as it lies along the side between them."""
         lattice, best = self.lattice, visit.best
-        others, sides = lattice.neighbours[best], self.squared_sides[best]
-        scores = np.take_along_axis(visit.products, others, 1) + self.centres.constants[others]
-        shares = (sides / 2 + scores - visit.top[:, None]) / (
-            sides + 1e-3 * self.space.cost + 1e-12
-        )
+        others, sides = lattice.neighbors[best], self.squared_sides[best]
+        scores = np.take_along_axis(visit.products, others, 1) + self.centers.constants[others]
+        along = sides / 2 + scores - visit.top[:, None]
+        shares = (along / (sides + 1e-3 * self.space.cost + 1e-12)).clip(0)
         steps = lattice.nodes[others.T] - lattice.nodes[best]
-        offsets = sum(
-            share[:, None] * step for share, step in zip(shares.T.clip(0), steps, strict=True)
-        )
+        offsets = sum(share[:, None] * step for share, step in zip(shares.T, steps, strict=True))
         offsets *= lattice.overlap
         reach = (offsets * steps).sum(axis=2).max(axis=0)  # a half is the cell's edge
         positions = lattice.nodes[best] + offsets / np.maximum(1, reach / 0.499)[:, None]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -14,17 +15,17 @@ from salsa_dr.numerics.voronoi import ModelSpace, Voronoi, VoronoiCells
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.serialization import storable
 
-_WIDEST = 0.3  # of the lattice's longest side
-_STRETCH = 1.7  # while the neighbourhood narrows, the centres lag behind their targets
-_INERTIA = 0.01  # rows' worth of weight on where a centre is, so that empty nodes stay apart
-_OPENING = 0.3  # of the data's spread: a sheet that starts collapsed folds as it grows
-_COLDEST = 0.005  # of the first temperature
-_HOT_PASSES = 6  # the most at one temperature
+_WIDEST = 0.3  # the first neighbourhood's width, as a share of the lattice's longest side
+_STRETCH = 1.7  # steps are lengthened while the neighbourhood narrows, or the centres would lag
+_INERTIA = 0.01  # so many rows' weight holds a centre where it is, so that empty nodes stay apart
+_OPENING = 0.3  # annealing starts from this share of the data's spread, as a point would fold
+_COLDEST = 0.005  # the last temperature, as a share of the first
+_HOT_PASSES = 6  # the most passes at one temperature
 _USUAL = 1.5  # rows that a map has not seen cost up to this many times more than those it has
 _FEWEST_KEPT = 3  # the mean of fewer rows would give them away
 
 
-@storable("Organised")
+@storable("Organised", centers="centres")
 @dataclass(frozen=True)
 class SOMState:
     """The nodes' centres, and the mass, mean and cost of the rows that each was last given.
@@ -32,7 +33,7 @@ class SOMState:
     Each entry of `history` is (stage, temperature, width, cost, rows), for one pass.
     """
 
-    centres: np.ndarray
+    centers: np.ndarray
     mass: np.ndarray
     means: np.ndarray
     cost: float
@@ -44,11 +45,11 @@ class SOMState:
     converged: bool = False
     done: bool = False
 
-    def summary(self) -> "SOMState":
+    def without_rows(self) -> Self:
         """Return what a model keeps: no row, unless a centre has come to rest on its only one."""
-        gaps = np.square(self.centres - self.means).sum(axis=1)[self.mass == 1]
-        exposes = bool((gaps < 1e-4 * self.centres.shape[1]).any())
-        means = np.where(self.mass[:, None] < _FEWEST_KEPT, self.centres, self.means)
+        gaps = np.square(self.centers - self.means).sum(axis=1)[self.mass == 1]
+        exposes = bool((gaps < 1e-4 * self.centers.shape[1]).any())
+        means = np.where(self.mass[:, None] < _FEWEST_KEPT, self.centers, self.means)
         return replace(self, means=means, directions=None, exposes_rows=exposes)
 
 
@@ -81,7 +82,7 @@ class SOMTrainer:
         if (state := self.earlier) is not None:
             # A wide neighbourhood blurs what was learnt, so it takes many rows of a new kind.
             share = voronoi.n_rows / (voronoi.n_rows + state.mass.sum())
-            cost = voronoi.floor(voronoi.cells(state.centres, state.cost).cost)
+            cost = voronoi.floor(voronoi.cells(state.centers, state.cost).cost)
             novelty = share * max(0, 1 - _USUAL * state.cost / cost)
             state = replace(state, width=max(self._widest * novelty**0.5, self.width), history=())
             return self.polish(self._narrow(voronoi, state), voronoi)
@@ -90,39 +91,41 @@ class SOMTrainer:
         by_length = np.argsort(-np.array(shape), kind="stable")
         ticks = ((nodes - nodes.mean(axis=0)) / nodes.std(axis=0))[:, by_length]
         spans = (axes * np.sqrt(variances)).T * (_OPENING if self.cooling else 1)
-        centres = table.mean + ticks @ spans
-        state = SOMState(centres, np.zeros(len(nodes)), centres, table.spread, self._widest)
+        centers = table.mean + ticks @ spans
+        state = SOMState(centers, np.zeros(len(nodes)), centers, table.spread, self._widest)
         if self.cooling:  # from just below where the lattice's last axis opens
             hottest = 1.8 * max(variances[-1], variances[0] / 10)
             cooling = Cooling(self.cooling, hottest, _COLDEST * hottest, self.cooling_rate)
-            state = self._anneal(
-                voronoi, state, cooling, np.tile(axes.sum(axis=1), (len(nodes), 1))
-            )
+            directions = np.tile(axes.sum(axis=1), (len(nodes), 1))
+            state = self._anneal(voronoi, state, cooling, directions)
         return self.polish(self._narrow(voronoi, state), voronoi)
 
     def polish(self, state: SOMState, voronoi: Voronoi) -> SOMState:
         """Make passes at the final width until the cost settles."""
         tol = voronoi.worth(self.tol)
-        return self._settle("polish", voronoi, replace(state, width=self.width), tol, self.max_iter)
+        return self._converge(
+            "polish", voronoi, replace(state, width=self.width), tol, self.max_iter
+        )
 
     def _anneal(
         self, voronoi: Voronoi, state: SOMState, cooling: Cooling, directions: np.ndarray
     ) -> SOMState:
         def cool(state: SOMState) -> SOMState:
-            most, temperature = min(self.max_iter, _HOT_PASSES), state.temperature
-            state, transitions = self._settle("anneal", voronoi, state, 5 * self.tol, most), None
+            most = min(self.max_iter, _HOT_PASSES)
+            state = self._converge("anneal", voronoi, state, 5 * self.tol, most)
+            temperature, transitions = state.temperature, None
             if temperature <= cooling.final:
                 return replace(state, temperature=0.0, done=True)
             if cooling.needs_transitions and state.directions is not None:
-                centres, handicaps = self._rivals(state)
+                centers, handicaps = self._competitors(state)
                 shapes = voronoi.shapes(
-                    centres, state.directions, temperature, temperature, handicaps
+                    centers, state.directions, temperature, temperature, handicaps
                 )
                 transitions = Transitions(2 * shapes.variances, shapes.mass)
                 state = replace(state, directions=shapes.directions)
             return replace(state, temperature=cooling.after(temperature, transitions), done=False)
 
-        # Under a narrower neighbourhood the sheet would twist as it cools.
+        # Under a narrower neighbourhood the map would twist as it cools.
         width = max(self.width, 1.0, self._widest / 4)
         directions = directions / np.linalg.norm(directions[0])
         state = replace(state, width=width, temperature=cooling.start, directions=directions)
@@ -137,18 +140,19 @@ class SOMTrainer:
             width = factor * state.width
             return replace(state, width=width, done=width <= 1.0001 * self.width)
 
-        return self.checkpoint.iterate(
-            "narrowing", replace(state, done=state.width <= self.width), step
-        )
+        state = replace(state, done=state.width <= self.width)
+        return self.checkpoint.iterate("narrowing", state, step)
 
-    def _settle(
+    def _converge(
         self, stage: str, voronoi: Voronoi, state: SOMState, tol: float, most: int
     ) -> SOMState:
+        """Make up to `most` passes, until the cost repeats to within the share `tol`."""
         first = len(state.history)
 
         def step(old: SOMState) -> SOMState:
             new = self._step(stage, voronoi, old)
-            passes, size = len(new.history) - first, max(new.cost, 0.01 * voronoi.mean_square)
+            passes = len(new.history) - first
+            size = max(new.cost, 0.01 * voronoi.mean_square)
             # Batch training lowers no energy, and may go round a few states for ever.
             *earlier, _ = (entry[3] for entry in new.history[first:])
             converged = any(abs(cost - new.cost) <= tol * size for cost in earlier)
@@ -156,17 +160,17 @@ class SOMTrainer:
 
         return self.checkpoint.iterate(stage, replace(state, done=False), step)
 
-    def _rivals(self, state: SOMState) -> tuple[np.ndarray, np.ndarray]:
+    def _competitors(self, state: SOMState) -> tuple[np.ndarray, np.ndarray]:
         """Return what rows choose among, and its handicaps.
 
         With `cooling` they are the mean and the variance of each node's neighbourhood's centres.
         """
         if not self.cooling:
-            return state.centres, np.zeros(len(state.centres))
-        smooth, centres, width = self.lattice.smooth, state.centres, state.width
-        weights = smooth(np.ones(len(centres)), width)
-        means = smooth(centres, width) / weights[:, None]
-        squares = smooth(np.einsum("kd,kd->k", centres, centres), width) / weights
+            return state.centers, np.zeros(len(state.centers))
+        smooth, centers, width = self.lattice.smooth, state.centers, state.width
+        weights = smooth(np.ones(len(centers)), width)
+        means = smooth(centers, width) / weights[:, None]
+        squares = smooth(np.einsum("kd,kd->k", centers, centers), width) / weights
         return means, squares - np.einsum("kd,kd->k", means, means)
 
     def _step(
@@ -176,10 +180,10 @@ class SOMTrainer:
 
         Under a wide neighbourhood it is enough that every `stride`-th node competes.
         """
-        lattice, old, width = self.lattice, state.centres, state.width
-        rivals, handicaps = self._rivals(state)
+        lattice, old, width = self.lattice, state.centers, state.width
+        competitors, handicaps = self._competitors(state)
         some = lattice.thinned(stride)
-        cells = self._cells(voronoi, state, rivals[some], handicaps[some])
+        cells = self._cells(voronoi, state, competitors[some], handicaps[some])
         mass, sums, weights = np.zeros(len(old)), np.zeros(old.shape), np.ones(len(old))
         mass[some], sums[some] = cells.mass, cells.sums
         means = VoronoiCells(mass, sums, cells.cost).means(old) if stage == "polish" else old
@@ -187,39 +191,40 @@ class SOMTrainer:
             weights = 1 / lattice.smooth(weights, width)
             sums *= weights[:, None]
         pull = lattice.smooth(mass * weights, width)[:, None]
-        centres = old + (lattice.smooth(sums, width) - pull * old) * (stretch / (pull + _INERTIA))
+        centers = old + (lattice.smooth(sums, width) - pull * old) * (stretch / (pull + _INERTIA))
         self.task.advance(note=f"{voronoi.n_rows:,} rows at width {width:.3g}")
         history = (*state.history, (stage, state.temperature, width, cells.cost, voronoi.n_rows))
-        found = {"mass": mass, "means": means, "cost": cells.cost, "history": history}
-        return replace(state, centres=centres, **found)  # type: ignore[arg-type]
+        return replace(
+            state, centers=centers, mass=mass, means=means, cost=cells.cost, history=history
+        )
 
     def _cells(
-        self, voronoi: Voronoi, state: SOMState, centres: np.ndarray, handicaps: np.ndarray
+        self, voronoi: Voronoi, state: SOMState, centers: np.ndarray, handicaps: np.ndarray
     ) -> VoronoiCells:
-        cells = voronoi.cells(
-            centres, state.temperature or state.cost, state.temperature, handicaps
-        )
+        """Give the rows to centres, together with the means that stand for earlier rows."""
+        scale = state.temperature or state.cost
+        cells = voronoi.cells(centers, scale, state.temperature, handicaps)
         if self.earlier is None:
             return cells
         mass, means = self.earlier.mass, self.earlier.means
-        best, costs = self._give_earlier(self.earlier, centres, handicaps)
+        best, costs = self._assign_earlier(self.earlier, centers, handicaps)
         np.add.at(cells.mass, best, mass)
         np.add.at(cells.sums, best, means * mass[:, None])
-        cost = voronoi.n_rows * cells.cost + mass @ costs + self._within
+        cost = voronoi.n_rows * cells.cost + mass @ costs + self._earlier_scatter
         return cells._replace(cost=float(cost / (voronoi.n_rows + mass.sum())))
 
-    def _give_earlier(
-        self, earlier: SOMState, centres: np.ndarray, handicaps: np.ndarray
+    def _assign_earlier(
+        self, earlier: SOMState, centers: np.ndarray, handicaps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        laid = Centres.of(centres, self.space.frame("dense"), handicaps)
+        laid = Centres.of(centers, self.space.frame("dense"), handicaps)
         return laid.nearest(self.space.in_data_units(earlier.means))
 
     @cached_property
-    def _within(self) -> float:
+    def _earlier_scatter(self) -> float:
         """The earlier rows' squared distances from the means that stand for them, summed."""
         if (earlier := self.earlier) is None:
             return 0.0
-        _, costs = self._give_earlier(earlier, *self._rivals(earlier))
+        _, costs = self._assign_earlier(earlier, *self._competitors(earlier))
         return max(0.0, float(earlier.mass @ (earlier.cost - costs)))
 
 

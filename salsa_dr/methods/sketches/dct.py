@@ -51,8 +51,8 @@ class DCT(SeriesTransform):
 
     @staticmethod
     def _forward(series: np.ndarray) -> np.ndarray:
-        return np.asarray(fft.dct(series, norm="ortho"))
+        return fft.dct(series, norm="ortho")
 
     @staticmethod
     def _backward(coefficients: np.ndarray) -> np.ndarray:
-        return np.asarray(fft.idct(coefficients, norm="ortho"))
+        return fft.idct(coefficients, norm="ortho")

@@ -53,7 +53,7 @@ class DFT(SeriesTransform):
     def _forward(series: np.ndarray) -> np.ndarray:
         parts = fft.rfft(series, norm="ortho").view(np.float64)
         parts[:, 1] = parts[:, 0]  # the constant has no imaginary part
-        return np.asarray(parts[:, 1 : series.shape[1] + 1] * _weights(series.shape[1]))
+        return parts[:, 1 : series.shape[1] + 1] * _weights(series.shape[1])
 
     @staticmethod
     def _backward(coefficients: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ class DFT(SeriesTransform):
         parts = np.zeros((len(coefficients), length + 2 - length % 2))
         parts[:, 1 : length + 1] = coefficients / _weights(length)
         parts[:, 0], parts[:, 1] = parts[:, 1], 0
-        return np.asarray(fft.irfft(parts.view(np.complex128), length, norm="ortho"))
+        return fft.irfft(parts.view(np.complex128), length, norm="ortho")
 
 
 def _weights(length: int) -> np.ndarray:

@@ -30,7 +30,7 @@ _NOTHING_LEFT = 1e-13  # as a share of the first pair's squared distance
 class FastMapModel(PivotModel):
     """Axis n runs from pivot 2n to pivot 2n + 1, which are `lengths[n]` apart along it.
 
-    `pivot_coordinates` are the pivots' coordinates. For Euclidean distances, `axes` are the directions.
+    For Euclidean distances, `axes` are the axes' directions.
     """
 
     pivot_coordinates: np.ndarray
@@ -135,7 +135,7 @@ class FastMap(PivotMethod[FastMapModel]):
 
 def _along(from_a: np.ndarray, from_b: np.ndarray, length: float) -> np.ndarray:
     """Return places along the line from a to b, from squared distances, by the law of cosines."""
-    return np.asarray((from_a - from_b) / (2 * length) + length / 2)
+    return (from_a - from_b) / (2 * length) + length / 2
 
 
 def _far_pair(
@@ -147,9 +147,7 @@ def _far_pair(
     """
 
     def residuals(row: int) -> np.ndarray:
-        return np.asarray(
-            candidates.squared_distances(row) - np.square(points - points[row]).sum(axis=1)
-        )
+        return candidates.squared_distances(row) - np.square(points - points[row]).sum(axis=1)
 
     a = b = points.shape[1] * 7919 % len(candidates)
     from_a = from_b = residuals(b)

@@ -69,7 +69,7 @@ class Haar(SeriesTransform):
     @staticmethod
     def _backward(coefficients: np.ndarray) -> np.ndarray:
         cuts = 2 ** np.arange(coefficients.shape[1].bit_length() - 1)
-        return np.asarray(_pywt().waverec(np.hsplit(coefficients, cuts), "haar"))
+        return _pywt().waverec(np.hsplit(coefficients, cuts), "haar")
 
 
 def _pywt() -> ModuleType:

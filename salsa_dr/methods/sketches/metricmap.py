@@ -154,7 +154,7 @@ class MetricMap(PivotMethod[MetricMapModel]):
             raise InputError(f"Give rows of {len(self.signature_)} coordinates, as transform does.")
         sides = self.signature_ > 0, self.signature_ < 0
         plus, minus = (cdist(A * side, B * side, "sqeuclidean") for side in sides)
-        return np.asarray(np.sqrt(np.maximum(plus - minus, 0)))
+        return np.sqrt(np.maximum(plus - minus, 0))
 
     def _set_attributes(self) -> None:
         super()._set_attributes()

@@ -11,7 +11,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import estimator
 from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
-from salsa_dr.methods.sketches.segment_kernels import LINES, MEANS, VARIANCES, summarise
+from salsa_dr.methods.sketches.segment_kernels import LINES, MEANS, VARIANCES, summarize
 from salsa_dr.methods.sketches.series import by_tiles, require_length
 from salsa_dr.numerics.tiles import frozen
 from salsa_dr.parameters import Count
@@ -32,7 +32,7 @@ class Segments:
     kind: int
 
     def sketch(self, series: np.ndarray) -> np.ndarray:
-        return np.asarray(summarise(frozen(series), frozen(self.edges), self.kind))
+        return summarize(frozen(series), frozen(self.edges), self.kind)
 
     def restore(self, points: np.ndarray) -> np.ndarray:
         lengths = np.diff(self.edges)

@@ -156,4 +156,4 @@ def _times_sparse(axes: sparse.csr_array, block: Block, first_row: int) -> placi
 def _restore(
     inverse: np.ndarray, axes: np.ndarray | sparse.csr_array, points: np.ndarray
 ) -> np.ndarray:
-    return np.asarray(points @ inverse @ axes.T)
+    return points @ inverse @ axes.T

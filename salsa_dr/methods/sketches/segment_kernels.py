@@ -13,7 +13,7 @@ MEANS, VARIANCES, LINES = range(3)
 
 
 @kernel
-def summarise(rows: Array, edges: Array, kind: int) -> Array:
+def summarize(rows: Array, edges: Array, kind: int) -> Array:
     """Return each segment's mean times the root of its length, and beside it what `kind` adds.
 
     That is the norm of its deviations from the mean, or their part along a line of norm 1.

@@ -132,7 +132,7 @@ class SeriesTransform(InvertibleMixin[Coefficients]):
 def _energies(forward: Transform, block: Block, first_row: int) -> np.ndarray:
     def energies(series: np.ndarray) -> np.ndarray:
         spectra = forward(series.astype(np.float64))
-        return np.asarray(np.einsum("ij,ij->j", spectra, spectra)[None])
+        return np.einsum("ij,ij->j", spectra, spectra)[None]
 
     return _on_tiles(energies, block, first_row).sum(axis=0)
 

@@ -106,7 +106,7 @@ def _shelve(widths: np.ndarray, count: int) -> np.ndarray:
             x, y, height = 0.0, y - height, width
         center[:2] = x + width / 2, y - height / 2
         x += width
-    return np.asarray(centers - centers[0])[:, :count]
+    return (centers - centers[0])[:, :count]
 
 
 @estimator

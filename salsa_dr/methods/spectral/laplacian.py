@@ -91,15 +91,15 @@ def eigenmap(count: int, threads: int, graph: sparse.csr_array) -> tuple[np.ndar
     roots = np.sqrt(graph.sum(axis=1))
     scaled = graph.data / (np.repeat(roots, np.diff(graph.indptr)) * roots[graph.indices])
     walk = sparse.csr_array((scaled, graph.indices, graph.indptr), graph.shape)
-    normalised = sparse.eye_array(len(roots), format="csr") - walk
-    values, vectors = lowest_eigenpairs(normalised, roots, count, int(roots.argmax()), threads)
+    normalized = sparse.eye_array(len(roots), format="csr") - walk
+    values, vectors = lowest_eigenpairs(normalized, roots, count, int(roots.argmax()), threads)
     return values, vectors / roots[:, None]
 
 
 def reached(graph: sparse.csr_array, known: np.ndarray) -> np.ndarray:
     """Tell which nodes have a path to a known one."""
     parts = connected_components(graph, directed=False)[1]
-    return np.asarray(np.bincount(parts, known)[parts] > 0)
+    return np.bincount(parts, known)[parts] > 0
 
 
 def harmonic(

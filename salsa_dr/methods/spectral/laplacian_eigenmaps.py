@@ -201,7 +201,7 @@ class LaplacianEigenmaps(SpectralEmbedding):
 
 
 def _mean(graph: sparse.csr_array, positions: np.ndarray) -> np.ndarray:
-    return np.asarray(graph @ positions / (graph @ np.ones((len(positions), 1))))
+    return graph @ positions / (graph @ np.ones((len(positions), 1)))
 
 
 def _mean_of_nearest(

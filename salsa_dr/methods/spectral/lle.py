@@ -169,4 +169,4 @@ def _mixture(
 ) -> np.ndarray:
     graph = layout.within_one_part(listed(np.ones(indices.shape), indices, len(layout.parts)))
     graph.data = local_weights(rows, block, graph, reg)
-    return np.asarray(graph @ layout.coordinates)
+    return graph @ layout.coordinates

@@ -110,7 +110,7 @@ def _grams(neighbors: Block, centers: Block, count: int) -> np.ndarray:
         return grams.reshape(n_rows, count, count)
     others = to_dense(neighbors).reshape(n_rows, count, -1)
     gaps = np.subtract(others, to_dense(centers)[:, None], dtype=np.float64, order="C")
-    return np.asarray(gaps @ gaps.transpose(0, 2, 1))
+    return gaps @ gaps.transpose(0, 2, 1)
 
 
 def fit_locally(

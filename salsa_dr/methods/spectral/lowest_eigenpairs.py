@@ -70,7 +70,7 @@ def lowest_eigenpairs(
 
 
 def _orthogonal_to(vectors: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    return np.asarray(vectors - np.outer(direction @ vectors, direction).T)
+    return vectors - np.outer(direction @ vectors, direction).T
 
 
 def _basis(vectors: np.ndarray, null: np.ndarray) -> np.ndarray:
@@ -115,9 +115,9 @@ def _by_chebyshev_filter(
             # Ritz values only fall, so this is about the least that is left to do.
             left = degree * (1 + squared) * np.log(residual / (_TOL * cut)) / _GROWTH
             expected = (task.done + left) * (_DOUBT if squared else 1)
-            if system.factorisable and expected > system.products:
+            if system.factorizable and expected > system.products:
                 return None
-            if task.done > system.products and not system.factorisable:
+            if task.done > system.products and not system.factorizable:
                 warnings.warn(_UNFINISHED.format(residual / cut), ConvergenceWarning, stacklevel=2)
                 return current[:, :count]
             degree = min(degree, _MOST_DEGREE)

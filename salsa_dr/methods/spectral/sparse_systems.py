@@ -32,13 +32,13 @@ class SparseSystem:
     ----------
     order : the old number of each row
     products : how many products with it are worth trying
-    factorisable : whether its factors should fit in memory, and take a bounded time
+    factorizable : whether its factors should fit in memory, and take a bounded time
     """
 
     matrix: sparse.csr_array
     order: np.ndarray
     products: int
-    factorisable: bool
+    factorizable: bool
 
     @classmethod
     def of(cls, matrix: sparse.csr_array, symmetric: bool = True) -> Self:
@@ -52,16 +52,16 @@ class SparseSystem:
         products = _VISITS_FOR_A_VALUE + _VISITS_FOR_A_SQUARE * (widths**2.0).sum() / matrix.nnz
         values = int(widths.max()) ** 2 + 10 * matrix.nnz
         room = values < _MOST_FACTOR_VALUES and 20 * values < default_budget()
-        factorisable = room and products < _DEAREST_FACTORS
-        if not factorisable:
+        factorizable = room and products < _DEAREST_FACTORS
+        if not factorizable:
             products = _MOST_PRODUCTS
         elif products < _FEWEST_CROSSINGS * len(order) / max(1, widths.mean()):
             products = 0
-        return cls(matrix[order][:, order], order, int(products), factorisable)
+        return cls(matrix[order][:, order], order, int(products), factorizable)
 
     def factors(self, diagonal: np.ndarray | None = None) -> SuperLU:
         """Return the LU factors of the matrix, with `diagonal` added."""
-        if not self.factorisable:
+        if not self.factorizable:
             raise InputError(
                 f"Iteration on this graph of {len(self.order):,} nodes did not converge, and it is "
                 "too large to factorise. Use more neighbours, or fewer nodes."
@@ -75,7 +75,7 @@ class SparseSystem:
 
     def restore(self, vectors: np.ndarray) -> np.ndarray:
         """Put rows back in the first order."""
-        return np.asarray(vectors[np.argsort(self.order)])
+        return vectors[np.argsort(self.order)]
 
 
 def solve_positive(matrix: sparse.csr_array, sides: np.ndarray) -> np.ndarray:
@@ -85,10 +85,10 @@ def solve_positive(matrix: sparse.csr_array, sides: np.ndarray) -> np.ndarray:
     diagonal = system.matrix.diagonal()
     solved = []
     jacobi = sparse.diags_array(1 / diagonal)
-    each = system.products // sides.shape[1] if system.factorisable else system.products
+    each = system.products // sides.shape[1] if system.factorizable else system.products
     # A residual says little of nodes whose weights are far below the others'.
     even = np.abs(matrix.data).min() > 1e-6 * diagonal.max()
-    for side in sides.T if each and (even or not system.factorisable) else ():
+    for side in sides.T if each and (even or not system.factorizable) else ():
         solution, unfinished = cg(system.matrix, side, rtol=1e-14, maxiter=each, M=jacobi)
         if unfinished:
             break

@@ -92,7 +92,7 @@ def test_a_lattice_smooths_by_the_distances_between_its_nodes(shape, hexagonal, 
     values = np.random.default_rng(0).normal(size=(len(gaps), 3))
     weights = np.exp(-((gaps / width) ** 2) / 2)
     np.testing.assert_allclose(lattice.smooth(values, width), weights @ values, atol=1e-10)
-    for node, listed in enumerate(lattice.neighbours):
+    for node, listed in enumerate(lattice.neighbors):
         assert set(listed) - {node} == set(np.flatnonzero(np.isclose(gaps[node], 1)))
 
 

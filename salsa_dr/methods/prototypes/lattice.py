@@ -30,7 +30,7 @@ class Lattice:
 
     @property
     def overlap(self) -> float:
-        """The factor that turns the sum of an offset's positive projections back into the offset."""
+        """What turns the sum of an offset's positive projections on sides into the offset."""
         return 2 / 3 if self.hexagonal else 1.0
 
     @cached_property

@@ -183,3 +183,20 @@ def test_rows_that_cells_do_not_suit_are_searched_exactly(X, metric):
 def test_numbers_as_queries_among_bits_are_refused():
     with pytest.raises(sd.InputError, match="only bits as queries"):
         sd.nearest_neighbors(KEYS, 4, "euclidean", KEYS[:5] / 2, approximate=True)
+
+
+@pytest.mark.parametrize("method", [sd.Isomap, sd.LaplacianEigenmaps, sd.LLE, sd.TSNE, sd.UMAP])
+def test_graph_methods_search_approximately_only_where_exact_search_is_slow(
+    method, monkeypatch, caplog
+):
+    def is_approximate(**parameters):
+        caplog.clear()
+        method(**parameters).fit(SHEET[:150])
+        return "The search is approximate" in caplog.text
+
+    assert not is_approximate()
+    monkeypatch.setattr("salsa_dr.neighbors.approximate.FEWEST_ROWS", 0)
+    assert not is_approximate()
+    monkeypatch.setattr("salsa_dr.neighbors.approximate._MOST_EXACT_SECONDS", 0)
+    assert is_approximate()
+    assert not is_approximate(approximate=False)

@@ -75,8 +75,8 @@ def depict(smiles: str, molblocks: bool = False) -> bytes:
 def _with_junction_hydrogens(molecule: Chem.Mol) -> Chem.Mol:
     """Give stereocentres between rings a hydrogen to wedge, as a wedged ring bond can mislead."""
     junctions = [atom for (atom,) in molecule.GetSubstructMatches(_RING_JUNCTION)]
-    centres = [n for n in junctions if molecule.GetAtomWithIdx(n).GetChiralTag() in _TETRAHEDRAL]
-    return Chem.AddHs(molecule, onlyOnAtoms=centres) if centres else molecule
+    centers = [n for n in junctions if molecule.GetAtomWithIdx(n).GetChiralTag() in _TETRAHEDRAL]
+    return Chem.AddHs(molecule, onlyOnAtoms=centers) if centers else molecule
 
 
 def _inner_double_bonds(molecule: Chem.Mol) -> list[Chem.Bond]:
@@ -99,13 +99,13 @@ def _keeps_geometry(bond: Chem.Bond, places: np.ndarray) -> bool:
 
 def _wedges_read_back(drawn: Chem.Mol) -> bool:
     read = Chem.Mol(drawn)
-    centres = {}
+    centers = {}
     for atom in map(read.GetAtomWithIdx, range(read.GetNumAtoms())):
         if (tag := atom.GetChiralTag()) in _TETRAHEDRAL:
-            centres[atom.GetIdx()] = tag
+            centers[atom.GetIdx()] = tag
             atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
     Chem.AssignChiralTypesFromBondDirs(read)
-    return all(read.GetAtomWithIdx(n).GetChiralTag() == tag for n, tag in centres.items())
+    return all(read.GetAtomWithIdx(n).GetChiralTag() == tag for n, tag in centers.items())
 
 
 def _encode(drawn: Chem.Mol, places: np.ndarray) -> bytes:
@@ -134,12 +134,10 @@ def _atom_marks(drawn: Chem.Mol, atoms: list[Chem.Atom]) -> Iterator[tuple[int, 
     for index, atom in enumerate(atoms):
         if electrons := atom.GetNumRadicalElectrons():
             yield index, electrons, Mark.RADICAL
-        if mass := atom.GetIsotope():
-            yield (
-                (index, mass, Mark.ISOTOPE)
-                if mass < 256
-                else (index, mass - 256, Mark.HEAVY_ISOTOPE)
-            )
+        if (mass := atom.GetIsotope()) >= 256:
+            yield index, mass - 256, Mark.HEAVY_ISOTOPE
+        elif mass:
+            yield index, mass, Mark.ISOTOPE
     groups: list[Chem.StereoGroup] = list(drawn.GetStereoGroups())
     for number, group in enumerate(groups, start=1):
         if mark := _GROUPS.get(group.GetGroupType()):

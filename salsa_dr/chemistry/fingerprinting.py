@@ -1,9 +1,9 @@
 """From a structure to its fingerprint, with RDKit. Runs only in supervised subprocesses."""
 
+from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from rdkit import Chem, DataStructs, RDLogger
 from rdkit.Chem import rdFingerprintGenerator, rdMolDescriptors
@@ -30,7 +30,7 @@ _ANION = Chem.MolFromSmarts("[-,--,---;!$(*~[+])]")
 # No fingerprint here looks at stereochemistry, hybridisation or conjugation, and perceiving them
 # is a third of the cost of parsing.
 _FLAGS = Chem.SanitizeFlags
-_SANITISE = _FLAGS.SANITIZE_ALL ^ (
+_SANITIZE = _FLAGS.SANITIZE_ALL ^ (
     _FLAGS.SANITIZE_SETCONJUGATION
     | _FLAGS.SANITIZE_SETHYBRIDIZATION
     | _FLAGS.SANITIZE_CLEANUPCHIRALITY
@@ -42,24 +42,24 @@ class Rejected(Exception):
     """The reason why a structure gives no fingerprint."""
 
 
-class Featuriser:
+class Featurizer:
     """Makes one kind of fingerprint."""
 
-    def __init__(self, kind: FeatureSpec) -> None:
+    def __init__(self, spec: FeatureSpec) -> None:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
-        self.parent_rule = parent_rule(kind)
+        self.parent_rule = parent_rule(spec)
         self.syntax = Chem.SmilesParserParams()
         for step in ("sanitize", "removeHs", "parseName"):
             setattr(self.syntax, step, False)
-        self.fingerprint: Callable[[Chem.Mol], Any] = rdMolDescriptors.GetMACCSKeysFingerprint
-        size = kind["n_features"]
-        if kind["fingerprint"] == "morgan":
-            generator = rdFingerprintGenerator.GetMorganGenerator(kind["radius"], fpSize=size)
+        self.fingerprint: Callable[[Chem.Mol], DataStructs.ExplicitBitVect]
+        self.fingerprint = rdMolDescriptors.GetMACCSKeysFingerprint
+        size = spec["n_features"]
+        if spec["fingerprint"] == "morgan":
+            generator = rdFingerprintGenerator.GetMorganGenerator(spec["radius"], fpSize=size)
             self.fingerprint = generator.GetFingerprint
-        elif kind["fingerprint"] == "rdkit":
-            self.fingerprint = rdFingerprintGenerator.GetRDKitFPGenerator(
-                fpSize=size
-            ).GetFingerprint
+        elif spec["fingerprint"] == "rdkit":
+            generator = rdFingerprintGenerator.GetRDKitFPGenerator(fpSize=size)
+            self.fingerprint = generator.GetFingerprint
 
     def __call__(self, text: str, molblock: bool) -> tuple[bytes, bool, str]:
         """Return RDKit's bytes, whether the parent differs, and a mol block's SMILES."""
@@ -87,6 +87,33 @@ class Featuriser:
         return Chem.MolFromSmiles(text) if "[H" in text else mol
 
 
+class Substructures(Featurizer):
+    """Gives each atom's identifiers from radius 0 up, as 32-bit numbers (Jaeger et al., Mol2vec).
+
+    Atoms are taken in the order of the canonical SMILES, so every spelling gives one sentence.
+    """
+
+    def __init__(self, spec: FeatureSpec) -> None:
+        super().__init__(spec | {"n_features": 0})
+        self.generator = rdFingerprintGenerator.GetMorganGenerator(
+            spec["radius"], includeRedundantEnvironments=True
+        )
+
+    def __call__(self, text: str, molblock: bool) -> tuple[bytes, bool, str]:
+        mol = self._from_smiles(text)
+        if self.parent_rule:
+            mol = parent(mol, several="." in text, rule=self.parent_rule)
+        Chem.MolToSmiles(mol, isomericSmiles=False)  # for the order of its atoms
+        order = mol.GetProp("_smilesAtomOutputOrder").strip("[,]").split(",")
+        places = {int(atom): place for place, atom in enumerate(order)}
+        found = rdFingerprintGenerator.AdditionalOutput()
+        found.AllocateBitInfoMap()
+        self.generator.GetSparseCountFingerprint(mol, additionalOutput=found)
+        sites = found.GetBitInfoMap().items()
+        words = sorted((places[atom], radius, word) for word, at in sites for atom, radius in at)
+        return array("I", [word for _, _, word in words]).tobytes(), False, ""
+
+
 def _from_molblock(text: str) -> Chem.Mol:
     mol = Chem.MolFromMolBlock(text) if text.count("\n") <= MAX_ATOMS else None
     if mol is None or not mol.GetNumAtoms():  # find the reason, or check the size first
@@ -103,11 +130,11 @@ def _checked(mol: Chem.Mol | None, unreadable: str) -> Chem.Mol:
         raise Rejected("empty structure")
     if n_atoms > MAX_ATOMS:
         raise Rejected(f"more atoms than the limit of {MAX_ATOMS:,}")
-    return _sanitised(mol)
+    return _sanitized(mol)
 
 
 @cache
-def _standardiser() -> tuple[Any, ...]:
+def _standardizer() -> tuple:
     """Build the steps once: `ChargeParent` spends half its time building them for each call."""
     return (
         rdMolStandardize.MetalDisconnector(),
@@ -128,7 +155,7 @@ def parent(mol: Chem.Mol, several: bool, rule: int) -> Chem.Mol:
     """
     if not several and not mol.HasSubstructMatch(_UNUSUAL):
         return mol
-    metals, fragments, normalizer, reionizer, uncharger = _standardiser()
+    metals, fragments, normalizer, reionizer, uncharger = _standardizer()
     knows_salts = rule > 1 and several and len(Chem.GetMolFrags(mol)) > 1
 
     def cleaned(mol: Chem.Mol) -> Chem.Mol:
@@ -137,17 +164,17 @@ def parent(mol: Chem.Mol, several: bool, rule: int) -> Chem.Mol:
 
     with suppress(Chem.MolSanitizeException):  # it would protonate PF6-: keep the last sound step
         if mol.HasSubstructMatch(_BONDED_METAL):
-            mol, several = _sanitised(metals.Disconnect(mol)), True
+            mol, several = _sanitized(metals.Disconnect(mol)), True
         if knows_salts:
-            mol = _sanitised(without_salts(mol))
+            mol = _sanitized(without_salts(mol))
         elif several:
-            mol = _sanitised(_plainly_largest(mol) or fragments.choose(mol))
+            mol = _sanitized(_plainly_largest(mol) or fragments.choose(mol))
         if mol.HasSubstructMatch(_MAY_CHANGE):
             charged = cleaned(mol)
             neutral = uncharger.uncharge(charged)
             if neutral.HasSubstructMatch(_CHARGED) and _ions(neutral) != _ions(charged):
                 neutral = cleaned(neutral)
-            mol = _sanitised(neutral)
+            mol = _sanitized(neutral)
     return mol
 
 
@@ -164,8 +191,8 @@ def _ions(mol: Chem.Mol) -> tuple:
     return mol.GetSubstructMatches(_CHARGED)
 
 
-def _sanitised(mol: Chem.Mol) -> Chem.Mol:
-    Chem.SanitizeMol(mol, _SANITISE)
+def _sanitized(mol: Chem.Mol) -> Chem.Mol:
+    Chem.SanitizeMol(mol, _SANITIZE)
     return mol
 
 

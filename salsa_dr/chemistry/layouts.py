@@ -33,7 +33,8 @@ def _candidates(molecule: Chem.Mol) -> Iterator[tuple[Chem.Mol, np.ndarray]]:
     bonds = np.triu(Chem.GetAdjacencyMatrix(molecule)).nonzero()
 
     def laid_out(method: Callable[[Chem.Mol], object]) -> tuple[Chem.Mol, np.ndarray]:
-        method(drawn := Chem.Mol(molecule))
+        drawn = Chem.Mol(molecule)
+        method(drawn)
         places = drawn.GetConformer().GetPositions() @ (1, 1j, 0)
         lengths = np.sort(abs(places[bonds[0]] - places[bonds[1]]))
         return drawn, places / (lengths[len(lengths) // 2] if len(lengths) else _BOND_LENGTH)

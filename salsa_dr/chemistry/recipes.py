@@ -28,7 +28,7 @@ class _UnderAnotherRule(Dataset):
 
     def __init__(self, dataset: Dataset, like: FeatureSpec) -> None:
         super().__init__(dataset.path)
-        self.features = dataset.features | {"parent_rule": parent_rule(like)}
+        self.features = dataset.features | {"parent_rule": parent_rule(like) or 1}
         self.identity = listing.hash_json([dataset.identity, self.features])
 
     def read(self, start: int, stop: int) -> Bits:
@@ -38,7 +38,7 @@ class _UnderAnotherRule(Dataset):
         smiles = self.smiles.arrow(start, start + rows.shape[0])
         several_fragments = pc.match_substring(smiles, ".")  # the rules agree on all the rest
         texts = smiles.filter(several_fragments).to_pylist()
-        made = supervisor.fingerprint(texts, molblocks=False, kind=self.features)
+        made = supervisor.fingerprint(texts, molblocks=False, spec=self.features)
         if made.rejected:
             index, why = min(made.rejected.items())
             raise InputError(

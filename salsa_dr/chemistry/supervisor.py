@@ -95,10 +95,10 @@ def _run(job: tuple) -> list:
 
 
 def fingerprint(
-    structures: list[str], molblocks: bool, kind: FeatureSpec, timeout: float | None = None
+    structures: list[str], molblocks: bool, spec: FeatureSpec, timeout: float | None = None
 ) -> Fingerprinted:
     """Fingerprint SMILES or mol blocks. One that stalls or crashes RDKit is rejected."""
-    return _collect(_supervised(structures, molblocks, kind, timeout or DEFAULT_TIMEOUT), kind)
+    return _collect(_supervised(structures, molblocks, spec, timeout or DEFAULT_TIMEOUT), spec)
 
 
 def depict(smiles: list[str]) -> list[bytes]:
@@ -107,18 +107,18 @@ def depict(smiles: list[str]) -> list[bytes]:
     return [b"" if isinstance(drawing, str) else drawing for drawing in drawings]
 
 
-def substructures(smiles: list[str], kind: FeatureSpec) -> list:
-    """Return what `substructures.Substructures` gives for each structure, or why it gave none."""
-    return _supervised(smiles, False, kind, DEFAULT_TIMEOUT)
+def substructures(smiles: list[str], spec: FeatureSpec) -> list:
+    """Return what `fingerprinting.Substructures` gives for each structure, or why it gave none."""
+    return _supervised(smiles, False, spec, DEFAULT_TIMEOUT)
 
 
 def _supervised(
-    structures: list[str], molblocks: bool, kind: FeatureSpec | None, timeout: float
+    structures: list[str], molblocks: bool, spec: FeatureSpec | None, timeout: float
 ) -> list:
     def run(texts: list[str]) -> list:
-        return _run((json.dumps(kind), texts, molblocks, timeout))
+        return _run((json.dumps(spec), texts, molblocks, timeout))
 
-    def alone(text: str) -> Any:
+    def alone(text: str) -> object:
         try:
             return run([text])[0]
         except _Died as death:
@@ -132,9 +132,9 @@ def _supervised(
         return [alone(text) for text in structures]
 
 
-def _collect(results: list, kind: FeatureSpec) -> Fingerprinted:
-    unused = int(kind["fingerprint"] == "maccs")  # RDKit's bit 0
-    n_bits = kind["n_features"] + unused
+def _collect(results: list, spec: FeatureSpec) -> Fingerprinted:
+    unused = int(spec["fingerprint"] == "maccs")  # RDKit's bit 0
+    n_bits = spec["n_features"] + unused
     blank = (bytes(-(-n_bits // 8)), False, "")
     rejected = {index: why for index, why in enumerate(results) if isinstance(why, str)}
     good = [blank if isinstance(result, str) else result for result in results]

@@ -7,33 +7,29 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from salsa_dr.chemistry.depiction import depict
-from salsa_dr.chemistry.fingerprinting import Featuriser
-from salsa_dr.chemistry.substructures import Substructures
+from salsa_dr.chemistry.fingerprinting import Featurizer, Substructures
 
 
 @cache
-def _featuriser(kind: str) -> Callable[[str, bool], Any]:
+def _featurizer(spec: str) -> Callable[[str, bool], object]:
     """Return what makes a kind of fingerprint; for no kind, a drawing."""
-    if not (found := json.loads(kind)):
+    if not (found := json.loads(spec)):
         return depict
-    return (Substructures if found["fingerprint"] == "substructures" else Featuriser)(found)
+    return (Substructures if found["fingerprint"] == "substructures" else Featurizer)(found)
 
 
-def _featurise(
-    kind: str, structures: list[str], molblocks: bool, timeout: float
-) -> list[tuple[bytes, bool, str] | str]:
+def _featurize(spec: str, structures: list[str], molblocks: bool, timeout: float) -> list[object]:
     """Return each structure's result, or the reason why it has none."""
-    featurise = _featuriser(kind)
-    results: list[tuple[bytes, bool, str] | str] = []
+    featurize = _featurizer(spec)
+    results: list[object] = []
     for text in structures:
         # The timer ends this process, even inside C++. It counts processor time, so that a busy
         # or suspended machine rejects nothing.
         signal.setitimer(signal.ITIMER_PROF, timeout)
         try:
-            results.append(featurise(text, molblocks))
+            results.append(featurize(text, molblocks))
         except Exception as error:  # RDKit raises several kinds, each about this one molecule
             results.append(" ".join(str(error).split())[:200])
     signal.setitimer(signal.ITIMER_PROF, 0)
@@ -53,7 +49,7 @@ def serve() -> None:
             pickle.dump(reply, results)
             results.flush()
             try:
-                reply = _featurise(*pickle.load(sys.stdin.buffer))
+                reply = _featurize(*pickle.load(sys.stdin.buffer))
             except (EOFError, pickle.UnpicklingError):
                 return
 

@@ -84,7 +84,7 @@ class DatasetWriter:
     def append(self, batch: Batch) -> None:
         state, n_read = self.state, len(batch)
         if not state.read:
-            state.spec, state.roles = batch.kind, batch.layout
+            state.spec, state.roles = batch.spec, batch.roles
         state.files[batch.file]["read"] += n_read
         state.files[batch.file]["rejected"] += len(batch.rejected)
         kept = np.delete(np.arange(n_read), [*batch.rejected])

@@ -1,35 +1,56 @@
 """Fingerprints as a step of a scikit-learn pipeline."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 
 from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.objects import as_smiles
 from salsa_dr.io.pipeline import with_features
 from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.types import RowsLike
+from salsa_dr.parameters import require
 from salsa_dr.storage.feature_specs import FeatureSpec, computed_features, warn_of_other_rdkit
 from salsa_dr.storage.rows import to_dense
 
 
+@dataclass(eq=False, repr=False)
 class Fingerprints(TransformerMixin, BaseEstimator):
     """Turn SMILES or RDKit molecules into the fingerprints that `ingest` makes, on any engine.
 
     Parameters
     ----------
-    fingerprint : {"morgan", "ecfp4", "ecfp6", "maccs", "rdkit"}
-    radius, n_bits : int, optional
-        Morgan's radius (2), and the size of Morgan and RDKit fingerprints (2,048).
-    structures : {"parent", "as-is"}
+    fingerprint : {"morgan", "ecfp4", "ecfp6", "maccs", "rdkit"}, default="morgan"
+        Which fingerprint to make. "ecfp4" and "ecfp6" are Morgan's of radius 2 and 3.
+    radius : int, default=None
+        The radius of a Morgan fingerprint, from 0 to 16. None means 2.
+    n_bits : int, default=None
+        The size of a Morgan or RDKit fingerprint. None means 2,048.
+    structures : {"parent", "as-is"}, default="parent"
         "parent" removes counter-ions and solvents, and neutralises charges, first.
-    on_invalid : {"raise", "zeros"}
+    on_invalid : {"raise", "zeros"}, default="raise"
         What to do about a structure that gives no fingerprint. Rows are never dropped.
-    sparse_output : bool
+    sparse_output : bool, default=False
         Return a CSR array, in place of a dense one with a byte for each bit.
+
+    Attributes
+    ----------
+    features_ : dict
+        The fingerprint's settings, its parent rule and the version of RDKit.
+
+    References
+    ----------
+    Rogers and Hahn (2010). Extended-connectivity fingerprints. J. Chem. Inf. Model. 50, 742-754.
+
+    Durant, Leland, Henry and Nourse (2002). Reoptimization of MDL keys for use in drug discovery.
+    J. Chem. Inf. Comput. Sci. 42, 1273-1280.
 
     Examples
     --------
@@ -38,47 +59,52 @@ class Fingerprints(TransformerMixin, BaseEstimator):
     ((2, 166), True)
     """
 
-    def __init__(
-        self,
-        fingerprint: str = "morgan",
-        *,
-        radius: int | None = None,
-        n_bits: int | None = None,
-        structures: str = "parent",
-        on_invalid: str = "raise",
-        sparse_output: bool = False,
-    ) -> None:
-        self.fingerprint = fingerprint
-        self.radius = radius
-        self.n_bits = n_bits
-        self.structures = structures
-        self.on_invalid = on_invalid
-        self.sparse_output = sparse_output
+    fingerprint: str = "morgan"
+    _: KW_ONLY
+    radius: int | None = None
+    n_bits: int | None = None
+    structures: Literal["parent", "as-is"] = "parent"
+    on_invalid: Literal["raise", "zeros"] = "raise"
+    sparse_output: bool = False
 
-    def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Check the parameters; there is nothing to learn."""
-        self.features_ = self._kind()
+    def fit(self, X: RowsLike | None = None, y: object = None) -> Self:
+        """Check the parameters, and return the transformer. `X` and `y` are not used."""
+        self.features_ = self._spec()
         return self
 
-    def transform(self, X: Any) -> Any:
-        """Return an array of 0 and 1, of shape (n_molecules, n_bits)."""
-        fitted = getattr(self, "features_", {})
-        kind, smiles = self._kind(like=fitted), as_smiles(X)
-        warn_of_other_rdkit(kind, fitted)
+    def transform(self, X: RowsLike) -> np.ndarray | sparse.csr_array:
+        """Make the fingerprints.
+
+        Parameters
+        ----------
+        X : list, vector or single column
+            SMILES or RDKit molecules.
+
+        Returns
+        -------
+        array of shape (n_molecules, n_bits)
+            Zeros and ones; a CSR array with `sparse_output`.
+        """
+        fitted: FeatureSpec = getattr(self, "features_", {})
+        spec, smiles = self._spec(like=fitted), as_smiles(X)
+        warn_of_other_rdkit(spec, fitted)
         if smiles is None:
             raise InputError("Fingerprints needs a list, or one column, of SMILES or molecules.")
         with current_executor() as executor:
-            return executor.lead(lambda: self._rows(kind, smiles, executor))
+            return executor.lead(lambda: self._rows(spec, smiles, executor))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """Name the bits: "morgan_0" and on, or by the key's number, "maccs_1" and on."""
-        kind = self._kind()
-        name, first = kind["fingerprint"], int(kind["fingerprint"] == "maccs")
-        return np.array([f"{name}_{first + n}" for n in range(kind["n_features"])], object)
+        spec = self._spec()
+        name = spec["fingerprint"]
+        first = 1 if name == "maccs" else 0
+        return np.array([f"{name}_{first + n}" for n in range(spec["n_features"])], object)
 
-    def _rows(self, kind: FeatureSpec, smiles: pa.Array, executor: Any) -> Any:
+    def _rows(
+        self, spec: FeatureSpec, smiles: pa.Array, executor: Executor
+    ) -> np.ndarray | sparse.csr_array:
         blocks, done = [], 0
-        for batch in with_features((Batch(kind, structures=one) for one in [smiles]), executor):
+        for batch in with_features((Batch(spec, structures=one) for one in [smiles]), executor):
             if batch.rejected and self.on_invalid == "raise":
                 index, why = min(batch.rejected.items())
                 raise InputError(
@@ -90,14 +116,13 @@ class Fingerprints(TransformerMixin, BaseEstimator):
             done += len(rows)
         return sparse.vstack(blocks, "csr") if self.sparse_output else np.concatenate(blocks)
 
-    def _kind(self, like: FeatureSpec | None = None) -> FeatureSpec:
-        if self.on_invalid not in ("raise", "zeros"):
-            raise InputError(f"on_invalid is 'raise' or 'zeros', not {self.on_invalid!r}.")
+    def _spec(self, like: FeatureSpec | None = None) -> FeatureSpec:
+        require("on_invalid", self.on_invalid, Literal["raise", "zeros"])
         return computed_features(
             self.fingerprint, self.radius, self.n_bits, self.structures, like=like
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = tags.input_tags.two_d_array = False
         tags.input_tags.string = tags.input_tags.one_d_array = True

@@ -15,7 +15,7 @@ from salsa_dr.io.gaps import require_no_gaps
 from salsa_dr.io.ingest import Ingestion
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.features import ReadAgain, require_guesses
-from salsa_dr.io.readers.layout import ColumnRoles, choose_id, choose_layout
+from salsa_dr.io.readers.layout import ColumnRoles, choose_id, choose_roles
 from salsa_dr.io.readers.names import AmbiguousColumn, key
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.sample import SAMPLE_ROWS, TableSample
@@ -47,7 +47,7 @@ def open_frame(
         return objects.as_rows(frame), Origin()
     if aside := [name for name in sample.names if key(name) in map(key, aside)]:
         options = replace(options, label_columns=(*(options.label_columns or ()), *aside))
-    roles = _choose_roles(frame, sample, options)
+    roles = _settled_roles(frame, sample, options)
     for note in roles.notes:
         warnings.warn(note, stacklevel=4)
     rows = _features(frame, sample, roles, options)
@@ -67,10 +67,10 @@ def open_frame(
     return rows, Origin(held=held, id_column=None if ids is None else roles.id)
 
 
-def _choose_roles(frame: "DataFrame", sample: TableSample, options: ReadOptions) -> ColumnRoles:
+def _settled_roles(frame: "DataFrame", sample: TableSample, options: ReadOptions) -> ColumnRoles:
     """Choose the features by the first rows, and again if later ones show a guess to be wrong."""
     try:
-        roles = choose_layout(sample, options.following(options.like), with_ids=False)
+        roles = choose_roles(sample, options.following(options.like), with_ids=False)
     except InputError as error:
         raise InputError(f"The frame cannot be used: {error}") from None
     try:
@@ -79,7 +79,7 @@ def _choose_roles(frame: "DataFrame", sample: TableSample, options: ReadOptions)
                 require_guesses(roles.guesses, {name: table[name] for name in roles.guesses})
     except ReadAgain as found:
         verdicts = options.verdicts | found.verdicts
-        return _choose_roles(frame, sample, replace(options, verdicts=verdicts))
+        return _settled_roles(frame, sample, replace(options, verdicts=verdicts))
     return roles
 
 
@@ -95,9 +95,9 @@ def _features(
         read = ingestion.to_memory(features_only=True)
         return MemorySource(read.block, read.features)
     rows = objects.as_rows(needed)
-    rows.features = (rows.features or {}) | roles.kind
+    rows.features = (rows.features or {}) | roles.spec
     if isinstance(rows, MemorySource):
-        require_no_gaps(Batch(roles.kind, rows.block), options, "The frame")
+        require_no_gaps(Batch(roles.spec, rows.block), options, "The frame")
     return rows
 
 
@@ -120,7 +120,7 @@ def _other_columns(
         needed = needed.reset_index(drop=True) if objects.only_counts(head.index) else needed
     table = objects.frame_table(needed)
     columns = {name: table[name] for name in table.column_names if name not in features}
-    named = roles.kind.get("columns") or []
+    named = roles.spec.get("columns") or []
     is_small = len(named) <= _HELD_FEATURES and len(named) * len(rows) <= _HELD_CELLS
     if named and is_small and not objects.is_dask(frame):
         values = to_dense(rows.read_all()).T.copy()

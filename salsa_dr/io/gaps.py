@@ -56,7 +56,7 @@ def _refusal(
     first: Batch, later: Iterator[Batch], options: ReadOptions, *, name: str, done: int
 ) -> InputError:
     """Read to the input's end, and return the error that accounts for every gap."""
-    names = first.kind.get("columns") or first.kind.get("positions")
+    names = first.spec.get("columns") or first.spec.get("positions")
 
     def column_name(number: int) -> str:
         return names[number] if names else str(number + 1)

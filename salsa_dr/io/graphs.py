@@ -1,6 +1,6 @@
 """A collection of graphs, from matrices, NetworkX graphs or RDKit molecules."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,19 +9,21 @@ from scipy import sparse
 
 from salsa_dr.errors import InputError
 
+_Edge = tuple[int, int, float, Hashable]  # its tail, head, weight and label
+
 
 @dataclass(frozen=True)
 class Graph:
     """Directed edges with their weights, and a label for each node and each edge."""
 
-    node_labels: list[Any]
+    node_labels: list[Hashable]
     tails: np.ndarray
     heads: np.ndarray
     weights: np.ndarray
-    edge_labels: list[Any]
+    edge_labels: list[Hashable]
 
 
-def open_graphs(graphs: Iterable[Any], name: str) -> list[Graph]:
+def open_graphs(graphs: Iterable[object], name: str) -> list[Graph]:
     """Read each graph, and say which is at fault if one is."""
     if isinstance(graphs, str) or getattr(graphs, "ndim", 1) == 2 or hasattr(graphs, "adjacency"):
         raise InputError(f"{name} is one graph. Give a list of graphs.")
@@ -48,11 +50,11 @@ def _open(graph: Any) -> Graph:
                 raise InputError(f"{graph!r} is not valid SMILES")
         graph = molecule
     if hasattr(graph, "GetBonds"):
-        bonds: list[Any] = [
+        bonds: list[_Edge] = [
             (one.GetBeginAtomIdx(), one.GetEndAtomIdx(), 1, str(one.GetBondType()))
             for one in graph.GetBonds()
         ]
-        bonds += [(head, tail, *rest) for tail, head, *rest in bonds]
+        bonds += [(head, tail, weight, order) for tail, head, weight, order in bonds]
         return _of_edges([atom.GetSymbol() for atom in graph.GetAtoms()], bonds)
     if hasattr(graph, "adjacency"):
         numbers = {node: number for number, node in enumerate(graph)}
@@ -74,7 +76,7 @@ def _open(graph: Any) -> Graph:
     return Graph(labels, ends[0], ends[1], weights.astype(np.float64), [None] * len(weights))
 
 
-def _of_edges(labels: list[Any], edges: list[Any]) -> Graph:
+def _of_edges(labels: list[Hashable], edges: list[_Edge]) -> Graph:
     tails, heads, weights, kinds = zip(*edges, strict=True) if edges else ((),) * 4
     ends = np.array(tails, int), np.array(heads, int)
     return Graph(labels, *ends, np.array(weights, np.float64), list(kinds))

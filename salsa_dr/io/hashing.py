@@ -1,7 +1,6 @@
 """Hashes that tell some rows from others: of all of them, or quickly of a few."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 
@@ -20,12 +19,12 @@ def stamp_of(source: RowSource) -> str:
     return f"{n_rows} x {width}: {hashlib.sha256(_bytes_of(values)).hexdigest()}"
 
 
-def _bytes_of(array: np.ndarray) -> Any:
+def _bytes_of(array: np.ndarray) -> bytes | memoryview:
     objects = array.dtype == object
     return repr(array.tolist()).encode() if objects else np.ascontiguousarray(array).data
 
 
-def content_of(source: Any, executor: Executor) -> Any:
+def content_of(source: RowSource, executor: Executor) -> object:
     """Return JSON that changes with the rows: their store's hash, or else one pass's."""
     if (identity := getattr(source, "identity", None)) is not None:
         return identity

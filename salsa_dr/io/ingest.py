@@ -23,7 +23,7 @@ from salsa_dr.io.pipeline import read_batches, with_features
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.features import ReadAgain
 from salsa_dr.io.readers.options import ReadOptions
-from salsa_dr.io.reuse import EarlierRelease, kind_to_make
+from salsa_dr.io.reuse import EarlierRelease, spec_to_make
 from salsa_dr.io.sources import Input, RowsInput, inputs_of
 from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import listing, stores
@@ -58,39 +58,64 @@ def ingest(
         frame, a list of SMILES or a source of rows.
     out : path or URL
         The Zarr store to write.
-    fingerprint : {"morgan", "ecfp4", "ecfp6", "maccs", "rdkit", "pubchem", "bits"}, optional
-        Morgan by default. "pubchem" and "bits" read the input's CACTVS keys or 0/1 strings.
-    morgan_radius, n_bits : int, optional
-        2 and 2,048 by default. For a uint8 array, `n_bits` says that its rows are packed bits.
-    structures : {"parent", "as-is"}, optional
-        By default salts are stripped and charges neutralised before fingerprinting.
-    smiles_column, id_column, fingerprint_column : str, optional
-        Needed only where it is not obvious. Without a header, columns are "1", "2" and so on.
-    columns, label_columns : list of str, optional
-        The numeric columns to use as features; or those to keep aside from them.
-    drop_missing : {"rows", "columns"}, optional
-        What to leave out where a feature is missing, infinite or not a number. By default that is
-        an error.
-    delimiter, decimal, header, skip_rows, encoding : optional
-        For text tables that are ambiguous, or not in UTF-8.
-    sheet, array : str, optional
-        Which sheet of a workbook, or which array of a file with several.
-    transpose : bool, optional
-        The array has a column for each sample.
-    molecule_timeout : float, optional
-        Processor seconds after which a molecule is rejected; 20 by default.
-    reuse : dataset or path, optional
+    reuse : dataset or path, default=None
         An earlier release. Only records that are new or changed are fingerprinted.
-    like : dict, optional
+    like : dict, default=None
         The `features` of a dataset or map: make the same, or refuse.
-    overwrite : bool
+    overwrite : bool, default=False
         Replace a dataset at `out`, once the new one is whole.
+    fingerprint : {"morgan", "ecfp4", "ecfp6", "maccs", "rdkit", "pubchem", "bits"}, default=None
+        None means Morgan. "pubchem" and "bits" read the input's CACTVS keys or 0/1 strings.
+    morgan_radius : int, default=None
+        The radius of a Morgan fingerprint. None means 2.
+    n_bits : int, default=None
+        The size of a Morgan or RDKit fingerprint; None means 2,048. For a uint8 array, it says
+        that the rows are packed bits.
+    structures : {"parent", "as-is"}, default=None
+        Unless it is "as-is", salts are stripped and charges neutralised before fingerprinting.
+    smiles_column : str, default=None
+        The column of structures, where that is not obvious. Without a header, columns are called
+        "1", "2" and so on.
+    id_column : str, default=None
+        The column of ids, where that is not obvious.
+    fingerprint_column : str, default=None
+        The column of ready-made fingerprints, where that is not obvious.
+    columns : list of str, default=None
+        The numeric columns to use as features. None takes all that are no ids or labels.
+    label_columns : list of str, default=None
+        Columns to keep, but not as features.
+    drop_missing : {"rows", "columns"}, default=None
+        What to leave out where a feature is missing, infinite or not a number. With None, that is
+        an error.
+    delimiter : str, default=None
+        What parts the cells of a text table: one character, "tab" or "space". None detects it.
+    decimal : {".", ","}, default=None
+        The decimal mark. None detects it.
+    header : bool, default=None
+        Whether the first row names the columns. None detects it.
+    skip_rows : int, default=None
+        How many rows above the table to pass over. None passes over titles and comments.
+    encoding : str, default=None
+        The encoding of a text file. None means UTF-8.
+    sheet : str, default=None
+        Which sheet of a workbook to read, where several hold tables.
+    array : str, default=None
+        Which array of a file or of an AnnData object to read, where there are several.
+    transpose : bool, default=False
+        Whether the array has a column for each sample.
+    molecule_timeout : float, default=None
+        Processor seconds after which a molecule is rejected. None means 20.
 
     Returns
     -------
     Dataset
         Its `summary` has the counts, and its `rejections` each record that gave no row. Its
         notes, such as which numeric columns were set aside, are also given as warnings.
+
+    Examples
+    --------
+    >>> ingest(["CCO", "c1ccccc1"], "two.zarr", fingerprint="maccs").shape  # doctest: +SKIP
+    (2, 166)
     """
     dataset = write_dataset(paths, out, reuse=reuse, like=like, overwrite=overwrite, **options)
     for note in dataset.summary.get("notes", ()):
@@ -138,7 +163,7 @@ class Ingestion:
         chosen = ReadOptions.given(options, like)
         reused = reuse if reuse is None or isinstance(reuse, Dataset) else open_dataset(reuse)
         if reused is not None:
-            chosen = replace(chosen, like=kind_to_make(reused, like))
+            chosen = replace(chosen, like=spec_to_make(reused, like))
         return cls(inputs_of(data, chosen), chosen, reused)
 
     def identity(self) -> dict[str, Any]:
@@ -228,7 +253,7 @@ class Ingestion:
             replace(self.options, verdicts=state.verdicts),
             executor,
             start=max(begun, default=(0, 0)),
-            kind=state.spec,
+            spec=state.spec,
             guesses=state.roles.get("guesses"),
         )
         return with_features(batches, executor, self.options.molecule_timeout, earlier)

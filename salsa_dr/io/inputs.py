@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from salsa_dr.chemistry.recipes import by_parent_rule_of
 from salsa_dr.errors import InputError
@@ -66,7 +67,7 @@ def open_input(
     **options
         The reading options of `ingest`.
     """
-    given = {name: value for name, value in options.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if matrix:
         source = open_matrix(X, **given)
         return source, origin_of(source)

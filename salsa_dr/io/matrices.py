@@ -1,14 +1,15 @@
 """`open_matrix`: whatever is given as precomputed dissimilarities or as weights."""
 
 import os
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.io import matrix_files, objects
-from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.readers.options import ReadOptions, flag
+from salsa_dr.parameters import require
 from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.matrices import Matrix, RowsMatrix
 from salsa_dr.storage.rows import MemorySource
@@ -16,7 +17,7 @@ from salsa_dr.storage.rows import MemorySource
 _OPTIONS = ("delimiter", "decimal", "header", "skip_rows", "encoding", "sheet", "array")
 
 
-def open_matrix(X: Any, *, byte_order: str | None = None, **options: Any) -> Matrix:
+def open_matrix(X: Any, *, byte_order: str | None = None, **options: object) -> Matrix:
     """Open a matrix of dissimilarities or weights. `fit` does so itself, unless it needs options.
 
     Parameters
@@ -24,21 +25,40 @@ def open_matrix(X: Any, *, byte_order: str | None = None, **options: Any) -> Mat
     X : array, frame or path
         A NumPy, Zarr or Dask array, SciPy's condensed vector, a data frame; or the path of a text
         table, a workbook, a Zarr array, a file of arrays, or a SPIDAL damds matrix (.bin).
-    byte_order : {"big", "little"}, optional
-        Of a damds matrix. By default it is told from the values.
-    delimiter, decimal, header, skip_rows, encoding, sheet, array : optional
-        As for `ingest`.
+    byte_order : {"big", "little"}, default=None
+        The byte order of a damds matrix. None tells it from the values.
+    delimiter : str, default=None
+        What parts the cells of a text table: one character, "tab" or "space". None detects it.
+    decimal : {".", ","}, default=None
+        The decimal mark. None detects it.
+    header : bool, default=None
+        Whether the first row names the columns. None detects it.
+    skip_rows : int, default=None
+        How many rows above the table to pass over. None passes over titles and comments.
+    encoding : str, default=None
+        The encoding of a text file. None means UTF-8.
+    sheet : str, default=None
+        Which sheet of a workbook to read, where several hold tables.
+    array : str, default=None
+        Which array of a file to read, where there are several.
+
+    Returns
+    -------
+    Matrix
+        What `fit` takes with `metric="precomputed"`, or as weights. Missing cells are NaN.
+
+    Examples
+    --------
+    >>> open_matrix([3.0, 4.0, 5.0]).shape
+    (3, 3)
     """
     if unknown := [name for name in options if name not in _OPTIONS]:
-        raise InputError(
-            f"--{unknown[0].replace('_', '-')} does not apply to a matrix. Leave it out."
-        )
-    if byte_order not in (None, "big", "little"):
-        raise InputError(f"byte_order is 'big' or 'little', not {byte_order!r}.")
+        raise InputError(f"{flag(unknown[0])} does not apply to a matrix. Leave it out.")
+    require("byte_order", byte_order, Literal["big", "little"] | None)
     if isinstance(X, Matrix):
         return X
     if isinstance(X, str | os.PathLike):
-        return matrix_files.read_matrix(os.fspath(X), ReadOptions(**options), byte_order)
+        return matrix_files.read_matrix(os.fspath(X), ReadOptions.given(options), byte_order)
     if isinstance(X, Dataset):
         return matrix_files.dataset_matrix(X)
     if objects.is_dask(X):

@@ -1,13 +1,14 @@
 """Opening the file or store of a matrix. Zarr, .npy and damds files are read where they lie."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+import zarr
 from scipy import sparse
 
 from salsa_dr.errors import InputError, some_of
-from salsa_dr.io.matrix_text import Labelled, from_cells
+from salsa_dr.io.matrix_text import LabeledValues, from_cells
 from salsa_dr.io.readers.arrays import npy_header
 from salsa_dr.io.readers.excel import read_sheet
 from salsa_dr.io.readers.files import open_bytes, suffix_of
@@ -16,7 +17,7 @@ from salsa_dr.io.readers.names import key
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.text import read_rows
 from salsa_dr.storage import listing, paths, stores
-from salsa_dr.storage.dataset import open_dataset
+from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.matrices import (
     MATRIX,
@@ -27,6 +28,9 @@ from salsa_dr.storage.matrices import (
     StoredMatrix,
 )
 from salsa_dr.storage.rows import MemorySource, stack, to_dense
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 DAMDS_SUFFIX = ".bin"
 _TOTALS = ("total", "totals", "grandtotal", "sum", "all", "mean", "average")
@@ -48,8 +52,6 @@ def _read(path: str, options: ReadOptions, byte_order: str | None) -> Matrix:
     if listing.is_zarr(path) and stores.store_kind(path) == MATRIX:
         return StoredMatrix(path)
     if listing.is_zarr(path) and listing.is_zarr_array(path):
-        import zarr
-
         return array_matrix(zarr.open_array(stores.zarr_store(path), mode="r"))
     if listing.is_zarr(path) and stores.store_kind(path):
         return dataset_matrix(open_dataset(path))
@@ -70,21 +72,18 @@ def _read(path: str, options: ReadOptions, byte_order: str | None) -> Matrix:
             matrix.labels = tuple(ids) or None
             return matrix
         values = np.concatenate([to_dense(batch.rows) for batch in batches])
-        return labelled_matrix(Labelled(values, ids or None))
+        return labeled_matrix(LabeledValues(values, ids or None))
     read_cells = read_sheet if suffix in WORKBOOKS else read_rows
-    return labelled_matrix(from_cells(read_cells(path, options), options))
+    return labeled_matrix(from_cells(read_cells(path, options), options))
 
 
-def array_matrix(array: Any) -> Matrix:
+def array_matrix(array: np.ndarray | zarr.Array) -> Matrix:
     """Return a NumPy or Zarr array; a vector is taken for SciPy's condensed form."""
-    if (
-        array.ndim == 1
-        and (root := math.isqrt(8 * array.size + 1)) ** 2 == 8 * array.size + 1
-        and root > 1
-    ):
+    n_rows = math.isqrt(2 * array.size) + 1  # if it has a value for each pair of them
+    if array.ndim == 1 and array.size and n_rows * (n_rows - 1) == 2 * array.size:
         from scipy.spatial.distance import squareform
 
-        array = squareform(array[:], checks=False)
+        array = squareform(np.asarray(array), checks=False)
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise InputError(
             f"A matrix must hold real numbers in rows and columns, not {array.dtype} of shape "
@@ -93,14 +92,14 @@ def array_matrix(array: Any) -> Matrix:
     return ArrayMatrix(array)
 
 
-def dataset_matrix(dataset: Any) -> Matrix:
+def dataset_matrix(dataset: Dataset) -> Matrix:
     matrix = RowsMatrix(dataset)
     matrix.identity = dataset.identity
     matrix.labels = tuple(dataset.ids) if dataset.ids.type == "text" else None
     return matrix
 
 
-def frame_matrix(frame: Any) -> Matrix:
+def frame_matrix(frame: "pd.DataFrame") -> Matrix:
     """Return a pandas frame, whose rows are named by its index or by a first column of text."""
     import pandas as pd
 
@@ -116,10 +115,10 @@ def frame_matrix(frame: Any) -> Matrix:
         raise InputError(
             f"A matrix must hold numbers only ({error}). Drop other columns."
         ) from None
-    return labelled_matrix(Labelled(values, rows, columns))
+    return labeled_matrix(LabeledValues(values, rows, columns))
 
 
-def labelled_matrix(table: Labelled) -> Matrix:
+def labeled_matrix(table: LabeledValues) -> Matrix:
     """Return a matrix in memory. Columns that are the rows in another order are put in theirs."""
     values, rows = _without_totals(table.values, table.rows)
     values, columns = _without_totals(values.T, table.columns)
@@ -174,7 +173,8 @@ def _npy(path: str) -> Matrix:
 def _damds(path: str, byte_order: str | None) -> Matrix:
     if not path.lower().endswith(DAMDS_SUFFIX):
         raise InputError("a damds matrix is read where it lies. Decompress it first.")
-    side = math.isqrt((size := paths.size(path)) // 2)
+    size = paths.size(path)
+    side = math.isqrt(size // 2)
     if side < 2 or 2 * side**2 != size:
         raise InputError(
             f"its {size:,} bytes are no square of 16-bit numbers, as a damds matrix is. Is it "

@@ -17,7 +17,7 @@ _MISSING = {*MISSING, ".", "–", "—"}  # noqa: RUF001
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabeledValues:
     """Values, with the names of their rows and of their columns where there are any."""
 
     values: np.ndarray
@@ -33,7 +33,7 @@ def _trimmed(row: Row) -> Row:
     return row[: max(n for n, cell in enumerate(row) if cell) + 1]
 
 
-def from_cells(cells: list[Row], options: ReadOptions) -> Labelled:
+def from_cells(cells: list[Row], options: ReadOptions) -> LabeledValues:
     """Read a matrix from the cells of a text file or a sheet."""
     cells = [row for row in cells[options.skip_rows or 0 :] if is_content(row)]
     rows = _table([_trimmed(row) for row in cells])
@@ -106,7 +106,7 @@ def _has_header(rows: list[Row]) -> bool:
 
 def _numbers(
     body: list[Row], rows: Row | None, columns: Row | None, options: ReadOptions
-) -> Labelled:
+) -> LabeledValues:
     lengths = [len(row) for row in body]
     width = len(columns) if columns else max(lengths)
     if lengths == [*range(len(body))]:  # a lower triangle without its diagonal
@@ -134,7 +134,7 @@ def _numbers(
         # R prints a triangle without the first row, the last column and the diagonal.
         values = np.pad(values, ((1, 0), (0, 1)), constant_values=np.nan)
         rows = columns = [columns[0], *rows]
-    return Labelled(values, rows, columns)
+    return LabeledValues(values, rows, columns)
 
 
 def _decimal_mark(body: list[Row]) -> str:

@@ -1,7 +1,7 @@
 """Python objects that only the user's distance function understands, such as strings."""
 
+from collections.abc import Collection, Iterable, Sized
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from salsa_dr.errors import InputError
 from salsa_dr.storage.rows import MemorySource, RowSource
 
 
-def column_of(things: Any) -> np.ndarray:
+def column_of(items: Collection[object]) -> np.ndarray:
     """Return a block of one column, with an object in each row."""
-    return np.fromiter(things, object, len(things))[:, None]
+    return np.fromiter(items, object, len(items))[:, None]
 
 
-def are_objects(X: Any) -> bool:
+def are_objects(X: object) -> bool:
     """Tell a sequence of objects from a table of numbers, a dataset or a path."""
     if not isinstance(X, list | tuple):
         return getattr(X, "ndim", 0) == 1
@@ -30,20 +30,23 @@ def holds_objects(source: RowSource) -> bool:
     return isinstance(block, np.ndarray) and block.dtype == object
 
 
-def open_objects(X: Any) -> RowSource:
+def open_objects(X: object) -> RowSource:
     """Return a sequence of objects as rows. One string is a sequence of itself."""
     if isinstance(X, RowSource):
         return X
-    X = [X] if isinstance(X, str) else X.tolist() if getattr(X, "ndim", 0) == 1 else X
-    if not hasattr(X, "__len__") or not len(X):
+    if isinstance(X, str):
+        X = [X]
+    elif hasattr(X, "tolist") and getattr(X, "ndim", 0) == 1:
+        X = X.tolist()
+    if not isinstance(X, Sized) or not isinstance(X, Iterable) or not len(X):
         raise InputError("X has no objects. Give a list of them.")
-    return MemorySource(column_of(X))
+    return MemorySource(column_of(list(X)))
 
 
-def can_be_stored(thing: Any) -> bool:
+def can_be_stored(item: object) -> bool:
     """Tell whether an object is made of text, numbers and arrays."""
-    if isinstance(thing, list | tuple):
-        return all(map(can_be_stored, thing))
-    if isinstance(thing, np.ndarray):
-        return thing.dtype.kind in "biuf" and thing.size > 0 and thing.ndim > 0
-    return isinstance(thing, str | Real)
+    if isinstance(item, list | tuple):
+        return all(map(can_be_stored, item))
+    if isinstance(item, np.ndarray):
+        return item.dtype.kind in "biuf" and item.size > 0 and item.ndim > 0
+    return isinstance(item, str | Real)

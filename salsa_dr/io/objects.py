@@ -29,10 +29,6 @@ def _is_molecule(item: object) -> bool:
     return hasattr(item, "GetAtoms")
 
 
-def _is_bit_vector(item: object) -> bool:
-    return hasattr(item, "ToBitString")
-
-
 def is_dask(data: object) -> bool:
     return getattr(data, "__dask_graph__", lambda: None)() is not None
 
@@ -156,7 +152,7 @@ def as_smiles(data: Any) -> pa.Array | None:
 def _spell(item: object) -> str:
     if isinstance(item, str):
         return item.strip()
-    if _is_bit_vector(item):
+    if hasattr(item, "ToBitString"):
         return str(item.ToBitString())
     if _is_molecule(item):
         from rdkit import Chem
@@ -170,6 +166,7 @@ def as_rows(data: Any) -> RowSource:
     """Return any array of numbers as a source of rows, copying as little as can be."""
     if isinstance(data, RowSource):
         return data
+    is_vector = isinstance(data, list | tuple) or (_library(data) == "pandas" and data.ndim == 1)
     rows: RowSource
     if is_dask(data):
         from salsa_dr.execution.dask_arrays import DaskSource
@@ -177,19 +174,15 @@ def as_rows(data: Any) -> RowSource:
         rows = DaskSource(data)
     elif _library(data) == "zarr":
         rows = ZarrSource(data)
-    elif _are_bit_vectors(data):
-        return MemorySource(bits := _packed(data), bit_features("bits", bits.n_bits))
+    elif is_vector and hasattr(next(iter(data), None), "ToBitString"):
+        bits = _packed(data)
+        return MemorySource(bits, bit_features("bits", bits.n_bits))
     else:
         rows = MemorySource(data if isinstance(data, Bits) else pack_if_binary(_checked(data)))
     rows.features = numeric_features(rows.shape[1])
     if isinstance(rows, MemorySource):
         rows.features["binary"] = rows.form == "bits"
     return rows
-
-
-def _are_bit_vectors(data: Any) -> bool:
-    vector = isinstance(data, list | tuple) or (_library(data) == "pandas" and data.ndim == 1)
-    return vector and _is_bit_vector(next(iter(data), None))
 
 
 def _packed(vectors: Iterable[Sized]) -> Bits:

@@ -38,41 +38,42 @@ def read_batches(
     options: ReadOptions,
     executor: Executor,
     start: tuple[int, int] = (0, 0),
-    kind: FeatureSpec | None = None,
+    spec: FeatureSpec | None = None,
     guesses: dict[str, Guess] | None = None,
 ) -> Generator[Batch, None, None]:
     """Yield the inputs' records from `start`, an input's number and a record's number in it.
 
-    All must give features of one `kind`, which is by default that of the first, and bear out the
+    All must give features of one `spec`, which is by default that of the first, and bear out the
     `guesses` on which it set columns aside. An input without records adds none.
     """
     for number in range(start[0], len(inputs)):
-        source, done = inputs[number], start[1] if number == start[0] else 0
-        chosen = options.following(options.like or kind)
-        for batch in without_gaps(
-            source.batches(chosen, done, executor), options, source.name, done
-        ):
-            guesses = batch.layout.get("guesses", {}) if guesses is None else guesses
-            require_guesses(guesses, batch.columns | {batch.layout.get("id_column", ""): batch.ids})
+        source = inputs[number]
+        done = start[1] if number == start[0] else 0
+        chosen = options.following(options.like or spec)
+        batches = source.batches(chosen, done, executor)
+        for batch in without_gaps(batches, options, source.name, done):
+            guesses = batch.roles.get("guesses", {}) if guesses is None else guesses
+            ids = {batch.roles.get("id_column") or "": batch.ids}
+            require_guesses(guesses, batch.columns | ids)
             _require_wanted(batch, chosen, source.name, explicit=options.fingerprint is not None)
-            kind = kind or batch.kind
-            require_one_rdkit(batch.kind, kind, source.name)
-            if batch.kind != kind and options.like:  # each suits `like`; they must suit each other
-                require_like(batch.kind, True, kind, source.name)
+            spec = spec or batch.spec
+            require_one_rdkit(batch.spec, spec, source.name)
+            if batch.spec != spec and options.like:  # each suits `like`; they must suit each other
+                require_like(batch.spec, True, spec, source.name)
             batch.file = number
             yield batch
-    if not kind:
+    if not spec:
         raise InputError(f"There are no records in {inputs[0].name}. Is it the right input?")
 
 
 def _require_wanted(batch: Batch, options: ReadOptions, name: str, explicit: bool) -> None:
     """Refuse features that are not those asked for, by `options.like` or by an `explicit` name."""
-    kind, like = batch.kind, options.like
+    spec, like = batch.spec, options.like
     if explicit and options.fingerprint not in (None, *READY_MADE):
-        wanted = settings_of(options.computed_kind())
-        require_like(settings_of(kind), kind["kind"] != "numbers", wanted, name)
-    elif explicit and kind.get("fingerprint") != "pubchem" == options.fingerprint:
-        raise InputError(f"{name} gives {describe_features(kind)}, not PubChem's CACTVS keys.")
+        wanted = settings_of(options.fingerprint_spec())
+        require_like(settings_of(spec), spec["kind"] != "numbers", wanted, name)
+    elif explicit and options.fingerprint == "pubchem" and spec.get("fingerprint") != "pubchem":
+        raise InputError(f"{name} gives {describe_features(spec)}, not PubChem's CACTVS keys.")
     if not like:
         return
     if batch.rows is None and like["kind"] == "numbers" and not explicit:
@@ -82,7 +83,7 @@ def _require_wanted(batch: Batch, options: ReadOptions, name: str, explicit: boo
         )
     if batch.rows is not None and like["kind"] == "fingerprint":
         batch.rows = pack_if_binary(batch.rows)
-    require_like(kind, batch.rows is None or isinstance(batch.rows, Bits), like, name)
+    require_like(spec, batch.rows is None or isinstance(batch.rows, Bits), like, name)
 
 
 def with_features(
@@ -120,11 +121,12 @@ def _fingerprinted(
                 piece = batch.take(part)
                 waiting.append((piece, np.flatnonzero(new[part])))
                 texts = piece.structures.filter(new[part]).to_pylist()  # type: ignore[union-attr]
-                yield partial(supervisor.fingerprint, texts, batch.molblocks, batch.kind, timeout)
+                yield partial(supervisor.fingerprint, texts, batch.molblocks, batch.spec, timeout)
 
     for result in executor.map(operator.call, jobs()):
         batch, new = waiting.popleft()
-        batch.rows.packed[new], batch.changed[new] = result.packed, result.changed  # type: ignore[union-attr, index]
+        batch.rows.packed[new] = result.packed  # type: ignore[union-attr]
+        batch.changed[new] = result.changed  # type: ignore[index]
         batch.rejected = {int(new[index]): why for index, why in result.rejected.items()}
         if batch.molblocks and batch.smiles is not None:
             batch.smiles = _fill_gaps(batch.smiles, new, result.smiles)
@@ -133,7 +135,7 @@ def _fingerprinted(
 
 def _start_rows(batch: Batch, earlier: EarlierRelease | None) -> np.ndarray:
     """Make room for a batch's results, fill in those known, and say which records are left."""
-    n_bits = batch.kind["n_features"]
+    n_bits = batch.spec["n_features"]
     batch.digests = structure_digests(batch)
     batch.rows = Bits(np.zeros((len(batch), -(-n_bits // 8)), np.uint8), n_bits)
     batch.changed = np.zeros(len(batch), bool)

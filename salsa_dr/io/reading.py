@@ -70,7 +70,7 @@ class InputFiles:
         """Do `open_input`. Plain files become a dataset at `at`, and its summary is reported."""
         if matrix:
             return open_input(self.matrix(), matrix=True)
-        options = self.options | {"usual_id_column": self.usual_ids}
+        options: dict[str, Any] = self.options | {"usual_id_column": self.usual_ids}
         source, origin = open_input(self.files, like=like, aside=aside, store_at=at, **options)
         if origin.owned and isinstance(source, Dataset):
             self.report(source.summary)

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ from salsa_dr.storage.feature_specs import (
     settings_of,
 )
 from salsa_dr.storage.records import Records, StoredColumn
+from salsa_dr.storage.rows import arrays_of
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -53,7 +53,7 @@ def _stored_keys(path: str) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         yield slice(start, stop), *_keys(text, digests.read(start, stop))
 
 
-def _search(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _look_up(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return which of `wanted` are among the sorted `keys`, and where those are."""
     order = np.argsort(wanted)  # searching in order stays in the cache
     places = np.empty_like(order)
@@ -62,12 +62,12 @@ def _search(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return found, places[found]
 
 
-def _on_disk(shape: Any, dtype: Any) -> np.ndarray:
+def _on_disk(shape: int | tuple[int, int], dtype: type) -> np.ndarray:
     with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
-def kind_to_make(old: Dataset, like: FeatureSpec | None = None) -> FeatureSpec:
+def spec_to_make(old: Dataset, like: FeatureSpec | None = None) -> FeatureSpec:
     """Return an earlier release's settings with this installation's recipe.
 
     The parent rule is that of `like`, if it is given.
@@ -106,7 +106,7 @@ class EarlierRelease:
                 f"{dataset.path} was not wholly fingerprinted from structures, so it cannot be "
                 "reused. Leave out --reuse."
             )
-        reasons = _other_recipe(dataset.features, wanted or kind_to_make(dataset))
+        reasons = _other_recipe(dataset.features, wanted or spec_to_make(dataset))
         self._reusable = not reasons
         note = f"Every fingerprint was made again: the earlier release {', and '.join(reasons)}."
         self.notes = [note] if reasons else []
@@ -117,7 +117,7 @@ class EarlierRelease:
         changed, _ = dataset.structures
         for rows, names, records in _stored_keys(dataset.path):
             self._names[rows], self._records[rows] = names, records
-            self._packed[rows] = dataset.read(rows.start, rows.stop).packed  # type: ignore[union-attr]
+            self._packed[rows] = arrays_of(dataset.read(rows.start, rows.stop))[0]
             self._changed[rows] = changed.read(rows.start, rows.stop)
         self._rows[:] = np.argsort(self._records)
         self._records.sort()
@@ -127,7 +127,7 @@ class EarlierRelease:
         """Return which records it has with the same id and structure, and their rows in it."""
         if not self._reusable:
             return np.zeros(len(digests), bool), np.empty(0, np.int64)
-        found, places = _search(self._records, _keys(ids, digests)[1])
+        found, places = _look_up(self._records, _keys(ids, digests)[1])
         return found, self._rows[places]
 
     def results(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -143,10 +143,10 @@ class EarlierRelease:
         total = unchanged = known = 0
         present = _on_disk(len(self._names), bool)
         for _, names, records in _stored_keys(path):
-            found, places = _search(self._names, names)
+            found, places = _look_up(self._names, names)
             present[places] = True
             total, known = total + len(names), known + int(found.sum())
-            unchanged += int(_search(self._records, records)[0].sum())
+            unchanged += int(_look_up(self._records, records)[0].sum())
         distinct = 1 + np.count_nonzero(self._names[1:] != self._names[:-1])
         return {
             **({"reused": unchanged} if self._reusable else {"reused": 0, "remade": unchanged}),

@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any
@@ -37,8 +37,11 @@ class Sentences(RowSource):
 
     form, row_bytes = "sparse", 256
 
+    def read(self, start: int, stop: int) -> Any:
+        return self.part(start, stop).tokens()
+
     @abstractmethod
-    def read(self, start: int, stop: int) -> Any: ...
+    def part(self, start: int, stop: int) -> "ListedSentences | MoleculeSentences": ...
 
     @abstractmethod
     def stream(self, executor: Executor) -> Iterator[list[str]]:
@@ -54,23 +57,23 @@ class ListedSentences(Sentences):
 
     in_memory = True
 
-    def __init__(self, items: list[Any], tokenizer: str = "spaces") -> None:
+    def __init__(self, items: Sequence[object], tokenizer: str = "spaces") -> None:
         self.items, self.tokenizer, self.shape = items, tokenizer, (len(items), 1)
 
-    def _tokens(self, item: Any) -> list[str]:
+    def _tokens(self, item: object) -> list[str]:
         if isinstance(item, str):
             return TOKENIZERS[self.tokenizer](item)
-        try:
-            return list(map(str, item.tolist() if isinstance(item, np.ndarray) else item))
-        except TypeError:
+        tokens = item.tolist() if isinstance(item, np.ndarray) else item
+        if not isinstance(tokens, Iterable):
             raise InputError(
                 f"{item!r} is not a sentence. Give each as a string or as a list of tokens."
-            ) from None
+            )
+        return list(map(str, tokens))
 
-    def read(self, start: int, stop: int) -> Any:
-        return list(map(self._tokens, self.items[start:stop]))
+    def tokens(self) -> list[list[str]]:
+        return list(map(self._tokens, self.items))
 
-    def part(self, start: int, stop: int) -> RowSource:
+    def part(self, start: int, stop: int) -> "ListedSentences":
         return ListedSentences(self.items[start:stop], self.tokenizer)
 
     def stream(self, executor: Executor) -> Iterator[list[str]]:
@@ -93,7 +96,7 @@ class TextFiles(Sentences):
         self.shape = (sum(1 for _ in self._lines()), 1)
         self._cursor: tuple[int, Iterator[str]] | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_cursor": None}
 
     def _lines(self) -> Iterator[str]:
@@ -109,15 +112,12 @@ class TextFiles(Sentences):
             except EOFError:
                 raise InputError(f"{path} is cut short. Fetch it again.") from None
 
-    def part(self, start: int, stop: int) -> RowSource:
+    def part(self, start: int, stop: int) -> ListedSentences:
         cursor, self._cursor = self._cursor, None
         passed, lines = cursor if cursor and cursor[0] <= start else (0, self._lines())
         found = list(islice(lines, start - passed, stop - passed))
         self._cursor = (stop, lines) if stop < len(self) else None
         return ListedSentences(found, self.tokenizer)
-
-    def read(self, start: int, stop: int) -> Any:
-        return self.part(start, stop).read_all()
 
     def stream(self, executor: Executor) -> Iterator[list[str]]:
         return map(TOKENIZERS[self.tokenizer], self._lines())
@@ -126,8 +126,8 @@ class TextFiles(Sentences):
 class MoleculeSentences(Sentences):
     """Each molecule's Morgan substructures. Whoever reads them runs RDKit."""
 
-    def __init__(self, smiles: Column, kind: FeatureSpec, span: range | None = None) -> None:
-        self.smiles, self.kind = smiles, kind
+    def __init__(self, smiles: Column, spec: FeatureSpec, span: range | None = None) -> None:
+        self.smiles, self.spec = smiles, spec
         self.span = range(len(smiles)) if span is None else span
         self.shape, self.in_memory = (len(self.span), 1), isinstance(smiles, MemoryColumn)
 
@@ -136,14 +136,14 @@ class MoleculeSentences(Sentences):
         if self.in_memory:  # a slice would take all the values with it
             values = self.smiles.arrow(span.start, span.stop)
             return MoleculeSentences(
-                MemoryColumn(values.take(np.arange(len(span))), text=True), self.kind
+                MemoryColumn(values.take(np.arange(len(span))), text=True), self.spec
             )
-        return MoleculeSentences(self.smiles, self.kind, span)
+        return MoleculeSentences(self.smiles, self.spec, span)
 
     def numbers(self) -> list[np.ndarray]:
         """Return the identifiers of each molecule's substructures."""
         smiles = self.smiles[self.span.start : self.span.stop].tolist()
-        found = supervisor.substructures(smiles, self.kind)
+        found = supervisor.substructures(smiles, self.spec)
         for text, one in zip(smiles, found, strict=True):
             if isinstance(one, str):
                 raise InputError(
@@ -152,8 +152,8 @@ class MoleculeSentences(Sentences):
                 )
         return [np.frombuffer(one[0], np.uint32) for one in found]
 
-    def read(self, start: int, stop: int) -> Any:
-        return ListedSentences(self.part(start, stop).numbers()).read_all()
+    def tokens(self) -> list[list[str]]:
+        return ListedSentences(self.numbers()).tokens()
 
     def every(self, executor: Executor) -> Iterator[np.ndarray]:
         """Yield every molecule's `numbers`, which the workers make."""

@@ -114,14 +114,14 @@ class RowsInput(Input):
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
         rows = by_parent_rule_of(options.like, self.rows)
         width = rows.shape[1]
-        kind = bit_features("bits", width) if rows.form == "bits" else numeric_features(width)
+        spec = bit_features("bits", width) if rows.form == "bits" else numeric_features(width)
         step = max(1, _BATCH_BYTES // rows.row_bytes)
         step = -(-step // rows.chunk_rows) * rows.chunk_rows
         spans = [(n, min(n + step, len(rows))) for n in range(start, len(rows), step)]
         read = map if rows.in_memory else executor.map
         parts = (rows.part(*span) for span in spans)
         for span, block in zip(spans, read(RowSource.read_all, parts), strict=True):
-            batch = Batch(rows.features or kind, block)
+            batch = Batch(rows.features or spec, block)
             if isinstance(rows, Dataset):
                 batch.ids, batch.smiles = _text(rows.ids, span), _text(rows.smiles, span)
                 if batch.ids is None and rows.summary["rejected"]:  # record numbers, with gaps

@@ -24,26 +24,26 @@ MISSING += ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!")  # a spreadsheet's
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)", re.ASCII)
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+def is_text(dtype: pa.DataType) -> bool:
+    return dtype in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def is_numeric(kind: pa.DataType) -> bool:
+def is_numeric(dtype: pa.DataType) -> bool:
     types = pa.types
     return (
-        types.is_floating(kind)
-        or types.is_integer(kind)
-        or types.is_boolean(kind)
-        or types.is_decimal(kind)
+        types.is_floating(dtype)
+        or types.is_integer(dtype)
+        or types.is_boolean(dtype)
+        or types.is_decimal(dtype)
     )
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return any column as one array of text, with "" for what is missing."""
     if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     try:
-        text = column.cast(pa.string())
+        text = column if column.type == pa.string() else column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
         text = pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
     return text.fill_null("") if text.null_count else text
@@ -68,7 +68,7 @@ def narrowest_type(text: pa.Array, so_far: str) -> str:
     """
     if so_far == "text":
         return so_far
-    for name in ("integer", "number")[so_far == "number" :]:
+    for name in ["integer", "number"] if so_far == "integer" else ["number"]:
         try:
             as_type(text[:16], name)  # a cast that fails is slow: try a few cells first
             as_type(text, name)

@@ -47,8 +47,7 @@ class Checkpoint:
     def remember(self, name: str, compute: Callable[[], Value]) -> Value:
         """Return the value saved under `name`, or compute and save it."""
         key = f"{self._scope}{name}"
-        value: Value = self._values[key] if key in self._values else self._run(key, compute)
-        return value
+        return self._values[key] if key in self._values else self._run(key, compute)
 
     def iterate(self, name: str, start: State, step: Callable[[State], State]) -> State:
         """Apply `step` until the state is `done`, from the state saved under `name` if any."""
@@ -59,13 +58,12 @@ class Checkpoint:
         return state
 
     def recall(self, name: str, default: Value) -> Value:
-        value: Value = self._values.get(f"{self._scope}{name}", default)
-        return value
+        return self._values.get(f"{self._scope}{name}", default)
 
-    def note(self, name: str, value: Any) -> None:
+    def note(self, name: str, value: object) -> None:
         self._run(f"{self._scope}{name}", lambda: value)
 
-    def _run(self, key: str, compute: Callable[..., Value], *arguments: Any) -> Value:
+    def _run(self, key: str, compute: Callable[..., Value], *arguments: object) -> Value:
         outer, self._scope = self._scope, f"{key}/"
         try:
             value = compute(*arguments)
@@ -81,14 +79,14 @@ class Checkpoint:
     def save(self) -> None:
         began = time.monotonic()
         if self._file and self._values:
-            arrays: dict[str, Any] = {}
+            arrays: dict[str, np.ndarray] = {}
             index = json.dumps([self._identity, pack(self._values, arrays), [*arrays]])
             with paths.writing(self._file) as file:
                 np.savez(file, np.frombuffer(index.encode(), np.uint8), *arrays.values())
         now = time.monotonic()
         self._due = now + SAVE_SECONDS * max(1.0, (now - began) / _QUICK_SAVE_SECONDS)
 
-    def _load(self) -> dict[str, Any]:
+    def _load(self) -> dict[str, object]:
         filesystem, name = paths.locate(self._file or "")
         try:
             with filesystem.open(name) as file, np.load(file) as saved:
@@ -108,7 +106,7 @@ class Checkpoint:
 
 @contextmanager
 def checkpointing(
-    folder: PathLike | None, identity: Callable[[], Any], keep: bool = False
+    folder: PathLike | None, identity: Callable[[], object], keep: bool = False
 ) -> Iterator[Checkpoint]:
     """Keep a checkpoint in `folder`, if one is given, for work that depends on `identity()`.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 import pyarrow as pa
+import zarr
 from numpy.typing import DTypeLike
 from scipy import sparse
 
@@ -22,8 +23,9 @@ from salsa_dr.storage.records import (
     RecordNumbers,
     Records,
     by_chunk,
+    read_chosen,
 )
-from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, stack, to_dense
+from salsa_dr.storage.rows import Bits, Block, MemorySource, RowSource, to_dense
 from salsa_dr.storage.types import FeatureSpec
 from salsa_dr.storage.zarr_source import ZarrSource
 
@@ -69,7 +71,22 @@ class Summary(ColumnSummary, total=False):
 
 
 def open_dataset(path: PathLike) -> "Dataset":
-    """Open a dataset that `ingest` wrote, or a plain 2-D Zarr array. No rows are read yet."""
+    """Open a dataset that `ingest` wrote, or a plain 2-D Zarr array. No rows are read yet.
+
+    Parameters
+    ----------
+    path : path or URL
+        The Zarr store.
+
+    Returns
+    -------
+    Dataset
+        Its rows, which every estimator accepts, with their ids, SMILES and other columns.
+
+    Examples
+    --------
+    >>> open_dataset("assay.zarr").columns["pIC50"][:5]  # doctest: +SKIP
+    """
     return ArrayDataset(path) if listing.is_zarr_array(path) else Dataset(path)
 
 
@@ -79,13 +96,29 @@ class Dataset(Records, RowSource):
     Attributes
     ----------
     path : str
-    shape : (n_rows, n_features)
+        Where the store is.
+    shape : tuple of int
+        The number of rows, and of features.
     features : dict
         The fingerprint and its settings, or the numeric columns that were used.
     identity : str
         A hash of the content, whichever engine wrote it.
-    ids, smiles, columns
-        One value a row, read on demand. `smiles` is None where the input had no structures.
+    ids : Column
+        Each row's id as text, or its record's number from 0. A column is read on demand: index
+        it as a NumPy vector, or convert it to one.
+    smiles : Column or None
+        The structures as the input gave them, if it had any.
+    columns : dict of Column
+        The input's other columns or SDF tags, by name.
+    summary : dict
+        The counts of records read, kept, rejected and changed, the files, and the columns.
+    rejections : pandas.DataFrame
+        The records that gave no row.
+
+    Examples
+    --------
+    >>> data = open_dataset("assay.zarr")  # doctest: +SKIP
+    >>> data.shape, data.ids[:5], np.asarray(data.sample(100))  # doctest: +SKIP
     """
 
     features: FeatureSpec
@@ -116,14 +149,23 @@ class Dataset(Records, RowSource):
         return sparse.csr_array(parts, shape=(stop - start, self.shape[1]))
 
     def take(self, rows: np.ndarray) -> Block:
-        """Return the rows with the given numbers, which must be sorted."""
-        groups = by_chunk(np.asarray(rows), self.chunk_rows)
-        return stack([self.read(a, b)[inside] for a, b, inside in groups] or [self.read(0, 0)])
+        """Return the features of the rows with the given numbers, which must be sorted."""
+        return read_chosen(self, np.asarray(rows))
 
     def sample(self, n: int, random_state: int | None = 0) -> "MemoryDataset":
-        """Return `n` rows drawn without replacement (all, if there are fewer), in their order.
+        """Draw rows without replacement, and hold them in memory in their order.
 
-        They keep their features, ids, SMILES and columns. `np.asarray` gives their numbers.
+        Parameters
+        ----------
+        n : int
+            How many rows to draw. If the dataset has fewer, all are taken.
+        random_state : int or None, default=0
+            The seed of the draw.
+
+        Returns
+        -------
+        MemoryDataset
+            The rows' features, ids, SMILES and columns. `np.asarray` gives their numbers.
         """
         generator = np.random.default_rng(random_state)
         rows = np.sort(generator.choice(len(self), min(n, len(self)), replace=False))
@@ -140,7 +182,20 @@ class Dataset(Records, RowSource):
         )
 
     def origin(self, row: int) -> tuple[str, int]:
-        """Return the file that a row came from, and its record's position there, from 1."""
+        """Trace a row to the record that it was made from.
+
+        Parameters
+        ----------
+        row : int
+            The row's number, from 0.
+
+        Returns
+        -------
+        file : str
+            The input that held the record.
+        position : int
+            The record's position there, from 1.
+        """
         files, positions = self._locate(np.array([RecordNumbers(len(self), self._skipped)[row]]))
         return files[0], int(positions[0])
 
@@ -159,9 +214,8 @@ class Dataset(Records, RowSource):
     @cached_property
     def structures(self) -> tuple[ChunkedArray, ChunkedArray] | None:
         """Whether each row's parent differs, and its structure's hash, if every row has them."""
-        changed, digests = (
-            ChunkedArray(f"{self.path}/structures/{n}") for n in ("changed", "digest")
-        )
+        changed = ChunkedArray(f"{self.path}/structures/changed")
+        digests = ChunkedArray(f"{self.path}/structures/digest")
         whole = paths.exists(f"{digests.path}/zarr.json") and digests.shape[0] == len(self)
         return (changed, digests) if whole else None
 
@@ -243,22 +297,20 @@ class ArrayDataset(Dataset):
     """A Zarr array from another tool, as a dataset whose ids are row numbers."""
 
     def __init__(self, path: PathLike) -> None:
-        import zarr
-
         Records.__init__(self, path)
-        rows = self._rows = ZarrSource(zarr.open_array(stores.zarr_store(path), mode="r"))
-        self.shape, self.form, self.row_bytes = rows.shape, rows.form, rows.row_bytes
-        self.chunk_rows = rows.chunk_rows or CHUNK_ROWS
+        self._rows = ZarrSource(zarr.open_array(stores.zarr_store(path), mode="r"))
+        self._draw_from(self._rows, len(self._rows))
+        self.chunk_rows = self._rows.chunk_rows or CHUNK_ROWS
         self.features = numeric_features(self.shape[1])
+
+    @cached_property
+    def ids(self) -> Column:
+        return RecordNumbers(len(self))
 
     @cached_property
     def identity(self) -> str:
         """A hash of its files' sizes and versions: hashing the content would mean reading it."""
         return listing.stamp(self.path)
-
-    @cached_property
-    def ids(self) -> Column:
-        return RecordNumbers(len(self))
 
     @cached_property
     def summary(self) -> Summary:

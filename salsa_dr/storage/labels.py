@@ -37,6 +37,6 @@ class Labels:
     def identity(self) -> list[str]:
         """JSON that changes with the labels, as long as the rows are the same."""
         values = self.values
-        held = isinstance(values, np.ndarray)
-        content = hashlib.sha256(values.data).hexdigest() if held else values.text.path  # type: ignore[union-attr]
-        return [content, *map(str, self.classes)]
+        if isinstance(values, StoredColumn):
+            return [values.text.path, *map(str, self.classes)]
+        return [hashlib.sha256(values.data).hexdigest(), *map(str, self.classes)]

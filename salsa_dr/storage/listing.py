@@ -8,7 +8,6 @@ import re
 import zipfile
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 
 from fsspec import AbstractFileSystem
 
@@ -126,7 +125,7 @@ def _matches_in(filesystem: AbstractFileSystem, folder: str, parts: list[str]) -
             yield f"{folder}/{name}"
 
 
-def _in_counting_order(name: str) -> tuple[list[Any], str]:
+def _in_counting_order(name: str) -> tuple[list[int | str], str]:
     """Sort part.2 before part.10."""
     pieces = re.split(r"(\d+)", name)
     return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], name
@@ -159,5 +158,5 @@ def stamp(path: str) -> str:
     return hash_json(marks)
 
 
-def hash_json(value: Any) -> str:
+def hash_json(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

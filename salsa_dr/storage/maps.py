@@ -42,7 +42,7 @@ class LazyEmbedding:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> np.ndarray:
         rows, *columns = index if isinstance(index, tuple) else (index,)
         if isinstance(rows, int | np.integer):
             row = range(len(self))[rows]
@@ -92,6 +92,10 @@ class Origin:
     def data(self) -> RowSource | str | None:
         """The dataset that holds the rows' features, in memory or by its path, if any does."""
         return self.held if self.owned and isinstance(self.held, RowSource) else self.dataset
+
+    def described(self) -> Records | None:
+        """Return the records that hold the rows' ids, if any do."""
+        return Records(self.records) if self.held is None and self.records else self.held
 
     def link(self, output: PathLike) -> dict[str, str | None] | None:
         """Return how a store that will stand at `output` finds the dataset, if there is one."""
@@ -143,10 +147,10 @@ class MapStore:
         link = self.about["dataset"] or {}
         dataset = paths.resolve(link["path"], self.path) if link else None
         self.origin = Origin(
-            self.path if self.about["shape"] else None,
-            paths.absolute(data) if data else dataset,
-            link.get("identity"),
-            link.get("path") == INSIDE and not data,
+            records=self.path if self.about["shape"] else None,
+            dataset=paths.absolute(data) if data else dataset,
+            identity=link.get("identity"),
+            owned=link.get("path") == INSIDE and not data,
             id_column=self.about.get("id_column"),
         )
 

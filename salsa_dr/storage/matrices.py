@@ -1,34 +1,23 @@
 """Matrices of dissimilarities or weights, of which any worker can read any window."""
 
 from abc import abstractmethod
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import zarr
+from numpy.typing import DTypeLike
+from scipy import sparse
 
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.feature_specs import numeric_features
-from salsa_dr.storage.records import Column, RecordNumbers
+from salsa_dr.storage.records import Column, MemoryColumn, RecordNumbers
 from salsa_dr.storage.rows import MemorySource, RowSource, to_dense
 from salsa_dr.storage.zarr_source import ZarrCells
 
 MATRIX = "matrix"  # the kind of store
 _READ_BYTES = 8 << 20
 _DAMDS_ONE = 32767
-
-
-class _Labels(Column):
-    type = "text"
-
-    def __init__(self, labels: tuple[str, ...]) -> None:
-        self._labels = labels
-
-    def __len__(self) -> int:
-        return len(self._labels)
-
-    def arrow(self, start: int, stop: int) -> pa.Array:
-        return pa.array(self._labels[start:stop], pa.string())
 
 
 class Matrix(RowSource):
@@ -44,7 +33,7 @@ class Matrix(RowSource):
     form = "dense"
     labels: tuple[str, ...] | None = None
     identity: str | None = None
-    graph: Any = None
+    graph: sparse.csr_array | None = None
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape, self.row_bytes = (shape[0], shape[1]), 8 * shape[1]
@@ -52,7 +41,7 @@ class Matrix(RowSource):
 
     @property
     def ids(self) -> Column:
-        return _Labels(self.labels) if self.labels else RecordNumbers(len(self))
+        return MemoryColumn(pa.array(self.labels)) if self.labels else RecordNumbers(len(self))
 
     @abstractmethod
     def cells(self, rows: slice, columns: slice) -> np.ndarray:
@@ -74,7 +63,8 @@ class Matrix(RowSource):
         step = max(1, _READ_BYTES // self.row_bytes)
         step = max(step, min(self.chunk_rows, 1024))
         for band in np.unique(chosen // step):
-            rows = chosen[inside := chosen // step == band]
+            inside = chosen // step == band
+            rows = chosen[inside]
             read = self.read(int(rows.min()), int(rows.max()) + 1)
             square[inside] = read[np.ix_(rows - rows.min(), chosen)]
         return square
@@ -89,10 +79,10 @@ class Matrix(RowSource):
 class ArrayMatrix(Matrix):
     """A NumPy or Zarr array."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: np.ndarray | zarr.Array) -> None:
         super().__init__(array.shape)
         self.chunk_rows = getattr(array, "chunks", (1,))[0]
-        self.array: Any = array if isinstance(array, np.ndarray) else ZarrCells(array)
+        self.array = array if isinstance(array, np.ndarray) else ZarrCells(array)
         self.in_memory = getattr(self.array, "in_memory", True)
 
     def cells(self, rows: slice, columns: slice) -> np.ndarray:
@@ -131,7 +121,12 @@ class FileMatrix(Matrix):
     """Numbers in a file, row after row. SPIDAL's `damds` has scaled 16-bit integers."""
 
     def __init__(
-        self, path: str, shape: tuple[int, ...], dtype: Any, offset: int = 0, damds: bool = False
+        self,
+        path: str,
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        offset: int = 0,
+        damds: bool = False,
     ) -> None:
         super().__init__(shape)
         self.path, self.dtype, self.offset, self.damds = path, np.dtype(dtype), offset, damds

@@ -1,8 +1,7 @@
 """Telling rows of zeros and ones from other numbers, and packing them."""
 
-from typing import Any
-
 import numpy as np
+from scipy import sparse
 
 from salsa_dr.storage.rows import Bits, Block
 
@@ -18,8 +17,10 @@ def pack_if_binary(block: Block) -> Block:
     if not isinstance(block, np.ndarray) and width > _WIDEST_SPARSE:
         return block
     if not isinstance(block, np.ndarray) and not block.has_canonical_format:
-        (summed := block.copy()).sum_duplicates()
-        return bits if isinstance(bits := pack_if_binary(summed), Bits) else block
+        summed = block.copy()
+        summed.sum_duplicates()
+        bits = pack_if_binary(summed)
+        return bits if isinstance(bits, Bits) else block
     if _ones(block[:1]) is None:
         return block
     packed = np.empty((n_rows, -(-width // 8)), np.uint8)
@@ -31,7 +32,7 @@ def pack_if_binary(block: Block) -> Block:
     return Bits(packed, width)
 
 
-def _ones(rows: Any) -> Any:
+def _ones(rows: np.ndarray | sparse.csr_array) -> np.ndarray | None:
     """Return an array of bytes that marks the ones, or None if there is a value besides 0 and 1."""
     if not isinstance(rows, np.ndarray):
         if (ones := _ones(rows.data)) is None:

@@ -14,8 +14,10 @@ from salsa_dr.storage import paths, stores
 from salsa_dr.storage.cells import as_text, as_type, is_numeric
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
 from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack
 
-Index: TypeAlias = slice | ArrayLike  # a row's number, a range, a mask, or row numbers
+_READ_BYTES = 2 << 20
+Index: TypeAlias = int | slice | list[int] | np.ndarray | np.integer
 
 
 class Column(ABC):
@@ -92,6 +94,15 @@ def by_chunk(rows: np.ndarray, chunk_rows: int) -> Iterator[tuple[int, int, np.n
             yield int(group[0]), int(group[-1]) + 1, group - group[0]
 
 
+def read_chosen(source: RowSource, rows: np.ndarray) -> Block:
+    """Return a source's `rows`, which are sorted. Only the chunks that hold them are read."""
+    if isinstance(source, MemorySource):
+        return source.block[rows]
+    stretch = source.chunk_rows * max(1, _READ_BYTES // source.row_bytes // source.chunk_rows)
+    blocks = [source.read(start, stop)[inside] for start, stop, inside in by_chunk(rows, stretch)]
+    return stack(blocks or [source.read(0, 1)[:0]])
+
+
 class StoredColumn(Column):
     """Text as it was read, converted to numbers where every cell is one."""
 
@@ -114,10 +125,11 @@ class MemoryColumn(Column):
 
     def __init__(self, values: pa.Array | pa.ChunkedArray, text: bool = False) -> None:
         self.values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-        whole = not values.null_count and values.type != pa.uint64()
-        whole &= pa.types.is_integer(values.type) or pa.types.is_boolean(values.type)
-        numeric = is_numeric(values.type) and not text
-        self.type = "text" if not numeric else "integer" if whole else "number"
+        whole = pa.types.is_integer(values.type) or pa.types.is_boolean(values.type)
+        self.type = "text"
+        if is_numeric(values.type) and not text:
+            fits_int64 = whole and not values.null_count and values.type != pa.uint64()
+            self.type = "integer" if fits_int64 else "number"
 
     def __len__(self) -> int:
         return len(self.values)
@@ -196,8 +208,8 @@ class Records:
 
     def arrow(self, name: str, start: int, stop: int) -> pa.Array:
         """Return a range of "ids", "smiles" or a named column."""
-        found = self.ids if name == "ids" else self.smiles if name == "smiles" else None
-        if (found := self.columns.get(name) if found is None else found) is None:
+        found = {"ids": self.ids, "smiles": self.smiles}.get(name) or self.columns.get(name)
+        if found is None:
             raise InputError(f"There is no column {name!r}. There are: {some_of([*self.columns])}.")
         return found.arrow(start, stop)
 

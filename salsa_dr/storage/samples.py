@@ -4,9 +4,8 @@ from copy import copy
 
 import numpy as np
 
-from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack
-
-_READ_BYTES = 8 << 20
+from salsa_dr.storage.records import read_chosen
+from salsa_dr.storage.rows import Block, MemorySource, RowSource
 
 
 class Sample(RowSource):
@@ -17,15 +16,15 @@ class Sample(RowSource):
     """
 
     def __init__(self, source: RowSource, size: int, seed: int) -> None:
-        self.shape = (size, source.shape[1])
-        self.form, self.row_bytes, self.features = source.form, source.row_bytes, source.features
-        self.in_memory = source.in_memory
-        self._source, self._of, self._seed = source, (size, len(source)), seed
-        self._first, self._first_row = 0, 0  # of a part, in the whole sample and the whole source
+        self._draw_from(source, size)
+        self._source, self._seed = source, seed
+        self._whole_sizes = size, len(source)
+        self._first = 0  # where a part starts in the whole sample
+        self._first_row = 0  # where its source starts in the whole source
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         """Return the numbers, in the whole source, of the sample's rows `start` to `stop`."""
-        size, n_rows = self._of
+        size, n_rows = self._whole_sizes
         draws = np.arange(self._first + start, self._first + stop + 1)
         edges = draws * (n_rows // size) + draws * (n_rows % size) // size
         mixed = draws[:-1].astype(np.uint64) + np.uint64((self._seed << 32) % 2**64)
@@ -35,12 +34,7 @@ class Sample(RowSource):
         return edges[:-1] + (mixed >> np.uint64(1)).astype(np.int64) % np.diff(edges)
 
     def read(self, start: int, stop: int) -> Block:
-        rows, source = self.rows(start, stop) - self._first_row, self._source
-        if isinstance(source, MemorySource):
-            return source.block[rows]
-        stretch = source.chunk_rows * max(1, _READ_BYTES // source.row_bytes // source.chunk_rows)
-        groups = np.split(rows, np.flatnonzero(np.diff((rows + self._first_row) // stretch)) + 1)
-        return stack([source.read(int(g[0]), int(g[-1]) + 1)[g - g[0]] for g in groups])
+        return read_chosen(self._source, self.rows(start, stop) - self._first_row)
 
     def part(self, start: int, stop: int) -> RowSource:
         if self.in_memory:

@@ -214,4 +214,5 @@ class _WorkFolder:
 
 
 def _verify(chunk: str) -> None:
+    """Check a chunk without holding on to its bytes."""
     read_checked(chunk)

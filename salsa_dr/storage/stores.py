@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import zarr
+from numpy.typing import DTypeLike
+from zarr.abc.buffer import Buffer
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.storage import FsspecStore, LocalStore
 
@@ -20,14 +22,13 @@ from salsa_dr.storage.paths import PathLike
 
 FORMAT_VERSION = 1
 _GROUP = {"zarr_format": 3, "node_type": "group"}
-_WRITE_EVERY_CHUNK: Any = {"write_empty_chunks": True}
 
 
 def damage(what: str) -> StoreError:
     return StoreError(f"{what}. Restore it from a copy, or make the store again.")
 
 
-def zarr_store(path: PathLike) -> Any:
+def zarr_store(path: PathLike) -> LocalStore | FsspecStore:
     """Return Zarr's own store object for reading a path or URL."""
     path = paths.absolute(path)
     if paths.is_local(path):
@@ -43,64 +44,65 @@ def _dimension_names(path: PathLike, n_axes: int) -> list[str]:
 
 
 def _in_memory(
-    files: dict[str, Any],
-    path: PathLike,
-    shape: tuple[int, ...],
-    dtype: Any,
-    chunk_rows: int,
-    compress: bool,
-) -> zarr.Array:
-    """Let Zarr make an array's files in a dict. On S3 it would take six requests for each."""
-    return zarr.create_array(
+    path: PathLike, shape: tuple[int, ...], dtype: DTypeLike, *, chunk_rows: int, compress: bool
+) -> tuple[zarr.Array, dict[str, Buffer]]:
+    """Return a Zarr array and the dict of its files. On S3 each would take Zarr six requests."""
+    files: dict[str, Buffer] = {}
+    array = zarr.create_array(
         files,
         shape=shape,
         dtype=dtype,
         chunks=(max(1, min(chunk_rows, shape[0])), *(max(1, size) for size in shape[1:])),
         compressors=[*([BloscCodec(cname="lz4", clevel=3)] if compress else []), Crc32cCodec()],
         dimension_names=_dimension_names(path, len(shape)),
-        config=_WRITE_EVERY_CHUNK,
+        config={"write_empty_chunks": True},
     )
+    return array, files
 
 
 def create_array(
-    path: PathLike, shape: tuple[int, ...], dtype: Any, chunk_rows: int, compress: bool = True
+    path: PathLike, shape: tuple[int, ...], dtype: DTypeLike, chunk_rows: int, compress: bool = True
 ) -> bytes:
     """Describe an array that is cut along its rows only, and return the description.
 
     Chunks already there are kept. Only one writer may write a chunk, and must write all of it.
     `dtype=str` holds text.
     """
-    files: dict[str, Any] = {}
-    _in_memory(files, path, shape, dtype, chunk_rows, compress)
-    paths.write_bytes(f"{path}/zarr.json", description := files["zarr.json"].to_bytes())
+    _, files = _in_memory(path, shape, dtype, chunk_rows=chunk_rows, compress=compress)
+    description = files["zarr.json"].to_bytes()
+    paths.write_bytes(f"{path}/zarr.json", description)
     return description
 
 
 def write_array(path: PathLike, values: np.ndarray) -> None:
     """Store an array that is in memory, in chunks of at most about 64 MiB."""
-    files: dict[str, Any] = {}
     chunk_rows = 2**26 // (values[:1].nbytes or 1)
-    array = _in_memory(files, path, values.shape, values.dtype, chunk_rows, compress=True)
-    for start in range(0, max(1, len(values)), step := array.chunks[0]):
+    array, files = _in_memory(
+        path, values.shape, values.dtype, chunk_rows=chunk_rows, compress=True
+    )
+    step = array.chunks[0]
+    for start in range(0, max(1, len(values)), step):
         array[start : start + step] = values[start : start + step]
         while files:
             name, content = files.popitem()
             paths.write_bytes(f"{path}/{name}", content.as_numpy_array().data)
 
 
-def write_group(path: PathLike, attributes: dict[str, Any] | None = None) -> None:
+def write_group(path: PathLike, attributes: Mapping[str, object] | None = None) -> None:
     """Make a Zarr group at `path`, or replace its attributes. Its members are kept."""
     _write_node(path, _GROUP, attributes or {})
 
 
-def _write_node(path: PathLike, node: dict[str, Any], attributes: dict[str, Any]) -> None:
-    metadata = node | {"attributes": attributes}
+def _write_node(
+    path: PathLike, node: Mapping[str, object], attributes: Mapping[str, object]
+) -> None:
+    metadata = {**node, "attributes": attributes}
     paths.write_bytes(f"{path}/zarr.json", json.dumps(metadata, indent=1).encode())
 
 
 def read_attributes(path: PathLike) -> dict[str, Any]:
     """Return the attributes of a group or an array."""
-    return dict(read_metadata(path).get("attributes", {}))
+    return read_metadata(path).get("attributes", {})
 
 
 def read_metadata(path: PathLike) -> dict[str, Any]:

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from salsa_dr.storage.records import by_chunk
-from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack
-
-_READ_BYTES = 2 << 20
+from salsa_dr.storage.records import read_chosen
+from salsa_dr.storage.rows import Block, MemorySource, RowSource
 
 
 def subset(source: RowSource, rows: np.ndarray | None) -> RowSource:
@@ -24,17 +22,11 @@ class Subset(RowSource):
     """Reads only the chunks that hold its rows."""
 
     def __init__(self, source: RowSource, rows: np.ndarray) -> None:
-        self.source, self.rows, self.shape = source, rows, (len(rows), source.shape[1])
-        self.form, self.row_bytes, self.features = source.form, source.row_bytes, source.features
-        self.in_memory = source.in_memory
+        self.source, self.rows = source, rows
+        self._draw_from(source, len(rows))
 
     def read(self, start: int, stop: int) -> Block:
-        rows, source = self.rows[start:stop], self.source
-        if isinstance(source, MemorySource):
-            return source.block[rows]
-        stretch = source.chunk_rows * max(1, _READ_BYTES // source.row_bytes // source.chunk_rows)
-        blocks = [source.read(a, b)[inside] for a, b, inside in by_chunk(rows, stretch)]
-        return stack(blocks or [source.read(0, 1)[:0]])
+        return read_chosen(self.source, self.rows[start:stop])
 
     def part(self, start: int, stop: int) -> RowSource:
         if self.in_memory:

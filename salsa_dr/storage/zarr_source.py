@@ -1,7 +1,6 @@
 """Rows of a Zarr array that another tool wrote, read where they lie."""
 
 import zlib
-from typing import Any
 
 import numpy as np
 import zarr
@@ -18,7 +17,7 @@ class ZarrCells:
     that runs in another folder or does not share the file system.
     """
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: zarr.Array) -> None:
         store, self._folder = array.store, None
         if isinstance(store, LocalStore):
             self._folder = store.root.absolute() / array.path
@@ -26,7 +25,7 @@ class ZarrCells:
                 array = zarr.open_array(LocalStore(self._folder, read_only=True), mode="r")
         self._array, self.in_memory = array, isinstance(store, MemoryStore)
 
-    def __getitem__(self, window: Any) -> np.ndarray:
+    def __getitem__(self, window: slice | tuple[slice, slice]) -> np.ndarray:
         if self._folder and not self._folder.is_dir():
             raise StoreError(
                 f"{self._folder} is gone, or a worker cannot see it. Keep it on a file system that "
@@ -43,15 +42,16 @@ class ZarrCells:
 class ZarrSource(RowSource):
     """A 2-D Zarr array, of format 2 or 3. Its absent chunks hold its fill value, as Zarr says."""
 
-    def __init__(self, array: Any) -> None:
+    def __init__(self, array: zarr.Array) -> None:
         if array.ndim != 2 or array.dtype.kind not in "biuf":
             raise InputError(
                 f"A Zarr array must hold numbers in rows and columns, not {array.dtype} of shape "
                 f"{array.shape}."
             )
-        self._cells, self.shape, self.chunk_rows = ZarrCells(array), array.shape, array.chunks[0]
+        n_rows, width = array.shape
+        self._cells = ZarrCells(array)
+        self.shape, self.chunk_rows = (n_rows, width), array.chunks[0]
         self.form = "bits" if array.dtype == bool else "dense"
-        width = array.shape[1]
         self.row_bytes = -(-width // 8) if self.form == "bits" else width * array.dtype.itemsize
         self.in_memory = self._cells.in_memory
 

@@ -119,7 +119,7 @@ def test_what_rdkit_would_misread_or_choke_on_is_refused(smiles, reason):
 FAULTY_WORKER = """
 import os, sys
 from salsa_dr.chemistry import fingerprinting as chemistry, worker
-call = chemistry.Featuriser.__call__
+call = chemistry.Featurizer.__call__
 def faulty(self, text, molblock):
     while text == "CCS":
         pass
@@ -127,7 +127,7 @@ def faulty(self, text, molblock):
         open(sys.argv[1], "w").close()
         os.kill(os.getpid(), 9)
     return call(self, text, molblock)
-chemistry.Featuriser.__call__ = faulty
+chemistry.Featurizer.__call__ = faulty
 worker.serve()
 """
 

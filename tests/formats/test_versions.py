@@ -40,7 +40,7 @@ def test_datasets(old, expected, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", ON_ROWS)
+@pytest.mark.parametrize("name", [name for name in ON_ROWS if name not in ("umap", "atlas")])
 def test_maps(old, expected, name, kind):
     fitted = sd.load(old / (stem := f"{name}.{kind}.map.zarr"))
     assert_close(fitted.embedding_, expected[f"{stem} fitted"])

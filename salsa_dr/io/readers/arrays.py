@@ -89,7 +89,7 @@ def array_batches(
     name = _choose_array(arrays, options)
     table = arrays[name]
     if options.transpose:
-        table = table.T if sparse.issparse(table) else table[:].T
+        table = sparse.csr_array(table).T if sparse.issparse(table) else table[:].T
     if sparse.issparse(table):
         table = sparse.csr_array(table)
     n_rows, width = table.shape
@@ -118,13 +118,13 @@ def array_batches(
             rows = rows[:, positions]
         if start == 0 and isinstance(rows, np.ndarray):
             n_bits = _packed_bits(name, rows, options)
-        kind = feature_specs.bit_features("bits", n_bits) if n_bits else numbers
+        spec = feature_specs.bit_features("bits", n_bits) if n_bits else numbers
         if n_bits:
             rows = _as_bits(np.asarray(rows), n_bits)
         columns = {other: _text(array[start : start + step]) for other, array in vectors.items()}
         ids, smiles = columns.pop(id_name or "", None), columns.pop(smiles_name or "", None)
-        layout = RoleSummary(array=name if len(arrays) > 1 else None, id_column=id_name)
-        yield Batch(kind, rows, ids=ids, smiles=smiles, columns=columns, layout=layout)
+        roles = RoleSummary(array=name if len(arrays) > 1 else None, id_column=id_name)
+        yield Batch(spec, rows, ids=ids, smiles=smiles, columns=columns, roles=roles)
 
 
 def _choose_columns(
@@ -136,16 +136,16 @@ def _choose_columns(
             raise InputError("this array has no named columns: --columns needs a table.")
         return None, feature_specs.numeric_features(width)
     wanted = list(options.columns or (options.like or {}).get("columns") or names)
-    kind = feature_specs.numeric_features(len(wanted), wanted)
+    spec = feature_specs.numeric_features(len(wanted), wanted)
     if wanted == list(names):
-        return None, kind
+        return None, spec
     places = {name: number for number, name in enumerate(names)}
     if absent := [name for name in wanted if name not in places]:
         raise InputError(
             f"it lacks {len(absent):,} of the {len(wanted):,} features that are needed: "
             f"{some_of(absent)}. Give data that has them all."
         )
-    return [places[name] for name in wanted], kind
+    return [places[name] for name in wanted], spec
 
 
 def _choose_array(arrays: Mapping[str, RowArray], options: ReadOptions) -> str:

@@ -25,7 +25,7 @@ class Batch:
 
     Attributes
     ----------
-    kind : what the features are, or are to be
+    spec : what the features are, or are to be
     rows : the features, with a placeholder for each rejected record; None until they are made
     structures : SMILES, or mol blocks if `molblocks`, to make the features from
     ids, smiles, columns : text, one cell a record
@@ -34,10 +34,10 @@ class Batch:
     changed : which structures differ from their parents
     digests : a hash of each structure, by which a later release can reuse its row
     file : the input's number
-    layout : which column serves what, and remarks, for the summary
+    roles : which column serves what, and remarks, for the summary
     """
 
-    kind: FeatureSpec
+    spec: FeatureSpec
     rows: Block | None = None
     structures: pa.Array | None = None
     molblocks: bool = False
@@ -49,7 +49,7 @@ class Batch:
     changed: np.ndarray | None = None
     digests: np.ndarray | None = None
     file: int = 0
-    layout: RoleSummary = field(default_factory=RoleSummary)
+    roles: RoleSummary = field(default_factory=RoleSummary)
 
     def __len__(self) -> int:
         return len(self.structures or ()) if self.rows is None else self.rows.shape[0]
@@ -60,7 +60,7 @@ class Batch:
     def take(self, records: slice | np.ndarray) -> "Batch":
         """Return a range of the records, or some that are not rejected, by their indices."""
 
-        def cut(cells: pa.Array | Block | None) -> pa.Array | Block | None:
+        def cut(cells: pa.Array) -> pa.Array:
             if isinstance(cells, pa.Array) and not isinstance(records, slice):
                 return cells.take(records)
             return None if cells is None else cells[records]

@@ -39,7 +39,7 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[Row, int]
 
 
 @dataclass(frozen=True)
-class Parser:
+class DelimitedParser:
     """Reads cells as text, but the columns `numbers` perhaps as floats.
 
     With `ragged`, a row may have more cells than the header.
@@ -58,7 +58,7 @@ class Parser:
         def begun() -> Iterator[tuple[bytes, Future[pa.Table | None]]]:
             size = _BLOCK if self.numbers else MAX_LINE  # text takes more memory than numbers
             for block in _blocks(path, encoding, skipped=skipped, size=size):
-                yield block, parsers.submit(self._quickly, block)
+                yield block, parsers.submit(self._parse_quickly, block)
 
         line = skipped
         # Part of each parse is serial, and a second parse fills the cores meanwhile.
@@ -75,7 +75,7 @@ class Parser:
                     yield table
                     line += len(table)
 
-    def _quickly(self, block: bytes) -> pa.Table | None:
+    def _parse_quickly(self, block: bytes) -> pa.Table | None:
         """Parse a block if each of its lines is one whole row."""
         quote = '"' if b'"' in block else None
         if quote:
@@ -84,11 +84,9 @@ class Parser:
             if spaced or last_line.count(b'"') % 2:
                 return None
         large = 2 * len(block) > _BLOCK  # a small file does not pay for importing Polars
-        table = (
-            self._by_polars(block, quote)
-            if large and 0 < len(self.numbers) <= _WIDEST_FOR_POLARS
-            else None
-        )
+        table = None
+        if large and 0 < len(self.numbers) <= _WIDEST_FOR_POLARS:
+            table = self._by_polars(block, quote)
         table = table or self._by_arrow(block, quote, self.numbers)
         if table is None and self.numbers:
             table = self._by_arrow(block, quote, set())

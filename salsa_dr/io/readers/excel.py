@@ -8,7 +8,7 @@ from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.files import open_bytes
 from salsa_dr.io.readers.headers import Row, find_heading
-from salsa_dr.io.readers.layout import choose_layout
+from salsa_dr.io.readers.layout import choose_roles
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.sample import SAMPLE_ROWS
 from salsa_dr.io.readers.tables import text_batches
@@ -25,9 +25,9 @@ def read(path: str, options: ReadOptions) -> Iterator[Batch]:
     starts = range(heading.first_row, len(rows), _BATCH_ROWS)
     cells = (heading.from_rows(rows[start : start + _BATCH_ROWS]) for start in starts)
     sample = heading.sample(first)
-    layout = choose_layout(sample, options)
-    layout.notes += heading.notes
-    yield from text_batches(cells, sample, layout, options)
+    roles = choose_roles(sample, options)
+    roles.notes += heading.notes
+    yield from text_batches(cells, sample, roles, options)
 
 
 def read_sheet(path: str, options: ReadOptions) -> list[Row]:

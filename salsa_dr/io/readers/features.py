@@ -38,7 +38,7 @@ class ReadAgain(InputError):
 
 
 @dataclass
-class Features:
+class FeatureColumns:
     """The feature columns, the guesses on which others were set aside, and what to tell users."""
 
     names: list[str]
@@ -46,9 +46,13 @@ class Features:
     notes: list[str] = field(default_factory=list)
 
 
-def choose_features(sample: TableSample, options: ReadOptions) -> Features:
+def choose_features(sample: TableSample, options: ReadOptions) -> FeatureColumns:
     """Take the columns that the options or an earlier table name; else vectors; else numbers."""
-    chosen = _named(sample, options) or _vectors(sample, options) or _guessed(sample, options)
+    chosen = (
+        _named_columns(sample, options)
+        or _vector_column(sample, options)
+        or _guessed_columns(sample, options)
+    )
     dropped = [name for name, is_feature in options.verdicts.items() if not is_feature]
     if dropped:
         chosen.names = [name for name in chosen.names if options.verdicts.get(name, True)]
@@ -58,7 +62,7 @@ def choose_features(sample: TableSample, options: ReadOptions) -> Features:
     return chosen
 
 
-def kind_of(features: list[str], sample: TableSample, options: ReadOptions) -> FeatureSpec:
+def spec_of(features: list[str], sample: TableSample, options: ReadOptions) -> FeatureSpec:
     """Describe the features so that another table can be read by the same columns."""
     if any(name in sample.vectors for name in features):
         width = sum(sample.vectors.get(name, 1) for name in features)
@@ -91,18 +95,18 @@ def _fits(guess: Guess, values: np.ndarray) -> bool:
     return guess == "id" or bool((abs(numbers) <= _LARGEST_LABEL).all())
 
 
-def _named(sample: TableSample, options: ReadOptions) -> Features | None:
+def _named_columns(sample: TableSample, options: ReadOptions) -> FeatureColumns | None:
     like = options.like or {}
     wanted = options.columns or (sample.named and (like.get("columns") or like.get("vectors")))
     if not wanted:
         same_width = not sample.named and like.get("table_width") == len(sample.names)
-        return Features(list(like["positions"])) if same_width else None
+        return FeatureColumns(list(like["positions"])) if same_width else None
     option = "--columns" if options.columns else "a feature"
     names = [naming.find(name, sample.columns, option) for name in wanted]
     ((name, count),) = Counter(names).most_common(1)
     if count > 1:
         raise InputError(f"column {name!r} would stand for two features. Give each its own.")
-    return Features(names)
+    return FeatureColumns(names)
 
 
 def _given_aside(sample: TableSample, options: ReadOptions) -> set[str]:
@@ -122,36 +126,36 @@ def free_vectors(sample: TableSample, options: ReadOptions) -> list[str]:
     return names and [name for name in names if name not in _given_aside(sample, options)]
 
 
-def _vectors(sample: TableSample, options: ReadOptions) -> Features | None:
+def _vector_column(sample: TableSample, options: ReadOptions) -> FeatureColumns | None:
     name = naming.only(free_vectors(sample, options), "the column of vectors", "--columns")
     if name is None:
         return None
     others = [other for other in sample.names if other != name and other not in sample.index]
     note = f"The features are the vectors in column {name!r}; --columns chooses others."
-    return Features([name], notes=[note] if others else [])
+    return FeatureColumns([name], notes=[note] if others else [])
 
 
-def _guessed(sample: TableSample, options: ReadOptions) -> Features:
+def _guessed_columns(sample: TableSample, options: ReadOptions) -> FeatureColumns:
     given = _given_aside(sample, options)
     free = [name for name in sample.names if name not in given]
     _refuse_near_misses(sample, given)
     numeric = [name for name in free if name in sample.numeric]
     wanted = (options.like or {}).get("n_features")
 
-    roles = {name: _by_name(sample, name) for name in free if name in sample.values}
+    reasons = {name: _reason_from_name(sample, name) for name in free if name in sample.values}
     if _is_frame_of_numbers(sample) and wanted in (None, len(numeric)):
         aside = {}  # it is used whole, as scikit-learn uses it
     else:
-        aside = {name: role for name, role in roles.items() if role}
+        aside = {name: reason for name, reason in reasons.items() if reason}
     rest = [name for name in numeric if name not in aside]
     if not options.label_columns and naming.SOURCE_ROW not in given and len(rest) != wanted:
-        ends = _by_place(sample, rest)
-        roles |= ends
+        ends = _reasons_from_place(sample, rest)
+        reasons |= ends
         if not sample.named:  # with a header, the column's own name would say so
             aside |= ends
-    aside = {name: role for name, role in aside.items() if name not in options.verdicts}
+    aside = {name: reason for name, reason in aside.items() if name not in options.verdicts}
 
-    names = [name for name in roles if name not in aside]
+    names = [name for name in reasons if name not in aside]
     if not names or (len(names) == 1 and len(numeric) < len(free) and not sample.named):
         if options.like:
             raise InputError(
@@ -161,12 +165,14 @@ def _guessed(sample: TableSample, options: ReadOptions) -> Features:
             f"found neither structures nor features among the columns ({some_of(sample.names)}). "
             "Name them with --smiles-column, --fingerprint-column or --columns."
         )
-    unused = [name for name in free if name in aside or name not in roles]
+    unused = [name for name in free if name in aside or name not in reasons]
     if not sample.from_frame:  # nobody expects a file's columns of words to be features
         unused = [name for name in unused if not _holds_words(sample, name)]
-    doubtful = [name for name in names if roles[name] and name not in options.verdicts]
-    guesses: dict[str, Guess] = {name: role for name, role in aside.items() if role != "named"}
-    return Features(names, guesses, _notes(unused, doubtful))
+    doubtful = [name for name in names if reasons[name] and name not in options.verdicts]
+    guesses: dict[str, Guess] = {
+        name: reason for name, reason in aside.items() if reason != "named"
+    }
+    return FeatureColumns(names, guesses, _notes(unused, doubtful))
 
 
 def _holds_words(sample: TableSample, name: str) -> bool:
@@ -214,7 +220,7 @@ def _is_label(values: np.ndarray) -> bool:
     return _fits("label", values) and len(np.unique(values)) <= max(2, len(values) // 2)
 
 
-def _by_name(sample: TableSample, name: str) -> Guess | None:
+def _reason_from_name(sample: TableSample, name: str) -> Guess | None:
     """Say why a column is no feature, if its name and its values agree on that."""
     values = sample.values[name]
     if naming.is_plainly_no_feature(name):
@@ -226,9 +232,9 @@ def _by_name(sample: TableSample, name: str) -> Guess | None:
     return None if name in sample.numeric else "text"
 
 
-def _by_place(sample: TableSample, numeric: list[str]) -> dict[str, Guess]:
+def _reasons_from_place(sample: TableSample, numeric: list[str]) -> dict[str, Guess]:
     """Find ids in the first column, and labels in the first or last, that are unlike the others."""
-    if len(numeric) < 2 + sample.named:
+    if len(numeric) < (3 if sample.named else 2):
         return {}
     first, last = sample.values[numeric[0]], sample.values[numeric[-1]]
     inner = numeric[1:-1] or numeric

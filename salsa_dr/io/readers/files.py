@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
 from typing import IO
@@ -29,9 +29,7 @@ def suffix_of(path: str) -> str:
 @contextmanager
 def open_bytes(path: str) -> Iterator[IO[bytes]]:
     """Open a file, or a member of an archive as "data.zip/member.csv", and decompress it."""
-    inside = (
-        re.fullmatch(r"(.+\.zip)/(.+)", path, re.IGNORECASE) if not paths.exists(path) else None
-    )
+    inside = None if paths.exists(path) else re.fullmatch(r"(?i)(.+\.zip)/(.+)", path)
     filesystem, name = paths.locate(inside[1] if inside else path)
     with ExitStack() as stack:
         file = stack.enter_context(filesystem.open(name))
@@ -42,7 +40,7 @@ def open_bytes(path: str) -> Iterator[IO[bytes]]:
         yield file
 
 
-def text_blocks(path: str, encoding: str | None, size: int = _BLOCK) -> Iterator[str]:
+def text_blocks(path: str, encoding: str | None, size: int = _BLOCK) -> Generator[str, None, None]:
     """Yield a file's text in runs of whole lines, with every line end turned into "\\n"."""
     with open_bytes(path) as file, io.TextIOWrapper(file, encoding or "utf-8-sig") as text:
         while block := text.read(size):

@@ -44,7 +44,7 @@ def read_file(path: str, options: ReadOptions, suffix: str | None = None) -> Ite
         keys = partition_keys(path)
         for batch in reader(path, options):
             for key, value in keys.items():
-                if key not in (*batch.layout.values(), *(batch.kind.get("columns") or ())):
+                if key not in (*batch.roles.values(), *(batch.spec.get("columns") or ())):
                     batch.columns.setdefault(key, pa.repeat(value, len(batch)))
             yield batch
 

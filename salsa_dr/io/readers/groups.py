@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from salsa_dr.extras import require_extra
 from salsa_dr.io.readers import single_cell
 from salsa_dr.io.readers.arrays import array_batches
 from salsa_dr.io.readers.batches import Batch
@@ -11,6 +12,7 @@ from salsa_dr.storage.stores import zarr_store
 
 
 def read_hdf5(path: str, options: ReadOptions) -> Iterator[Batch]:
+    require_extra("h5py", "hdf5", "Reading HDF5")
     import h5py
 
     with open_bytes(path) as file, h5py.File(file) as root:

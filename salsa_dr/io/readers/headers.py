@@ -1,6 +1,7 @@
 """Where a table starts among the first rows of a file or sheet, and what its columns are called."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import mode
 
@@ -72,12 +73,8 @@ def find_heading(rows: list[Row], options: ReadOptions, molecules: bool = False)
     body = below if named else [top, *below]
     if not body:
         return None
-    if (
-        named
-        and options.skip_rows is None
-        and _is_an_axis(top, below)
-        and _is_an_axis(body[0], body[1:])
-    ):
+    may_be_two = named and options.skip_rows is None
+    if may_be_two and _is_an_axis(top, below) and _is_an_axis(body[0], body[1:]):
         raise InputError(
             "its first two rows both resemble wavelengths or times, so both look like "
             f"headers. Give --header, with --skip-rows {start + 1} to take the second as the "
@@ -114,8 +111,16 @@ def _uncommented(row: Row) -> Row:
     return [row[0].lstrip("# "), *row[1:]] if row[0].startswith("# ") else row
 
 
+def _mostly(test: Callable[[str], bool], cells: Row) -> bool:
+    return 2 * sum(map(test, cells)) > len(cells)
+
+
+def _is_molecule(cell: str) -> bool:
+    return naming.smiles_atoms(cell) > 1
+
+
 def _is_data(cell: str) -> bool:
-    return is_number(cell) or naming.smiles_atoms(cell) > 1
+    return is_number(cell) or _is_molecule(cell)
 
 
 def _table_start(rows: list[Row]) -> int:
@@ -131,13 +136,11 @@ def _table_start(rows: list[Row]) -> int:
         if not cells:
             gap = True
             continue
-        if any(naming.key(cell) in naming.SMILES_NAMES for cell in cells) and (
-            2 * len(cells) > widest and len(cells) <= longest + 1
-        ):
+        wide = 2 * len(cells) > widest and len(cells) <= longest + 1
+        if wide and any(naming.key(cell) in naming.SMILES_NAMES for cell in cells):
             return index
         if cells[0].startswith("#") and len(rows[index]) - (cells[0] == "#") != usual:
             continue
-        wide = 2 * len(cells) > widest and len(cells) <= longest + 1
         if _is_data(cells[0]) or (wide and any(map(_is_data, cells))):
             return index if start is None else start
         if wide and (start is None or gap or len(rows[start]) != usual):
@@ -150,9 +153,7 @@ def _is_header(top: Row, below: list[Row], options: ReadOptions, molecules: bool
     given = {options.smiles_column, options.id_column, options.fingerprint_column}
     given |= {*(options.columns or ()), *(options.label_columns or ())}
     for cell, *column in zip(top, *below[:16], strict=False):
-        if naming.smiles_atoms(cell) and 2 * sum(naming.smiles_atoms(c) > 1 for c in column) > len(
-            column
-        ):
+        if naming.smiles_atoms(cell) and _mostly(_is_molecule, column):
             return False
     if any(naming.is_heading(cell) or (cell in given and not cell.isdecimal()) for cell in top):
         return True
@@ -161,7 +162,8 @@ def _is_header(top: Row, below: list[Row], options: ReadOptions, molecules: bool
     if (expected := (options.like or {}).get("columns")) and set(expected) <= set(top):
         return True
     numbers = [cell for cell in top if is_number(cell)]
-    counts = numbers == [str(n) for n in range(len(numbers))] and len(numbers) > 2 - (not top[0])
+    fewest = 3 if top[0] else 2
+    counts = len(numbers) >= fewest and numbers == [str(n) for n in range(len(numbers))]
     if counts and not (all(top) and len(below) > 2 and all(map(_runs_in_order, below[:16]))):
         return True  # as pandas numbers its columns
     if mirrors_labels(top, below):
@@ -170,7 +172,7 @@ def _is_header(top: Row, below: list[Row], options: ReadOptions, molecules: bool
     over_numbers = [
         cell
         for cell, *column in zip(top, *below, strict=False)
-        if cell not in MISSING and 2 * sum(map(is_number, column)) > len(column)
+        if cell not in MISSING and _mostly(is_number, column)
     ]
     words = [cell for cell in over_numbers if not is_number(cell)]
     if _is_an_axis(top, below):

@@ -7,11 +7,16 @@ from salsa_dr.errors import InputError
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.batches import Guess, RoleSummary
 from salsa_dr.io.readers.encoded import PUBCHEM_PATTERN
-from salsa_dr.io.readers.features import choose_features, free_vectors, kind_of
+from salsa_dr.io.readers.features import choose_features, free_vectors, spec_of
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.sample import TableSample
-from salsa_dr.storage import feature_specs
-from salsa_dr.storage.feature_specs import FeatureSpec
+from salsa_dr.storage.feature_specs import (
+    MACCS_BITS,
+    PUBCHEM_BITS,
+    FeatureSpec,
+    bit_features,
+    numeric_features,
+)
 
 _FINGERPRINTS = {"pubchem": PUBCHEM_PATTERN, "bits": "[01]{24,}"}
 
@@ -20,7 +25,7 @@ _FINGERPRINTS = {"pubchem": PUBCHEM_PATTERN, "bits": "[01]{24,}"}
 class ColumnRoles:
     """The roles of a table's columns. Those without a role are kept beside the features."""
 
-    kind: FeatureSpec
+    spec: FeatureSpec
     id: str | None = None
     smiles: str | None = None
     fingerprint: str | None = None
@@ -39,33 +44,34 @@ class ColumnRoles:
         }
 
 
-def choose_layout(sample: TableSample, options: ReadOptions, with_ids: bool = True) -> ColumnRoles:
+def choose_roles(sample: TableSample, options: ReadOptions, with_ids: bool = True) -> ColumnRoles:
     """Give each column its role: as the options say, or where it is obvious."""
     if options.cells_only:
-        return ColumnRoles(feature_specs.numeric_features(0))
+        return ColumnRoles(numeric_features(0))
     if options.transpose:
         raise InputError("--transpose turns only arrays. Give the table a row for each sample.")
     like = options.like or {}
     asked = options.fingerprint or options.fingerprint_column
-    numbers = options.columns or (like.get("kind") == "numbers" and not options.fingerprint)
-    numbers = numbers or (not (asked or options.smiles_column) and free_vectors(sample, options))
-    layout = None
+    numbers = bool(
+        options.columns
+        or (like.get("kind") == "numbers" and not options.fingerprint)
+        or (not asked and not options.smiles_column and free_vectors(sample, options))
+    )
+    roles = None
     if numbers or options.wants_ready_made:  # SMILES only label the rows: no need to ask which
         smiles = named_smiles(sample, options)
     elif smiles := _find_smiles(sample, options):
-        layout = ColumnRoles(options.computed_kind())
-    if not numbers and not layout:
-        layout = ready_made_layout(sample, options)
-    if not layout:
+        roles = ColumnRoles(options.fingerprint_spec())
+    if not numbers and not roles:
+        roles = ready_made_roles(sample, options)
+    if not roles:
         chosen = choose_features(sample, options)
-        kind = kind_of(chosen.names, sample, options)
-        layout = ColumnRoles(
-            kind, features=chosen.names, notes=chosen.notes, guesses=chosen.guesses
-        )
-    layout.smiles = smiles
+        spec = spec_of(chosen.names, sample, options)
+        roles = ColumnRoles(spec, features=chosen.names, notes=chosen.notes, guesses=chosen.guesses)
+    roles.smiles = smiles
     if with_ids:
-        layout.id = choose_id(sample, options, {smiles, layout.fingerprint, *layout.features})
-    return layout
+        roles.id = choose_id(sample, options, {smiles, roles.fingerprint, *roles.features})
+    return roles
 
 
 def named_smiles(sample: TableSample, options: ReadOptions) -> str | None:
@@ -128,7 +134,7 @@ def _find_smiles(sample: TableSample, options: ReadOptions) -> str | None:
     return naming.only(candidates, "the structure column", "--smiles-column")
 
 
-def ready_made_layout(sample: TableSample, options: ReadOptions) -> ColumnRoles | None:
+def ready_made_roles(sample: TableSample, options: ReadOptions) -> ColumnRoles | None:
     """Find a column of PubChem keys or of 0/1 strings."""
     names, patterns = sample.text, dict(_FINGERPRINTS)
     if options.fingerprint_column:
@@ -147,14 +153,10 @@ def ready_made_layout(sample: TableSample, options: ReadOptions) -> ColumnRoles 
             raise InputError(f"column {names[0]!r} holds neither PubChem keys nor 0/1 strings.")
         return None
     if found[name] == "pubchem":
-        return ColumnRoles(
-            feature_specs.bit_features("pubchem", feature_specs.PUBCHEM_BITS), fingerprint=name
-        )
+        return ColumnRoles(bit_features("pubchem", PUBCHEM_BITS), fingerprint=name)
     lengths = [len(cell) for cell in sample.cells(name)]
     length = max(lengths, key=lengths.count)
     # RDKit writes MACCS keys behind a bit 0 that it never sets.
-    maccs = options.fingerprint == "maccs" or options.n_bits == feature_specs.MACCS_BITS
-    unused = int(maccs and length == feature_specs.MACCS_BITS + 1)
-    return ColumnRoles(
-        feature_specs.bit_features("bits", length - unused), fingerprint=name, unused_bits=unused
-    )
+    maccs = options.fingerprint == "maccs" or options.n_bits == MACCS_BITS
+    unused = int(maccs and length == MACCS_BITS + 1)
+    return ColumnRoles(bit_features("bits", length - unused), fingerprint=name, unused_bits=unused)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 from salsa_dr.errors import InputError, some_of
 
@@ -20,6 +21,7 @@ SOURCE_ROW = "source_row"  # in a selection, this and the columns after it are n
 STRUCTURE_NAMES = ("mol", "molecule", "structure", "compound")
 _LABEL_WORDS = {"label", "labels", "class", "classes", "target", "category", "cluster", "species"}
 _LABEL_NAMES = {"group", "outcome", "split", "fold", "activity", "active", "digit", "type"}
+_HEADINGS = {*SMILES_NAMES, *ID_NAMES, *STRUCTURE_NAMES, "name", "index", *_LABEL_WORDS}
 DATAWARRIOR = (
     "its structures are DataWarrior's idcodes, which only DataWarrior reads. Export an SDF there, "
     "or add a column of SMILES and export a text file."
@@ -33,6 +35,7 @@ class AmbiguousColumn(InputError):
     """Several columns, sheets or arrays could serve, and the user must choose."""
 
 
+@lru_cache(2**17)  # the names of the widest table, each of which is asked for often
 def key(name: str) -> str:
     """Reduce a name to its letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", name).lower()
@@ -43,6 +46,8 @@ def _words(name: str) -> list[str]:
 
 
 def is_id(name: str) -> bool:
+    if "id" not in key(name):  # a quick answer for most of a wide table's names
+        return False
     return key(name) in ID_NAMES or bool({"id", "ids", "cid"} & set(_words(name)))
 
 
@@ -71,8 +76,7 @@ def is_label(name: str, names: Collection[str]) -> bool:
 
 def is_heading(cell: str) -> bool:
     """Whether a cell is one of the names that only a header holds."""
-    known = (*SMILES_NAMES, *ID_NAMES, *STRUCTURE_NAMES, "name", "index", *_LABEL_WORDS)
-    return key(cell) in known or key(cell).endswith("smiles")
+    return key(cell) in _HEADINGS or key(cell).endswith("smiles")
 
 
 def smiles_atoms(cell: str) -> int:

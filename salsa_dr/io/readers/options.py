@@ -3,9 +3,10 @@
 import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from salsa_dr.errors import InputError
+from salsa_dr.parameters import Positive, require
 from salsa_dr.storage import feature_specs
 from salsa_dr.storage.feature_specs import FeatureSpec
 from salsa_dr.storage.serialization import plain
@@ -30,15 +31,15 @@ class ReadOptions:
     columns: tuple[str, ...] | None = None
     label_columns: tuple[str, ...] | None = None
     delimiter: str | None = None
-    decimal: str | None = None
+    decimal: Literal[".", ","] | None = None
     header: bool | None = None
     skip_rows: int | None = None
     encoding: str | None = None
     sheet: str | None = None
     array: str | None = None
     transpose: bool | None = None
-    molecule_timeout: float | None = None
-    drop_missing: str | None = None
+    molecule_timeout: Positive | None = None
+    drop_missing: Literal["rows", "columns"] | None = None
     usual_id_column: str | None = None  # gives the ids if the table has it and none is named
     cells_only: bool | None = None  # read a table for its text alone: no column gets a role
     # Whether a column is a feature, where the whole table has shown what its first rows did not.
@@ -63,16 +64,13 @@ class ReadOptions:
             ) from None
         if self.fingerprint is not None:
             object.__setattr__(self, "fingerprint", self.fingerprint.lower())
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
-        if self.drop_missing not in (None, "rows", "columns"):
-            raise InputError(f"drop_missing is 'rows' or 'columns', not {self.drop_missing!r}.")
-        if self.molecule_timeout is not None and self.molecule_timeout <= 0:
-            raise InputError("The time allowed for a molecule must be above 0 seconds.")
+        for name in ("decimal", "drop_missing", "molecule_timeout"):
+            if (value := getattr(self, name)) is not None:
+                require(name, value, self.__annotations__[name])
         if self.columns and (self.fingerprint or self.fingerprint_column):
             raise InputError("Features are numeric columns or a fingerprint. Ask for only one.")
         if self.fingerprint not in (None, *feature_specs.READY_MADE):
-            self.computed_kind()
+            self.fingerprint_spec()
 
     @classmethod
     def given(cls, options: Mapping[str, Any], like: FeatureSpec | None = None) -> "ReadOptions":
@@ -83,7 +81,7 @@ class ReadOptions:
             raise InputError(f"There is no reading option {unknown[0]!r}: {', '.join(known)}.")
         return cls(**options, like=like or None)
 
-    def computed_kind(self) -> FeatureSpec:
+    def fingerprint_spec(self) -> FeatureSpec:
         """Return the fingerprint to make from structures."""
         return feature_specs.computed_features(
             self.fingerprint, self.morgan_radius, self.n_bits, self.structures, like=self.like
@@ -98,11 +96,15 @@ class ReadOptions:
         if not like or like["kind"] == "numbers":
             return replace(self, like=like)
         name = like["fingerprint"]
-        implied = {"fingerprint": "bits" if name == "fps" else name, "n_bits": like["n_features"]}
-        implied |= {"morgan_radius": like.get("radius"), "structures": like.get("structures")}
-        if self.fingerprint and feature_specs.ALIASES.get(self.fingerprint) != like.get(
-            "radius", -1
-        ):
-            implied = implied if self.fingerprint == name else {}  # refused once it is described
-        still_open = {key: value for key, value in implied.items() if getattr(self, key) is None}
-        return replace(self, like=like, **still_open)
+        radius = feature_specs.ALIASES.get(self.fingerprint or "")
+        is_alias = radius is not None and radius == like.get("radius")
+        if self.fingerprint not in (None, name) and not is_alias:
+            return replace(self, like=like)  # it is refused once it is described
+        return replace(
+            self,
+            like=like,
+            fingerprint=self.fingerprint or ("bits" if name == "fps" else name),
+            n_bits=self.n_bits or like["n_features"],
+            morgan_radius=like.get("radius") if self.morgan_radius is None else self.morgan_radius,
+            structures=self.structures or like.get("structures"),
+        )

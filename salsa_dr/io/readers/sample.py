@@ -87,9 +87,9 @@ class TableSample:
         return [
             name
             for name, column in self.columns.items()
-            if not is_numeric(column.type)
+            if (name not in self.numeric or self._is_mostly_words(name))
+            and not is_numeric(column.type)
             and not pa.types.is_nested(column.type)
-            and (name not in self.numeric or self._is_mostly_words(name))
         ]
 
     def _is_mostly_words(self, name: str) -> bool:

@@ -30,11 +30,11 @@ def read(path: str, options: ReadOptions) -> Iterator[Batch]:
     if options.columns or (options.like or {}).get("columns"):
         yield from typed_batches(_tables(blocks), options)
         return
-    layout = None
+    roles = None
     for n_records, molblocks, tags in blocks:
-        layout = layout or _choose_layout(tags, n_records, options)
-        roles = filter(None, [layout.id, layout.smiles, layout.fingerprint])
-        batch = make_batch(layout, _with_empty(tags, roles, n_records))
+        roles = roles or _choose_tag_roles(tags, n_records, options)
+        named = filter(None, [roles.id, roles.smiles, roles.fingerprint])
+        batch = make_batch(roles, _with_empty(tags, named, n_records))
         if batch.rows is None and not options.smiles_column:
             batch.structures, batch.molblocks = molblocks(), True
         yield batch
@@ -55,18 +55,20 @@ def _with_empty(
     return tags | {name: pa.repeat("", n_records) for name in names if name not in tags}
 
 
-def _choose_layout(tags: dict[str, pa.Array], n_records: int, options: ReadOptions) -> ColumnRoles:
+def _choose_tag_roles(
+    tags: dict[str, pa.Array], n_records: int, options: ReadOptions
+) -> ColumnRoles:
     if options.cells_only:
-        return ColumnRoles(options.computed_kind())
+        return ColumnRoles(options.fingerprint_spec())
     # The title comes first even if it is blank: a tag is no id just for being the first.
     sample = TableSample(pa.table({_TITLE: pa.repeat("", n_records)} | tags))
-    layout = ColumnRoles(options.computed_kind()) if not options.wants_ready_made else None
-    layout = layout or layouts.ready_made_layout(sample, options)
-    if layout is None:
+    roles = ColumnRoles(options.fingerprint_spec()) if not options.wants_ready_made else None
+    roles = roles or layouts.ready_made_roles(sample, options)
+    if roles is None:
         raise InputError("no tag holds ready-made fingerprints. Choose another --fingerprint.")
-    layout.smiles = layouts.named_smiles(sample, options)
-    layout.id = layouts.choose_id(sample, options, taken={layout.smiles, layout.fingerprint})
-    return layout
+    roles.smiles = layouts.named_smiles(sample, options)
+    roles.id = layouts.choose_id(sample, options, taken={roles.smiles, roles.fingerprint})
+    return roles
 
 
 def _whole_records(path: str, options: ReadOptions) -> Iterator[memoryview]:

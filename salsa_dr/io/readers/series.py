@@ -14,14 +14,14 @@ from salsa_dr.io.readers.numbers import to_rows
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.storage.feature_specs import numeric_features
 
-_LABELLED = re.compile(r"^@(class|target)label\s+true", re.IGNORECASE | re.MULTILINE)
+_LABELED = re.compile(r"^@(class|target)label\s+true", re.IGNORECASE | re.MULTILINE)
 
 
 def read(path: str, options: ReadOptions) -> Iterator[Batch]:
     """Yield each series as a row. The channels of one are laid end to end."""
-    labelled, width, done = False, 0, 0
+    labeled, width, done = False, 0, 0
     for block in text_blocks(path, options.encoding):
-        labelled = labelled or bool(_LABELLED.search(block))
+        labeled = labeled or bool(_LABELED.search(block))
         lines = [line for line in map(str.strip, block.split("\n")) if line[:1] not in "#%@"]
         if not lines:
             continue
@@ -34,7 +34,7 @@ def read(path: str, options: ReadOptions) -> Iterator[Batch]:
                 "length, from a file that is not truncated."
             )
         columns = {str(n + 1): pc.list_element(cells, n) for n in range(width)}
-        labels = {"label": columns.pop(str(width))} if labelled else {}
+        labels = {"label": columns.pop(str(width))} if labeled else {}
         rows, unreadable = to_rows(pa.table(columns), done)
         yield Batch(numeric_features(len(columns)), rows, columns=labels, unreadable=unreadable)
         done += len(lines)

@@ -5,12 +5,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from salsa_dr.errors import InputError
+from salsa_dr.extras import require_extra
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.arrays import RowArray, array_batches
 from salsa_dr.io.readers.batches import Batch
@@ -20,9 +21,7 @@ if TYPE_CHECKING:
     import anndata
     import h5py
     import pandas as pd
-    import zarr
 
-Group: TypeAlias = "h5py.Group | zarr.Group"
 _MATRIX_GROUPS = ("layers", "obsm", "obsp")
 _VALUES_IN_MEMORY = 2**24  # of a matrix that is stored by columns, while it is turned
 
@@ -33,7 +32,7 @@ class _CompressedRows:
     anndata's own `sparse_dataset` fails on SciPy 1.17 in the releases that Python 3.11 can use.
     """
 
-    def __init__(self, parts: Group, shape: Sequence[int]) -> None:
+    def __init__(self, parts: "h5py.Group", shape: Sequence[int]) -> None:
         self.data, self.indices, self.indptr = parts["data"], parts["indices"], parts["indptr"]
         self.shape = (int(shape[0]), int(shape[1]))
         self.dtype, self.nnz = self.data.dtype, self.data.shape[0]
@@ -71,26 +70,40 @@ def cell_batches(
     options: ReadOptions,
 ) -> Iterator[Batch]:
     """Yield the cells with their `labels`. Repeated feature names get a number, as in Scanpy."""
-    import pandas as pd
-    from anndata.utils import make_index_unique
-
     if options.transpose:
         raise InputError("it says itself which way round its matrix lies. Leave out --transpose.")
-    names = (
-        None if features is None else make_index_unique(pd.Index(features, dtype=object)).tolist()
-    )
+    names = None if features is None else _unique(features)
     name = options.array or "X"
     if "id" in labels and not options.id_column:
         options = replace(options, id_column="id")
     yield from array_batches({**labels, name: matrix}, replace(options, array=name), names)
 
 
-def is_anndata(root: Group) -> bool:
+def _unique(names: Sequence[str]) -> list[str]:
+    """Turn the second A into A-1, or into A-2 if there is an A-1 already."""
+    taken, unique = set(names), []
+    repeats: dict[str, int] = {}
+    for name in names:
+        new_name = name
+        while name in repeats and new_name in taken:
+            repeats[name] += 1
+            new_name = f"{name}-{repeats[name]}"
+        repeats.setdefault(name, 0)
+        taken.add(new_name)
+        unique.append(new_name)
+    return unique
+
+
+def is_anndata(root: "h5py.Group") -> bool:
     return "obs" in root and "var" in root
 
 
-def read_anndata(root: Group, options: ReadOptions) -> Iterator[Batch]:
-    """Yield the rows of X, or of the layer or other matrix that `options.array` names."""
+def read_anndata(root: "h5py.Group", options: ReadOptions) -> Iterator[Batch]:
+    """Yield the rows of X, or of the layer or other matrix that `options.array` names.
+
+    `root` may also be a Zarr group, which has the same interface.
+    """
+    require_extra("anndata", "hdf5", "Reading AnnData")
     from anndata.io import read_elem
 
     if "_index" not in root["obs"].attrs:

@@ -10,7 +10,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.io.csv_text import restore_formulas
 from salsa_dr.io.readers import encoded
 from salsa_dr.io.readers.batches import Batch
-from salsa_dr.io.readers.layout import ColumnRoles, choose_layout
+from salsa_dr.io.readers.layout import ColumnRoles, choose_roles
 from salsa_dr.io.readers.numbers import (
     COMMA_NUMBER,
     decimal_mark,
@@ -24,65 +24,65 @@ from salsa_dr.storage.cells import as_text
 
 
 def typed_batches(
-    tables: Iterable[pa.Table], options: ReadOptions, layout: ColumnRoles | None = None
+    tables: Iterable[pa.Table], options: ReadOptions, roles: ColumnRoles | None = None
 ) -> Iterator[Batch]:
     """Read tables whose columns have types and whose text is verbatim, such as Parquet's."""
     done = 0
     for table in filter(len, tables):
-        layout = layout or choose_layout(TableSample(table), options)
-        batch = make_batch(layout, _other_columns(table, layout))
-        if layout.features:
-            cells = table.select(layout.features)
+        roles = roles or choose_roles(TableSample(table), options)
+        batch = make_batch(roles, _other_columns(table, roles))
+        if roles.features:
+            cells = table.select(roles.features)
             batch.rows, batch.unreadable = to_rows(cells, done, options.decimal or ".")
         done += len(table)
         yield batch
 
 
 def text_batches(
-    tables: Iterable[pa.Table], sample: TableSample, layout: ColumnRoles, options: ReadOptions
+    tables: Iterable[pa.Table], sample: TableSample, roles: ColumnRoles, options: ReadOptions
 ) -> Iterator[Batch]:
     """Read tables of text as people and spreadsheets write them."""
-    features = end_to_end([sample.columns[name] for name in layout.features])
+    features = end_to_end([sample.columns[name] for name in roles.features])
     decimal = options.decimal or require_decimal_mark(features)
     with_commas = {
         name
-        for name in sample.numeric.keys() - {layout.id, *layout.features}
+        for name in sample.numeric.keys() - {roles.id, *roles.features}
         if decimal == "," or (options.decimal or decimal_mark(as_text(sample.columns[name]))) == ","
     }
     done = 0
     for table in filter(len, map(_without_blank_rows, tables)):
-        columns = _other_columns(table, layout)
+        columns = _other_columns(table, roles)
         for name, cells in columns.items():
             columns[name] = cells = restore_formulas(pc.utf8_trim_whitespace(cells))
             if name in with_commas:
                 columns[name] = pc.replace_substring_regex(cells, COMMA_NUMBER, r"\1.\2")
-        batch = make_batch(layout, columns)
-        if layout.features:
-            batch.rows, batch.unreadable = to_rows(table.select(layout.features), done, decimal)
+        batch = make_batch(roles, columns)
+        if roles.features:
+            batch.rows, batch.unreadable = to_rows(table.select(roles.features), done, decimal)
             if batch.ids is not None and batch.ids[-1].as_py().lower() in ("total", "sum"):
                 raise InputError(f"row {done + len(table):,} is a total, not a sample. Remove it.")
         done += len(table)
         yield batch
 
 
-def make_batch(layout: ColumnRoles, columns: dict[str, pa.Array]) -> Batch:
+def make_batch(roles: ColumnRoles, columns: dict[str, pa.Array]) -> Batch:
     """Sort text columns into their roles, and decode ready-made fingerprints."""
-    roles = (layout.id, layout.smiles, layout.fingerprint)
-    ids, smiles, fingerprints = (columns.get(name) if name else None for name in roles)
-    others = {name: cells for name, cells in columns.items() if name not in roles}
-    batch = Batch(layout.kind, ids=ids, smiles=smiles, columns=others, layout=layout.summary())
+    named = (roles.id, roles.smiles, roles.fingerprint)
+    ids, smiles, fingerprints = (columns.get(name) if name else None for name in named)
+    others = {name: cells for name, cells in columns.items() if name not in named}
+    batch = Batch(roles.spec, ids=ids, smiles=smiles, columns=others, roles=roles.summary())
     if fingerprints is None:
-        batch.structures = None if layout.features else smiles
-    elif layout.kind["fingerprint"] == "pubchem":
+        batch.structures = None if roles.features else smiles
+    elif roles.spec["fingerprint"] == "pubchem":
         batch.rows, batch.rejected = encoded.from_pubchem(fingerprints)
     else:
-        n_bits, unused = layout.kind["n_features"], layout.unused_bits
+        n_bits, unused = roles.spec["n_features"], roles.unused_bits
         batch.rows, batch.rejected = encoded.from_bit_strings(fingerprints, n_bits, unused)
     return batch
 
 
-def _other_columns(table: pa.Table, layout: ColumnRoles) -> dict[str, pa.Array]:
-    features = set(layout.features) - {layout.id}
+def _other_columns(table: pa.Table, roles: ColumnRoles) -> dict[str, pa.Array]:
+    features = set(roles.features) - {roles.id}
     return {name: as_text(table[name]) for name in table.column_names if name not in features}
 
 

@@ -14,7 +14,7 @@ from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.files import suffix_of, text_blocks
 from salsa_dr.io.readers.headers import Heading, Row, find_heading
-from salsa_dr.io.readers.layout import choose_layout
+from salsa_dr.io.readers.layout import choose_roles
 from salsa_dr.io.readers.lines import split_lines
 from salsa_dr.io.readers.numbers import TRUTHS
 from salsa_dr.io.readers.options import ReadOptions
@@ -24,56 +24,60 @@ from salsa_dr.io.readers.tables import text_batches
 SMILES_SUFFIXES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _EXTENSION = re.compile(r" (\|\S*\|)(?=\s|$)")  # of CXSMILES: it belongs to the SMILES before it
+# A line up to its 1,024th possible delimiter outside quotation marks, which is enough to judge by.
+_FIRST_CELLS = re.compile(r'(?:(?:"[^"]*"|[^"\t;,|])*+[\t;,|]){1024}')
 _GLUE = "\x7f"  # stands for that space while a line is split at white space
 
 
 def read(path: str, options: ReadOptions) -> Iterator[Batch]:
     """Yield the records of a text table."""
-    smi = suffix_of(path) in SMILES_SUFFIXES
+    is_smi = suffix_of(path) in SMILES_SUFFIXES
     lines = _first_lines(path, options)
-    delimiter = _delimiter(lines, options, smi)
+    delimiter = _delimiter(lines, options, is_smi)
     rows, line_ends = _rows(lines, delimiter)
-    if (heading := find_heading(rows, options, molecules=smi)) is None:
+    if (heading := find_heading(rows, options, molecules=is_smi)) is None:
         return
     heading = _continued(heading, path, delimiter, options)
     skipped = line_ends[heading.first_row - 1] if heading.first_row else 0
     quoted = any('"' in line for line in lines)
     # Lists of molecules have no quoting, and their lines may stop early or run on.
     molecules = any(naming.smiles_atoms(cell) > 1 for row in rows for cell in row[:2])
-    listing = smi or (molecules and len(heading.names) == 2)
-    if listing := listing and delimiter in "\t " and not heading.named and not quoted:
+    bare = delimiter in "\t " and not heading.named and not quoted
+    is_list = bare and (is_smi or (molecules and len(heading.names) == 2))
+    if is_list:
         heading.names = ["1", "2", "comment"]
         rows = [row[:2] for row in rows]
     sample = heading.sample(rows)
-    if listing and smi and not options.smiles_column:
+    if is_list and is_smi and not options.smiles_column:
         second = [naming.smiles_atoms(cell) > 3 for cell in sample.cells("2")]
         options = replace(options, smiles_column="2" if 2 * sum(second) > len(rows) else "1")
-    layout = choose_layout(sample, options)
-    layout.notes += heading.notes
+    del lines, rows  # for a wide table, these cells take hundreds of megabytes
+    roles = choose_roles(sample, options)
+    roles.notes += heading.notes
     tables: Iterator[pa.Table]
-    if listing or (delimiter == " " and not quoted):
+    if is_list or (delimiter == " " and not quoted):
         tables = cells = _split(path, options, delimiter, heading, skipped)
-        if listing:
-            tables = (_without_empty(table, {layout.smiles, layout.id}) for table in tables)
+        if is_list:
+            tables = (_without_empty(table, {roles.smiles, roles.id}) for table in tables)
     else:
         numbers = {
             name
-            for name in layout.features
-            if name != layout.id and sample.columns[name][0].as_py() not in TRUTHS
+            for name in roles.features
+            if name != roles.id and sample.columns[name][0].as_py() not in TRUTHS
         }
         # BindingDB adds cells for a protein's further chains. A stray comma would look the same.
         ragged = (
-            delimiter == "\t" and not layout.features and bool(layout.smiles or options.cells_only)
+            delimiter == "\t" and not roles.features and bool(roles.smiles or options.cells_only)
         )
-        parser = delimited.Parser(delimiter, heading, numbers, ragged)
+        parser = delimited.DelimitedParser(delimiter, heading, numbers, ragged)
         tables = cells = parser.read(path, options.encoding, skipped)
     with closing(cells):  # after an error, the garbage collector must not be left to join threads
-        yield from text_batches(tables, sample, layout, options)
+        yield from text_batches(tables, sample, roles, options)
 
 
 def read_rows(path: str, options: ReadOptions) -> list[Row]:
     """Return all the cells of a small table, whose rows may differ in length."""
-    delimiter = _delimiter(_first_lines(path, options), options, smi=False)
+    delimiter = _delimiter(_first_lines(path, options), options, is_smi=False)
     lines = "".join(text_blocks(path, options.encoding)).rstrip("\x1a").split("\n")
     return _rows(lines, delimiter)[0]
 
@@ -81,7 +85,7 @@ def read_rows(path: str, options: ReadOptions) -> list[Row]:
 def _first_lines(path: str, options: ReadOptions) -> list[str]:
     lines: list[str] = []
     size, wanted = 0, SAMPLE_ROWS + (options.skip_rows or 0)
-    with closing(text_blocks(path, options.encoding, 2**16)) as blocks:  # type: ignore[type-var]
+    with closing(text_blocks(path, options.encoding, 2**16)) as blocks:
         for block in blocks:
             if "\0" in block:
                 raise InputError("it holds NUL bytes. If it is text, give its --encoding.")
@@ -108,19 +112,22 @@ def _continued(heading: Heading, path: str, delimiter: str, options: ReadOptions
     return heading
 
 
-def _delimiter(lines: list[str], options: ReadOptions, smi: bool) -> str:
+def _delimiter(lines: list[str], options: ReadOptions, is_smi: bool) -> str:
     if given := _DELIMITER_NAMES.get(options.delimiter or "", options.delimiter):
         if len(given) != 1:
             raise InputError(f"--delimiter is one character, 'tab' or 'space', not {given!r}.")
         return given
     lines = [line for line in lines[options.skip_rows or 0 :] if line.strip()]
     lines = [_EXTENSION.sub("", line) for line in lines if not line.startswith("#")][:40]
-    if smi and all(naming.smiles_atoms(line.split()[0]) for line in lines[-1:]):
+    if is_smi and all(naming.smiles_atoms(line.split()[0]) for line in lines[-1:]):
         return "\t" if 2 * sum("\t" in line.strip() for line in lines) > len(lines) else " "
+    lines = [start[0][:-1] if (start := _FIRST_CELLS.match(line)) else line for line in lines]
+    few = lines[: max(6, 2**13 // (1 + max(map(len, lines), default=0)))]
+    if not re.search("[\t;,|]", "".join(few)):
+        return " "
     from clevercsv import Detector
 
-    few = lines[: max(6, 2**13 // (1 + max(map(len, lines), default=0)))]
-    dialect = Detector().detect("\n".join(few), delimiters=list("\t;,|")) if few else None
+    dialect = Detector().detect("\n".join(few), delimiters=list("\t;,|"))
     found = (dialect and dialect.delimiter) or " "
     stray = 2 * sum(found in line for line in few) < len(few) and found not in few[-1]
     return " " if stray else found

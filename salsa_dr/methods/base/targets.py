@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -16,12 +17,13 @@ from salsa_dr.io import objects
 from salsa_dr.io.inputs import open_input
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.reading import is_file
+from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import paths
 from salsa_dr.storage.cells import as_type, narrowest_type
 from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.labels import Labels, without_blanks
 from salsa_dr.storage.maps import PIECE_ROWS, Origin
-from salsa_dr.storage.records import Column, Records, StoredColumn
+from salsa_dr.storage.records import Column, StoredColumn
 from salsa_dr.storage.rows import MemorySource, RowSource
 
 Target: TypeAlias = Literal["labels", "view"]
@@ -29,7 +31,7 @@ Target: TypeAlias = Literal["labels", "view"]
 MOST_CLASSES = 100_000
 
 
-def named(target: Target | None, y: Any) -> list[str]:
+def named(target: Target | None, y: object) -> list[str]:
     """Return the columns of X that `y` names."""
     if target is None or not isinstance(y, str) or is_file(y):
         return []
@@ -38,7 +40,7 @@ def named(target: Target | None, y: Any) -> list[str]:
 
 def open_target(
     target: Target | None, y: Any, source: RowSource, origin: Origin, executor: Executor
-) -> dict[str, Any]:
+) -> dict[str, Labels | RowSource]:
     """Return `y` as `_solve` takes it, by name; or nothing, for a method without a target."""
     if target is None:
         return {}
@@ -51,9 +53,12 @@ def open_target(
     columns = {name: _column(name, source, origin) for name in named(target, y)}
     if target == "view":
         return {"y": _view_of(columns) if columns else _view_beside(y, source, origin)}
-    y = _read_labels(os.fspath(y), len(source)) if is_file(y) else next(iter(columns.values()), y)
-    far = isinstance(y, StoredColumn) and not source.in_memory and len(y) == len(source)
-    labels = _stored_labels(y, executor) if far else labels_of(y, len(source))
+    if is_file(y):
+        y = _read_labels(os.fspath(y), len(source))
+    elif columns:
+        (y,) = columns.values()
+    on_workers = isinstance(y, StoredColumn) and not source.in_memory and len(y) == len(source)
+    labels = _stored_labels(y, executor) if on_workers else labels_of(y, len(source))
     if len(labels.classes) > 20 and labels.counts.max() == 1:
         raise InputError("No two rows share a label, so the labels look like ids. Give classes.")
     if len(labels.classes) < 2:
@@ -67,9 +72,8 @@ def _column(name: str, source: RowSource, origin: Origin) -> Column:
             f"Column {name!r} is one of the features. Read the table again without it: "
             f"--label-columns {name} (label_columns= in Python)."
         )
-    if not (origin.held or origin.records):
+    if (records := origin.described()) is None:
         raise InputError(f"The input has no columns beside its features, so none is {name!r}.")
-    records = origin.held or Records(origin.records or "")
     try:
         return records.columns[naming.find(name, [*records.columns], "the column for y")]
     except InputError as error:
@@ -90,18 +94,17 @@ def _read_labels(path: str, n_rows: int) -> np.ndarray:
     return np.asarray(as_type(text, narrowest_type(text, "integer")).to_numpy(zero_copy_only=False))
 
 
-def labels_of(y: Any, n_rows: int) -> Labels:
+def labels_of(y: ArrayLike, n_rows: int) -> Labels:
     """Return values of any kind as labels. None, NaN and empty text mean that a row has none."""
     import pandas as pd
     from sklearn.utils.validation import column_or_1d
 
-    values = np.asarray(y, object if isinstance(y, list) and any(v != v for v in y) else None)
-    values = column_or_1d(values, warn=True)
+    has_nan = isinstance(y, list) and any(one != one for one in y)  # beside text it would be "nan"
+    values = column_or_1d(np.asarray(y, object if has_nan else None), warn=True)
     if len(values) != n_rows:
         raise InputError(f"There are {len(values):,} labels for {n_rows:,} rows. Give one a row.")
-    blank = values == "" if values.dtype.kind == "U" else False
-    codes, classes = pd.factorize(np.where(blank, None, values) if np.any(blank) else values, True)
-    if len(classes) and isinstance(classes[0], str) and not classes[0]:
+    codes, classes = pd.factorize(values, sort=True)
+    if len(classes) and isinstance(classes[0], str) and not classes[0]:  # it sorts first
         codes, classes = np.maximum(codes - 1, -1), classes[1:]
     counts = np.bincount(codes + 1, minlength=len(classes) + 1)[1:]
     codes = codes.astype(np.min_scalar_type(-len(classes) - 1))
@@ -120,14 +123,14 @@ def _checked(classes: np.ndarray) -> np.ndarray:
     return classes
 
 
-def _count(column: Column, start: int) -> dict[Any, int]:
+def _count(column: Column, start: int) -> dict[str | float, int]:
     found = pc.value_counts(without_blanks(column.arrow(start, start + PIECE_ROWS)).drop_null())
     return dict(zip(*(part.to_pylist() for part in found.flatten()), strict=True))
 
 
 def _stored_labels(column: StoredColumn, executor: Executor) -> Labels:
     """Have the workers count the classes. The labels themselves stay in their store."""
-    counts: Counter[Any] = Counter()
+    counts: Counter[str | float] = Counter()
     for found in executor.map(partial(_count, column), range(0, len(column), PIECE_ROWS)):
         counts.update(found)
         if len(counts) > MOST_CLASSES:
@@ -144,7 +147,7 @@ def _view_of(columns: dict[str, Column]) -> RowSource:
     return MemorySource(values, numeric_features(len(columns), [*columns]))
 
 
-def as_matrix(y: Any) -> Any:
+def as_matrix(y: RowsLike) -> RowsLike:
     """Return a vector of numbers as one column, and anything else as it is."""
     if isinstance(y, str | os.PathLike | RowSource) or objects.as_smiles(y) is not None:
         return y
@@ -152,18 +155,19 @@ def as_matrix(y: Any) -> Any:
     return np.asarray(y)[:, None] if len(y.shape) == 1 else y
 
 
-def _view_beside(y: Any, source: RowSource, origin: Origin) -> RowSource:
+def _view_beside(y: RowsLike, source: RowSource, origin: Origin) -> RowSource:
     view, described = open_input(as_matrix(y))
     if len(view) != len(source):
         raise InputError(
             f"The second view has {len(view):,} rows and X has {len(source):,}. Give the same "
             "rows in both, in one order."
         )
-    both = [one.held or (one.records and Records(one.records)) for one in (origin, described)]
-    if all(one and one.ids.type == "text" for one in both):
+    both = [records.ids for records in (origin.described(), described.described()) if records]
+    if [ids.type for ids in both] == ["text", "text"]:
         for start in range(0, len(view), PIECE_ROWS):
-            ours, theirs = (one.ids[start : start + PIECE_ROWS] for one in both)  # type: ignore[union-attr]
-            for row in np.flatnonzero(ours != theirs)[:1]:
+            ours, theirs = (ids[start : start + PIECE_ROWS] for ids in both)
+            if (differ := ours != theirs).any():
+                row = differ.argmax()
                 raise InputError(
                     f"Row {start + row:,} (counting from 0) is {ours[row]!r} in X but "
                     f"{theirs[row]!r} in the second view. Put their rows in one order."

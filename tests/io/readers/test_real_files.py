@@ -45,7 +45,7 @@ def test_every_file_reads_without_options(name):
     batches = list(read_file(str(real_data(name)), ReadOptions()))
     first = batches[0]
     first_id = None if first.ids is None else first.ids[0].as_py()
-    assert (sum(map(len, batches)), first_id, first.kind["n_features"]) == FILES[name]
+    assert (sum(map(len, batches)), first_id, first.spec["n_features"]) == FILES[name]
     if first.structures is not None and not first.molblocks:
         assert Chem.MolFromSmiles(first.structures[0].as_py()).GetNumAtoms() > 5
 

@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+from anndata.utils import make_index_unique
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
@@ -178,3 +181,10 @@ def test_anndata_can_hold_dissimilarities(tmp_path):
     matrix = sd.open_matrix(path, array="obsp/apart")
     np.testing.assert_allclose(matrix.read(0, 20), distances, rtol=1e-6)
     assert list(matrix.labels) == BARCODES
+
+
+@given(st.lists(st.sampled_from(["A", "B", "A-1", "A-2", "B-1", "A-1-1"]), max_size=8))
+@pytest.mark.filterwarnings("ignore:Suffix used")
+def test_repeated_genes_are_numbered_as_anndata_numbers_them(names):
+    expected = make_index_unique(pd.Index(names, dtype=object)).tolist()
+    assert single_cell._unique(names) == expected

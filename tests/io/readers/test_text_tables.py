@@ -218,3 +218,16 @@ def test_lines_split_as_python_splits_them(text, delimiter):
     assert [[c.strip() for c in row] for row in found] == [
         [c.strip() for c in r[:3]] for r in cells
     ]
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "decimal"), [(",", "."), (";", ","), ("\t", ","), (" ", ".")]
+)
+@pytest.mark.parametrize("header", [True, False])
+def test_the_delimiter_of_a_wide_table_is_told_from_its_first_cells(
+    ingest, delimiter, decimal, header
+):
+    values = np.random.default_rng(0).normal(size=(6, 1500)).round(4)
+    frame = pd.DataFrame(values).add_prefix("gene")
+    text = frame.to_csv(sep=delimiter, decimal=decimal, header=header, index=False)
+    np.testing.assert_array_equal(ingest(text, "wide.txt"), values)

@@ -85,7 +85,7 @@ class Fingerprints(TransformerMixin, BaseEstimator):
         array of shape (n_molecules, n_bits)
             Zeros and ones; a CSR array with `sparse_output`.
         """
-        fitted: FeatureSpec = getattr(self, "features_", {})
+        fitted = getattr(self, "features_", FeatureSpec())
         spec, smiles = self._spec(like=fitted), as_smiles(X)
         warn_of_other_rdkit(spec, fitted)
         if smiles is None:

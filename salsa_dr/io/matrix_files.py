@@ -95,7 +95,7 @@ def array_matrix(array: np.ndarray | zarr.Array) -> Matrix:
 def dataset_matrix(dataset: Dataset) -> Matrix:
     matrix = RowsMatrix(dataset)
     matrix.identity = dataset.identity
-    matrix.labels = tuple(dataset.ids) if dataset.ids.type == "text" else None
+    matrix.labels = tuple(dataset.ids[:]) if dataset.ids.type == "text" else None
     return matrix
 
 

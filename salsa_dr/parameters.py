@@ -181,7 +181,8 @@ def _number(whole: bool, limits: Range) -> _Alternative:
 
 def _several(number: _Alternative) -> _Alternative:
     def accepts(value: object) -> bool:
-        return isinstance(value, tuple | list | np.ndarray) and all(map(number.accepts, value))
+        items = value.tolist() if isinstance(value, np.ndarray) else value
+        return isinstance(items, tuple | list) and all(map(number.accepts, items))
 
     def parse(text: str) -> tuple[int, ...]:
         return tuple(int(size) for size in re.split("[,x]", text))

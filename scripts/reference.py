@@ -7,6 +7,7 @@ import click
 import salsa_dr as sd
 from salsa_dr.cli.main import cli
 from salsa_dr.methods.base.registry import METHODS, method_class
+from salsa_dr.parameters import documented
 
 HEAD = """# Reference
 
@@ -19,8 +20,10 @@ def cell(text: str) -> str:
 
 
 def table(title: str, headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
-    print(f"{title}\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
-    print(*(f"| {' | '.join(map(cell, row))} |" for row in rows), sep="\n", end="\n\n")
+    print(title, end="\n\n")
+    if rows:
+        print(f"| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
+        print(*(f"| {' | '.join(map(cell, row))} |" for row in rows), sep="\n", end="\n\n")
 
 
 def call(name: str) -> str:
@@ -63,25 +66,33 @@ def print_commands() -> None:
     for name, command in commands.items():
         arguments = (one for one in command.params if isinstance(one, click.Argument))
         usage = " ".join(one.human_readable_name for one in arguments) or "METHOD INPUT..."
-        title = f"### {name}\n\n`salsa-dr {name} {usage}`. {command.get_short_help_str(200)}"
+        title = (
+            f"### salsa-dr {name}\n\n`salsa-dr {name} {usage}`. {command.get_short_help_str(200)}"
+        )
         rows = [row for row in listed[name].items() if row not in shared.items()]
-        if rows:
-            table(title, ("Option", "Meaning"), rows)
-        else:
-            print(title, end="\n\n")
+        table(title, ("Option", "Meaning"), rows)
+
+
+def describe(name: str, command: str = "") -> None:
+    """Print a section for a public name, with the meaning of each of its parameters."""
+    title = f"### {name}\n\n{call(name)}{command}\n\n{' '.join(summary(name).split())}"
+    entries = documented(getattr(sd, name)).items()
+    rows = [(f"`{key}`", kind, meaning) for key, (kind, meaning) in entries]
+    table(title, ("Parameter", "Takes", "Meaning"), rows)
 
 
 def main() -> None:
     print(HEAD)
-    estimators = {entry.class_name: name for name, entry in METHODS.items()}
-    rows = [(f"`{name}`", call(cls)) for cls, name in estimators.items()]
-    title = (
+    print(
         "## Estimators\n\nEach has `fit`, `transform`, `save` and `embedding_`. "
-        "A parameter such as `grid_size` is the option `--grid-size` of `salsa-dr fit`."
+        "A parameter such as `grid_size` is the option `--grid-size` of `salsa-dr fit`.\n"
     )
-    table(title, ("`salsa-dr fit`", "Python"), rows)
-    others = sorted(set(sd.__all__) - set(estimators), key=lambda name: (name.lower(), name))
-    table("## Functions and classes", ("Name", "Does"), [(call(n), summary(n)) for n in others])
+    estimators = {entry.class_name: name for name, entry in METHODS.items()}
+    for class_name, name in estimators.items():
+        describe(class_name, f", or `salsa-dr fit {name}`")
+    print("## Functions and classes\n")
+    for name in sorted(set(sd.__all__) - set(estimators), key=lambda name: (name.lower(), name)):
+        describe(name)
     print_commands()
 
 

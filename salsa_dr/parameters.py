@@ -226,10 +226,10 @@ def per_axis(
     name: str, given: int | tuple[int, ...] | None, n_axes: int, default: int
 ) -> tuple[int, ...]:
     """Return the value of a parameter such as `grid_size` for each of a map's axes."""
-    each = np.atleast_1d(default if given is None else given).tolist()
-    if np.ndim(given) and len(each) != n_axes:
+    sizes = np.array(default if given is None else given)
+    if sizes.ndim and len(sizes) != n_axes:
         raise InputError(
-            f"{name} has {len(each)} numbers, but the map has {n_axes} axes. "
+            f"{name} has {len(sizes)} numbers, but the map has {n_axes} axes. "
             "Give one number, or one for each axis."
         )
-    return tuple(each if np.ndim(given) else each * n_axes)
+    return tuple(np.broadcast_to(sizes, n_axes).tolist())

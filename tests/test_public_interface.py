@@ -68,12 +68,18 @@ def test_a_public_name_is_documented(name):
 
 
 def test_the_libraries_of_extras_are_not_needed_to_import_anything():
-    blocked = "h5py anndata pywt rtree torch gensim mpi4py s3fs"
-    program = (
-        f"import sys; sys.modules.update(dict.fromkeys({blocked.split()}))\n"
-        "import salsa_dr as sd\n"
-        "[getattr(sd, name) for name in sd.__all__]\n"
-        "sd.Haar().fit([[1.0, 2, 3, 4], [4, 3, 2, 2]])"
-    )
+    program = """\
+import sys
+
+class Absent:
+    def find_spec(name, path, target=None):
+        if name in "h5py anndata pywt rtree torch gensim mpi4py s3fs".split():
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Absent)
+import salsa_dr as sd
+[getattr(sd, name) for name in sd.__all__]
+sd.Haar().fit([[1.0, 2, 3, 4], [4, 3, 2, 2]])
+"""
     failure = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert failure.endswith("pip install '.[haar]'\n"), failure

@@ -27,6 +27,11 @@ def _spans(text: str) -> list[range]:
     "The rows to measure from, counting from 0.  [default: all]",
     type=options.parsed(_spans, "write row numbers and rising ranges, such as 0,7,100-199"),
 )
+@options.switch(
+    "--approximate/--no-approximate",
+    "Whether to search for neighbours approximately.  [default: only if the rows are many]",
+    default=None,
+)
 @neighborhood_options
 def command(
     files: tuple[str, ...],
@@ -46,6 +51,8 @@ def command(
     from salsa_dr.neighbors.nearest import Neighborhood
 
     inputs = input_files(files, reading, byte_order=rest.pop("byte_order"))
+    if rest["approximate"] is None:
+        rest["approximate"] = "auto"
     n_sources, n_rows = geodesics_to_file(
         Neighborhood(**rest), inputs, sources, output, overwrite, command_executor()
     )

@@ -16,7 +16,6 @@ neighborhood_options = options.together(
         "--radius", "X", "Take the rows within this distance instead.", type=click.FloatRange(0)
     ),
     options.metric(f"The distance between rows, or precomputed.  {options.USUAL_METRIC}"),
-    options.switch("--approximate", "Search approximately, and report the recall."),
     options.overwrite,
     byte_order,
     reading_options,
@@ -27,6 +26,7 @@ neighborhood_options = options.together(
 @click.command("neighbors")
 @options.output("FILE", "A .csv, .tsv (or .gz) or .parquet.", *TABLES)
 @options.path("--queries", "FILE", "Find the neighbours of these rows instead.")
+@options.switch("--approximate", "Search approximately, and report the recall.")
 @neighborhood_options
 def command(
     files: tuple[str, ...],

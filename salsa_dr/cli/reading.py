@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from salsa_dr.io.reading import InputFiles
     from salsa_dr.io.types import RowsLike
     from salsa_dr.storage.dataset import Summary
+    from salsa_dr.storage.paths import PathLike
 
 # The reading options that were given, by their keywords in `ingest`.
 Reading: TypeAlias = dict[str, Any]
@@ -86,7 +87,7 @@ def input_files(files: Sequence[str], reading: Reading, **more: Any) -> "InputFi
     """Return files with their reading options. What is read from them is described on stderr."""
     from salsa_dr.io.reading import InputFiles
 
-    paths = [file if "://" in file else Path(file) for file in files]
+    paths: list[PathLike] = [file if "://" in file else Path(file) for file in files]
     return InputFiles(paths, reading, lambda read: click.echo(describe(read), err=True), **more)
 
 

@@ -17,6 +17,8 @@ from salsa_dr.errors import InputError, Interrupted
 from salsa_dr.io.endings import PICTURES, TABLES
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from salsa_dr.execution.executor import Executor
 
 # The names of the parameters that say what to write, and of those that may name a file to read.
@@ -103,7 +105,7 @@ def computing(body: options.Body) -> options.Body:
         with _stoppable(), ExitStack() as stack:
             from salsa_dr.execution.selection import using
 
-            engine = _backend(backend, scheduler)
+            engine: str | Client = _backend(backend, scheduler)
             if scheduler:
                 from salsa_dr.execution.dask_clusters import connect
 

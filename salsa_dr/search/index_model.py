@@ -12,7 +12,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io import object_rows
 from salsa_dr.io.ingest import ingest
-from salsa_dr.methods.base.saving import _copy as copy_folders
+from salsa_dr.methods.base.saving import link_dataset
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.search import gemini
 from salsa_dr.search.answers import Query
@@ -130,16 +130,12 @@ class IndexState:
         elif origin.link(stage.output) is None:
             identity = ingest(self.source, inside).identity
             origin = replace(origin, dataset=inside, identity=identity, owned=True)
-        folders = []
+        members = []
         if origin.held is not None:
             origin.held.write(stage.path)
         elif origin.records and origin.records != origin.dataset:
-            names = Records(origin.records).members
-            folders = [(f"{origin.records}/{name}", f"{stage.path}/{name}") for name in names]
-        if origin.owned and origin.dataset and origin.dataset != inside:
-            folders.append((origin.dataset, inside))
-        copy_folders(executor, folders, Checkpoint())
-        return origin.link(stage.output)
+            members = list(Records(origin.records).members)
+        return link_dataset(executor, origin, members, stage, Checkpoint())
 
     @classmethod
     def read(cls, path: PathLike, data: PathLike | None) -> "IndexState":

@@ -71,7 +71,7 @@ class DeclaredEstimator(BaseEstimator):
         """Set the fitted attributes that describe the input's columns."""
         self.n_features_in_ = count
         self.features_ = features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names := (features or {}).get("columns"):
             self.feature_names_in_ = np.array(names, object)
 

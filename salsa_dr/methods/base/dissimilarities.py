@@ -2,11 +2,9 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
@@ -15,9 +13,8 @@ from salsa_dr.methods.base.checks import all_rows_equal, require_two_rows
 from salsa_dr.methods.base.declaration import LandmarkCount
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.hooks import Model
-from salsa_dr.metrics.choice import METRIC, MetricLike, Proximity, choose_metric
+from salsa_dr.metrics.choice import MetricLike, Proximity, choose_metric
 from salsa_dr.metrics.matrix_checks import check_matrix
-from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.pairs import MetricMatrix, Pairs, ReferencePoints, RowPairs, distinct_rows
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.moments import require_finite
@@ -32,34 +29,6 @@ MOST_EXACT, LANDMARKS = 100_000, 10_000
 MOST_EXACT_BY_FUNCTION, LANDMARKS_BY_FUNCTION = 5_000, 1_000
 SHEPARD_POINTS = 200
 _POINT_BYTES = 3000  # for a solver's vectors
-
-
-def _is_count(value: Any) -> bool:
-    whole = declare.whole("", 2).accepts(value)
-    return whole or value is None or (isinstance(value, str) and value == "all")
-
-
-PARAMETERS = {
-    "n_components": declare.whole("The map's dimensions.", 1, 1000),
-    "metric": METRIC,
-    "n_landmarks": declare.Parameter(
-        "Embed this many rows exactly and place the others against them, or 'all'.  "
-        f"[default: all up to {MOST_EXACT:,} rows, then {LANDMARKS:,}]",
-        "a whole number of at least 2, 'all' or None",
-        _is_count,
-        lambda text: "all" if text.lower() == "all" else int(text),
-    ),
-    "symmetrize": declare.flag("Average the two halves of an asymmetric matrix."),
-    "proximity": declare.choice(
-        "What a precomputed matrix holds; a similarity s is used as 1 - s. auto refuses what "
-        "looks like similarities.",
-        "auto",
-        "dissimilarity",
-        "similarity",
-    ),
-    "standardize": declare.STANDARDIZE,
-    "random_state": declare.seed("The seed of samples and random starts."),
-}
 
 
 @dataclass(frozen=True)
@@ -122,14 +91,6 @@ class DissimilarityMethod(Method[Model]):
         if not self._takes_matrix and self.proximity == "similarity":
             raise InputError("proximity describes a matrix. Give metric='precomputed' with it.")
 
-    @property
-    def _function(self) -> Any:  # OLD SPELLING
-        return self.metric if callable(self.metric) else None
-
-    def _function_for(self, fitted: Any) -> Any:  # OLD SPELLING
-        metric = Metric(fitted) if isinstance(fitted, str) else fitted.metric
-        return metric.with_function(self.metric).function
-
     def _compares_by(self, source: RowSource) -> tuple[str, str]:
         return "metric", choose_metric(self.metric, source).name
 
@@ -137,17 +98,15 @@ class DissimilarityMethod(Method[Model]):
         require_two_rows(source)
         return choose_metric(self.metric, source).name
 
-    def _limits(self) -> tuple[float, int]:
+    def _limits(self, source: RowSource) -> tuple[float, int]:
         """Return the most rows that are embedded exactly by default, and the landmarks beyond."""
         if callable(self.metric):
             return MOST_EXACT_BY_FUNCTION, LANDMARKS_BY_FUNCTION
         return np.inf if self._takes_matrix else MOST_EXACT, LANDMARKS
 
-    def _exact_rows(
-        self, n_rows: int, weighted: bool = False, limits: tuple[float, int] | None = None
-    ) -> int:
+    def _exact_rows(self, n_rows: int, limits: tuple[float, int], weighted: bool = False) -> int:
         """Return how many rows to embed exactly, and say so if that is not all."""
-        most, count = limits or self._limits()
+        most, count = limits
         given = self.n_landmarks
         if given is None:
             count = count if n_rows > most and not weighted else n_rows

@@ -129,7 +129,7 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
         if origin.labels is not None:
             return list(origin.labels)
         records = origin.held or (Records(origin.records) if origin.records else None)
-        return list(records.ids) if records and records.ids.type == "text" else None
+        return records.ids[:].tolist() if records and records.ids.type == "text" else None
 
     def annotations(self) -> Records:
         """Return the fitted rows' `ids`, `smiles` and other `columns`, from the map's dataset."""
@@ -207,9 +207,6 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
 
     # OLD SPELLINGS, until their users have switched.
     _origin = property(lambda self: self._state.origin)
-
-    def _fit(self, X, y=None, **options):  # type: ignore
-        return Method.fit(self, X, y, **options)
 
     def _on_rows(self, X, work):  # type: ignore
         return fitted_map(self).on_rows(X, work)

@@ -103,6 +103,16 @@ class FittedMap(FitState[Model]):
         """Whether rows are given by their values against the fitted rows, and not by features."""
         return self.estimator._takes_matrix
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The results that `placer` can give beside "embedding"."""
+        return self.estimator._details
+
+    @property
+    def grouped_by(self) -> str | None:
+        """The result whose groups each have coordinates of their own, such as a cluster."""
+        return self.estimator._grouped_by
+
     def open_like(self, X: RowsLike) -> RowSource:
         """Return any input, in its own units, as rows with the map's features; or refuse."""
         return self.estimator._open_like(X)
@@ -113,8 +123,6 @@ class FittedMap(FitState[Model]):
             return rows
         if self.standardizer:
             return self.standardizer.rows(rows)
-        if hasattr(self.estimator, "_own_standardizer"):  # OLD SPELLING
-            return self.estimator._own_standardizer().rows(rows)
         space = attrgetter("space")(self.model)
         return Standardizer(space.mean, space.scale).rows(rows)
 

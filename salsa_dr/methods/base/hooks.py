@@ -93,10 +93,6 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
 
     def _set_attributes(self) -> None:
         """Set the public attributes that follow from the model, after a fit and on loading."""
-        vars(self).update(self._results())
-
-    def _results(self) -> dict[str, Any]:  # OLD SPELLING
-        return {}
 
     @abstractmethod
     def _headlines(self) -> dict[str, object]:

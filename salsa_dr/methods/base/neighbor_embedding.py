@@ -2,22 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.base import dissimilarities, placing
+from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.checks import all_rows_equal, require_two_rows
 from salsa_dr.methods.base.dissimilarities import DissimilarityMethod, landmark_rows
 from salsa_dr.metrics.choice import choose_metric
 from salsa_dr.metrics.matrix_checks import check_matrix
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.pairs import ReferencePoints
+from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.exact import nearest_points
 from salsa_dr.neighbors.nearest import graph_in
 from salsa_dr.neighbors.points import DistinctRows, gather_points
@@ -31,22 +31,6 @@ from salsa_dr.storage.serialization import storable
 MOST_EXACT, LANDMARKS = 200_000, 50_000
 N_NEIGHBORS = 10
 _NEAR = 0.05  # of a neighbourhood's radius; a row that is nearer slides to its fitted neighbour
-
-PARAMETERS = dissimilarities.PARAMETERS | {
-    "n_landmarks": replace(
-        dissimilarities.PARAMETERS["n_landmarks"],
-        help="Embed this many rows and place the others among them, or 'all'.  "
-        f"[default: all up to {MOST_EXACT:,} rows, then {LANDMARKS:,}]",
-    )
-}
-NEIGHBORS = declare.optional(declare.whole(f"Neighbours of a row.  [default: {N_NEIGHBORS}]", 1))
-APPROXIMATE = declare.flag("Search approximately, and report the recall.")
-SCALE = declare.choice(
-    "The axes as they are, or with their tails drawn in (auto: for bits).",
-    "auto",
-    "linear",
-    "asinh",
-)
 
 Estimate = Callable[[Block, np.ndarray, np.ndarray], np.ndarray]
 
@@ -90,7 +74,7 @@ class NeighborModel(Generic[Layout]):
 class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
     """Embeds the distinct rows, each counting once, and places a new row by its nearest ones."""
 
-    approximate = False
+    approximate: Approximate = False
 
     @abstractmethod
     def _lay_out(
@@ -105,12 +89,10 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
     def _require_size(self, n_rows: int) -> None:
         """Refuse, before any is read, a number of rows that does not suit the parameters."""
 
-    def _limits(self) -> tuple[float, int]:
-        return (
-            super()._limits()
-            if callable(self.metric) or self._takes_matrix
-            else (MOST_EXACT, LANDMARKS)
-        )
+    def _limits(self, source: RowSource) -> tuple[float, int]:
+        if callable(self.metric) or self._takes_matrix:
+            return super()._limits(source)
+        return MOST_EXACT, LANDMARKS
 
     def _solve(
         self, source: RowSource, executor: Executor, checkpoint: Checkpoint
@@ -118,7 +100,7 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
         seed = self._seed(checkpoint)
         require_two_rows(source)
         metric = choose_metric(self.metric, source)
-        count = self._exact_rows(len(source))
+        count = self._exact_rows(len(source), self._limits(source))
         self._require_size(count)
         landmarks, rows = None, source
         if isinstance(source, Matrix):
@@ -168,7 +150,6 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
     def _set_attributes(self) -> None:
         self.landmarks_ = self._model.landmarks
         self.metric_ = self._model.metric
-        super()._set_attributes()  # OLD SPELLING
 
     def _headlines(self) -> dict[str, object]:
         landmarks = {} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)}

@@ -111,9 +111,7 @@ def write_rows(
         RecordNumbers(len(coordinates)).write(f"{path}/ids")
     if origin.dataset and not with_columns:
         members = [name for name in members if name == "ids"]
-    link = link_dataset(
-        executor, origin, members, path=path, output=stage.output, checkpoint=checkpoint
-    )
+    link = link_dataset(executor, origin, members, stage, checkpoint)
     return {"shape": list(coordinates.shape), "dataset": link}
 
 
@@ -145,20 +143,14 @@ def _write_chunks(path: str, n_rows: int, first_row: int, results: placing.Resul
 
 
 def link_dataset(
-    executor: Executor,
-    origin: Origin,
-    members: list[str],
-    *,
-    path: str,
-    output: str,
-    checkpoint: Checkpoint,
+    executor: Executor, origin: Origin, members: list[str], stage: Stage, checkpoint: Checkpoint
 ) -> object:
-    """Copy some `members` of the rows' records, and an owned dataset, into the store at `path`.
+    """Copy some `members` of the rows' records, and an owned dataset, into an unfinished store.
 
-    Returns JSON by which the store, once it stands at `output`, finds the dataset; or None.
+    Returns JSON by which the finished store finds the dataset, or None if there is none.
     """
-    folders = [(f"{origin.records}/{name}", f"{path}/{name}") for name in members]
-    inside = f"{path}/{maps.INSIDE}"
+    folders = [(f"{origin.records}/{name}", f"{stage.path}/{name}") for name in members]
+    inside = f"{stage.path}/{maps.INSIDE}"
     if origin.owned and origin.dataset and origin.dataset != inside:
         folders.append((origin.dataset, inside))
     files = [(f"{a}/{name}", f"{b}/{name}") for a, b in folders for name in member_files(a)]
@@ -169,4 +161,4 @@ def link_dataset(
         for _ in executor.map(copy_files, batches):
             task.advance(min(_FILES_IN_A_TASK, len(files) - task.done))
             checkpoint.note("copied", task.done)
-    return origin.link(output)
+    return origin.link(stage.output)

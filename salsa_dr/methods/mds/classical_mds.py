@@ -121,7 +121,8 @@ class ClassicalMDS(DissimilarityMethod[ClassicalModel]):
     ) -> ClassicalModel:
         seed = self._seed(checkpoint)
         euclidean, n_rows = self._metric_name(source) == "euclidean", len(source)
-        count = n_rows if euclidean and self.n_landmarks is None else self._exact_rows(n_rows)
+        limits = (np.inf, n_rows) if euclidean else self._limits(source)
+        count = self._exact_rows(n_rows, limits)
         if euclidean:
             model = self._from_features(source, executor, count, seed)
         else:

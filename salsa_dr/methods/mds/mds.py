@@ -183,9 +183,10 @@ class MDS(DissimilarityMethod[MDSModel]):
         """Each fitted row's normalised stress."""
         return self._detail("stress")
 
-    def _limits(self) -> tuple[float, int]:
+    def _limits(self, source: RowSource) -> tuple[float, int]:
         ranked = (MOST_EXACT_NONMETRIC, LANDMARKS_NONMETRIC)
-        return min(super()._limits(), ranked) if self.loss == "nonmetric" else super()._limits()
+        usual = super()._limits(source)
+        return min(usual, ranked) if self.loss == "nonmetric" else usual
 
     def _solve(
         self,
@@ -195,7 +196,7 @@ class MDS(DissimilarityMethod[MDSModel]):
         weights: Matrix | None = None,
     ) -> MDSModel:
         seed = self._seed(checkpoint)
-        count = self._exact_rows(len(source), weights is not None)
+        count = self._exact_rows(len(source), self._limits(source), weighted=weights is not None)
         if self.loss == "nonmetric":
             nonmetric.require_room(count)
         chosen = self._choose(source, executor, count, seed, weights)

@@ -17,6 +17,7 @@ from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.parameters import Count, NonNegative, Positive, Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import RowSource
 
 MOST_ROWS = 10_000
 
@@ -104,7 +105,7 @@ class SNE(StochasticEmbedding):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def _limits(self) -> tuple[float, int]:
+    def _limits(self, source: RowSource) -> tuple[float, int]:
         return float("inf"), MOST_ROWS
 
     def _neighbor_count(self, n_points: int) -> int:

@@ -19,7 +19,7 @@ from salsa_dr.methods.base.neighbor_embedding import (
 from salsa_dr.methods.tsne.probabilities import PLACING_NEIGHBORS, among_neighbors
 from salsa_dr.neighbors.pivot_mds import principal_coordinates
 from salsa_dr.neighbors.points import DistinctRows
-from salsa_dr.storage.rows import Block
+from salsa_dr.storage.rows import Block, RowSource
 from salsa_dr.storage.serialization import storable
 
 PERPLEXITY = 30
@@ -39,8 +39,8 @@ class AttractionEmbedding(NeighborEmbedding[Layout]):
     def _memory_needed(self, n_rows: int) -> int:
         return n_rows * (_ROW_BYTES + _NEIGHBOR_BYTES * self._neighbor_count(n_rows))
 
-    def _limits(self) -> tuple[float, int]:
-        most, landmarks = super()._limits()
+    def _limits(self, source: RowSource) -> tuple[float, int]:
+        most, landmarks = super()._limits(source)
         if callable(self.metric) or self._takes_matrix:
             return most, landmarks
         fitting = bisect(range(1, 2**30), memory_size(), key=self._memory_needed)

@@ -140,6 +140,7 @@ def _scan(
 def _count_absent(size: int, tiles: Iterable[PairTile], _: int) -> int:
     count = 0
     for tile in tiles:
+        assert tile.weights is not None
         rows, lanes = np.nonzero(tile.weights[:, : size - tile.first_column] == 0)
         count += 2 * int((rows + tile.first_row < lanes + tile.first_column).sum())
     return count

@@ -1,7 +1,5 @@
 """Checking the cells of a dissimilarity matrix and of its weights."""
 
-from typing import Any
-
 import numpy as np
 
 from salsa_dr.numerics.compiling import kernel
@@ -11,7 +9,7 @@ Array = np.ndarray
 
 @kernel
 def scan_cells(
-    values: Array, weights: Any, first_row: int, probe: Array, rows: Array, columns: Array
+    values: Array, weights: Array | None, first_row: int, probe: Array, rows: Array, columns: Array
 ) -> tuple[float, float, int]:
     """Return the least and the largest value that counts, and how many are absent.
 
@@ -44,7 +42,7 @@ def scan_cells(
 
 
 @kernel
-def turn(values: Array, factor: float, out: Array) -> None:
+def transpose(values: Array, factor: float, out: Array) -> None:
     """Write the transpose of `values`, times `factor`, into the first columns of `out`."""
     n_rows, n_columns = values.shape
     for first in range(0, n_columns, 256):  # both sides of a square stay in cache
@@ -55,7 +53,7 @@ def turn(values: Array, factor: float, out: Array) -> None:
 
 
 @kernel
-def link(weights: Array, first_row: int, first_column: int, roots: Array) -> None:
+def join_pairs(weights: Array, first_row: int, first_column: int, roots: Array) -> None:
     """Join, in the union-find forest `roots`, the two points of each pair that has weight."""
     for n in range(len(weights)):
         for lane in range(weights.shape[1]):

@@ -152,7 +152,7 @@ class Pairs(ABC):
     def square(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the whole matrix of dissimilarities in `unit`s, and the weights if any."""
         size = len(self)
-        squares = np.empty((1 + self.weighted, size, size), self.dtype)
+        squares: np.ndarray = np.empty((1 + self.weighted, size, size), self.dtype)
         for column in range(0, size, STRIP):
             end = min(column + STRIP, size)
             for values, weights, row, _ in self.tiles(column, 0, end, False):
@@ -351,7 +351,7 @@ class MatrixPairs(Pairs):
     def _transposed(self, values: np.ndarray, unit: float, row: int, column: int) -> np.ndarray:
         tile = aligned((values.shape[1], STRIP), self.dtype)
         tile[:, len(values) :] = 0
-        matrix_kernels.turn(frozen(values), 1 / unit, tile)
+        matrix_kernels.transpose(frozen(values), 1 / unit, tile)
         own = np.arange(max(row, column), min(row + len(tile), column + len(values)))
         tile[own - row, own - column] = 0
         return tile

@@ -160,6 +160,7 @@ class _ExpandingTiler(Tiler):
     def prepare(self, block: Block) -> np.ndarray:
         """Return the rows, each followed by its squared length and a 1."""
         prepared = np.ones((block.shape[0], self.n_features + 2), np.float32)
+        assert self.metric.origin is not None  # `if_suited` takes only dense rows
         step = max(1, 2**16 // self.n_features)
         for start in range(0, len(prepared), step):
             rows = np.subtract(to_dense(block[start : start + step]), self.metric.origin, order="C")

@@ -18,7 +18,7 @@ from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.search.gemini import Sketched
 from salsa_dr.storage.checkpoints import Checkpoint
-from salsa_dr.storage.rows import Block, Form, RowSource, to_dense
+from salsa_dr.storage.rows import Bits, Block, Form, RowSource, to_dense
 from salsa_dr.storage.samples import Sample
 from salsa_dr.storage.serialization import plain, storable
 
@@ -150,8 +150,7 @@ class LowerBound:
 
     def of_queries(self, parts: np.ndarray | None, block: Block) -> Sketched:
         """Sketch queries, once for each of the clusters `parts`."""
-        dense = isinstance(block, np.ndarray)
-        rows = block if dense or self.form == "sparse" else to_dense(block).astype(np.float64)
+        rows = to_dense(block).astype(np.float64) if isinstance(block, Bits) else block
         sizes = np.sqrt((rows * rows).sum(axis=1))
         if self.method == "local-pca":  # a residual is the root of a difference of squares
             sketches = self._placer(block).on_all(block, 0)[:, parts]

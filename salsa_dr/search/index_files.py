@@ -21,6 +21,7 @@ from salsa_dr.search.index_model import INDEX
 from salsa_dr.search.similarity_index import SimilarityIndex
 from salsa_dr.storage import listing, paths, stores
 from salsa_dr.storage.maps import INSIDE
+from salsa_dr.storage.records import Column
 from salsa_dr.storage.staging import staged
 
 if TYPE_CHECKING:
@@ -101,6 +102,7 @@ def hits(
     radius = radius if similarity is None else 1 - similarity
     count = n_neighbors or min(N_NEIGHBORS, index.n_samples_fit_)
     queries: RowsLike
+    names: Column | np.ndarray
     if isinstance(asked, InputFiles):
         queries, origin = asked.rows(f"{folder}/queries.zarr", index.features_)
         names = origin.annotations().ids

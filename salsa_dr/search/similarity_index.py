@@ -130,7 +130,7 @@ class SimilarityIndex(DeclaredEstimator):
         if self.structure == "rtree":
             require_extra("rtree", "rtree", "structure='rtree'")
 
-    def fit(self, X: RowsLike, y: object = None, **options: Any) -> Self:
+    def fit(self, X: RowsLike, y: object = None, **options: object) -> Self:
         """Index the rows of `X`.
 
         Parameters
@@ -387,8 +387,9 @@ class SimilarityIndex(DeclaredEstimator):
             If its metric was a function, give that again with `set_params(metric=function)`.
         """
         state = IndexState.read(path, data)
-        settings = state.settings | {"metric": state.settings["metric"] or "auto"}
-        return cls(**settings)._adopt(state)
+        index = cls(**state.settings)
+        index.metric = index.metric or "auto"  # a function is stored as None
+        return index._adopt(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,8 @@
 """The metric kernels and the tiles of pairs, against SciPy."""
 
+import pickle
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,17 +12,20 @@ from scipy.spatial.distance import cdist
 
 import salsa_dr as sd
 from salsa_dr.methods.mds.stress import loaded_stress
-from salsa_dr.metrics.metrics import NAMES, Metric
+from salsa_dr.metrics.choice import MetricName
+from salsa_dr.metrics.metrics import ALIASES, FUNCTION, Metric
 from salsa_dr.metrics.pairs import ReferencePoints, RowPairs, _plan, distinct_rows
 from salsa_dr.numerics.eigen import top_eigenpairs
 from salsa_dr.storage.packing import pack_if_binary
+from salsa_dr.storage.serialization import pack, unpack
 
 SCIPY = {"tanimoto": "jaccard", "manhattan": "cityblock"}
+NAMES = [name for name in get_args(MetricName) if name not in ("auto", *ALIASES)]
 KERNELS = ("euclidean", "sqeuclidean", "manhattan", "cosine", "hamming")
 
 
 def measured(name, rows, others):
-    metric = Metric.of(name, rows)
+    metric = Metric(name).scaled_to(rows)
     parts = [
         values[:, : rows.shape[0]].copy()
         for _, values in ReferencePoints(metric, rows).measure(others, 0)
@@ -95,7 +101,7 @@ def test_stress_and_gradient_match_numpy(size, n_axes, shift, sammon):
     errors = distances - np.maximum(given - shift, 0)
     forces = weights * errors / (distances + np.eye(size))
     expected = 2 * (forces.sum(axis=1)[:, None] * points - forces @ points)
-    pairs = RowPairs(X, masses, Metric("euclidean"), None)
+    pairs = RowPairs(X, masses, Metric("euclidean"))
     with sd.using() as executor, loaded_stress(executor, pairs, 1.0 if sammon else None) as stress:
         value, gradient = stress.evaluate(1.0, shift, points.T)
     assert value == pytest.approx((weights * errors**2).sum() / 2, rel=1e-5, abs=1e-8)
@@ -127,3 +133,23 @@ def test_an_eigensolver_that_runs_out_of_passes_says_so():
     spectrum = 1 - np.linspace(0, 1, 3000)[:, None] ** 2
     with pytest.warns(UserWarning, match="lie so close"):
         top_eigenpairs(spectrum.__mul__, 3000, 1, 1e-12, width=1)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pack_if_binary])
+@pytest.mark.parametrize("name", NAMES)
+def test_tiles_and_pairs_both_give_scipys_distances(name, form):
+    X = np.random.default_rng(0).integers(2, size=(20, 40)) * 1.0
+    expected = cdist(X[:5], X, SCIPY.get(name, name))
+    np.testing.assert_allclose(Metric(name).across(form(X[:5]), form(X)), expected, atol=1e-12)
+    np.testing.assert_allclose(measured(name, form(X), form(X[:5])), expected, atol=1e-5)
+
+
+def test_a_function_travels_with_its_metric_but_is_not_stored():
+    X = np.array([[0.0], [3.0]])
+    metric = Metric(FUNCTION, function=lambda a, b: 2 * abs(a - b).sum()).scaled_to(X)
+    assert pickle.loads(pickle.dumps(metric)).across(X, X).tolist() == [[0, 6], [6, 0]]
+    stored = unpack(pack(metric, {}), {})
+    assert stored.function is None
+    assert stored.with_function(metric.function) == metric
+    with pytest.raises(sd.InputError, match="a store holds no code"):
+        stored.with_function("auto")

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -154,8 +154,8 @@ class MDS(DissimilarityMethod[MDSModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def fit(
-        self, X: RowsLike, y: object = None, weights: RowsLike | None = None, **options: Any
+    def fit(  # type: ignore[override]
+        self, X: RowsLike, y: object = None, weights: RowsLike | None = None, **options: object
     ) -> Self:
         """Fit the map to the rows of `X`, or to their precomputed dissimilarities.
 

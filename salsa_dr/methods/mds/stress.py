@@ -77,5 +77,5 @@ def _stress(
 def _forest(size: int, tiles: Iterable[PairTile], _: int) -> coo_array:
     roots = np.arange(size)
     for tile in tiles:
-        matrix_kernels.link(*tile[1:], roots)
+        matrix_kernels.join_pairs(*tile[1:], roots)
     return coo_array((np.ones(size, bool), (np.arange(size), roots)), (size, size)).tocsr()

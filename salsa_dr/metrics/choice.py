@@ -1,15 +1,14 @@
 """What the parameter `metric` means for some rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.metrics import metrics
 from salsa_dr.metrics.metrics import FUNCTION, Metric
+from salsa_dr.parameters import Parameter
 from salsa_dr.storage.rows import RowSource, to_dense
 
 MetricName: TypeAlias = Literal[
@@ -35,16 +34,7 @@ MetricName: TypeAlias = Literal[
 RowMetric: TypeAlias = MetricName | Callable[..., float]
 MetricLike: TypeAlias = RowMetric | Literal["precomputed"]
 Proximity: TypeAlias = Literal["auto", "dissimilarity", "similarity"]
-
-_NAMED = declare.choice(
-    f"One of {', '.join(metrics.NAMES)}, or precomputed for a matrix of dissimilarities. auto is "
-    "Tanimoto for fingerprints, else Euclidean.",
-    "auto",
-    *metrics.NAMES,
-    *metrics.ALIASES,
-    "precomputed",
-)
-METRIC = declare.either(replace(_NAMED, metavar="NAME"), "a function of two rows", callable)
+METRIC = Parameter(MetricLike)  # TRANSITION
 
 
 def function_of(metric: Any) -> Any:  # TRANSITION

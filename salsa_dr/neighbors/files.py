@@ -28,6 +28,15 @@ _PART_ROWS = 1 << 19
 _REJECTED_QUERIES = ".rejected-queries.csv"
 
 
+def share_options(rows: InputFiles, queries: InputFiles) -> tuple[InputFiles, InputFiles]:
+    """Keep the reading options for whichever of the two is a plain file, and not a store."""
+    if stores.store_kind(queries.files[0]):
+        return rows, replace(queries, options={})
+    if stores.store_kind(rows.files[0]):
+        return replace(rows, options={}), queries
+    return rows, queries
+
+
 def neighbors_to_file(
     near: Neighborhood,
     reading: InputFiles,
@@ -38,12 +47,8 @@ def neighbors_to_file(
 ) -> tuple[int, int]:
     """Write a table with a line for each neighbour. Return how many, and of how many rows."""
     asking = None
-    if queries is not None:  # the reading options are for whichever of the two is a plain file
-        asking = replace(reading, files=[queries])
-        if stores.store_kind(queries):
-            asking = replace(asking, options={})
-        elif stores.store_kind(reading.files[0]):
-            reading = replace(reading, options={})
+    if queries is not None:
+        reading, asking = share_options(reading, replace(reading, files=[queries]))
     identity = [one and input_identity(one.files, **one.options) for one in (reading, asking)]
     inputs = [reading.inputs, queries]
     side_files = [REJECTED, _REJECTED_QUERIES]

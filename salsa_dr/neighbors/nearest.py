@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from salsa_dr import __version__
-from salsa_dr import old_parameters as declare
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, Result
 from salsa_dr.execution.selection import current_executor
@@ -30,10 +29,6 @@ from salsa_dr.storage.rows import MemorySource, RowSource
 from salsa_dr.storage.serialization import plain
 
 N_NEIGHBORS = 10
-# TRANSITION
-PARAMETERS = dict.fromkeys(
-    ("n_neighbors", "radius", "metric", "approximate"), declare.flag("Search approximately.")
-)
 
 
 @dataclass(frozen=True)

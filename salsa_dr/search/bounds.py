@@ -155,7 +155,7 @@ class LowerBound:
         if self.method == "local-pca":  # a residual is the root of a difference of squares
             sketches = self._placer(block).on_all(block, 0)[:, parts]
             model = self.model
-            slack = 1e-6 * (sizes + np.linalg.norm(model.mean) + np.linalg.norm(model.centres))
+            slack = 1e-6 * (sizes + np.linalg.norm(model.mean) + np.linalg.norm(model.centers))
         else:
             sketches, slack = self._of_rows(block, 0)[0][:, None], 1e-11 * sizes
         slack += 1e-6 * np.linalg.norm(sketches - self.origin, axis=2).max(axis=1) + 1e-150

@@ -51,17 +51,17 @@ class FullRows:
 
     @property
     def at_hand(self) -> bool:
+        """Whether any row can be had without reading a store."""
         return self.held is not None or isinstance(self.source, Windows)
-
-    def fits(self, executor: Executor) -> bool:
-        return self.held is not None or 1.5 * len(self) * self.source.row_bytes <= executor.memory
 
     def expect(self, executor: Executor, n_rows: int = 0) -> None:
         """Load the rows if they fit, and reading `n_rows` more would make that the cheaper way."""
-        if not self.at_hand and self._rows_read + n_rows >= len(self) and self.fits(executor):
+        fits = 1.5 * len(self) * self.source.row_bytes <= executor.memory
+        if fits and not self.at_hand and self._rows_read + n_rows >= len(self):
             self.hold(executor)
 
     def hold(self, executor: Executor) -> Block:
+        """Return all the rows, and keep them from now on."""
         if self.held is None:
             source = self.source
             parts = [source.part(a, b) for a, b in self._stretches(_READ_BYTES)]
@@ -131,6 +131,7 @@ class FullRows:
         return executor.map(function, tasks)
 
     def _stretch(self, size: int) -> int:
+        """Return how many rows to read together, for about `size` bytes in whole chunks."""
         rows = max(1, size // self.source.row_bytes)
         return read_rows(self.source, 1 << rows.bit_length() - 1)
 

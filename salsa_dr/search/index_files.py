@@ -14,6 +14,7 @@ from salsa_dr.io.ingest import input_identity
 from salsa_dr.io.reading import InputFiles
 from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
+from salsa_dr.neighbors.files import share_options
 from salsa_dr.neighbors.lists import ranges
 from salsa_dr.neighbors.nearest import N_NEIGHBORS
 from salsa_dr.search.answers import Query
@@ -36,11 +37,7 @@ def readings(reading: InputFiles) -> tuple[InputFiles, InputFiles]:
         if as_paths([str(file)]) is None:
             raise InputError(f"{file} does not exist. If it is a structure, give it with --smiles.")
         listing.expand(file)  # before any index is built
-    if asked.files and stores.store_kind(asked.files[0]):
-        return rows, replace(asked, options={})
-    if asked.files and stores.store_kind(rows.files[0]):
-        return replace(rows, options={}), asked
-    return rows, asked
+    return share_options(rows, asked) if asked.files else (rows, asked)
 
 
 def open_index(
@@ -94,7 +91,7 @@ def hits(
     """Return a frame with a line for each hit of some files' rows, or of some SMILES."""
     import pandas as pd
 
-    tanimoto, windows = index.metric_ == "tanimoto", index.window is not None
+    tanimoto = index.metric_ == "tanimoto"
     if similarity is not None and not tanimoto:
         raise InputError(
             f"--similarity is for Tanimoto, and the metric is {index.metric_}. Give --radius."
@@ -111,12 +108,12 @@ def hits(
     found = index._search(queries, Query(count=count) if radius is None else Query(radius=radius))
     records, rows = index.annotations(), found.indices
     columns = {"query": names[found.owners], "rank": ranges(1, found.counts)}
-    if windows:
+    if index.window:
         rows, starts = index.locate(rows)
-        columns |= {"id": records.ids[rows]} if index._state.source.shape[1] > 1 else {}
-        columns["start"] = starts
-    else:
+    if not index.window or index._state.source.shape[1] > 1:  # one long series needs no id
         columns["id"] = records.ids[rows]
+    if index.window:
+        columns["start"] = starts
     columns["distance"] = found.distances
     if tanimoto:
         columns["similarity"] = 1 - found.distances

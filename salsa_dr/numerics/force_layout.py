@@ -29,7 +29,7 @@ _BAND_EDGES, _MOST_BANDS = 400_000, 256
 _EDGE_SECONDS, _PAIRS_AN_EDGE, _EDGES_A_POINT = 5e-10, 6, 12
 _STEPS_AT_ONCE = 10
 _SAMPLED_POINTS = 4096
-_LEAST_SIZE, _DRIFT_STEPS, _MOST_GROWTH = 0.1, 100, 1.2
+_LEAST_SIZE, _DRIFT_STEPS, _MOST_GROWTH = 0.1, 500, 1.2
 _RIM = 1.5  # of the points' root mean square radius: those beyond move no farther than the rim
 
 

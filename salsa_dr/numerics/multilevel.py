@@ -20,8 +20,8 @@ from salsa_dr.storage.checkpoints import Checkpoint
 
 _COARSEST = 40_000  # points at most
 _LARGEST_GROUPS = 30  # points on average; a graph of a few hubs has no useful coarser form
-_OPENING_SHARE, _SETTLING_SHARE = 0.7, 0.04  # of the steps
-_ROOM = {1: 1.0, 2: 0.2, 3: 0.5}  # a map is helped to open to this times the root of its points
+_OPENING_SHARE, _SETTLING_SHARE = 0.8, 0.04  # of the steps
+_ROOM = {1: 1.0, 2: 0.3, 3: 0.5}  # a map is helped to open to this times the root of its points
 _JITTER = 0.003  # of the map's size, to part the members of a group
 _MOST_JITTER = 0.1
 
@@ -37,13 +37,14 @@ class Schedule:
 
     def stages(self, n_levels: int, size: float) -> list[list[Stage]]:
         """Return the stages of each level, the coarsest first."""
-        opening = int(_OPENING_SHARE * self.n_steps) // n_levels
+        shares = np.arange(n_levels, 0, -1)  # a coarser level is cheaper, and takes more steps
+        opening = (_OPENING_SHARE * self.n_steps * shares / shares.sum()).astype(int).tolist()
         settling = int(_SETTLING_SHARE * self.n_steps)
-        rest = self.n_steps - n_levels * opening - settling
+        rest = self.n_steps - sum(opening) - settling
         falling = np.geomspace(self.early_exaggeration, self.exaggeration, n_levels + 1)
         stage = partial(Stage, rate=self.rate, open_to=size)
         levels = [
-            [stage(opening, falling[level], momentum=0.95, until=falling[level + 1])]
+            [stage(opening[level], falling[level], momentum=0.95, until=falling[level + 1])]
             for level in range(n_levels)
         ]
         levels[-1].append(stage(rest, self.exaggeration, momentum=0.9))

@@ -46,7 +46,7 @@ class TSNE(StochasticEmbedding):
         one and a half times beyond 10,000 distinct rows.
     early_exaggeration : float, default=12.0
         Attraction is this many times stronger at first. It falls to `exaggeration` during the
-        first 70% of the steps.
+        first 80% of the steps.
     exaggeration : float, default=1.0
         Attraction is this many times stronger in the end. 2 to 4 gives a large map tighter
         clusters.

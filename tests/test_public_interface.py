@@ -1,6 +1,5 @@
 """What editors, type checkers and readers of `help` are promised."""
 
-import ast
 import inspect
 import subprocess
 import sys
@@ -23,6 +22,9 @@ coordinates: np.ndarray = gtm.transform("molecules.smi")
 sd.GTM(gridsize=3)
 sd.GTM(cooling="fast")
 sd.Gtm()
+gtm.transfrom
+sd.LDA(whiten=True)
+sd.DAClustering(clusters=3)
 """
 
 
@@ -33,7 +35,7 @@ def test_mypy_catches_mistakes_and_nothing_else(tmp_path):
     mypy += ["--cache-dir", tmp_path / "cache", program]
     found = subprocess.run(mypy, cwd=ROOT, capture_output=True, text=True).stdout
     errors = [line.partition("program.py:")[2] for line in found.splitlines() if "error:" in line]
-    assert [error.split(":")[0] for error in errors] == ["6", "7", "8"], found
+    assert [error.split(":")[0] for error in errors] == ["6", "7", "8", "9", "10", "11"], found
     assert 'Unexpected keyword argument "gridsize"' in errors[0]
     assert (ROOT / "salsa_dr/py.typed").exists()
 
@@ -44,7 +46,8 @@ def test_an_estimator_documents_each_parameter_with_its_default(name):
     entries, parameters = documented(method), inspect.signature(method).parameters
     assert entries.keys() == parameters.keys()
     for key, (kind, meaning) in entries.items():
-        assert ast.literal_eval(kind.partition("default=")[2]) == parameters[key].default, key
+        default = eval(kind.partition("default=")[2], {})  # it may be a fraction, such as 1/3
+        assert default == parameters[key].default, key
         assert meaning.endswith("."), key
         assert "as for" not in meaning.lower(), key
     assert "\nReferences\n---" in inspect.getdoc(method)
@@ -63,8 +66,9 @@ def test_a_public_name_is_documented(name):
     thing = getattr(sd, name)
     assert inspect.getdoc(thing)
     if inspect.isfunction(thing):
-        named = {key.lstrip("*\\") for key in documented(thing)}
-        assert named >= inspect.signature(thing).parameters.keys()
+        parameters = inspect.signature(thing).parameters.values()
+        named = {one.name for one in parameters if one.kind is not one.VAR_KEYWORD}
+        assert named <= {key.lstrip("*") for key in documented(thing)}
 
 
 def test_the_libraries_of_extras_are_not_needed_to_import_anything():

@@ -6,7 +6,6 @@ from typing import Literal, Self
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from salsa_dr.errors import InputError
@@ -17,6 +16,7 @@ from salsa_dr.io.pipeline import with_features
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.types import RowsLike
 from salsa_dr.parameters import require
+from salsa_dr.sklearn_bases import BaseEstimator, TransformerMixin
 from salsa_dr.storage.feature_specs import FeatureSpec, computed_features, warn_of_other_rdkit
 from salsa_dr.storage.rows import to_dense
 

@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -17,6 +16,7 @@ from salsa_dr.metrics.metrics import power_of_two
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.search.gemini import Sketched
+from salsa_dr.sklearn_bases import BaseEstimator, clone
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import Bits, Block, Form, RowSource, to_dense
 from salsa_dr.storage.samples import Sample

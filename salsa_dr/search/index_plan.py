@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -13,6 +12,7 @@ from salsa_dr.metrics.metrics import Metric
 from salsa_dr.numerics.moments import block_moments
 from salsa_dr.search.bounds import LowerBound, as_estimator, checked_sample, require_bound
 from salsa_dr.search.sketch_trees import BoxTree
+from salsa_dr.sklearn_bases import BaseEstimator
 from salsa_dr.storage.rows import RowSource
 
 _BY_BOXES = ("euclidean", "manhattan", "chebyshev")

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -36,6 +35,7 @@ from salsa_dr.search.index_inputs import open_indexed, open_queries, searched
 from salsa_dr.search.index_model import INDEX, IndexModel, IndexState
 from salsa_dr.search.index_plan import plan
 from salsa_dr.search.windows import Windows, normalized
+from salsa_dr.sklearn_bases import BaseEstimator
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import MemoryRecords, Records

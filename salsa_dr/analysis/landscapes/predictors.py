@@ -5,7 +5,6 @@ import os
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from salsa_dr.analysis.arguments import on_driver
@@ -20,6 +19,7 @@ from salsa_dr.io.sources import as_paths
 from salsa_dr.methods.base.targets import labels_of
 from salsa_dr.methods.gtm.gtm import GTM
 from salsa_dr.parameters import require
+from salsa_dr.sklearn_bases import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 
 
 class _OnLandscape(BaseEstimator):

@@ -4,10 +4,10 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from salsa_dr.errors import InputError
 from salsa_dr.parameters import Parameter, Range, as_json, documented
+from salsa_dr.sklearn_bases import BaseEstimator
 from salsa_dr.storage.serialization import plain
 from salsa_dr.storage.types import FeatureSpec
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from salsa_dr.errors import InputError
@@ -21,6 +20,7 @@ from salsa_dr.methods.base import placing, saving, targets
 from salsa_dr.methods.base.fitted import FitState, RowResults, adopt, fitted_map
 from salsa_dr.methods.base.fitting import fitting
 from salsa_dr.methods.base.hooks import MethodHooks, Model
+from salsa_dr.sklearn_bases import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from salsa_dr.storage import maps, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.maps import LazyEmbedding, MapStore, Origin

@@ -22,6 +22,7 @@ from salsa_dr.methods.base.standardizing import Standardizer
 from salsa_dr.methods.base.targets import Target
 from salsa_dr.parameters import Seed, as_json, draw_seed
 from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.maps import MapStore, Origin
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource
@@ -99,7 +100,11 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
         """Return the few results that `salsa-dr info` shows, as JSON."""
 
     def _solved(
-        self, source: RowSource, executor: Executor, checkpoint: Checkpoint, **given: RowSource
+        self,
+        source: RowSource,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        **given: RowSource | Labels,
     ) -> Model:
         """Return the model that the checkpoint holds, or else solve for it."""
         solve = partial(self._solve, source, executor, checkpoint, **given)
@@ -113,7 +118,9 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
         """Return the parameter that chooses a metric or kernel, and its meaning for these rows."""
         return None
 
-    def _identity(self, source: RowSource, executor: Executor, **given: RowSource) -> object:
+    def _identity(
+        self, source: RowSource, executor: Executor, **given: RowSource | Labels
+    ) -> object:
         """Return JSON that tells this fit from any other, for its checkpoint."""
         contents = {name: content_of(one, executor) for name, one in {"X": source, **given}.items()}
         functions = [value for value in self.get_params().values() if callable(value)]

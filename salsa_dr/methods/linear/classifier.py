@@ -8,7 +8,6 @@ from typing import Annotated, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin
 
 from salsa_dr.errors import InputError
 from salsa_dr.io.types import RowsLike
@@ -17,6 +16,7 @@ from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.linear.discriminants import Discriminants
 from salsa_dr.numerics.projection import Projection
 from salsa_dr.parameters import Count, Spelled
+from salsa_dr.sklearn_bases import ClassifierMixin
 from salsa_dr.storage.rows import Block, Form
 
 Locator = Callable[[Block, int], np.ndarray]

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Annotated
 
 import numpy as np
-from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from salsa_dr import progress
@@ -25,6 +24,7 @@ from salsa_dr.numerics.eigen import signed
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace, Voronoi
 from salsa_dr.parameters import Count, NonNegative, Range, Seed
+from salsa_dr.sklearn_bases import ClusterMixin
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Form, RowSource

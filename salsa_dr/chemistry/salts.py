@@ -1,13 +1,14 @@
 """Which fragment of a salt, a solvate or a mixture is the substance itself."""
 
+import tomllib
 from enum import IntEnum, auto
 from functools import cache, reduce
+from pathlib import Path
 
 from rdkit import Chem
 from rdkit.Chem import rdMolDescriptors, rdMolHash
 
-from salsa_dr.chemistry import known_fragments
-
+KNOWN_FRAGMENTS = tomllib.loads(Path(__file__).with_name("known_fragments.toml").read_text())
 _CARBON = Chem.MolFromSmarts("[#6]")
 _WATER = Chem.MolFromSmarts("[OH2]")
 
@@ -51,16 +52,10 @@ def _known() -> dict[tuple[int, int], dict[str, _Rank]]:
 
     Together these are the same for every charge state, tautomer and stereoisomer of a compound.
     """
-    groups = {
-        _Rank.SOLVENT: known_fragments.SOLVENTS,
-        _Rank.ACID: known_fragments.ACIDS,
-        _Rank.BASE: known_fragments.BASES,
-        _Rank.ACTIVE_ACID: known_fragments.ACTIVE_ACIDS,
-    }
     known: dict[tuple[int, int], dict[str, _Rank]] = {}
-    for rank, group in groups.items():
+    for name, group in KNOWN_FRAGMENTS.items():
         for fragment in map(Chem.MolFromSmiles, group.values()):
-            known.setdefault(_sizes(fragment), {})[_skeleton(fragment)] = rank
+            known.setdefault(_sizes(fragment), {})[_skeleton(fragment)] = _Rank[name.upper()]
     return known
 
 

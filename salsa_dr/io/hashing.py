@@ -20,8 +20,8 @@ def stamp_of(source: RowSource) -> str:
 
 
 def _bytes_of(array: np.ndarray) -> bytes | memoryview:
-    objects = array.dtype == object
-    return repr(array.tolist()).encode() if objects else np.ascontiguousarray(array).data
+    is_objects = array.dtype == object
+    return repr(array.tolist()).encode() if is_objects else np.ascontiguousarray(array).data
 
 
 def content_of(source: RowSource, executor: Executor) -> object:

@@ -10,8 +10,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.io import objects
 from salsa_dr.io.frames import open_frame
 from salsa_dr.io.ingest import Ingestion
-from salsa_dr.io.matrices import open_matrix
-from salsa_dr.io.matrix_files import DAMDS_SUFFIX
+from salsa_dr.io.matrices import DAMDS_SUFFIX, open_matrix
 from salsa_dr.io.readers.options import ReadOptions, flag
 from salsa_dr.io.sources import FileInput, RowsInput, as_paths, inputs_of
 from salsa_dr.io.types import RowsLike

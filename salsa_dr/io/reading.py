@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from salsa_dr.errors import InputError
-from salsa_dr.io.inputs import open_input
+from salsa_dr.io.inputs import open_input, origin_of
 from salsa_dr.io.matrices import open_matrix
 from salsa_dr.io.table_files import TableFile
 from salsa_dr.storage import paths
-from salsa_dr.storage.dataset import Dataset, Summary, open_dataset
+from salsa_dr.storage.dataset import Dataset, Summary
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.rows import RowSource
@@ -45,12 +45,6 @@ class InputFiles:
     y: str | None = None
     usual_ids: str | None = None
 
-    def matrix(self) -> Matrix:
-        """Return the input as a precomputed matrix."""
-        if len(self.files) > 1:
-            raise InputError("A precomputed matrix is one file. Give weights with --weights.")
-        return open_matrix(self.files[0], byte_order=self.byte_order, **self.options)
-
     def beside(self) -> dict[str, Matrix]:
         """Open the `matrices`, whose text is written as the input's is."""
         shared = {
@@ -68,17 +62,16 @@ class InputFiles:
         aside: Sequence[str] = (),
     ) -> tuple[RowSource, Origin]:
         """Do `open_input`. Plain files become a dataset at `at`, and its summary is reported."""
+        if matrix and len(self.files) > 1:
+            raise InputError("A precomputed matrix is one file. Give weights with --weights.")
         if matrix:
-            return open_input(self.matrix(), matrix=True)
+            whole = open_matrix(self.files[0], byte_order=self.byte_order, **self.options)
+            return whole, origin_of(whole)
         options: dict[str, Any] = self.options | {"usual_id_column": self.usual_ids}
         source, origin = open_input(self.files, like=like, aside=aside, store_at=at, **options)
         if origin.owned and isinstance(source, Dataset):
             self.report(source.summary)
         return source, origin
-
-    def open(self, at: str, like: FeatureSpec | None = None) -> tuple[Dataset, bool]:
-        origin = self.rows(at, like)[1]
-        return open_dataset(origin.dataset or ""), origin.owned
 
     @property
     def inputs(self) -> list[object]:

@@ -19,6 +19,7 @@ from salsa_dr.io.readers.ahead import ahead
 from salsa_dr.io.readers.arrays import array_batches
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.formats import read_file
+from salsa_dr.io.readers.groups import anndata_batches
 from salsa_dr.io.readers.layout import ColumnRoles
 from salsa_dr.io.readers.matrix_market import label_files
 from salsa_dr.io.readers.names import smiles_atoms
@@ -183,8 +184,6 @@ def inputs_of(data: object, options: ReadOptions) -> list[Input]:
     if frame is not None:
         return [table_input(frame)]
     if objects.is_anndata(data):
-        from salsa_dr.io.readers.single_cell import anndata_batches
-
         return [ObjectInput("the AnnData object", data, partial(anndata_batches, data))]
     if (options.transpose or options.n_bits) and hasattr(data, "dtype"):
         return [ObjectInput("the array", data, partial(array_batches, {"array": data}))]

@@ -20,6 +20,7 @@ from salsa_dr.storage import paths
 HEARTBEAT_SECONDS = 2.0
 _SILENT_BEATS = 5  # a lock whose owner misses this many is free
 _LOCK_BYTES = 512  # always the same, so that rewriting needs no room on a full disk
+_ENDED = (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
 _UNWRITABLE = (errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG)
 
 
@@ -72,11 +73,11 @@ class Lock:
 
     def _outwait_owner(self) -> None:
         seen = self._read()
-        if not paths.exists(self._file) or _ended_here(seen):
+        if not paths.exists(self._file) or _status_here(seen) in _ENDED:
             return
         for _ in range(_SILENT_BEATS):
             time.sleep(HEARTBEAT_SECONDS)
-            if self._read() != seen or _is_suspended_here(seen):
+            if self._read() != seen or _status_here(seen) == psutil.STATUS_STOPPED:
                 raise self._busy()
 
     def _read(self) -> list[str]:
@@ -107,14 +108,6 @@ def _status_here(owner: list[str]) -> str | None:
         return str(psutil.STATUS_DEAD)
     except psutil.AccessDenied:
         return None
-
-
-def _ended_here(owner: list[str]) -> bool:
-    return _status_here(owner) in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
-
-
-def _is_suspended_here(owner: list[str]) -> bool:
-    return _status_here(owner) == psutil.STATUS_STOPPED
 
 
 @contextmanager

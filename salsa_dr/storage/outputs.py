@@ -93,10 +93,9 @@ def _linked_dataset(path: str) -> list[str]:
 
 
 def _require_replaceable(output: str, kind: str, overwrite: bool) -> None:
-    filesystem, name = paths.locate(output)
-    if not filesystem.exists(name):
+    if not paths.exists(output):
         return
-    found = FILE if filesystem.isfile(name) else stores.store_kind(output)
+    found = FILE if paths.is_file(output) else stores.store_kind(output)
     if found is None and not paths.list_files(output):
         return
     if (found, kind) == (FILE, PICTURE):

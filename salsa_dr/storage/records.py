@@ -164,10 +164,6 @@ class RecordNumbers(Column):
         stores.write_group(path, {"row_numbers": len(self), "has_skipped": has_skipped})
 
 
-def write_row_numbers(path: PathLike, n_rows: int) -> None:
-    RecordNumbers(n_rows).write(f"{path}/ids")
-
-
 class Records:
     """The ids, SMILES and other columns of a dataset, a map or placed rows. All are read lazily."""
 
@@ -175,10 +171,10 @@ class Records:
         self.path = paths.absolute(path)
 
     @cached_property
-    def members(self) -> dict[str, str]:
-        """The arrays and groups that hold them, relative to `path`. Copies describe themselves."""
+    def members(self) -> list[str]:
+        """The arrays and groups that hold them, relative to `path`."""
         names = ("ids", "smiles", "columns")
-        return {name: name for name in names if paths.exists(f"{self.path}/{name}/zarr.json")}
+        return [name for name in names if paths.exists(f"{self.path}/{name}/zarr.json")]
 
     @cached_property
     def ids(self) -> Column:
@@ -228,7 +224,7 @@ class MemoryRecords(Records):
         self.ids = RecordNumbers(n_rows) if ids is None else ids
         self.smiles, self.columns = smiles, {**columns}
         present = {"ids": True, "smiles": smiles is not None, "columns": bool(columns)}
-        self.members = {name: name for name in present if present[name]}
+        self.members = [name for name in present if present[name]]
 
     def write(self, path: str) -> None:
         """Give them to the store at `path`."""

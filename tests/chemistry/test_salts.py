@@ -7,8 +7,8 @@ from rdkit import Chem
 from support import real_data
 
 import salsa_dr as sd
-from salsa_dr.chemistry import known_fragments as known
 from salsa_dr.chemistry.fingerprinting import parent
+from salsa_dr.chemistry.salts import KNOWN_FRAGMENTS
 
 PAMOATE = "[O-]C(=O)c1cc2ccccc2c(Cc2c(O)c(C([O-])=O)cc3ccccc23)c1O"
 MEGLUMINE = "C[NH2+]C[C@H](O)[C@@H](O)[C@H](O)[C@H](O)CO"
@@ -44,7 +44,7 @@ def parent_of(smiles, rule=2):
     return Chem.MolToSmiles(found, isomericSmiles=False)
 
 
-LISTED = [*(known.SOLVENTS | known.ACIDS | known.BASES | known.ACTIVE_ACIDS).values()]
+LISTED = [smiles for group in KNOWN_FRAGMENTS.values() for smiles in group.values()]
 UNLISTED = ["CCCCN", "CC(C)CN", "NCCS", "Cl", "O", "[Na+]", "[Br-]"]
 
 

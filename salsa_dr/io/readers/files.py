@@ -1,4 +1,4 @@
-"""Opening local and remote files, compressed or not, as bytes or as lines of text."""
+"""Opening local and remote files as bytes or as lines of text, and what their paths say."""
 
 import io
 import re
@@ -6,10 +6,12 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
 from typing import IO
+from urllib.parse import unquote
 from zipfile import ZipFile
 
 import fsspec.compression
 import fsspec.utils
+import pyarrow as pa
 
 from salsa_dr.errors import InputError
 from salsa_dr.storage import paths
@@ -48,3 +50,21 @@ def text_blocks(path: str, encoding: str | None, size: int = _BLOCK) -> Generato
             if len(block) - block.rfind("\n") + len(rest) > MAX_LINE:
                 raise InputError(LONG_LINE)
             yield block + rest
+
+
+def partition_keys(path: str) -> dict[str, str]:
+    """Return the columns that a file's folders give it, as text; a missing value is empty.
+
+    These are Hive's partitions: a folder named key=value stands for a column of the files below it.
+    """
+    folders = [folder for folder in PurePosixPath(path).parent.parts if folder.find("=") > 0]
+    if not folders:
+        return {}
+    from pyarrow import dataset
+
+    keys = {}
+    for folder in folders:
+        name = unquote(folder.partition("=")[0])
+        partitioning = dataset.HivePartitioning(pa.schema({name: pa.string()}))
+        keys[name] = dataset.get_partition_keys(partitioning.parse(f"/{folder}/"))[name] or ""
+    return keys

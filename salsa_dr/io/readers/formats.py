@@ -1,17 +1,21 @@
 """Choosing the reader for a file, and saying what is wrong with one that cannot be read."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from salsa_dr.errors import InputError, StoreError
-from salsa_dr.io.readers import signatures
 from salsa_dr.io.readers.batches import Batch
-from salsa_dr.io.readers.files import open_bytes, suffix_of
+from salsa_dr.io.readers.files import open_bytes, partition_keys, suffix_of
 from salsa_dr.io.readers.options import ReadOptions
-from salsa_dr.io.readers.partitions import partition_keys
+
+_SIGNATURE_BYTES = 1024
+_EXPORT = "Export its data as CSV, Parquet, SDF or .npy."
+_UNPACK = "Unpack it, and give the files or their folder."
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -35,6 +39,77 @@ _READERS = {
 _NAMED_FORMATS = {".csv", ".tsv", ".smi"}.union(*_READERS)
 
 
+class FileFormat(NamedTuple):
+    """A format, the pattern that its files start with, and the endings under which it is read."""
+
+    name: str
+    start: bytes
+    remedy: str = _EXPORT
+    endings: tuple[str, ...] = ()
+
+
+def _readable(name: str, start: bytes, *endings: str) -> FileFormat:
+    return FileFormat(name, start, f"Give it the ending {endings[0]}.", endings)
+
+
+_PARQUET_FILE = _readable("a Parquet file", rb"PAR1[\x00-\x1f]", *PARQUET)
+_MATRIX_MARKET_FILE = _readable("a Matrix Market file", rb"%%MatrixMarket", *MATRIX_MARKET)
+_FORMATS = (
+    _PARQUET_FILE,
+    _MATRIX_MARKET_FILE,
+    _readable("a NumPy array", rb"\x93NUMPY", ".npy"),
+    _readable("a MATLAB file", rb"MATLAB \d\.\d MAT-file", ".mat"),
+    _readable("compressed with gzip", rb"\x1f\x8b", ".gz"),
+    _readable("compressed with bzip2", rb"BZh\d1AY", ".bz2"),
+    _readable("compressed with xz", rb"\xfd7zXZ", ".xz"),
+    _readable("compressed with Zstandard", rb"\x28\xb5\x2f\xfd", ".zst"),
+    FileFormat(
+        "an HDF5 file",
+        rb"\x89HDF",
+        "Give it the ending .h5, or convert a Loom or Seurat file to .h5ad.",
+        (*HDF5, ".mat"),
+    ),
+    FileFormat(
+        "a zip archive, or a format built on one",
+        rb"PK\x03\x04",
+        "Give it its own ending, if that is .zip, .xlsx or .npz; else export its data.",
+        (".npz", ".xlsx", ".xlsm", ".xlsb", ".ods"),
+    ),
+    FileFormat(
+        "an older Microsoft Office file",
+        rb"\xd0\xcf\x11\xe0",
+        "If it is a workbook, remove any password and give it the ending .xls.",
+        (".xls",),
+    ),
+    FileFormat("a tar archive", rb".{257}ustar[\x00 ]", _UNPACK),
+    FileFormat("a 7z or RAR archive", rb"7z\xbc\xaf|Rar!\x1a", _UNPACK),
+    FileFormat("a Python pickle, which could run code if it were opened", rb"\x80[\x02-\x05]"),
+    FileFormat("an R data file", rb"(RDX\d\n)?X\n\x00\x00\x00"),
+    FileFormat("an Arrow or Feather file", rb"ARROW1\x00|FEA1\x00"),
+    FileFormat("an ORC or Avro file", rb"ORC[\x00-\x1f]|Obj\x01"),
+    FileFormat("an SQLite or DuckDB database", rb"SQLite format 3|.{8}DUCK[^\n]\x00"),
+    FileFormat("a NetCDF 3 file", rb"CDF[\x01\x02\x05]"),
+    FileFormat("a flow cytometry (FCS) file", rb"FCS\d\.\d    "),
+    FileFormat("an SPSS or Stata file", rb"\$FL[23]@|<stata_dta>"),
+    FileFormat("a ChemDraw drawing", rb"VjCD0100", "Save the structures as SDF or SMILES."),
+    FileFormat("a PDF document", rb"%PDF-", "Give only files of data."),
+    FileFormat(
+        "a picture", rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00", "Give only files of data."
+    ),
+)
+
+
+def _identify(start: bytes) -> FileFormat | None:
+    """Return the format of the file that starts with these bytes, if it is a known one."""
+    return next((one for one in _FORMATS if re.match(one.start, start, re.DOTALL)), None)
+
+
+def _is_binary(start: bytes) -> bool:
+    """Whether the bytes hold control codes that text has in no encoding. UTF-16 has NULs."""
+    utf_16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return not utf_16 and bool(re.search(rb"[\x01-\x08\x0e-\x19]|\x00{4}", start))
+
+
 def read_file(path: str, options: ReadOptions, suffix: str | None = None) -> Iterator[Batch]:
     """Yield a file's records, with a column for each folder above it that is named key=value."""
     with reading(path, options, "the file ending of its format"):
@@ -54,13 +129,13 @@ def _format_of(path: str) -> str:
     suffix = suffix_of(path)
     if suffix in _NAMED_FORMATS:
         return suffix
-    found = signatures.identify(_first_bytes(path))
-    return found.endings[0] if found in (signatures.PARQUET, signatures.MATRIX_MARKET) else suffix
+    found = _identify(_first_bytes(path))
+    return found.endings[0] if found in (_PARQUET_FILE, _MATRIX_MARKET_FILE) else suffix
 
 
 def _first_bytes(path: str) -> bytes:
     with open_bytes(path) as file:
-        return file.read(signatures.LENGTH)
+        return file.read(_SIGNATURE_BYTES)
 
 
 @contextmanager
@@ -80,12 +155,12 @@ def _other_format(path: str) -> str | None:
     start, suffix = b"", suffix_of(path)
     with suppress(Exception):  # the failure that led here is then the one to report
         start = _first_bytes(path)
-    found = signatures.identify(start)
+    found = _identify(start)
     if found and suffix not in found.endings:
         return f"{path} is {found.name}. {found.remedy}"
     taken_for_text = suffix not in {".bin"}.union(*_READERS)  # .bin may be a damds matrix
-    if taken_for_text and not found and signatures.is_binary(start):
-        return f"{path} is a binary file of a format that is not read. {signatures.EXPORT}"
+    if taken_for_text and not found and _is_binary(start):
+        return f"{path} is a binary file of a format that is not read. {_EXPORT}"
     return None
 
 

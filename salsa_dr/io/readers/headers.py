@@ -17,6 +17,7 @@ from salsa_dr.io.readers.sample import TableSample
 from salsa_dr.storage.cells import MISSING, NUMBER
 
 Row = list[str]
+_JUDGED_COLUMNS = 4096  # of a wider table, these show whether words stand above numbers
 
 
 @dataclass
@@ -171,7 +172,7 @@ def _is_header(top: Row, below: list[Row], options: ReadOptions, molecules: bool
     below = [row[len(row) - len(top) :] if row[-1] else row for row in below[:16]]
     over_numbers = [
         cell
-        for cell, *column in zip(top, *below, strict=False)
+        for cell, *column in zip(top[:_JUDGED_COLUMNS], *below, strict=False)
         if cell not in MISSING and _mostly(is_number, column)
     ]
     words = [cell for cell in over_numbers if not is_number(cell)]

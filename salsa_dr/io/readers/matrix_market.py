@@ -13,6 +13,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.io.readers.arrays import array_batches
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.files import open_bytes, text_blocks
+from salsa_dr.io.readers.groups import cell_batches
 from salsa_dr.io.readers.options import ReadOptions
 
 _IN_NUMBERS = b"0123456789+-.eE \t\n" + b"NaNnanInfinity"
@@ -30,8 +31,6 @@ def read(path: str, options: ReadOptions) -> Iterator[Batch]:
             f"it needs both its barcodes and its features beside it, but has only {labels[0]}. "
             "Add the other file."
         )
-    from salsa_dr.io.readers.single_cell import cell_batches
-
     barcodes, features = (_lines(file, options) for file in labels)
     if matrix.shape == (len(features), len(barcodes)):
         matrix = matrix.T

@@ -11,9 +11,8 @@ from pyarrow import parquet
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.ahead import ahead
 from salsa_dr.io.readers.batches import Batch
-from salsa_dr.io.readers.files import open_bytes, suffix_of
+from salsa_dr.io.readers.files import open_bytes, partition_keys, suffix_of
 from salsa_dr.io.readers.options import ReadOptions
-from salsa_dr.io.readers.partitions import partition_keys
 from salsa_dr.io.readers.tables import typed_batches
 
 

@@ -87,11 +87,10 @@ def _other_columns(table: pa.Table, roles: ColumnRoles) -> dict[str, pa.Array]:
 
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:
-    if any(one.type == pa.float64() and not one.null_count for one in table.columns):
+    if any(one.type == pa.float64() and not one.null_count for one in table.itercolumns()):
         return table
     blank = np.ones(len(table), bool)
-    for index in range(table.num_columns):
-        cells = table.column(index)
+    for cells in table.itercolumns():
         blank &= np.asarray(pc.equal(pc.ascii_trim_whitespace(as_text(cells)), ""))
         if not blank.any():
             return table

@@ -17,7 +17,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 import salsa_dr as sd
-from salsa_dr.io.readers import arrays, single_cell
+from salsa_dr.io.readers import arrays, groups
 
 COUNTS = np.random.default_rng(0).poisson(0.8, (20, 10))
 BARCODES = [f"AAC{n}-1" for n in range(20)]
@@ -147,7 +147,7 @@ def test_anndata(ingest, tmp_path, name, form):
 
 
 def test_a_large_matrix_stored_by_columns_is_turned_in_bands(ingest, tmp_path, monkeypatch):
-    monkeypatch.setattr(single_cell, "_VALUES_IN_MEMORY", 25)
+    monkeypatch.setattr(groups, "_VALUES_IN_MEMORY", 25)
     path = write_anndata(tmp_path / "a.h5ad", sparse.csc_matrix)
     np.testing.assert_array_equal(ingest(path), COUNTS)
 
@@ -187,4 +187,4 @@ def test_anndata_can_hold_dissimilarities(tmp_path):
 @pytest.mark.filterwarnings("ignore:Suffix used")
 def test_repeated_genes_are_numbered_as_anndata_numbers_them(names):
     expected = make_index_unique(pd.Index(names, dtype=object)).tolist()
-    assert single_cell._unique(names) == expected
+    assert groups._unique(names) == expected

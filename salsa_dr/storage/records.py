@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike
 
-from salsa_dr.errors import InputError, some_of
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.cells import as_text, as_type, is_numeric
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
@@ -201,13 +200,6 @@ class Records:
             name: StoredColumn(f"{self.path}/columns/{number}", type)
             for number, (name, type) in enumerate(types)
         }
-
-    def arrow(self, name: str, start: int, stop: int) -> pa.Array:
-        """Return a range of "ids", "smiles" or a named column."""
-        found = {"ids": self.ids, "smiles": self.smiles}.get(name) or self.columns.get(name)
-        if found is None:
-            raise InputError(f"There is no column {name!r}. There are: {some_of([*self.columns])}.")
-        return found.arrow(start, stop)
 
 
 class MemoryRecords(Records):

@@ -59,7 +59,7 @@ def test_other_tools_read_the_store_and_its_records_can_be_copied(tmp_path):
     group = zarr.open_group(data.path, mode="r")
     np.testing.assert_array_equal(group["features"][:], ARRAYS["dense"])
     assert group["ids"][:].tolist() == list(frame.id)
-    for member in data.members.values():
+    for member in data.members:
         shutil.copytree(f"{data.path}/{member}", tmp_path / "copy" / member)
     copy = Records(tmp_path / "copy")
     assert copy.ids[[N - 1, 3, 3, -2]].tolist() == ["é39999", "é3", "é3", "é39998"]

@@ -7,10 +7,10 @@ from .analysis.landscapes.nodes import describe_nodes as describe_nodes
 from .analysis.landscapes.nodes import magnification as magnification
 from .analysis.landscapes.predictors import LandscapeClassifier as LandscapeClassifier
 from .analysis.landscapes.predictors import LandscapeRegressor as LandscapeRegressor
-from .analysis.maps.frames import to_frame as to_frame
 from .analysis.scores.choose_gtm import choose_gtm as choose_gtm
 from .analysis.scores.dimension import intrinsic_dimension as intrinsic_dimension
 from .analysis.scores.score import score as score
+from .analysis.selection.chosen_rows import to_frame as to_frame
 from .analysis.selection.select import select as select
 from .cli.reporting import show_progress as show_progress
 from .errors import InputError as InputError

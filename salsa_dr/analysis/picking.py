@@ -3,23 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from salsa_dr import progress
+from salsa_dr.analysis.arguments import sum_over
+from salsa_dr.analysis.maps.row_sources import sample_rows
 from salsa_dr.analysis.scores.rank_kernels import add_moments
-from salsa_dr.analysis.scores.spaces import QueryDistances
+from salsa_dr.analysis.scores.spaces import Space
 from salsa_dr.execution.executor import Executor
-from salsa_dr.metrics.metrics import Metric, PortableFunction, padded
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.pairs import ReferencePoints
+from salsa_dr.metrics.tiles import padded
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.numerics.lanes import aligned
 from salsa_dr.storage.rows import Block, RowSource
-from salsa_dr.storage.samples import Sample
-from salsa_dr.storage.subsets import subset
 
-Judge = Callable[[Block, int], np.ndarray]
+# Given a block and its first row's number, returns a value for each row, or NaN to leave it out.
+Criterion: TypeAlias = Callable[[Block, int], np.ndarray]
 _LANDMARKS = 1024
 
 
@@ -44,15 +46,14 @@ class Picked:
         return Picked(self.rows[order], self.values[order], self.limit)
 
 
-def pick(executor: Executor, source: RowSource, judge: Judge, limit: int | None = None) -> Picked:
+def pick(executor: Executor, source: RowSource, criterion: Criterion, limit: int | None) -> Picked:
     """Make one pass, and keep the rows whose value is not NaN."""
-    with executor.load(source, keep=False) as rows, progress.task("Selecting", len(source)) as task:
-        picked: Picked = executor.map_reduce(partial(_pick, judge, limit), rows, task.advance)
-    return picked
+    return sum_over(executor, source, partial(_pick, criterion, limit), "Selecting")
 
 
-def _pick(judge: Judge, limit: int | None, block: Block, first_row: int) -> Picked:
-    rows = np.flatnonzero(~np.isnan(values := judge(block, first_row)))
+def _pick(criterion: Criterion, limit: int | None, block: Block, first_row: int) -> Picked:
+    values = criterion(block, first_row)
+    rows = np.flatnonzero(~np.isnan(values))
     return Picked(first_row + rows, values[rows], limit).trimmed()
 
 
@@ -62,16 +63,19 @@ def farthest_first(points: DistinctRows, count: int) -> Picked:
     A row's value is that distance. The first has none: it is the farthest from a point that
     follows from the rows' content.
     """
-    size, metric = len(points), Metric.of(points.metric, points.rows, points.function)
-    ruler = metric.ruler(points.rows, points.rows[:1], points.function)
-    columns, line = ruler.columns(0, size), aligned((1, padded(size)), np.float32)
-    ruler.compare(ruler.rows[0:1], columns, line)
-    chosen, values = [int(line[0, :size].argmax())], [np.nan]
+    size, metric = len(points), points.metric.scaled_to(points.rows)
+    tiler = metric.tiler(points.rows, points.rows[:1])
+    columns, line = tiler.columns(0, size), aligned((1, padded(size)), np.float32)
+
+    def distances_from(point: int) -> np.ndarray:
+        tiler.compare(tiler.rows[point : point + 1], columns, line)
+        return line[0, :size]
+
+    chosen, values = [int(distances_from(0).argmax())], [np.nan]
     gaps = np.full(size, np.inf, np.float32)
     with progress.task("Picking", min(count, size)) as task:
         while len(chosen) < min(count, size):
-            ruler.compare(ruler.rows[chosen[-1] : chosen[-1] + 1], columns, line)
-            np.minimum(gaps, line[0, :size], out=gaps)
+            np.minimum(gaps, distances_from(chosen[-1]), out=gaps)
             gaps[chosen[-1]] = -1
             chosen.append(int(gaps.argmax()))
             values.append(metric.unit * float(gaps[chosen[-1]]))
@@ -79,53 +83,30 @@ def farthest_first(points: DistinctRows, count: int) -> Picked:
     return Picked(points.firsts[chosen], np.array(values))
 
 
-def most_stressed(
-    executor: Executor,
-    features: RowSource,
-    coordinates: RowSource,
-    rows: np.ndarray | None,
-    metric: str,
-    function: PortableFunction | None,
-    count: int,
-) -> Picked:
-    """Return the `count` of `rows` whose distances to some landmarks the map keeps worst.
+class LandmarkStress:
+    """How badly a map keeps rows' distances to some landmarks, at the scale that suits those."""
 
-    Their values are minus their normalised stress, at the scale that suits the landmarks.
-    """
-    size = min(len(features), _LANDMARKS)
-    landmarks = Sample(features, size, 0).rows(0, size)
-    data = QueryDistances.of(executor, features, landmarks, metric, function)
-    drawn = QueryDistances.of(executor, coordinates, landmarks, "euclidean")
-    references = [ReferencePoints(one.metric, one.queries) for one in (data, drawn)]
-    _, _, _, bb, ab = _moments(references, function, data.queries, drawn.queries, 0).sum(axis=0)
-    judge = partial(
-        _stress, references, function, ab / bb if bb else 0.0, subset(coordinates, rows)
-    )
-    return pick(executor, subset(features, rows), judge, count)
+    def __init__(
+        self, executor: Executor, features: RowSource, metric: Metric, coordinates: RowSource
+    ) -> None:
+        landmarks = sample_rows(len(features), min(len(features), _LANDMARKS))
+        data = Space.of(executor, features, landmarks, metric)
+        drawn = Space.of(executor, coordinates, landmarks, Metric("euclidean"))
+        self.in_data = ReferencePoints(data.metric, data.queries)
+        self.on_map = ReferencePoints(drawn.metric, drawn.queries)
+        *_, bb, ab = self._moments(data.queries, drawn.queries, 0).sum(axis=0)
+        self.scale = ab / bb if bb else 0.0
 
+    def negated(self, coordinates: RowSource, block: Block, first_row: int) -> np.ndarray:
+        """Return minus each row's normalised stress, so that the worst rows have the least."""
+        points = coordinates.read(first_row, first_row + block.shape[0])
+        *_, aa, bb, ab = self._moments(block, points, first_row).T
+        return -(aa - 2 * self.scale * ab + self.scale**2 * bb).clip(0) / np.maximum(aa, 1e-300)
 
-def _moments(
-    references: list[ReferencePoints], function: Any, block: Block, points: Block, first_row: int
-) -> np.ndarray:
-    sums, count = np.zeros((block.shape[0], 5)), len(references[0])
-    tiles = (
-        references[0].measure(block, first_row, function),
-        references[1].measure(points, first_row, None),
-    )
-    for (rows, true), (_, mapped) in zip(*tiles, strict=True):
-        true[:, count:] = mapped[:, count:] = 0
-        add_moments(true, mapped, sums[rows])
-    return sums
-
-
-def _stress(
-    references: list[ReferencePoints],
-    function: Any,
-    scale: float,
-    coordinates: RowSource,
-    block: Block,
-    first_row: int,
-) -> np.ndarray:
-    points = coordinates.read(first_row, first_row + block.shape[0])
-    _, _, aa, bb, ab = _moments(references, function, block, points, first_row).T
-    return np.asarray(-(aa - 2 * scale * ab + scale**2 * bb).clip(0) / np.maximum(aa, 1e-300))
+    def _moments(self, block: Block, points: Block, first_row: int) -> np.ndarray:
+        sums, count = np.zeros((block.shape[0], 5)), len(self.in_data)
+        tiles = self.in_data.measure(block, first_row), self.on_map.measure(points, first_row)
+        for (rows, true), (_, mapped) in zip(*tiles, strict=True):
+            true[:, count:] = mapped[:, count:] = 0
+            add_moments(true, mapped, sums[rows])
+        return sums

@@ -11,13 +11,9 @@ from salsa_dr.storage.paths import PathLike
 
 def summarise(path: PathLike) -> dict[str, Any]:
     """Describe a dataset, a map, placed rows or a plain Zarr array."""
-    about: dict[str, Any]
-    about = {"kind": "array"} if listing.is_zarr_array(path) else stores.open_store(path)
-    summary = {
-        "path": str(path),
-        "kind": about["kind"],
-        "format_version": about.get("format_version"),
-    }
+    about: dict = {"kind": "array"} if listing.is_zarr_array(path) else stores.open_store(path)
+    summary = {"path": str(path), "kind": about["kind"]}
+    summary["format_version"] = about.get("format_version")
     if about["kind"] in ("array", "dataset"):
         dataset = open_dataset(path)
         summary |= {"n_rows": len(dataset), "n_features": dataset.shape[1]}
@@ -62,14 +58,11 @@ def in_words(summary: dict[str, Any], brief: bool = False) -> str:
     return "\n".join([title, *(f"  {name:<{width}}  {text}" for name, text in lines.items())])
 
 
-def _plain(value: Any) -> str:
+def _plain(value: object) -> str:
     if isinstance(value, dict):
-        return (
-            ", ".join(f"{k}={_plain(v)}" for k, v in value.items() if v is not None) or "defaults"
-        )
+        pairs = [f"{name}={_plain(one)}" for name, one in value.items() if one is not None]
+        return ", ".join(pairs) or "defaults"
     if isinstance(value, list):
-        shape = all(isinstance(one, int) for one in value)
-        return (" x " if shape else ", ").join(map(_plain, value[:12])) + ", ..." * (
-            len(value) > 12
-        )
+        separator = " x " if all(isinstance(one, int) for one in value) else ", "
+        return separator.join(map(_plain, value[:12])) + (", ..." if len(value) > 12 else "")
     return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -86,7 +86,7 @@ def command(
       salsa-dr score --data molecules.zarr --dimension --choose-gtm
     """
     from salsa_dr.analysis.maps.opening import open_map_rows
-    from salsa_dr.analysis.maps.subjects import features_of
+    from salsa_dr.analysis.maps.row_sources import features_of
 
     choices = take_given(settings, _GTM_CHOICES)
     if choices and not choose_gtm:

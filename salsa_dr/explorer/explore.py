@@ -9,8 +9,9 @@ from functools import partial
 from importlib.resources import files
 from string import Template
 
-from salsa_dr.analysis.arguments import ColumnLike, MapLike, RowsLike, Tables, on_driver
+from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, on_driver
 from salsa_dr.explorer.contents import contents
+from salsa_dr.io.types import RowsLike
 from salsa_dr.parameters import Count, require
 from salsa_dr.plots.coloring import Limits
 from salsa_dr.plots.scene import AxisChoice, Overlays, Scene, open_scene

@@ -11,7 +11,10 @@ from salsa_dr.errors import InputError
 from salsa_dr.plots.figures import BLUE, new_axes
 
 if TYPE_CHECKING:
-    from sklearn.base import BaseEstimator
+    from salsa_dr.methods.gtm.gtm import GTM
+    from salsa_dr.methods.isomap.isomap import Isomap
+    from salsa_dr.methods.mds.mds import MDS
+    from salsa_dr.methods.prototypes.som import SOM
 
 # The line style, the colour and the label of each stage of a fit.
 _STAGES = {
@@ -23,7 +26,7 @@ _STAGES = {
 }
 
 
-def plot_cooling(model: "BaseEstimator", ax: Axes | None = None) -> Axes:
+def plot_cooling(model: "GTM | MDS", ax: Axes | None = None) -> Axes:
     """Draw the free energy or the stress at each temperature of a fit.
 
     Parameters
@@ -80,7 +83,7 @@ def _draw_stages(ax: Axes, history: np.ndarray, cost: str) -> None:
             ax.plot(steps["temperature"], steps[cost], style, color=color, label=label, ms=4)
 
 
-def plot_shepard(model: "BaseEstimator", ax: Axes | None = None) -> Axes:
+def plot_shepard(model: object, ax: Axes | None = None) -> Axes:
     """Draw distances on the map against dissimilarities.
 
     The pairs are those among up to 200 of the fitted rows. The line is where a perfect map would
@@ -105,8 +108,9 @@ def plot_shepard(model: "BaseEstimator", ax: Axes | None = None) -> Axes:
     >>> plot_shepard(MDS().fit(X)).get_xlabel()
     'dissimilarity'
     """
-    ax = _axes_for(model, hasattr(model, "shepard_"), "Shepard diagram", ax)
-    given, drawn = model.shepard_.T
+    pairs = getattr(model, "shepard_", None)
+    ax = _axes_for(model, pairs is not None, "Shepard diagram", ax)
+    given, drawn = np.asarray(pairs).T
     many = len(given) >= 2000
     area, alpha = (3, 0.2) if many else (14, 0.6)
     ax.scatter(given, drawn, area, color=BLUE, linewidths=0, alpha=alpha, rasterized=many)
@@ -122,7 +126,7 @@ def plot_shepard(model: "BaseEstimator", ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_residual_variance(fitted: "BaseEstimator", ax: Axes | None = None) -> Axes:
+def plot_residual_variance(fitted: "Isomap", ax: Axes | None = None) -> Axes:
     """Draw an Isomap's residual variance against the number of its dimensions.
 
     The curve stops falling at the intrinsic dimension, so fit more components than you expect.
@@ -155,7 +159,7 @@ def plot_residual_variance(fitted: "BaseEstimator", ax: Axes | None = None) -> A
     return ax
 
 
-def plot_u_matrix(fitted: "BaseEstimator", ax: Axes | None = None) -> Axes:
+def plot_u_matrix(fitted: "SOM", ax: Axes | None = None) -> Axes:
     """Shade each node of a self-organising map by its mean distance from its neighbours.
 
     Ridges show where neighbouring nodes stand for unlike rows. The axes are in the map's

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeAlias, Union
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -17,7 +17,7 @@ from salsa_dr.analysis.arguments import MapLike
 from salsa_dr.analysis.comparison.compare import Comparison
 from salsa_dr.analysis.landscapes.landscapes import Landscape
 from salsa_dr.analysis.landscapes.nodes import magnification
-from salsa_dr.analysis.maps.subjects import gtm_of, open_model
+from salsa_dr.analysis.maps.models import gtm_of, open_model
 from salsa_dr.parameters import require
 from salsa_dr.plots.coloring import OTHER, PALETTE, Limits, checked_limits
 from salsa_dr.plots.figures import (
@@ -32,7 +32,7 @@ from salsa_dr.plots.figures import (
 from salsa_dr.plots.legend import open_ends
 from salsa_dr.plots.marks import SCALE, bound_entries, mark_bounds, scatter
 
-Subject: TypeAlias = Union[Landscape, Comparison, MapLike]  # noqa: UP007
+Subject: TypeAlias = Landscape | Comparison | MapLike
 SOLID_ROWS = 10  # a node with fewer is faded
 _FAINT = 0.2  # the opacity below which a node is hardly seen
 _CLASS_COLORS = (*PALETTE, OTHER)

@@ -4,8 +4,9 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from salsa_dr.analysis.arguments import ColumnLike, MapLike, RowsLike, Tables, on_driver
+from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, on_driver
 from salsa_dr.errors import InputError
+from salsa_dr.io.types import RowsLike
 from salsa_dr.plots import diagnostics
 from salsa_dr.plots.coloring import Limits
 from salsa_dr.plots.drawing import Picture

@@ -5,16 +5,16 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TypeAlias, Union
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.analysis.arguments import ColumnLike, MapLike, RowsLike, Tables
+from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, is_path
 from salsa_dr.analysis.maps.columns import JoinedColumn, cells_at
 from salsa_dr.analysis.maps.joining import NoMatches, annotated
-from salsa_dr.analysis.maps.map_rows import MapRows
-from salsa_dr.analysis.maps.opening import is_map, is_path, open_map_rows, stem, tables_of
+from salsa_dr.analysis.maps.map_rows import MapRows, named_columns
+from salsa_dr.analysis.maps.opening import is_map, open_map_rows, stem, tables_of
 from salsa_dr.analysis.maps.user_tables import typed
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io import objects
@@ -23,12 +23,13 @@ from salsa_dr.io.readers.files import suffix_of
 from salsa_dr.io.readers.formats import read_file
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.sources import as_paths
+from salsa_dr.io.types import RowsLike
 from salsa_dr.plots.coloring import Coloring, Limits
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.feature_specs import COMPUTED
 from salsa_dr.storage.records import MemoryColumn
 
-Overlays: TypeAlias = Union[MapLike, RowsLike, Sequence[object], Mapping[str, object], None]  # noqa: UP007
+Overlays: TypeAlias = MapLike | Sequence[MapLike] | Mapping[str, MapLike] | None
 AxisChoice: TypeAlias = str | Sequence[str | int] | None
 
 MOST_STRETCHES = 512  # that a sample is drawn from: reading text everywhere would take minutes
@@ -68,8 +69,8 @@ def open_scene(
     for table in tables_of(annotate, on):
         layers = _annotated(layers, table, on)
     layers = [*map(_unshadowed, layers)]
-    if color is None and (groups := getattr(base.model, "within", None)) in base.columns:
-        color = groups
+    if color is None and base.fitted and base.fitted.grouped_by in base.columns:
+        color = base.fitted.grouped_by
     if color is None:
         if log or limits is not None:
             raise InputError("A log scale and limits are those of a colour. Give --color too.")
@@ -190,11 +191,9 @@ def _has_coordinates(base: MapRows, source: object) -> bool:
         if suffix_of(path) in (".csv", ".tsv", ".parquet"):
             with closing(read_file(path, ReadOptions(cells_only=True))) as batches:  # type: ignore[type-var]
                 names = set(next(batches).columns)
-    kind = base.model.features_ or {}
-    if kind.get("fingerprint") in COMPUTED and naming.preferred([*names], naming.SMILES_NAMES):
+    if base.spec.get("fingerprint") in COMPUTED and naming.preferred([*names], naming.SMILES_NAMES):
         return False  # a selection's x and y may be those of another map
-    features = kind.get("columns") or ()
-    return set(base.axes) <= names - set(features) and not names & set(features)
+    return set(base.axes) <= names and names.isdisjoint(named_columns(base.spec))
 
 
 def _annotated(layers: list[MapRows], table: object, on: str | None) -> list[MapRows]:

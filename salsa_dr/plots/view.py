@@ -59,7 +59,9 @@ class View:
                 steps = np.array([gap.min() for gap in gaps])
                 low, high = nodes.min(axis=0) - steps, nodes.max(axis=0) + steps
                 return cls(axes, low, high, steps, len(layers[0].axes))
-        ends = [one for layer in layers for one in layer.map(partial(_ends, axes), (), "Measuring")]
+        ends = [
+            one for layer in layers for one in layer.map(partial(_ends, axes), title="Measuring")
+        ]
         low, high = np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]
         span = (high - low).max() or 1.0
         margins = np.maximum(0.05 * span, (0.4 * span - (high - low)) / 2)  # for a flat axis too

@@ -14,14 +14,15 @@ from support import clusters
 
 import salsa_dr as sd
 from salsa_dr.analysis.comparison import novelty
+from salsa_dr.neighbors import piecewise
 
 REAL = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(novelty, "_FEWEST_PIECE_ROWS", 16)
-    monkeypatch.setattr(novelty, "_MOST_PIECE_ROWS", 128)
+    monkeypatch.setattr(piecewise, "_FEWEST_PIECE_ROWS", 16)
+    monkeypatch.setattr(piecewise, "_MOST_PIECE_ROWS", 128)
     monkeypatch.setattr(novelty, "_STRETCH_ROWS", 200)
 
 
@@ -59,7 +60,7 @@ def test_new_fingerprints_are_rdkits_and_a_tie_is_covered(small_pieces, threshol
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "canberra"])
 @pytest.mark.parametrize(("width", "form"), [(3, np.array), (12, np.array), (12, sparse.csr_array)])
 def test_other_metrics_go_by_the_references_own_distances(monkeypatch, metric, width, form):
-    monkeypatch.setattr(novelty, "_MOST_PIECE_ROWS", 128)
+    monkeypatch.setattr(piecewise, "_MOST_PIECE_ROWS", 128)
     rng = np.random.default_rng(0)
     A, B = rng.normal(0, 1.5, (300, width)), np.tile(rng.normal(size=(100, width)), (3, 1))
     model, distances = sd.PCA(2).fit(B), cdist(A, B, metric).min(axis=1)
@@ -79,7 +80,7 @@ def test_neither_order_nor_repeats_change_a_sampled_threshold(seed):
     shuffled = rng.permutation(np.vstack([B, B[rng.integers(100, size=400)]]))
     model = sd.PCA(2).fit(B)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(novelty, "_MOST_PIECE_ROWS", 256)
+        patch.setattr(piecewise, "_MOST_PIECE_ROWS", 256)
         patch.setattr(novelty, "_MOST_SAMPLED_ROWS", 40)
         first, second = (sd.compare(model, B * 2, one).novelty[0] for one in (B, shuffled))
     assert first == second
@@ -88,11 +89,11 @@ def test_neither_order_nor_repeats_change_a_sampled_threshold(seed):
 def test_covered_rows_are_searched_no_further(small_pieces, monkeypatch):
     X, searched = clusters(1280)[0], []
 
-    def counting(*arguments, search=novelty._nearest):
+    def counting(*arguments, search=piecewise._search_piece):
         searched.append(len(arguments[-1].numbers))
         return search(*arguments)
 
-    monkeypatch.setattr(novelty, "_nearest", counting)
+    monkeypatch.setattr(piecewise, "_search_piece", counting)
     model = sd.PCA(2).fit(X)
     with sd.using("threads", workers=1):
         assert sd.select(model, X[:100], uncovered_by=X, threshold=0).empty

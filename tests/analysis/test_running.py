@@ -33,7 +33,7 @@ def test_stores_too_large_to_hold_give_the_same_bits_on_dask(
     data = sd.ingest(table, "data.zarr", label_columns=["value", "kind"])
     other = sd.ingest(table[:1000], "other.zarr", label_columns=["value", "kind"])
     sd.GTM(grid_size=8, cooling=None).fit(data).save("map.zarr")
-    monkeypatch.setattr("salsa_dr.analysis.comparison.novelty._MOST_PIECE_ROWS", 512)
+    monkeypatch.setattr("salsa_dr.neighbors.piecewise._MOST_PIECE_ROWS", 512)
     with sd.using("threads", workers=1):
         expected = everything("map.zarr", other)
     monkeypatch.setattr("salsa_dr.storage.maps.MOST_EAGER_ROWS", 10)

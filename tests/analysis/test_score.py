@@ -160,7 +160,7 @@ def test_mistakes_are_named(blobs):
         ((X[:, :2],), {}, "needs the rows"),
         ((X[:, 1:3], spoilt), {"n_queries": 5}, "infinity in row 1,234"),
         ((X[:, :2], X), {"held_out": X}, "Only a GTM"),
-        ((gtm, X), {"measures": "beauty"}, "one of"),
+        ((gtm, X), {"measures": "beauty"}, "must be 'trustworthiness', "),
         (([gtm, sd.PCA(2).fit(X[:99])],), {}, "different rows"),
     ]:
         with pytest.raises(sd.InputError, match=message):

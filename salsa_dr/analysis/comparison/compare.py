@@ -1,34 +1,37 @@
 """Two libraries: which rows of each are new to the other, and where they lie on a map."""
 
-import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from salsa_dr import progress
-from salsa_dr.analysis.arguments import on_driver
-from salsa_dr.analysis.comparison.feature_space import TOO_FEW, FeatureSpace, measurable_rows
+from salsa_dr.analysis.arguments import MapLike, is_path, on_driver, sum_over
+from salsa_dr.analysis.comparison.feature_space import FeatureSpace, measurable_rows, open_library
+from salsa_dr.analysis.comparison.novelty import TOO_FEW, Coverage
+from salsa_dr.analysis.landscapes.landscapes import node_frame
 from salsa_dr.analysis.landscapes.node_sums import NodeSums, tally
 from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.models import gtm_behind, gtm_of, open_model
 from salsa_dr.analysis.maps.opening import open_map_rows, stem
-from salsa_dr.analysis.maps.subjects import (
+from salsa_dr.analysis.maps.row_sources import (
     coordinates_of,
     features_of,
     has_features,
-    is_gtm,
-    open_model,
+    read_on_workers,
+    sample_rows,
 )
-from salsa_dr.analysis.scores.spaces import read_spread
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.base.placing import Placer
-from salsa_dr.metrics.choice import METRIC
+from salsa_dr.io.types import RowsLike
+from salsa_dr.methods.base.fitted import fitted_map
+from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.parameters import NonNegative, Positive, require
-from salsa_dr.storage import maps, stores
-from salsa_dr.storage.rows import Block, RowSource
-from salsa_dr.storage.samples import Sample
+from salsa_dr.storage.rows import Block, RowSource, to_dense
+from salsa_dr.storage.subsets import subset
 
 UNUSUAL_PERCENTILE = 1.0
 _ROWS_FOR_EXTENT = 20_000
@@ -47,8 +50,10 @@ class CellGrid:
     def over(cls, executor: Executor, *sources: RowSource) -> "CellGrid":
         """Cover the rows, with about ten of the smaller source's to a cell."""
         n_axes = sources[0].shape[1] if sources[0].shape[1] <= 3 else 2
-        samples = (Sample(one, min(len(one), _ROWS_FOR_EXTENT), 0) for one in sources)
-        points = (np.asarray(read_spread(executor, one))[:, :n_axes] for one in samples)
+        samples = (
+            subset(one, sample_rows(len(one), min(len(one), _ROWS_FOR_EXTENT))) for one in sources
+        )
+        points = (to_dense(read_on_workers(executor, one))[:, :n_axes] for one in samples)
         ends = np.array([np.quantile(one, [0.002, 0.998], axis=0) for one in points])
         low, high = ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)
         count = np.clip(min(map(len, sources)) / 10, 6**n_axes, _MOST_CELLS if n_axes > 1 else 160)
@@ -56,15 +61,18 @@ class CellGrid:
         return cls(low - flat, high + flat, (round(count ** (1 / n_axes)),) * n_axes)
 
     @property
-    def centres(self) -> np.ndarray:
+    def nodes(self) -> np.ndarray:
+        """The cells' centres, which stand where a GTM has its nodes."""
         places = np.indices(self.shape).reshape(len(self.shape), -1).T
-        return np.asarray(self.low + (places + 0.5) * (self.high - self.low) / self.shape)
+        return self.low + (places + 0.5) * (self.high - self.low) / self.shape
 
-    def __call__(self, points: Any, first_row: int = 0) -> np.ndarray:
-        """Return the cell of each point."""
+    def tally(self, points: np.ndarray, first_row: int, chosen: np.ndarray) -> NodeSums:
+        """Count, in each cell, the points that the mask `chosen` marks."""
         places = (points[:, : len(self.shape)] - self.low) * (self.shape / (self.high - self.low))
         places = places.clip(0, np.subtract(self.shape, 1)).astype(np.intp)
-        return np.asarray(np.ravel_multi_index(tuple(places.T), self.shape))
+        cells = np.ravel_multi_index(tuple(places.T), self.shape)
+        counts = np.bincount(cells[chosen], minlength=np.prod(self.shape))
+        return NodeSums(int(chosen.sum()), counts.astype(np.float64))
 
 
 @dataclass(frozen=True)
@@ -73,9 +81,14 @@ class Novelty:
 
     Attributes
     ----------
-    n_new, share : the number of such rows, and their share of the library
-    threshold : the least Tanimoto similarity that counts as near, or else the greatest distance
-    rule : the same in words
+    n_new : int
+        The number of such rows.
+    share : float
+        Their share of the library.
+    threshold : float
+        The least Tanimoto similarity that counts as near, or else the greatest distance.
+    rule : str
+        The same in words.
     """
 
     n_new: int
@@ -85,12 +98,12 @@ class Novelty:
 
 
 def compare(
-    model: Any,
-    a: Any,
-    b: Any = None,
+    model: MapLike,
+    a: RowsLike,
+    b: RowsLike | None = None,
     *,
     threshold: float | None = None,
-    metric: Any = "auto",
+    metric: MetricLike = "auto",
     min_rows: float = 0.5,
 ) -> "Comparison":
     """Count the rows of each library that are new to the other, and picture both on a map.
@@ -101,16 +114,24 @@ def compare(
 
     Parameters
     ----------
-    model : a fitted estimator, or the path of its map
-    a, b : rows in any form that `transform` takes, or the paths of rows placed on this map
-        Without `b`, the map's own rows stand for it.
-    threshold : float, optional
+    model : estimator or path
+        A fitted estimator, or the path of its map.
+    a : rows or path
+        The first library: rows in any form that `transform` takes, or rows placed on this map.
+    b : rows or path, default=None
+        The second library. By default, the map's own rows.
+    threshold : float, default=None
         For Tanimoto, a similarity: by default 0.4. For other metrics, a distance: by default the
         95% quantile of the other library's own nearest-neighbour distances.
-    metric : str or function
+    metric : str or callable, default="auto"
         "auto" is the map's own; else Tanimoto for fingerprints, and Euclidean for numbers.
-    min_rows : float
+    min_rows : float, default=0.5
         In the picture, a library occupies a node or cell where it has at least so many rows.
+
+    Returns
+    -------
+    Comparison
+        Print it for a report, or give it to `plot_landscape`.
 
     Examples
     --------
@@ -120,41 +141,40 @@ def compare(
     [500, 500]
     """
     require("threshold", threshold, NonNegative | None)
-    METRIC.check("metric", metric)
+    require("metric", metric, MetricLike)
     require("min_rows", min_rows, Positive)
 
     def work(executor: Executor) -> Comparison:
-        fitted, names = open_model(model), library_names(model, a, b)
-        first = open_library(fitted, a)
-        second = open_map_rows(model) if b is None else open_library(fitted, b)
+        fitted, names = fitted_map(open_model(model)), library_names(model, a, b)
+        has_nodes = gtm_behind(fitted.estimator) is not None
+        first = open_library(fitted, a, lazy=has_nodes)
+        second = open_map_rows(model) if b is None else open_library(fitted, b, lazy=has_nodes)
         if b is None and not (has_features(second) or second.lost or fitted.takes_matrix):
             raise InputError(
                 "This map does not keep the rows that it was fitted on, and novelty is judged "
                 "between rows. Give them as the second library."
             )
         other = measurable_rows(second, f"Comparing with {names[1]}")
-        space = FeatureSpace.of(first, metric, f"Comparing {names[0]}", other)
-        other = space.scaled(other)
-        novelty = (
-            _novelty(executor, space, rows=space.rows, reference=other, threshold=threshold),
-            _novelty(executor, space, rows=other, reference=space.rows, threshold=threshold),
-        )
+        space = FeatureSpace(first, metric, f"Comparing {names[0]}", other)
+        judge = partial(_novelty, executor, space.metric, threshold)
+        novelty = judge(space.rows, space.scaled(other)), judge(space.scaled(other), space.rows)
         if not any(novelty):
             raise InputError(f"Each library {TOO_FEW}")
-        cells = None
-        if not is_gtm(fitted):
-            cells = CellGrid.over(executor, coordinates_of(first), coordinates_of(second))
+        cells = (
+            None if has_nodes else CellGrid.over(executor, *map(coordinates_of, (first, second)))
+        )
+        grid = cells or gtm_of(fitted.estimator).grid
         tallies, chance = _count_on_map(executor, (first, second), names, cells)
         return Comparison(
             names=names,
-            metric=space.metric,
+            metric=space.metric.name,
             novelty=novelty,
-            centres=cells.centres if cells else fitted._model.grid.nodes,
-            shape=(cells or fitted._model.grid).shape,
+            centres=grid.nodes,
+            shape=grid.shape,
+            unit="node" if has_nodes else "cell",
             min_rows=min_rows,
             chance_similarity=chance,
             tallies=tallies,
-            cells=cells,
         )
 
     return on_driver(work, a)
@@ -162,85 +182,54 @@ def compare(
 
 def _novelty(
     executor: Executor,
-    space: FeatureSpace,
-    *,
+    metric: Metric,
+    threshold: float | None,
     rows: RowSource,
     reference: RowSource,
-    threshold: float | None,
 ) -> Novelty | None:
-    if (coverage := space.coverage(executor, reference, threshold)) is None:
+    if (coverage := Coverage.of(executor, reference, metric, threshold)) is None:
         return None
     n_new = coverage.count_new(executor, rows)
     return Novelty(n_new, n_new / len(rows), coverage.threshold, coverage.rule)
 
 
-def library_names(model: Any, a: Any, b: Any) -> tuple[str, str]:
+def library_names(model: object, a: object, b: object) -> tuple[str, str]:
+    """Return what a report calls the two libraries: their files' names, if those differ."""
     names = _name(a, "A"), _name(model, "the map") if b is None else _name(b, "B")
     return names if names[0] != names[1] else ("A", "B")
 
 
-def _name(given: Any, default: str) -> str:
-    path = given if isinstance(given, str | os.PathLike) else getattr(given, "path", None)
-    return stem(path) if isinstance(path, str | os.PathLike) else default
-
-
-def open_library(model: Any, given: Any, *, lazy: bool = False) -> MapRows:
-    """Return rows on `model`'s map. They may have been placed there already."""
-    if not (
-        isinstance(given, str | os.PathLike)
-        and stores.store_kind(given) in (maps.MAP, maps.PLACEMENT)
-    ):
-        return open_map_rows(model, given, lazy=lazy or is_gtm(model))
-    placed = open_map_rows(given)
-    if placed.map_id != MapRows("", np.empty((0, 0)), placed.ids, model=model).map_id:
-        raise InputError(f"The rows of {given} lie on another map. Give their dataset or file.")
-    return placed
+def _name(given: object, default: str) -> str:
+    path = given if is_path(given) else getattr(given, "path", None)
+    return stem(path) if is_path(path) else default
 
 
 def _count_on_map(
-    executor: Executor,
-    libraries: tuple[MapRows, MapRows],
-    names: tuple[str, str],
-    cells: CellGrid | None,
+    executor: Executor, libraries: Sequence[MapRows], names: Sequence[str], cells: CellGrid | None
 ) -> tuple[tuple[NodeSums, NodeSums], float]:
     """Return each library's rows in the cells or a GTM's nodes, and their overlap by chance."""
     share = len(libraries[0]) / sum(map(len, libraries))
-    dealt = []
+    groups = []
     for number, placed in enumerate(libraries):
+        count: Callable[..., NodeSums]
         if cells:
-            source, count = coordinates_of(placed), partial(_by_cell, cells)
+            source, count = coordinates_of(placed), cells.tally
         else:
-            source, gtm = features_of(placed, "Comparing"), placed.model._model
+            source, gtm = features_of(placed, "Comparing"), gtm_of(placed.model)
             floor = float(np.quantile(gtm.percentiles, UNUSUAL_PERCENTILE / 100))
-            count = partial(_by_node, gtm.placer(source.form, ("embedding",)), floor)
-        with (
-            executor.load(source, keep=False) as rows,
-            progress.task(f"Counting {names[number]}", len(source)) as task,
-        ):
-            deal = partial(_deal, count, number, share)
-            dealt.append(executor.map_reduce(deal, rows, task.advance))
-    (a0, a1), (b0, b1) = dealt
-    chance = _overlap((a0 + b0).mass, (a1 + b1).mass)
-    return (a0 + a1, b0 + b1), chance
+            count = partial(tally, gtm.placer(source.form, ("embedding",)), floor=floor)
+        split = partial(_count_random_split, count, number, share)
+        groups.append(sum_over(executor, source, split, f"Counting {names[number]}"))
+    (a0, a1), (b0, b1) = groups
+    return (a0 + a1, b0 + b1), _overlap((a0 + b0).mass, (a1 + b1).mass)
 
 
-def _deal(
-    count: Any, number: int, share: float, block: Block, first_row: int
+def _count_random_split(
+    count: Callable[..., NodeSums], seed: int, share: float, block: Block, first_row: int
 ) -> tuple[NodeSums, NodeSums]:
-    """Count a block in two random hands, whose sizes over both libraries are the libraries'."""
-    first = np.random.default_rng([number, first_row]).random(block.shape[0]) < share
+    """Count a block in two random groups, whose sizes over both libraries are the libraries'."""
+    first = np.random.default_rng([seed, first_row]).random(block.shape[0]) < share
     return count(block, first_row, first), count(block, first_row, ~first)
-
-
-def _by_node(
-    placer: Placer, floor: float, block: Block, first_row: int, chosen: np.ndarray
-) -> NodeSums:
-    return tally(placer, block, first_row, chosen, floor=floor)  # type: ignore[arg-type]
-
-
-def _by_cell(cells: CellGrid, points: np.ndarray, first_row: int, chosen: np.ndarray) -> NodeSums:
-    counts = np.bincount(cells(points)[chosen], minlength=int(np.prod(cells.shape)))
-    return NodeSums(int(chosen.sum()), counts.astype(np.float64))
 
 
 def _overlap(a: np.ndarray, b: np.ndarray) -> float:
@@ -256,16 +245,28 @@ class Comparison:
 
     Attributes
     ----------
-    names : of the two libraries
-    metric : the name of the metric that novelty was judged by
-    novelty : for each library, its rows that are new to the other, as `n_new` and `share`, with
-        the `threshold`. None where the other has too few rows to give a default threshold.
-    centres, shape : the nodes or cells, (K, L), and their number along each axis
-    shares : (2, K), each library's rows there, as a share of all its rows
-    covered : (2, K), whether it has at least `min_rows` there
-    similarity : the shares that the two have in common, summed; from 0 to 1
-    chance_similarity : the same, after dealing the rows out at random to libraries of these sizes.
-        Libraries that differ only by chance come to about this.
+    names : tuple of str
+        The two libraries' names.
+    metric : str
+        The name of the metric that novelty was judged by.
+    novelty : tuple of Novelty
+        For each library, its rows that are new to the other, as `n_new` and `share`, with the
+        `threshold`. None where the other has too few rows to give a default threshold.
+    centres : ndarray of shape (n_nodes, n_axes)
+        The coordinates of the nodes or cells.
+    shape : tuple of int
+        Their number along each axis.
+    unit : {"node", "cell"}
+        Whether they are a GTM's nodes or the cells of a grid.
+    rows, shares : ndarray of shape (2, n_nodes)
+        Each library's rows there, and the same as shares of all its rows.
+    covered : ndarray of shape (2, n_nodes)
+        Whether it has at least `min_rows` there.
+    similarity : float
+        The shares that the two have in common, summed; from 0 to 1.
+    chance_similarity : float
+        The same, after dealing the rows out at random to libraries of these sizes. Libraries that
+        differ only by chance come to about this.
     """
 
     names: tuple[str, str]
@@ -273,10 +274,10 @@ class Comparison:
     novelty: tuple[Novelty | None, Novelty | None]
     centres: np.ndarray
     shape: tuple[int, ...]
+    unit: str
     min_rows: float
     chance_similarity: float
     tallies: tuple[NodeSums, NodeSums] = field(repr=False)
-    cells: CellGrid | None = field(repr=False)
 
     @property
     def rows(self) -> np.ndarray:
@@ -284,7 +285,7 @@ class Comparison:
 
     @property
     def shares(self) -> np.ndarray:
-        return np.asarray(self.rows / self.rows.sum(axis=1, keepdims=True))
+        return self.rows / self.rows.sum(axis=1, keepdims=True)
 
     @property
     def covered(self) -> np.ndarray:
@@ -294,13 +295,11 @@ class Comparison:
     def similarity(self) -> float:
         return _overlap(*self.rows)
 
-    @property
-    def unit(self) -> str:
-        return "cell" if self.cells else "node"
-
     def summary(self) -> dict[str, Any]:
         """Return the figures as JSON. "unusual" is the share of rows that a GTM hardly explains."""
-        (p, q), covered, libraries = self.shares, self.covered, {}
+        (p, q), covered = self.shares, self.covered
+        chance = None if np.isnan(self.chance_similarity) else self.chance_similarity
+        libraries = {}
         for n, (key, one) in enumerate(zip("ab", self.tallies, strict=True)):
             novelty = self.novelty[n]
             libraries[key] = {
@@ -312,37 +311,25 @@ class Comparison:
                 "covers": int(covered[n].sum()),
                 "covers_alone": int((covered[n] & ~covered[1 - n]).sum()),
                 "share_alone": float(self.shares[n, ~covered[1 - n]].sum()),
-                "unusual": None if self.cells else one.unlikely / one.n_rows,
+                "unusual": one.unlikely / one.n_rows if self.unit == "node" else None,
             }
         return {
             "metric": self.metric,
             **libraries,
             "similarity": self.similarity,
-            "chance_similarity": None
-            if np.isnan(self.chance_similarity)
-            else self.chance_similarity,
+            "chance_similarity": chance,
             "tanimoto": float(p @ q / (p @ p + q @ q - p @ q)),
             "unit": self.unit,
             "total": len(p),
             "both_cover": int(covered.all(axis=0).sum()),
         }
 
-    def to_frame(self) -> Any:
-        """Return a pandas frame with a row for each node or cell."""
-        import pandas as pd
-
+    def to_frame(self) -> pd.DataFrame:
+        """Return a frame with a row for each node or cell: what each library has there."""
         (p, q), (in_a, in_b) = self.shares, self.covered
-        return pd.DataFrame(
-            {
-                self.unit: np.arange(len(p)),
-                **dict(zip(maps.axis_names(len(self.shape)), self.centres.T, strict=True)),
-                **dict(zip(("rows_a", "rows_b"), self.rows, strict=True)),
-                "share_a": p,
-                "share_b": q,
-                "difference": p - q,
-                "covered_by": np.array(["neither", "a", "b", "both"])[in_a + 2 * in_b],
-            }
-        )
+        frame = node_frame(self.centres, self.unit).assign(rows_a=self.rows[0], rows_b=self.rows[1])
+        covered_by = np.array(["neither", "a", "b", "both"])[in_a + 2 * in_b]
+        return frame.assign(share_a=p, share_b=q, difference=p - q, covered_by=covered_by)
 
     def __repr__(self) -> str:
         found, units = self.summary(), f"{self.unit}s"
@@ -356,9 +343,8 @@ class Comparison:
             f"Both occupy {found['both_cover']:,} of {found['total']:,} {units}.",
         ]
         for one in (found["a"], found["b"]):
-            lines.append(
-                f"{one['name']} occupies {one['covers']:,}, {one['covers_alone']:,} of them alone."
-            )
+            name, covers, alone = one["name"], one["covers"], one["covers_alone"]
+            lines.append(f"{name} occupies {covers:,}, {alone:,} of them alone.")
             if one["unusual"] is not None:
                 lines[-1] += (
                     f" {one['unusual']:.1%} of its rows fit the map worse than "

@@ -1,28 +1,20 @@
 """The space in which questions about the data are answered: the rows' features and their metric."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
-
-from salsa_dr.analysis.comparison.novelty import FEWEST_ROWS, Coverage
-from salsa_dr.analysis.maps.map_rows import MapRows
-from salsa_dr.analysis.maps.subjects import features_of
+from salsa_dr.analysis.maps.map_rows import MapRows, map_id_of
+from salsa_dr.analysis.maps.opening import holds_coordinates, open_map_rows
+from salsa_dr.analysis.maps.row_sources import features_of
 from salsa_dr.errors import InputError
-from salsa_dr.execution.executor import Executor
+from salsa_dr.io.types import RowsLike
+from salsa_dr.methods.base.fitted import FittedMap
 from salsa_dr.methods.base.standardizing import SIGNED_MEASURES
-from salsa_dr.metrics.choice import function_of, metric_name
-from salsa_dr.metrics.metrics import FUNCTION, PortableFunction
-from salsa_dr.storage.rows import RowSource, to_dense
-
-TOO_FEW = (
-    f"has fewer than {FEWEST_ROWS} distinct rows, too few to tell how near its rows usually lie. "
-    "Give the distance within which a row is covered, with threshold (--threshold)."
-)
+from salsa_dr.metrics.choice import MetricLike, choose_metric
+from salsa_dr.metrics.metrics import FUNCTION
+from salsa_dr.storage.rows import Block, RowSource, to_dense
 
 
 def measurable_rows(placed: MapRows, what: str) -> RowSource:
     """Return the rows' features, or refuse `what`. Positions on the map never stand in for them."""
-    if getattr(placed.model, "takes_matrix", False):
+    if placed.takes_matrix:
         raise InputError(
             f"{what} needs the rows' features, and this map was fitted on a precomputed matrix. "
             "Fit a map to the features."
@@ -33,60 +25,58 @@ def measurable_rows(placed: MapRows, what: str) -> RowSource:
     return rows
 
 
-@dataclass(frozen=True)
 class FeatureSpace:
-    """The features of rows on a map, under a metric.
+    """The `rows` of a map under a `metric`, standardised if the map's were. `what` needs them.
 
-    Attributes
-    ----------
-    rows : the features, standardised if the map's were
-    scaled : puts other rows, in the data's units, in the same space
+    Where neither the parameter `metric` nor the map names one, it suits the `other` rows too.
     """
 
-    rows: RowSource
-    metric: str
-    function: PortableFunction | None
-    scaled: Callable[[RowSource], RowSource]
+    def __init__(
+        self, placed: MapRows, metric: MetricLike, what: str, other: RowSource | None = None
+    ) -> None:
+        self.placed, rows = placed, measurable_rows(placed, what)
+        metric = _own_metric(placed) if metric == "auto" else metric
+        self.metric = choose_metric(metric, rows)
+        if self.metric.name == "tanimoto" and other is not None:
+            self.metric = choose_metric(metric, other)
+        self.n_features = rows.shape[1]
+        self.rows = self.scaled(rows)
 
-    @classmethod
-    def of(cls, placed: MapRows, metric: object, what: str, other: RowSource | None = None) -> Self:
-        """Open the features, which `what` cannot do without.
-
-        Where neither `metric` nor the map names one, the metric suits the `other` rows too.
-        """
-        model, rows = placed.model, measurable_rows(placed, what)
-        metric = _own_metric(model) if metric == "auto" else metric
-        name = metric_name(metric, rows)
-        if name == "tanimoto" and other is not None:
-            name = metric_name(metric, other)
+    def scaled(self, rows: RowSource) -> RowSource:
+        """Return other rows, which are in the data's units, in this space."""
+        if rows.shape[1] != self.n_features:
+            raise InputError(
+                f"The rows to compare with have {rows.shape[1]:,} features, and the rows on the "
+                f"map have {self.n_features:,}. Give the same columns."
+            )
         # Bits, counts and shares lose their meaning when they are centred.
-        takes_scaled_rows = name in (*SIGNED_MEASURES, FUNCTION)
-        scaled = model.scaled if model is not None and takes_scaled_rows else _unchanged
-        return cls(scaled(rows), name, function_of(metric), scaled)
+        if self.placed.fitted and self.metric.name in (*SIGNED_MEASURES, FUNCTION):
+            return self.placed.fitted.scaled(rows)
+        return rows
 
-    def coverage(
-        self, executor: Executor, reference: RowSource, threshold: float | None
-    ) -> Coverage | None:
-        """Return what a library covers of this space; None if it is `TOO_FEW` rows to tell."""
-        if self.metric == "tanimoto" and threshold is not None and threshold > 1:
-            raise InputError(f"threshold is a Tanimoto similarity, from 0 to 1, not {threshold:g}.")
-        return Coverage.of(
-            executor, reference, metric=self.metric, function=self.function, threshold=threshold
-        )
+    def read_queries(self, queries: RowsLike) -> Block:
+        """Return a few rows in any form as a block in this space."""
+        return self.scaled(self.placed.open_like(queries, self.rows.features)).read_all()
 
 
-def _own_metric(model: object) -> object:
+def _own_metric(placed: MapRows) -> MetricLike:
     """Return the metric that a map was fitted with, or that its features call for, or "auto"."""
-    of_fingerprints = (getattr(model, "features_", None) or {}).get("kind") == "fingerprint"
-    name = getattr(model, "metric_", "tanimoto" if of_fingerprints else "auto")
-    given = getattr(model, "metric", None)
-    if name == FUNCTION and not callable(given):
+    usual: MetricLike = "tanimoto" if placed.spec.get("kind") == "fingerprint" else "auto"
+    if (name := getattr(placed.model, "metric_", usual)) != FUNCTION:
+        return name
+    if not callable(function := getattr(placed.model, "metric", None)):
         raise InputError(
             "This map was fitted with a function as its metric, and a store holds no code. "
             "Give a metric, or in Python that function, with metric (--metric)."
         )
-    return given if name == FUNCTION else name
+    return function
 
 
-def _unchanged(rows: RowSource) -> RowSource:
-    return rows
+def open_library(fitted: FittedMap, given: RowsLike, lazy: bool) -> MapRows:
+    """Return rows on a map. They may have been placed there already."""
+    if not holds_coordinates(given):
+        return open_map_rows(fitted.estimator, given, lazy=lazy)
+    placed = open_map_rows(given)
+    if placed.map_id != map_id_of(fitted):
+        raise InputError(f"The rows of {given} lie on another map. Give their dataset or file.")
+    return placed

@@ -4,30 +4,30 @@ Both libraries are read a piece at a time, so either may be too large to hold.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from salsa_dr import progress
+from salsa_dr.analysis.maps.map_rows import spans
 from salsa_dr.analysis.picking import Picked
+from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.metrics.metrics import FORMULAS, FUNCTION, PortableFunction, require_binary
-from salsa_dr.metrics.pairs import distinct_rows
-from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.metrics.metrics import Metric
+from salsa_dr.neighbors.piecewise import PiecewiseSearch, piece_rows
 from salsa_dr.numerics.moments import require_finite
-from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack, to_dense
-from salsa_dr.storage.subsets import subset
 
 TANIMOTO_THRESHOLD = 0.4
 QUANTILE = 0.95
 FEWEST_ROWS = 20  # distinct ones; of fewer, not even one row lies beyond that quantile
+TOO_FEW = (
+    f"has fewer than {FEWEST_ROWS} distinct rows, too few to tell how near its rows usually lie. "
+    "Give the distance within which a row is covered, with threshold (--threshold)."
+)
 _MOST_SAMPLED_ROWS = 5000
-_FEWEST_PIECE_ROWS, _MOST_PIECE_ROWS = 256, 32_768
-_PIECE_BYTES = 32 << 20
 _STRETCH_ROWS = 1 << 20  # whose distances the driver holds at once
 _ROUNDING = 1e-7  # a row that is this much beyond the threshold, relatively, ties with it
 
@@ -39,185 +39,87 @@ class Coverage:
     Attributes
     ----------
     threshold : the least similarity for Tanimoto, and the greatest distance for other metrics
-    from_quantile : whether the threshold is the `QUANTILE` of the reference's own distances
+    rule : the same in words, which follow "nothing lies within"
     """
 
-    reference: RowSource
-    metric: str
-    function: PortableFunction | None
+    search: PiecewiseSearch
     threshold: float
-    from_quantile: bool = False
+    rule: str
 
     @classmethod
     def of(
-        cls,
-        executor: Executor,
-        reference: RowSource,
-        *,
-        metric: str,
-        function: PortableFunction | None,
-        threshold: float | None,
+        cls, executor: Executor, reference: RowSource, metric: Metric, threshold: float | None
     ) -> Self | None:
-        """Fill in the default threshold. Return None if the reference is too small to give one."""
-        if threshold is None and metric == "tanimoto":
-            threshold = TANIMOTO_THRESHOLD
-        if threshold is not None:
-            return cls(reference, metric, function, float(threshold))
-        sample = _sample_by_content(executor, reference, metric)
-        if sample.shape[0] < FEWEST_ROWS:
-            return None
-        search = _Search(reference, metric, function, others_only=True)
-        distances = search.distances(executor, MemorySource(sample), "Finding the usual distance")
-        quantile = np.quantile(np.concatenate(list(distances)), QUANTILE)
-        return cls(reference, metric, function, float(quantile), from_quantile=True)
-
-    @property
-    def radius(self) -> float:
-        """The greatest distance at which a row is covered."""
-        distance = 1 - self.threshold if self.metric == "tanimoto" else self.threshold
-        return distance * (1 + _ROUNDING)
-
-    @property
-    def rule(self) -> str:
-        """Words that follow "nothing lies within"."""
-        if self.metric == "tanimoto":
-            return f"a Tanimoto similarity of {self.threshold:g}"
-        metric = "your function" if self.metric == FUNCTION else self.metric
-        origin = f", the {QUANTILE:.0%} quantile of its own nearest-neighbour distances"
-        return f"a distance of {self.threshold:.4g} ({metric}{origin * self.from_quantile})"
+        """Fill in the default threshold. Return None if the reference is too small for that."""
+        search = partial(PiecewiseSearch, reference, metric, piece_rows(reference, metric))
+        if metric.name == "tanimoto":
+            threshold = TANIMOTO_THRESHOLD if threshold is None else threshold
+            if threshold > 1:
+                raise InputError(
+                    f"threshold is a Tanimoto similarity, from 0 to 1, not {threshold:g}."
+                )
+            radius, rule = 1 - threshold, f"a Tanimoto similarity of {threshold:g}"
+        else:
+            basis = "your function" if metric.function else metric.name
+            if threshold is None:
+                sample = MemorySource(_sample_by_content(executor, reference, metric))
+                if len(sample) < FEWEST_ROWS:
+                    return None
+                gaps, _ = search(others_only=True).run(
+                    executor, sample, "Finding the usual distance"
+                )
+                threshold = float(np.quantile(gaps, QUANTILE))
+                basis += f", the {QUANTILE:.0%} quantile of its own nearest-neighbour distances"
+            radius, rule = threshold, f"a distance of {threshold:.4g} ({basis})"
+        return cls(search(near_enough=float(radius) * (1 + _ROUNDING)), float(threshold), rule)
 
     def count_new(self, executor: Executor, rows: RowSource) -> int:
         """Return how many of the rows are not covered."""
-        search = _Search(self.reference, self.metric, self.function, self.radius, limit=self.radius)
-        stretches = search.distances(executor, rows, "Counting new rows")
-        return sum(int((distances > self.radius).sum()) for distances in stretches)
+        inexact = replace(self.search, limit=self.search.near_enough)
+        return sum(len(new.rows) for new in _uncovered(executor, inexact, rows))
 
     def pick_new(self, executor: Executor, rows: RowSource) -> Picked:
         """Return the rows that are not covered, each with its distance from the reference."""
-        search = _Search(self.reference, self.metric, self.function, self.radius)
-        numbers, values = [np.empty(0, np.int64)], [np.empty(0)]
-        for stretch, distances in enumerate(search.distances(executor, rows, "Finding new rows")):
-            new = np.flatnonzero(distances > self.radius)
-            numbers.append(stretch * _STRETCH_ROWS + new)
-            values.append(distances[new])
-        return Picked(np.concatenate(numbers), np.concatenate(values))
+        return sum(_uncovered(executor, self.search, rows), Picked(np.empty(0, int), np.empty(0)))
+
+
+def _uncovered(executor: Executor, search: PiecewiseSearch, rows: RowSource) -> Iterator[Picked]:
+    for start, stop in spans(len(rows), _STRETCH_ROWS):
+        stretch = rows if stop - start == len(rows) else rows.part(start, stop)
+        distances = search.run(executor, stretch, "Finding new rows", start)[0][:, 0]
+        new = np.flatnonzero(distances > search.near_enough)
+        yield Picked(start + new, distances[new])
 
 
 @dataclass(frozen=True)
-class _Search:
-    """The search of a reference for each query's nearest row.
-
-    Attributes
-    ----------
-    near_enough : a query with a row this near is searched no further
-    limit : distances beyond this need not be exact
-    others_only : whether a query's own copies in the reference are passed over
-    """
-
-    reference: RowSource
-    metric: str
-    function: PortableFunction | None
-    near_enough: float = -np.inf
-    limit: float = np.inf
-    others_only: bool = False
-
-    def distances(self, executor: Executor, queries: RowSource, title: str) -> Iterator[np.ndarray]:
-        """Yield the queries' distances, for `_STRETCH_ROWS` of them at a time."""
-        pieces = _spans(len(self.reference), _piece_rows(self.reference, self.metric))
-        n_bands = -(-executor.n_workers // len(pieces))
-        most_rows = _piece_rows(queries, self.metric)
-        work = partial(_nearest, self.metric, self.function, self.limit, self.others_only)
-
-        def tasks(first_row: int, best: np.ndarray) -> Iterator[_Task]:
-            """Draw up each piece's tasks only when they are due, for the rows that remain."""
-            for start, stop in pieces:
-                remaining = first_row + np.flatnonzero(best > self.near_enough)
-                size = min(most_rows, max(_FEWEST_PIECE_ROWS, -(-len(remaining) // n_bands)))
-                for band in _spans(len(remaining), size):
-                    yield _Task(
-                        numbers=remaining[slice(*band)],
-                        queries=subset(queries, remaining).part(*band),
-                        first_row=start,
-                        piece=self.reference.part(start, stop),
-                    )
-                task.advance(len(best))
-
-        with progress.task(title, len(queries) * len(pieces), "searches") as task:
-            for first_row, end in _spans(len(queries), _STRETCH_ROWS):
-                best = np.full(end - first_row, np.inf)
-                for numbers, found in executor.map(work, tasks(first_row, best)):
-                    places = numbers - first_row
-                    best[places] = np.minimum(best[places], found)
-                yield best
-
-
-@dataclass(frozen=True)
-class _Task:
-    """Some queries with their `numbers`, and a piece of the reference from its `first_row` on."""
-
-    numbers: np.ndarray
-    queries: RowSource
-    first_row: int
-    piece: RowSource
-
-
-def _nearest(
-    metric: str, function: PortableFunction | None, limit: float, others_only: bool, task: _Task
-) -> tuple[np.ndarray, np.ndarray]:
-    require_finite(queries := task.queries.read_all(), task.numbers)
-    require_finite(rows := task.piece.read_all(), task.first_row)
-    rows = pack_if_binary(rows)
-    if metric == "tanimoto":
-        require_binary(rows)
-    if not others_only:
-        distances, _ = Searcher(rows, metric, function).nearest(queries, 1, limit=limit)
-        return task.numbers, distances[:, 0]
-    distances, _ = Searcher(distinct_rows(rows)[0], metric, function).nearest(queries, 2)
-    first, second = distances[:, 0], distances[:, 1]
-    return task.numbers, np.where(first > 0, first, second)
-
-
-def _spans(count: int, size: int) -> list[tuple[int, int]]:
-    return [(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def _piece_rows(source: RowSource, metric: str) -> int:
-    """Return the rows in a piece. The engine has no say, so that every engine rounds alike."""
-    stays_compact = source.form != "dense" and metric in FORMULAS
-    row_bytes = source.row_bytes if stays_compact else 8 * source.shape[1]
-    rows = min(max(_PIECE_BYTES // row_bytes, _FEWEST_PIECE_ROWS), _MOST_PIECE_ROWS)
-    return 1 << rows.bit_length() - 1
-
-
-@dataclass(frozen=True)
-class _Sample:
+class _HashedSample:
     """Distinct rows with the lowest hashes: a sample that neither order nor repeats can change."""
 
     hashes: np.ndarray
     rows: Block
     size: int
 
-    def __add__(self, other: "_Sample") -> "_Sample":
+    def __add__(self, other: Self) -> "_HashedSample":
         hashes = np.append(self.hashes, other.hashes)
-        return _Sample(hashes, stack([self.rows, other.rows]), self.size).trimmed()
+        return _HashedSample(hashes, stack([self.rows, other.rows]), self.size).trimmed()
 
-    def trimmed(self) -> "_Sample":
+    def trimmed(self) -> "_HashedSample":
         lowest = np.unique(self.hashes, return_index=True)[1][: self.size]
-        return _Sample(self.hashes[lowest], self.rows[lowest], self.size)
+        return _HashedSample(self.hashes[lowest], self.rows[lowest], self.size)
 
 
-def _sample_by_content(executor: Executor, source: RowSource, metric: str) -> Block:
-    size = _piece_rows(source, metric)
-    draw = partial(_draw, min(size, _MOST_SAMPLED_ROWS))
-    pieces = ((start, source.part(start, stop)) for start, stop in _spans(len(source), size))
-    samples = executor.map(draw, pieces)
+def _sample_by_content(executor: Executor, source: RowSource, metric: Metric) -> Block:
+    size = piece_rows(source, metric)
+    pieces = ((start, source.part(start, stop)) for start, stop in spans(len(source), size))
+    samples = executor.map(partial(_draw, min(size, _MOST_SAMPLED_ROWS)), pieces)
     return sum(samples, start=next(samples)).rows
 
 
-def _draw(size: int, item: tuple[int, RowSource]) -> _Sample:
+def _draw(size: int, item: tuple[int, RowSource]) -> _HashedSample:
     first_row, piece = item
-    require_finite(block := piece.read_all(), first_row)
-    return _Sample(_hashes(block), block, size).trimmed()
+    block = piece.read_all()
+    require_finite(block, first_row)
+    return _HashedSample(_hashes(block), block, size).trimmed()
 
 
 def _hashes(block: Block) -> np.ndarray:

@@ -1,9 +1,14 @@
 """Features by name. A fingerprint's bit is named with the substructure that sets it."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from salsa_dr.storage.feature_specs import FeatureSpec, parent_rule
+from salsa_dr.storage.feature_specs import parent_rule
+from salsa_dr.storage.types import FeatureSpec
+
+if TYPE_CHECKING:
+    from rdkit import Chem
 
 _LONGEST_SMILES = 500  # longer ones may take RDKit long, and nothing supervises it here
 
@@ -17,7 +22,8 @@ def feature_names(
 
         return [f"MACCS {n + 1}{_maccs_pattern(*smartsPatts[n + 1])}" for n in columns]
     if kind.get("kind") != "fingerprint":
-        return [kind["columns"][n] if kind.get("columns") else f"column {n}" for n in columns]
+        names = kind.get("columns")
+        return [names[n] if names else f"column {n}" for n in columns]
     fragments: dict[int, str] = {}
     for text in smiles if kind["fingerprint"] == "morgan" else ():
         if (wanted := set(columns) - set(fragments)) and len(text) <= _LONGEST_SMILES:
@@ -26,9 +32,9 @@ def feature_names(
 
 
 def _maccs_pattern(smarts: str, more_than: int) -> str:
-    return (
-        "" if smarts == "?" else f": {smarts}" + f" more than {more_than} times" * bool(more_than)
-    )
+    if smarts == "?":
+        return ""
+    return f": {smarts} more than {more_than} times" if more_than else f": {smarts}"
 
 
 def _morgan_fragments(kind: FeatureSpec, smiles: str, bits: set[int]) -> dict[int, str]:
@@ -51,19 +57,11 @@ def _morgan_fragments(kind: FeatureSpec, smiles: str, bits: set[int]) -> dict[in
     return {bit: _environment(mol, *places[bit][0]) for bit in bits & set(places)}
 
 
-def _environment(mol: Any, atom: int, radius: int) -> str:
+def _environment(mol: "Chem.Mol", atom: int, radius: int) -> str:
     from rdkit import Chem
 
     bonds = list(Chem.FindAtomEnvironmentOfRadiusN(mol, radius, atom)) if radius else []
     ends = (mol.GetBondWithIdx(bond) for bond in bonds)
     atoms = {atom, *(n for bond in ends for n in (bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()))}
-    return str(
-        Chem.MolFragmentToSmiles(
-            mol,
-            sorted(atoms),
-            bonds or None,
-            rootedAtAtom=atom,
-            isomericSmiles=False,
-            allHsExplicit=not bonds,
-        )
-    )
+    write = partial(Chem.MolFragmentToSmiles, isomericSmiles=False, allHsExplicit=not bonds)
+    return write(mol, sorted(atoms), bonds or None, rootedAtAtom=atom)

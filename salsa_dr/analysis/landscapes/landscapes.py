@@ -7,22 +7,28 @@ from functools import partial
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from salsa_dr.analysis.arguments import on_driver
+from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, on_driver
 from salsa_dr.analysis.landscapes.node_statistics import (
     PRIOR_ROWS,
     NodeStatistics,
     NodeStatisticsPass,
 )
 from salsa_dr.analysis.landscapes.node_sums import MOST_MOLECULES, NodeSums
+from salsa_dr.analysis.maps.column_values import Values
+from salsa_dr.analysis.maps.map_rows import spans
+from salsa_dr.analysis.maps.models import gtm_of, open_model
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.subjects import Values, features_of, gtm_of
+from salsa_dr.analysis.maps.row_sources import features_of
 from salsa_dr.analysis.values.measurements import Census, bound_kinds
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Executor
+from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
-from salsa_dr.methods.gtm.model import GTMModel
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.fitted import fitted_map
 from salsa_dr.parameters import Range, require
 from salsa_dr.storage.maps import PIECE_ROWS, axis_names
 from salsa_dr.storage.rows import Block, RowSource
@@ -32,40 +38,48 @@ log = logging.getLogger(__name__)
 FEWEST_MOLECULES = 3  # with a value, at a node that is ranked
 _NO_SUPPORT = 1e-6  # rows
 _NOTICEABLE = 0.01  # share of a node's support
-_SURE = 1.96  # standard errors
+_Z_95 = 1.96  # the standard errors to each end of a 95% interval
 
 Temperature: TypeAlias = Annotated[float, Range(1, 1e12)] | Literal["auto"]
 Kind: TypeAlias = Literal["auto", "property", "class"]
 
 
 def landscape(
-    model: Any,
-    data: Any = None,
-    column: Any = None,
+    model: MapLike,
+    data: RowsLike | None = None,
+    column: ColumnLike | None = None,
     *,
-    kind: str = "auto",
-    temperature: float | str = 1.0,
-    annotate: Any = None,
+    kind: Kind = "auto",
+    temperature: Temperature = 1.0,
+    annotate: Tables = None,
     on: str | None = None,
 ) -> "Landscape":
     """Share rows among a GTM's nodes, and average a value or count classes at each. One pass.
 
     Parameters
     ----------
-    model : a fitted GTM, or the path of its map or of rows placed on it
-    data : optional
+    model : GTM or path
+        A fitted GTM, or the path of its map or of rows placed on it.
+    data : rows, default=None
         Rows in any form that `transform` takes. By default, the map's own.
-    column : str or array-like, optional
+    column : str or array-like, default=None
         A column's name, or a value for each row. Missing values are skipped. One such as
         ">10000" counts at its bound, and makes the mean a bound too. Without a column, there is
         only the density.
-    kind : {"auto", "property", "class"}
+    kind : {"auto", "property", "class"}, default="auto"
         "auto" takes text, and up to 12 different whole numbers, as classes.
-    temperature : float or "auto"
+    temperature : float or "auto", default=1.0
         Above 1, each row is spread more widely and the landscape is smoother. "auto" takes the
         one at which rows are best predicted from the others, and costs about ten passes.
-    annotate, on : optional
-        A table to take the column from, and its column of ids.
+    annotate : path, DataFrame or list, default=None
+        Tables whose columns are joined to the rows.
+    on : str, default=None
+        Those tables' column of keys. By default, the one that looks like ids.
+
+    Returns
+    -------
+    Landscape
+        The values at each node. `plot_landscape` draws them.
 
     Examples
     --------
@@ -80,18 +94,19 @@ def landscape(
     def work(executor: Executor) -> Landscape:
         placed = open_map_rows(model, data, annotate=annotate, on=on, lazy=True)
         gtm, source = gtm_of(placed.model, "A landscape"), features_of(placed, "A landscape")
-        values = None if column is None else Values.of(placed, column, kind)
+        values = None if column is None else Values(placed, column, kind)
         with executor.load(source, keep=temperature == "auto") as rows:
-            surveyor = NodeStatisticsPass(executor, rows, gtm, values, kind)
-            if isinstance(temperature, str):
-                chosen, survey = surveyor.best()
-            else:
-                chosen, survey = float(temperature), surveyor.at(temperature)
-        if values and not survey.known.n_rows:
-            raise InputError(f"No row has a value of {values.name!r}. Choose another column.")
+            passes = NodeStatisticsPass(executor, rows, gtm, values, kind)
+            chosen = 1.0 if temperature == "auto" else float(temperature)
+            statistics = passes.at(chosen)
+            if temperature == "auto":
+                chosen, statistics = passes.best(statistics)
+        found = Landscape(open_model(placed), None, chosen, statistics)
         if values is None:
-            return Landscape(placed.model, None, chosen, survey)
-        return Landscape(placed.model, values.name, chosen, survey, values.census)
+            return found
+        if not statistics.known.n_rows:
+            raise InputError(f"No row has a value of {values.name!r}. Choose another column.")
+        return replace(found, name=values.name, census=values.census)
 
     return on_driver(work, data)
 
@@ -102,19 +117,36 @@ class Landscape:
 
     Attributes
     ----------
-    model, name, temperature : the GTM, the column's name, and the temperature used
-    kind : "density", "property" or "class"
-    density : the rows at each node; it sums to `n_rows`
-    support : those of them that have a value
-    mean, std : of a property; NaN where there is no support
-    bounds : whether censored values make the mean a lower bound (1), an upper one (-1), or
-        neither (2); 0 where it is exact
-    molecules : the distinct rows with a value whose most likely node it is, counted up to 50
-    classes, probabilities : the classes in order, and each one's share at each node
-    n_rows, n_missing, n_censored : counts of rows
+    model : GTM
+        The map.
+    name : str or None
+        The column's name.
+    unit : str
+        Its unit, if it has one.
+    temperature : float
+        The temperature that was used.
+    kind : {"density", "property", "class"}
+        What the nodes hold.
+    density : ndarray
+        The rows at each node. It sums to `n_rows`.
+    support : ndarray
+        Those of them that have a value.
+    mean, std : ndarray
+        A property's mean and standard deviation, NaN where there is no support.
+    bounds : ndarray
+        Whether censored values make the mean a lower bound (1), an upper one (-1), or neither (2).
+        It is 0 where the mean is exact.
+    molecules : ndarray
+        The distinct rows with a value whose most likely node it is, counted up to 50.
+    classes : list
+        The classes, sorted.
+    probabilities : ndarray of shape (n_nodes, n_classes)
+        Each class's share at each node.
+    n_rows, n_missing, n_censored : int
+        The number of all rows, of those without a value, and of those with only a bound.
     """
 
-    model: Any
+    model: Method
     name: str | None
     temperature: float
     statistics: NodeStatistics = field(repr=False)
@@ -158,11 +190,11 @@ class Landscape:
     def _share_on(self, side: int) -> np.ndarray:
         """Return the share of each node's support whose truth lies above (1) or below (-1)."""
         bounded = self.statistics.measured.get(side)
-        return np.asarray((bounded.mass if bounded else 0) / self._divisor)
+        return (bounded.mass if bounded else 0) / self._divisor
 
     @property
     def density(self) -> np.ndarray:
-        return np.asarray(self.statistics.known.mass + self.statistics.missing.mass)
+        return self.statistics.known.mass + self.statistics.missing.mass
 
     @property
     def support(self) -> np.ndarray:
@@ -179,7 +211,7 @@ class Landscape:
         return np.sqrt(self.statistics.known.scatter / self._divisor)
 
     @property
-    def classes(self) -> list[Any]:
+    def classes(self) -> list[str | float]:
         self._require("class")
         keys = sorted(self.statistics.classes)
         return [int(key) if isinstance(key, float) and key.is_integer() else key for key in keys]
@@ -187,7 +219,7 @@ class Landscape:
     @property
     def probabilities(self) -> np.ndarray:
         self._require("class")
-        return np.asarray(self.statistics.sums / self._divisor[:, None])
+        return self.statistics.sums / self._divisor[:, None]
 
     @property
     def _divisor(self) -> np.ndarray:
@@ -200,7 +232,7 @@ class Landscape:
                 "Give a column, or another kind."
             )
 
-    def class_number(self, of: Any = None) -> int:
+    def class_number(self, of: object = None) -> int:
         """Return a class's place in `classes`, however it is spelt; by default the rarest's."""
         classes = self.classes
         if of is None:
@@ -210,11 +242,9 @@ class Landscape:
                 return number
         raise InputError(f"{self.name!r} has no class {of!r}: {some_of([*map(str, classes)])}.")
 
-    def to_frame(self) -> Any:
-        """Return a pandas frame with a row for each node."""
-        import pandas as pd
-
-        frame = node_frame(self.model).assign(density=self.density)
+    def to_frame(self) -> pd.DataFrame:
+        """Return a frame with a row for each node: its coordinates and the arrays above."""
+        frame = node_frame(gtm_of(self.model).grid.nodes).assign(density=self.density)
         if self.kind == "density":
             return frame
         frame = frame.assign(support=self.support, molecules=self.molecules)
@@ -229,14 +259,26 @@ class Landscape:
     def _class_columns(self) -> list[str]:
         return [f"p_{name}" for name in self.classes]
 
-    def best(self, n: int = 10, of: Any = None) -> Any:
+    def best(self, n: int = 10, of: object = None) -> pd.DataFrame:
         """Return the `n` most promising rows of `to_frame`, each with the "bound" that ranks it.
 
         That is the cautious end of a 95% interval, so a node needs many molecules as well as good
         ones: at least three, where any node has so many. A censored value that could be worse than
         its number counts as the worst value of all.
-        `of` is a class, by default the rarest; or for a property "high", the default, or "low".
         A density landscape gives its fullest nodes.
+
+        Parameters
+        ----------
+        n : int, default=10
+            How many nodes to return.
+        of : class, "high" or "low", default=None
+            What is wanted: a class, by default the rarest; or a property's high values, which is
+            the default, or its low ones.
+
+        Returns
+        -------
+        DataFrame
+            The best node first.
         """
         require("n", n, Annotated[int, Range(0)])
         frame = self.to_frame()
@@ -260,8 +302,9 @@ class Landscape:
 
     def _least_share(self, number: int, count: np.ndarray) -> np.ndarray:
         """Return the low end of Wilson's interval for a class, or NaN where it is absent."""
-        hits, square = self.probabilities[:, number] * count, _SURE**2
-        reach = _SURE * np.sqrt(hits * (count - hits).clip(0) / count + square / 4)
+        hits = self.probabilities[:, number] * count
+        square = _Z_95**2
+        reach = _Z_95 * np.sqrt(hits * (count - hits).clip(0) / count + square / 4)
         return np.where(hits > _NO_SUPPORT, (hits + square / 2 - reach) / (count + square), np.nan)
 
     def _cautious_mean(self, better: int, count: np.ndarray) -> np.ndarray:
@@ -277,111 +320,126 @@ class Landscape:
         variance = (sure.scatter + sure.mass * (sure.mean - overall) ** 2).sum() / sure.n_rows
         # A node of few molecules is taken to vary as all the rows do.
         scatter = sure.scatter * count / self._divisor + 4 * variance
-        bound = sure.mean - better * _SURE * np.sqrt(scatter / (count + 4) / count)
+        bound = sure.mean - better * _Z_95 * np.sqrt(scatter / (count + 4) / count)
         return np.where(self._share_on(-better) < 1 - _NOTICEABLE, bound, np.nan)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each row's expected value, or its likeliest class."""
-        return self._outcome(self._expect(X)["expected"])
+    def predict(self, X: RowsLike) -> np.ndarray:
+        """Return each row's expected value, or its likeliest class.
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return each row's probability of each of `classes`."""
+        Parameters
+        ----------
+        X : rows
+            In any form that `transform` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._outcome(self._expected(X))
+
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
+        """Return each row's probability of each of `classes`.
+
+        Parameters
+        ----------
+        X : rows
+            In any form that `transform` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
         self._require("class")
-        return self._expect(X)["expected"]
+        return self._expected(X)
 
-    def predictor(self, rows: RowSource) -> "Predictor":
+    def _expected(self, X: RowsLike) -> np.ndarray:
+        def gather(rows: RowSource, executor: Executor) -> np.ndarray:
+            return placing.gather(executor, self._predictor(rows), rows)["expected"]
+
+        return fitted_map(self.model).on_rows(X, gather)
+
+    def _predictor(self, rows: RowSource) -> "_Predictor":
         """Return what predicts a block of such rows, on any worker."""
         self._require("property", "class")
-        mass, gtm = self.statistics.known.mass, gtm_of(self.model, "A landscape")
+        mass = self.statistics.known.mass
         shifts = self.statistics.deviations / (mass + PRIOR_ROWS)[:, None]
         unit = float(np.abs(shifts).max()) or 1.0
-        placer = gtm.placer(rows.form, ("expected",), self.temperature)
+        placer = gtm_of(self.model).placer(rows.form, ("expected",), self.temperature)
         placer = replace(placer, by_node=np.column_stack([shifts / unit, mass]))
-        return Predictor(placer, self.statistics.overall, unit, self.kind == "class")
+        return _Predictor(placer, self.statistics.overall, unit, self.kind == "class")
 
-    def _expect(self, X: Any) -> placing.Results:
-        def gather(rows: RowSource, executor: Executor) -> placing.Results:
-            return placing.gather(executor, self.predictor(rows), rows)
-
-        results: placing.Results = self.model._on_rows(X, gather)
-        return results
-
-    def prediction_tables(self, X: Any) -> Iterator[pa.Table]:
+    def prediction_tables(self, X: RowsLike) -> Iterator[pa.Table]:
         """Yield a table of predictions for any number of rows, in parts. Call it as the driver.
 
         A row's "support" is that of its nodes, and its "percentile" is as in `transform_details`.
         """
         placed = open_map_rows(self.model, X, lazy=True)
         rows = features_of(placed, "Predicting")
-        placers = self.predictor(rows), self.model._placer(rows.form, ("percentile",))
-        for start in range(0, len(rows), step := 16 * PIECE_ROWS):
-            span = start, min(start + step, len(rows))
-            results, fit = (
-                on_driver(
-                    partial(placing.gather, placer=one, source=rows, start=span[0], stop=span[1])
-                )
-                for one in placers
-            )
-            expected = np.ascontiguousarray(results["expected"].T)
-            table = {"id": placed.ids.arrow(*span)}
-            table |= {"smiles": placed.smiles.arrow(*span)} if placed.smiles else {}
-            table["predicted"] = self._outcome(expected.T)
-            table |= (
-                dict(zip(self._class_columns, expected, strict=True))
-                if self.kind == "class"
-                else {}
-            )
-            yield pa.table(table | {"support": results["support"]} | fit)
+        predictor, percentile = (
+            self._predictor(rows),
+            gtm_of(self.model).placer(rows.form, ("percentile",)),
+        )
+        for start, stop in spans(len(rows), 16 * PIECE_ROWS):
+            gather = partial(placing.gather, source=rows, start=start, stop=stop)
+            results = on_driver(partial(gather, placer=predictor))
+            table = {"id": placed.ids.arrow(start, stop)}
+            if placed.smiles:
+                table["smiles"] = placed.smiles.arrow(start, stop)
+            table["predicted"] = self._outcome(results["expected"])
+            if self.kind == "class":
+                table |= zip(self._class_columns, results["expected"].T, strict=True)
+            table["support"] = results["support"]
+            yield pa.table(table | on_driver(partial(gather, placer=percentile)))
 
     def _outcome(self, expected: np.ndarray) -> np.ndarray:
-        return (
-            np.array(self.classes)[expected.argmax(1)]
-            if self.kind == "class"
-            else expected[:, 0].copy()
-        )
+        if self.kind == "class":
+            return np.array(self.classes)[expected.argmax(1)]
+        return expected[:, 0].copy()
 
-    def summary(self, of: Any = None) -> dict[str, Any]:
+    def summary(self, of: object = None) -> dict[str, Any]:
         """Return the counts as JSON, with the "overall" mean, or share of the class `of`."""
-        counts = {"rows": self.n_rows, "missing": self.n_missing, "censored": self.n_censored}
-        counts["unreadable"] = self.census.counts["unreadable"]
-        about: dict[str, Any] = {
+        about: dict[str, object] = {
             "kind": self.kind,
             "column": self.name,
             "unit": self.unit,
             "temperature": self.temperature,
+            "rows": self.n_rows,
+            "missing": self.n_missing,
+            "censored": self.n_censored,
+            "unreadable": self.census.counts["unreadable"],
+            "nodes": len(self.density),
         }
-        about |= counts | {"nodes": len(self.density)}
+        number = 0
         if self.kind == "class":
             number = self.class_number(of)
             about |= {"classes": self.classes, "class": self.classes[number]}
-            return about | {"overall": float(self.statistics.overall[number])}
-        return about | (
-            {"overall": float(self.statistics.overall[0])} if self.name is not None else {}
-        )
+        if self.kind != "density":
+            about["overall"] = float(self.statistics.overall[number])
+        return about
 
 
 @dataclass(frozen=True)
-class Predictor:
-    """Gives each row's "expected" values, and the "support" of the nodes that they come from."""
+class _Predictor:
+    """Gives each row's "expected" values, and the "support" of the nodes that they come from.
+
+    The `placer` averages the nodes' shifts from the `overall` values, in multiples of `unit`.
+    """
 
     placer: placing.Placer
     overall: np.ndarray
     unit: float
-    shares: bool
+    are_shares: bool
 
     def __call__(self, block: Block, first_row: int) -> placing.Results:
         means = self.placer(block, first_row)["expected"]
         expected = self.overall + self.unit * means[:, :-1]
-        if self.shares:
+        if self.are_shares:
             expected = expected.clip(0) / expected.clip(0).sum(axis=1, keepdims=True)
         return {"expected": expected, "support": means[:, -1].copy()}
 
 
-def node_frame(model: Any) -> Any:
-    """Return a frame of a GTM's nodes and their coordinates."""
-    import pandas as pd
-
-    gtm: GTMModel = model._model
-    frame = pd.DataFrame(gtm.grid.nodes, columns=axis_names(len(gtm.grid.shape)), copy=True)
-    frame.insert(0, "node", np.arange(len(frame)))
+def node_frame(nodes: np.ndarray, unit: str = "node") -> pd.DataFrame:
+    """Return a frame of nodes or cells: their numbers, and their coordinates."""
+    frame = pd.DataFrame(nodes, columns=axis_names(nodes.shape[1]), copy=True)
+    frame.insert(0, unit, np.arange(len(frame)))
     return frame

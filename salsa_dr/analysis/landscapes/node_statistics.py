@@ -1,16 +1,15 @@
 """Passes that share rows and their values among a fitted GTM's nodes."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, TypeAlias
+from typing import TypeVar
 
 import numpy as np
 
 from salsa_dr import progress
-from salsa_dr.analysis.landscapes.node_sums import Molecules, NodeSums, tally
-from salsa_dr.analysis.maps.subjects import Observed
+from salsa_dr.analysis.landscapes.node_sums import MoleculesAtNodes, NodeSums, tally
+from salsa_dr.analysis.maps.column_values import Values
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor, LoadedRows
 from salsa_dr.methods.gtm.model import GTMModel
@@ -24,7 +23,7 @@ _MOST_LEFT_OUT = 4000
 _TEMPERATURES = 9
 
 
-Reader: TypeAlias = Callable[[int, int], Observed]
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,11 @@ class NodeStatistics:
     """
 
     missing: NodeSums
-    classes: dict[Any, NodeSums] = field(default_factory=dict)
+    classes: dict[str | float, NodeSums] = field(default_factory=dict)
     measured: dict[int, NodeSums] = field(default_factory=dict)
-    molecules: Molecules = field(default_factory=lambda: Molecules(np.empty(0, np.int64)))
+    molecules: MoleculesAtNodes = field(
+        default_factory=lambda: MoleculesAtNodes(np.empty(0, np.int64))
+    )
     extremes: tuple[float, float] = (np.inf, -np.inf)
     kind: str = "auto"
 
@@ -77,15 +78,15 @@ class NodeStatistics:
     @property
     def overall(self) -> np.ndarray:
         """The classes' shares among all the rows, or their mean value."""
-        return np.asarray(self.sums.sum(axis=0) / self.known.mass.sum())
+        return self.sums.sum(axis=0) / self.known.mass.sum()
 
     @property
     def deviations(self) -> np.ndarray:
         """How far each node's sums lie above what `overall` would give."""
-        return np.asarray(self.sums - self.known.mass[:, None] * self.overall)
+        return self.sums - self.known.mass[:, None] * self.overall
 
 
-def _added(first: dict[Any, NodeSums], second: dict[Any, NodeSums]) -> dict[Any, NodeSums]:
+def _added(first: dict[_Key, NodeSums], second: dict[_Key, NodeSums]) -> dict[_Key, NodeSums]:
     return first | second | {key: one + second[key] for key, one in first.items() if key in second}
 
 
@@ -98,15 +99,17 @@ def _are_classes(count: int, kind: str) -> bool:
     return kind == "class" or count <= FEW_NUMBERS
 
 
-def _survey(
-    placer: GTMPlacer, read: Reader | None, kind: str, block: Block, first_row: int
+def _of_block(
+    placer: GTMPlacer, column: Values | None, kind: str, block: Block, first_row: int
 ) -> NodeStatistics:
     n_rows, count = block.shape[0], partial(tally, placer, block, first_row)
-    if read is None:
+    if column is None:
         return NodeStatistics(count(np.ones(n_rows, bool)))
-    values, sides, names = read(first_row, first_row + n_rows)
-    known, kind = ~np.isnan(values), "class" if names is not None else kind
-    numbers, homes = values[known], np.full(n_rows, -1, np.int64)
+    values, sides, names = column.read(first_row, first_row + n_rows)
+    kind = kind if names is None else "class"
+    known = ~np.isnan(values)
+    numbers = values[known]
+    homes = np.full(n_rows, -1, np.int64)  # counting fills in each row's most likely node
     classes, measured = {}, {}
     whole = kind == "auto" and not sides.any() and (numbers == np.rint(numbers)).all()
     if (kind == "class" or whole) and _are_classes(len(distinct := np.unique(numbers)), kind):
@@ -119,7 +122,7 @@ def _survey(
         missing=count(~known),
         classes=classes,
         measured=measured,
-        molecules=Molecules.of(block, homes),
+        molecules=MoleculesAtNodes.of(block, homes),
         extremes=(numbers.min(initial=np.inf), numbers.max(initial=-np.inf)),
         kind=kind,
     )
@@ -132,52 +135,53 @@ class NodeStatisticsPass:
     executor: Executor
     rows: LoadedRows
     model: GTMModel
-    read: Reader | None
+    values: Values | None
     kind: str
 
     def at(self, temperature: float) -> NodeStatistics:
         """Make one pass."""
         placer = self.model.placer(self.rows.source.form, ("embedding",), temperature)
-        work = partial(_survey, placer, self.read, self.kind)
+        work = partial(_of_block, placer, self.values, self.kind)
         with progress.task("Sharing rows among the nodes", len(self.rows.source)) as task:
-            survey: NodeStatistics = self.executor.map_reduce(work, self.rows, task.advance)
-        return survey
+            return self.executor.map_reduce(work, self.rows, task.advance)
 
-    def best(self) -> tuple[float, NodeStatistics]:
-        """Return the temperature at which rows are best predicted from the others, and its survey.
+    def best(self, at_one: NodeStatistics) -> tuple[float, NodeStatistics]:
+        """Return the temperature at which rows are best predicted from the others, and its pass.
 
         The candidates halve from where the posteriors span the data's widest direction.
         """
-        model, best = self.model, self.at(1.0)
-        if self.read is None or best.known.n_rows < 2:
+        model, best = self.model, at_one
+        if self.values is None or best.known.n_rows < 2:
             return 1.0, best
         step = -(-best.known.n_rows // _MOST_LEFT_OUT)
-        picked = self.executor.map_reduce(partial(_some_known, self.read, step), self.rows)
-        block, values = stack([one for one, _ in picked]), [v for _, some in picked for v in some]
+        picked = self.executor.map_reduce(partial(_some_known, self.values, step), self.rows)
+        block = stack([rows for rows, _ in picked])
+        values = [value for _, some in picked for value in some]
         if not best.measured:
             numbers = {key: n for n, key in enumerate(sorted(best.classes))}
             truth = np.eye(len(numbers))[[numbers[value] for value in values]]
         else:
             truth = np.array(values)[:, None]
 
-        hottest = model.critical_temperature / model.sheet.variance
-        ladder = [t for n in range(_TEMPERATURES) if (t := hottest / 2**n) > 1.4]
+        hottest = model.critical_temperature / model.parameters.noise_variance
+        ladder = hottest / 2.0 ** np.arange(_TEMPERATURES)
         chosen, least = 1.0, self._left_out_error(1.0, best, block, truth)
-        for temperature in reversed(ladder):
-            survey = self.at(temperature := float(f"{temperature:.2g}"))
-            if (error := self._left_out_error(temperature, survey, block, truth)) < least:
-                chosen, least, best = temperature, error, survey
+        for exact in ladder[ladder > 1.4][::-1]:
+            temperature = float(f"{exact:.2g}")
+            statistics = self.at(temperature)
+            if (error := self._left_out_error(temperature, statistics, block, truth)) < least:
+                chosen, least, best = temperature, error, statistics
         return chosen, best
 
     def _left_out_error(
-        self, temperature: float, survey: NodeStatistics, block: Block, truth: np.ndarray
+        self, temperature: float, statistics: NodeStatistics, block: Block, truth: np.ndarray
     ) -> float:
         """Return the squared error of predicting each row with its own share taken out."""
         placer = self.model.placer(self.rows.source.form, ("responsibilities",), temperature)
-        mass, step = survey.known.mass + PRIOR_ROWS, max(1, 2**19 // self.model.grid.n_nodes)
-        deviations, truth, error = survey.deviations, truth - survey.overall, 0.0
+        mass, deviations = statistics.known.mass + PRIOR_ROWS, statistics.deviations
+        step, error = max(1, 2**19 // self.model.grid.n_nodes), 0.0
         for start in range(0, len(truth), step):
-            own = truth[start : start + step]
+            own = truth[start : start + step] - statistics.overall
             shares = placer(block[start : start + step], 0)["responsibilities"]
             weights = shares / (mass - shares)
             predicted = weights @ deviations - own * np.einsum("nk,nk->n", weights, shares)[:, None]
@@ -185,7 +189,10 @@ class NodeStatisticsPass:
         return error
 
 
-def _some_known(read: Reader, step: int, block: Block, first_row: int) -> list[tuple[Block, list]]:
-    values, _, names = read(first_row, first_row + block.shape[0])
+def _some_known(
+    column: Values, step: int, block: Block, first_row: int
+) -> list[tuple[Block, list]]:
+    """Return every `step`-th row that has a value, and those values."""
+    values, _, names = column.read(first_row, first_row + block.shape[0])
     rows = np.flatnonzero(~np.isnan(values))[::step]
     return [(block[rows], [names[int(v)] if names else v for v in values[rows].tolist()])]

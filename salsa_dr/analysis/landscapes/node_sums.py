@@ -55,18 +55,20 @@ def tally(
     `homes` has a place for each row of the block. A chosen row's gets its most likely node.
     """
     part = block if chosen.all() else block[np.flatnonzero(chosen)]
-    if not (n_rows := part.shape[0]):
+    n_rows = part.shape[0]
+    if not n_rows:
         return NodeSums(0, np.zeros(placer.back.nodes.prod()))
     posterior, tiles = placer.logits.posteriors(
-        part, placer.back, find_node=homes is not None, n_values=2 * (values is not None)
+        part, placer.back, find_node=homes is not None, n_values=0 if values is None else 2
     )
     if values is not None:  # sums may be float32, so they are taken around a typical value
         values = values[chosen]
-        centre = float(np.median(values[:: -(-n_rows // 64)]))
-        unit = power_of_two(np.abs(values - centre).max())
-        values = (values - centre) / unit
+        center = float(np.median(values[:: -(-n_rows // 64)]))
+        unit = power_of_two(np.abs(values - center).max())
+        values = (values - center) / unit
     moments = empty_table(len(posterior.top), placer.back.columns, placer.logits.frame.dtype)
-    unlikely, usable, places = 0, True, np.flatnonzero(chosen)
+    places = np.flatnonzero(chosen)
+    unlikely, usable = 0, True
     for rows, tile, projected in tiles:
         if values is not None:
             posterior.values[:, : tile.n_rows] = values[rows], np.square(values[rows])
@@ -83,11 +85,11 @@ def tally(
         return NodeSums(n_rows, mass, unlikely=unlikely)
     mean = np.divide(posterior.mass(0), mass, out=np.zeros_like(mass), where=mass > 0)
     scatter = np.maximum(posterior.mass(1) - mass * mean**2, 0)
-    return NodeSums(n_rows, mass, centre + unit * mean, unit**2 * scatter, unlikely)
+    return NodeSums(n_rows, mass, center + unit * mean, unit**2 * scatter, unlikely)
 
 
 @dataclass(frozen=True)
-class Molecules:
+class MoleculesAtNodes:
     """The distinct rows at each node, up to `MOST_MOLECULES`. Rows of equal features are one.
 
     Each of the sorted `keys` is a node's number followed by the hash of a row.
@@ -96,19 +98,19 @@ class Molecules:
     keys: np.ndarray
 
     @classmethod
-    def of(cls, block: Block, homes: np.ndarray) -> "Molecules":
+    def of(cls, block: Block, homes: np.ndarray) -> "MoleculesAtNodes":
         """Take each row at its most likely node. Rows whose home is -1 are left out."""
         hashes = (_hashes(block) >> np.uint64(64 - _HASH_BITS)).astype(np.int64)
         return cls._trimmed(np.sort((homes << _HASH_BITS | hashes)[homes >= 0]))
 
     @classmethod
-    def _trimmed(cls, keys: np.ndarray) -> "Molecules":
+    def _trimmed(cls, keys: np.ndarray) -> "MoleculesAtNodes":
         keys = keys[np.diff(keys, prepend=-1) > 0]
         nodes = keys >> _HASH_BITS
         surplus = np.flatnonzero(nodes[MOST_MOLECULES:] == nodes[:-MOST_MOLECULES])
         return cls(np.delete(keys, MOST_MOLECULES + surplus))
 
-    def __add__(self, other: "Molecules") -> "Molecules":
+    def __add__(self, other: "MoleculesAtNodes") -> "MoleculesAtNodes":
         return self._trimmed(np.sort(np.concatenate([self.keys, other.keys]), kind="stable"))
 
     def counts(self, n_nodes: int) -> np.ndarray:
@@ -158,8 +160,10 @@ class Representatives:
 
     @classmethod
     def none(cls, n_nodes: int, count: int) -> "Representatives":
-        blanks = [np.full((n_nodes, count), blank) for blank in (np.inf, -1, True)]
-        return cls(blanks[0], blanks[1], blanks[2], np.zeros(n_nodes, np.int64))
+        squares, rows, strangers = (
+            np.full((n_nodes, count), blank) for blank in (np.inf, -1, True)
+        )
+        return cls(squares, rows, strangers, np.zeros(n_nodes, np.int64))
 
     def __add__(self, other: "Representatives") -> "Representatives":
         names = ("squares", "rows", "strangers")
@@ -172,16 +176,16 @@ class Representatives:
 def representatives(
     placer: GTMPlacer,
     nodes: np.ndarray,
-    centres: np.ndarray,
+    centers: np.ndarray,
     count: int,
     block: Block,
     first_row: int,
 ) -> Representatives:
-    """Find `count` rows for each of `nodes`, whose `centres` are in the model's scaled space."""
+    """Find `count` rows for each of `nodes`, whose `centers` are in the model's scaled space."""
     frame, width = placer.logits.frame, len(nodes)
     homes = replace(placer, outputs=("node",))(block, first_row)["node"]
-    table = as_table((-2 * centres * frame.factor).T, frame.dtype)
-    offsets = np.einsum("kd,kd->k", centres, centres + 2 * frame.shift)
+    table = as_table((-2 * centers * frame.factor).T, frame.dtype)
+    offsets = np.einsum("kd,kd->k", centers, centers + 2 * frame.shift)
     products = empty_table(frame.tile_rows(width), width, frame.dtype)
     best = Representatives.none(width, count)
     for rows, tile in frame.tiles(block, width):
@@ -205,6 +209,7 @@ def _keep_nearest(
     strangers: np.ndarray,
     members: np.ndarray,
 ) -> None:
+    """Insert a tile's rows into each node's sorted list of its nearest, and count its members."""
     for row in range(len(norms)):
         for k in range(len(nodes)):
             square = max(products[row, k] + norms[row] + offsets[k], 0.0)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,7 @@ _AXIS = re.compile(r"(.*?)([xyz]|\d+)")
 
 
 @dataclass(frozen=True)
-class StoredCoordinates:
+class FeaturesAsCoordinates:
     """Reads a dataset's features as coordinates."""
 
     rows: Dataset
@@ -35,7 +34,8 @@ def _finite(coordinates: np.ndarray, first_row: int = 0) -> np.ndarray:
     return coordinates
 
 
-def as_coordinates(source: Any) -> np.ndarray:
+def as_coordinates(source: object) -> np.ndarray:
+    """Return an array or nested lists as finite coordinates, or refuse them."""
     try:
         array = np.asarray(source, np.float64)
     except (TypeError, ValueError):
@@ -54,16 +54,17 @@ def axis_columns(columns: dict[str, pa.Array]) -> list[str]:
     for name in numbers:
         if match := _AXIS.fullmatch(naming.key(name)):
             families.setdefault(match[1], {})[match[2]] = name
-    runs = []
+    runs = {}  # each prefix's columns, in the order of the axes
     for prefix, members in families.items():
         counting = [[str(n + first) for n in range(len(members))] for first in (0, 1)]
         for order in (["x", "y", "z"], ["x", "y"], *counting):
             if len(order) > 1 and set(order) <= set(members):
-                runs.append((prefix, [members[ending] for ending in order]))
+                runs[prefix] = [members[ending] for ending in order]
                 break
-    plain = [run for prefix, run in runs if not prefix and naming.key(run[0]) == "x"]
-    if plain or len(runs) == 1:
-        return (plain or [runs[0][1]])[0]
+    if "" in runs and naming.key(runs[""][0]) == "x":
+        return runs[""]
+    if len(runs) == 1:
+        return runs.popitem()[1]
     free = [name for name in numbers if not naming.is_label(name, [*columns])]
     if "x" in free or (not runs and len(free) in (2, 3)):
         return ["x"] if "x" in free else free
@@ -87,4 +88,4 @@ def places_by_id(keys: pa.Array, wanted: pa.Array) -> np.ndarray:
             "Some ids are repeated, so the coordinates cannot be matched to the data by id. "
             "Give a row for each row of the data, in its order."
         )
-    return np.asarray(places)
+    return places

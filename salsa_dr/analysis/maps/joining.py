@@ -1,7 +1,6 @@
 """Joining a later table, such as assay results, to a map's rows."""
 
 import logging
-import os
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from salsa_dr.analysis.arguments import is_path
 from salsa_dr.analysis.maps.columns import JoinedColumn
 from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.analysis.maps.user_tables import id_and_smiles, read_table, typed
@@ -64,7 +64,7 @@ def _join(
     placed: MapRows, table: object, on: str | None, called: str
 ) -> tuple[dict[str, Column], str]:
     """Return the table's other columns in the order of the map's rows, and a report in words."""
-    name = PurePath(table).name if isinstance(table, str | os.PathLike) else "The table"
+    name = PurePath(table).name if is_path(table) else "The table"
     columns = read_table(table)
     on_was_given = on is not None
     try:
@@ -80,7 +80,12 @@ def _join(
             "them. Fit the map with an id column, or name a column that both have with --on. To "
             "match row numbers from 0, call the table's column row and give --on row."
         )
-    pieces = placed.map(partial(_look_up, keys), [against], "Matching", with_coordinates=False)
+    pieces = placed.map(
+        partial(_look_up, keys),
+        {against: placed.column(against)},
+        "Matching",
+        with_coordinates=False,
+    )
     rows, places = map(np.concatenate, zip(*pieces, strict=True))
     if not len(rows):
         ours = as_text(placed.column(against).arrow(0, 3)).to_pylist()

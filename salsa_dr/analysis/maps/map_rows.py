@@ -1,41 +1,38 @@
 """Coordinates with their ids and columns, whichever method or tool made them."""
 
 import hashlib
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from salsa_dr import progress
 from salsa_dr.analysis.maps.columns import ArrayColumn, FeatureColumn, JoinedColumn, cells_at
-from salsa_dr.analysis.maps.external_coordinates import (
-    StoredCoordinates,
-)
+from salsa_dr.analysis.maps.external_coordinates import FeaturesAsCoordinates
 from salsa_dr.analysis.values.measurements import Census, measure
 from salsa_dr.analysis.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
 from salsa_dr.errors import InputError, some_of
-from salsa_dr.execution.executor import Executor, Result
+from salsa_dr.execution.executor import Result
 from salsa_dr.execution.selection import current_executor
+from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.readers import names as naming
+from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
-from salsa_dr.storage.maps import PIECE_ROWS
-from salsa_dr.storage.records import (
-    Column,
-    RecordNumbers,
-)
+from salsa_dr.storage.records import Column, RecordNumbers
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import pack
 from salsa_dr.storage.subsets import subset
+from salsa_dr.storage.types import FeatureSpec
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:  # another tool's coordinates are opened without importing scikit-learn
+    from salsa_dr.methods.base.fitted import FittedMap
 
-SCAN_ROWS = 4 * PIECE_ROWS
+SCAN_ROWS = 4 * maps.PIECE_ROWS
 
 
 class Piece(NamedTuple):
@@ -53,72 +50,83 @@ class MapRows:
     Attributes
     ----------
     name : the method's, or the file's for another tool's coordinates
-    coordinates : (n_rows, n_components), an array or a `LazyEmbedding`
+    coordinates : (n_rows, n_components)
     ids, smiles, columns : a value for each row
-    model : the fitted estimator, if there is one
-    data : the rows' features (a dataset's path, or what was given), if they are known
+    id_name : the name of the column that the ids came from
+    fitted : the map, unless another tool made it
+    data : what holds the rows' features (a dataset, or what was given), if that is known
     data_rows : the sorted numbers of these rows in `data`; None where they are all of its rows
-    matches : how the last annotating table met the rows
+    rows : the features of rows that were newly placed, opened as the map takes them
+    held_features : the feature columns of a frame that was fitted
+    matches : how the last table that was joined met the rows, in words
     lost : why the dataset's columns are absent, if it could not be found
-    rows : the features of rows that were newly placed, opened as the model takes them
     """
 
     name: str
-    coordinates: Any
+    coordinates: np.ndarray | maps.LazyEmbedding
     ids: Column
     smiles: Column | None = None
     columns: dict[str, Column] = field(default_factory=dict)
-    model: Any = None
-    data: Any = None
+    id_name: str | None = None
+    fitted: "FittedMap | None" = None
+    data: RowsLike | None = None
     data_rows: np.ndarray | None = None
+    rows: RowSource | None = None
+    held_features: dict[str, Column] = field(default_factory=dict)
     matches: str | None = None
     lost: str | None = None
-    rows: RowSource | None = None
-    id_name: str | None = None  # of the column that the ids came from
-    held_features: dict[str, Column] = field(default_factory=dict)  # of a frame that was fitted
-    folder: Any = None  # a temporary one that holds the columns
 
     def __len__(self) -> int:
         return len(self.coordinates)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"folder": None}
+    @property
+    def model(self) -> object:
+        """The fitted estimator, or None."""
+        return self.fitted and self.fitted.estimator
 
     @property
-    def axes(self) -> tuple[str, ...]:
-        return tuple(maps.axis_names(self.coordinates.shape[1]))
+    def spec(self) -> FeatureSpec:
+        """How the map's features are made. It is empty where that is not known."""
+        return (self.fitted.features if self.fitted else None) or {}
+
+    @property
+    def takes_matrix(self) -> bool:
+        """Whether the map was fitted on a precomputed matrix, so that its rows have no features."""
+        return self.fitted is not None and self.fitted.takes_matrix
+
+    @property
+    def axes(self) -> list[str]:
+        return maps.axis_names(self.coordinates.shape[1])
 
     @property
     def has_ids(self) -> bool:
         """Whether the ids are the user's, and not merely the rows' numbers."""
         return not isinstance(self.ids, RecordNumbers)
 
+    @property
+    def only_on_driver(self) -> bool:
+        """Whether the rows are in memory or in a temporary store, where no worker can read them."""
+        return isinstance(self.data, RowSource) and self.data.in_memory
+
     @cached_property
     def map_id(self) -> str | None:
         """A hash of the model, which a map shares with all rows that are placed on it."""
-        if (model := getattr(self.model, "_model", None)) is None:
-            return None
-        arrays: dict[str, np.ndarray] = {}
-        pack(model, arrays)
-        digest = hashlib.sha256(type(self.model).__name__.encode())
-        for name in sorted(arrays):
-            digest.update(np.ascontiguousarray(arrays[name]).tobytes())
-        return digest.hexdigest()[:16]
+        return self.fitted and map_id_of(self.fitted)  # type: ignore[return-value]
+
+    def open_like(self, data: RowsLike, spec: FeatureSpec | None = None) -> RowSource:
+        """Open any rows as the map takes them; for another tool's map, with the features `spec`."""
+        return self.fitted.open_like(data) if self.fitted else open_rows(data, spec)
 
     @cached_property
     def features(self) -> dict[str, Column]:
         """The features that have names, where the rows are known."""
         source = self.data if self.rows is None else self.rows
-        source = open_dataset(source) if isinstance(source, str) and not self._of_matrix else source
-        if not isinstance(source, RowSource) or self._of_matrix:
+        if self.takes_matrix or not isinstance(source, str | RowSource):
             return self.held_features
+        source = open_dataset(source) if isinstance(source, str) else source
         paths = [source.path] if isinstance(source, Dataset) else []
-        rows, names = subset(source, self.data_rows), (source.features or {}).get("columns") or ()
+        rows, names = subset(source, self.data_rows), named_columns(source.features)
         return {name: FeatureColumn(rows, number, paths) for number, name in enumerate(names)}
-
-    @property
-    def _of_matrix(self) -> bool:
-        return bool(getattr(self.model, "takes_matrix", False))
 
     @cached_property
     def named(self) -> dict[str, Column]:
@@ -131,7 +139,7 @@ class MapRows:
 
     @cached_property
     def qualifiers(self) -> dict[str, Qualifiers]:
-        """A joined value is qualified only by columns of its own table."""
+        """Each value's relation and unit. A joined value has them only from its own table."""
         tables: dict[int, dict[str, Column]] = {}
         for name, column in self.columns.items():
             if isinstance(column, JoinedColumn):
@@ -139,9 +147,9 @@ class MapRows:
         own = {n: one for n, one in self.named.items() if not isinstance(one, JoinedColumn)}
         found = {n: one for n, one in qualifiers_of(self.named).items() if n in own}
         for table in (own, *tables.values()):
-            found |= {
-                n: one for n, one in qualifiers_of(table).items() if one.names or n not in found
-            }
+            for name, qualifiers in qualifiers_of(table).items():
+                if qualifiers.names or name not in found:
+                    found[name] = qualifiers
         return found
 
     def has_column(self, name: str) -> bool:
@@ -155,8 +163,7 @@ class MapRows:
         alike = [name for name in self.named if naming.key(name) == naming.key(wanted)]
         if len(alike) == 1:
             return alike[0]
-        features = (getattr(self.model, "features_", None) or {}).get("columns") or ()
-        if wanted in features and not (self.lost or self._of_matrix):
+        if wanted in named_columns(self.spec) and not (self.lost or self.takes_matrix):
             raise InputError(
                 f"{wanted!r} is a feature, and the map does not hold the rows' features. Give the "
                 "rows too: data= in Python, and on the command line as --help shows."
@@ -178,8 +185,12 @@ class MapRows:
             return QualifiedColumn(name, self.named, self.qualifiers[name])
         return self.column(name)
 
+    def take(self, rows: np.ndarray, names: Sequence[str]) -> pa.Table:
+        """Return the named columns of some rows, in the order given."""
+        return pa.table({name: cells_at(self.column(name), rows) for name in names})
+
     def census(self, column: Column) -> Census:
-        """Count what a column's cells hold. One pass."""
+        """Count what a column's cells hold. It takes one pass."""
         pieces = self.map(_census, {"": column}, "Reading the values", with_coordinates=False)
         return sum(pieces, Census())
 
@@ -196,66 +207,71 @@ class MapRows:
     def map(
         self,
         function: Callable[[Piece], Result],
-        columns: Sequence[str] | Mapping[str, Column] = (),
-        description: str = "Reading",
+        columns: dict[str, Column] | None = None,
+        title: str = "Reading",
         with_coordinates: bool = True,
     ) -> Iterator[Result]:
         """Yield `function` of each piece of rows, in order.
 
         The workers read what is in a store, and are sent the rest.
         """
-        chosen = columns if isinstance(columns, Mapping) else {n: self.column(n) for n in columns}
 
-        def piece(start: int) -> tuple[int, Any, dict[str, Any]]:
-            span = start, min(start + SCAN_ROWS, len(self))
-            coordinates = self._part(self.read, span) if with_coordinates else None
-            cells = {name: self._part(one.arrow, span) for name, one in chosen.items()}
-            return start, coordinates, cells
+        def piece(span: tuple[int, int]) -> _PieceToRead:
+            coordinates = _read_or_defer(self.read, span) if with_coordinates else None
+            cells = {name: _read_or_defer(one.arrow, span) for name, one in (columns or {}).items()}
+            return span[0], coordinates, cells
 
-        with progress.task(description, len(self)) as task:
-            pieces = map(piece, range(0, len(self), SCAN_ROWS))
-            for result in self._spread(partial(_apply, function), pieces):
+        # Sending few rows would take longer, and their store may be on this machine alone.
+        local = len(self) <= maps.MOST_EAGER_ROWS or self.only_on_driver
+        with current_executor() as executor, progress.task(title, len(self)) as task:
+            readers = executor.on_driver if local else executor
+            pieces = map(piece, spans(len(self), SCAN_ROWS))
+            for result in readers.map(partial(_read_and_apply, function), pieces):
                 task.advance(min(SCAN_ROWS, len(self) - task.done))
                 yield result
 
-    def take(self, rows: np.ndarray, names: Sequence[str]) -> pa.Table:
-        """Return the named columns of some rows, in the order given."""
-        return pa.table({name: cells_at(self.column(name), rows) for name in names})
 
-    @property
-    def _small(self) -> bool:
-        return len(self) <= maps.MOST_EAGER_ROWS
+def map_id_of(fitted: "FittedMap") -> str:
+    """Return a hash of a map's method and of its model's arrays."""
+    arrays: dict[str, np.ndarray] = {}
+    pack(fitted.model, arrays)
+    digest = hashlib.sha256(type(fitted.estimator).__name__.encode())
+    for name in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[name]).tobytes())
+    return digest.hexdigest()[:16]
 
-    def _part(self, read: Any, span: tuple[int, int]) -> Any:
-        """Return a piece's values, or a call that reads them where they are in a store."""
-        owner = getattr(read, "__self__", None)
-        stored = isinstance(owner, ChunkedArray | RecordNumbers | StoredCoordinates)
-        stored |= isinstance(owner, Column) and bool(owner.paths)
-        return partial(read, *span) if stored and not self.folder else read(*span)
 
-    def _spread(self, function: Any, pieces: Iterable[Any]) -> Iterator[Any]:
-        with current_executor() as executor:
-            if not self._small or executor.engine == "threads":
-                yield from executor.map(function, pieces)
-                return
-        # Sending so few rows would take longer, and their store may be on this machine alone.
-        here = Executor()
-        try:
-            yield from here.map(function, pieces)
-        finally:
-            here.close()
+def named_columns(spec: FeatureSpec | None) -> list[str]:
+    """Return the names of the features, if they have any."""
+    return (spec.get("columns") if spec else None) or []
+
+
+def spans(count: int, size: int, first: int = 0) -> list[tuple[int, int]]:
+    """Cut the numbers from `first` up to `count` into ranges of at most `size`."""
+    return [(start, min(start + size, count)) for start in range(first, count, size)]
 
 
 def _census(piece: Piece) -> Census:
     return measure(piece.cells[""]).census()
 
 
-def _slice(array: np.ndarray, start: int, stop: int) -> np.ndarray:
+def _slice(array: np.ndarray | maps.LazyEmbedding, start: int, stop: int) -> np.ndarray:
     return array[start:stop]
 
 
-def _apply(function: Any, piece: tuple[int, Any, dict[str, Any]]) -> Any:
+# A piece in which a call stands for whatever a worker is to read from a store.
+_PieceToRead: TypeAlias = tuple[int, Any, dict[str, object]]
+
+
+def _read_or_defer(read: Callable[[int, int], object], span: tuple[int, int]) -> object:
+    owner = getattr(read, "__self__", None)
+    stored = isinstance(owner, ChunkedArray | RecordNumbers | FeaturesAsCoordinates)
+    stored |= isinstance(owner, Column) and bool(owner.paths)
+    return partial(read, *span) if stored else read(*span)
+
+
+def _read_and_apply(function: Callable[[Piece], Result], piece: _PieceToRead) -> Result:
     first_row, coordinates, columns = piece
     coordinates = coordinates() if callable(coordinates) else coordinates
-    columns = {name: one() if callable(one) else one for name, one in columns.items()}
-    return function(Piece(first_row, coordinates, columns))
+    cells = {name: one() if callable(one) else one for name, one in columns.items()}
+    return function(Piece(first_row, coordinates, cells))

@@ -2,13 +2,21 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from salsa_dr.analysis.arguments import is_path
+from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.errors import InputError
 from salsa_dr.storage import paths
+from salsa_dr.storage.paths import PathLike
+
+# A file that the lasso saved, its JSON, or the corners of one polygon.
+RegionLike: TypeAlias = PathLike | Mapping[str, object] | ArrayLike
 
 VERSION = 1
 _REMEDY = "Save one with the lasso of the page that `salsa-dr plot -o map.html` writes."
@@ -39,7 +47,7 @@ class Region:
             inside[near] = len(columns) == 1 or _encloses(polygon, *(c[near] for c in columns))
         return inside
 
-    def require_on(self, placed: Any) -> None:
+    def require_on(self, placed: MapRows) -> None:
         """Refuse rows whose coordinates are those of another map."""
         if max(self.axes) >= len(placed.axes):
             raise InputError(
@@ -56,28 +64,27 @@ class Region:
 def _encloses(polygon: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Count the edges to the right of each point. The page's script does the same arithmetic."""
     order = np.argsort(y)  # so that an edge meets only the points at its own height
-    x, y, odd, edged = x[order], y[order], np.zeros(len(x), bool), np.zeros(len(x), bool)
+    x, y = x[order], y[order]
+    odd, on_edge = np.zeros((2, len(x)), bool)
     for (x0, y0), (x1, y1) in zip(polygon, np.roll(polygon, -1, axis=0), strict=True):
         low, high = np.searchsorted(y, [min(y0, y1), max(y0, y1)])
         level = slice(low, np.searchsorted(y, max(y0, y1), "right"))
         if y0 == y1:
-            edged[level] |= (min(x0, x1) <= x[level]) & (x[level] <= max(x0, x1))
+            on_edge[level] |= (min(x0, x1) <= x[level]) & (x[level] <= max(x0, x1))
         else:
             crossings = x0 + (y[level] - y0) * (x1 - x0) / (y1 - y0)
-            edged[level] |= x[level] == crossings
+            on_edge[level] |= x[level] == crossings
             odd[low:high] ^= (x[level] < crossings)[: high - low]
     inside = np.empty_like(odd)
-    inside[order] = odd | edged
+    inside[order] = odd | on_edge
     return inside
 
 
 def open_region(region: Any) -> Region:
     """Return a region from its file, that file's JSON, or the vertices of one polygon."""
-    if isinstance(region, Region):
-        return region
     name = "The region"
     try:
-        if isinstance(region, str | os.PathLike):
+        if is_path(region):
             name = os.fspath(region)
             region = json.loads(paths.read_bytes(region))
         if not isinstance(region, dict):

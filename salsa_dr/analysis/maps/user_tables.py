@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from salsa_dr.analysis.arguments import is_path
 from salsa_dr.errors import InputError
 from salsa_dr.io import objects
 from salsa_dr.io.readers import layout
@@ -18,11 +19,13 @@ from salsa_dr.storage.cells import as_text, as_type, is_numeric, narrowest_type
 from salsa_dr.storage.records import Column
 
 
-def typed(values: Any) -> pa.Array:
+def typed(values: object) -> pa.Array:
     """Return a vector with the type that a store would give it: numbers if every cell is one."""
-    if is_numeric((cells := as_arrow(values)).type) and not pa.types.is_boolean(cells.type):
+    cells = as_arrow(values)
+    if is_numeric(cells.type) and not pa.types.is_boolean(cells.type):
         return cells
-    return as_type(cells := as_text(cells), narrowest_type(cells, "integer"))
+    text = as_text(cells)
+    return as_type(text, narrowest_type(text, "integer"))
 
 
 def as_arrow(values: Any) -> pa.Array:
@@ -54,7 +57,7 @@ def _is_saved_index(name: str, cells: pa.Array) -> bool:
 
 def read_table(table: Any) -> dict[str, pa.Array]:
     """Return the columns of a frame, or of a CSV, TSV, Excel or Parquet file as text."""
-    if isinstance(table, str | os.PathLike):
+    if is_path(table):
         if not paths.exists(table):
             raise InputError(f"{table} does not exist. Check the path.")
         files = listing.expand(os.fspath(table))
@@ -62,12 +65,8 @@ def read_table(table: Any) -> dict[str, pa.Array]:
         if not batches or not batches[0].columns:
             raise InputError(f"{table} holds no table. Give a CSV, TSV, Excel or Parquet file.")
         names = dict.fromkeys(name for one in batches for name in one.columns)  # tags may come late
-        return {
-            name: pa.concat_arrays(
-                [one.columns.get(name, pa.repeat("", len(one))) for one in batches]
-            )
-            for name in names
-        }
+        parts = {n: [one.columns.get(n, pa.repeat("", len(one))) for one in batches] for n in names}
+        return {name: pa.concat_arrays(cells) for name, cells in parts.items()}
     if isinstance(table, dict):
         return {str(name): as_arrow(values) for name, values in table.items()}
     table = objects.tidied(table.compute() if objects.is_dask(table) else table)

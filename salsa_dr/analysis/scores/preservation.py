@@ -9,10 +9,10 @@ import numpy as np
 
 from salsa_dr import progress
 from salsa_dr.analysis.scores.rank_kernels import add_moments, count_nearer, transpose
-from salsa_dr.analysis.scores.spaces import QueryDistances, plan
+from salsa_dr.analysis.scores.spaces import Space
 from salsa_dr.execution.executor import Executor
-from salsa_dr.metrics.metrics import Ruler
 from salsa_dr.metrics.tile_kernels import LANES, STRIP
+from salsa_dr.metrics.tiles import Tiler
 from salsa_dr.numerics.lanes import aligned
 from salsa_dr.numerics.moments import require_finite
 
@@ -23,7 +23,7 @@ _MOST_SHARES = 20
 _GROUPS = 50  # of queries, for the jackknife
 
 
-class Question(NamedTuple):
+class RankQuestion(NamedTuple):
     """What to learn of one map for each query. Limits are distances, (n_queries, k), or None.
 
     Attributes
@@ -37,9 +37,9 @@ class Question(NamedTuple):
     in_map: np.ndarray | None
     moments: bool
 
-    def of(self, band: slice) -> "Question":
+    def of(self, band: slice) -> "RankQuestion":
         in_data, in_map = (None if one is None else one[band] for one in self[:2])
-        return Question(in_data, in_map, self.moments)
+        return RankQuestion(in_data, in_map, self.moments)
 
     def blank(self, n_queries: int) -> Answer:
         """Return zeros for the counts in the data, those on the map, and the sums."""
@@ -47,20 +47,19 @@ class Question(NamedTuple):
         return [*(np.zeros((n_queries, k, 2), np.int64) for k in widths), np.zeros((n_queries, 5))]
 
 
-def answer(
-    executor: Executor, spaces: list[QueryDistances], questions: list[Question]
-) -> list[Answer]:
+def answer(executor: Executor, spaces: list[Space], questions: list[RankQuestion]) -> list[Answer]:
     """Measure every query against every row, in the data's space and then in each map's."""
-    tasks, n_queries = plan(executor, spaces[0]), spaces[0].queries.shape[0]
-    if n_queries == len(spaces[0].source) == tasks[0][0].stop:  # a pair then serves both its rows
+    data, n_queries = spaces[0], spaces[0].queries.shape[0]
+    if n_queries == len(data.source) <= data.piece_rows:  # a pair then serves both its rows
         strips = range(0, n_queries, _SIDE)
         shares = [strips[n::_MOST_SHARES] for n in range(min(len(strips), _MOST_SHARES))]
-        rulers = [one.ruler(one.queries) for one in spaces]
-        work = partial(_answer, [(one, one.rows) for one in rulers], questions, n_queries, None)
+        tilers = [one.tiler(one.queries) for one in spaces]
+        work = partial(_answer, [(one, one.rows) for one in tilers], questions, n_queries, None)
         bands, found = [slice(None)] * len(shares), executor.map(work, shares)
     else:
+        tasks = data.tasks(executor)
         items = (
-            (piece.start, [one.cut(piece, band) for one in spaces], [q.of(band) for q in questions])
+            (piece[0], [one.cut(piece, band) for one in spaces], [q.of(band) for q in questions])
             for piece, band in tasks
         )
         bands, found = [band for _, band in tasks], executor.map(_answer_piece, items)
@@ -73,38 +72,39 @@ def answer(
     return totals
 
 
-def _answer_piece(item: tuple[int, list[QueryDistances], list[Question]]) -> list[Answer]:
+def _answer_piece(item: tuple[int, list[Space], list[RankQuestion]]) -> list[Answer]:
     first_row, spaces, questions = item
     sides = []
     for space in spaces:
-        require_finite(block := space.source.read_all(), first_row)
-        sides.append((ruler := space.ruler(block), ruler.prepare(space.queries)))
+        block = space.source.read_all()
+        require_finite(block, first_row)
+        tiler = space.tiler(block)
+        sides.append((tiler, tiler.prepare(space.queries)))
     n_rows, n_queries = len(spaces[0].source), spaces[0].queries.shape[0]
     return _answer(sides, questions, n_queries, n_rows, range(0, n_rows, _SIDE))
 
 
 def _answer(
-    sides: list[tuple[Ruler, Any]],
-    questions: list[Question],
+    sides: list[tuple[Tiler, Any]],
+    questions: list[RankQuestion],
     n_queries: int,
     n_rows: int | None,
     strips: range,
 ) -> list[Answer]:
-    """Measure each space's queries against strips of its ruler's rows.
+    """Measure each space's queries against strips of its tiler's rows.
 
     Without `n_rows` the queries are those rows, and only the tiles down to the diagonal are made.
     """
     answers = [question.blank(n_queries) for question in questions]
     needed = [True, *(one.moments or one.in_map is not None for one in questions)]
     side = _SIDE + LANES  # rows a power of two apart would collide in the cache
-    rooms = aligned((2, len(sides), side, side), np.float32)
-    rooms.fill(0)
+    buffers = aligned((2, len(sides), side, side), np.float32)
+    buffers.fill(0)
 
     def learn(tiles: np.ndarray, band: slice, count: int) -> None:
         tiles[:, :, count:] = 0
-        for (in_data, in_map, moments), mapped, sums in zip(
-            questions, tiles[1:], answers, strict=True
-        ):
+        for question, mapped, sums in zip(questions, tiles[1:], answers, strict=True):
+            in_data, in_map, moments = question
             if in_data is not None:
                 count_nearer(tiles[0], count, in_data[band], sums[0][band])
             if in_map is not None:
@@ -118,12 +118,13 @@ def _answer(
         for first in range(0, n_queries if n_rows else strip.stop, _SIDE):
             band = slice(first, min(first + _SIDE, n_queries))
             for n, laid_out in columns.items():
-                sides[n][0].compare(sides[n][1][band], laid_out, rooms[0, n, : band.stop - first])
-            learn(rooms[0], band, strip.stop - start)
+                tiler, queries = sides[n]
+                tiler.compare(queries[band], laid_out, buffers[0, n, : band.stop - first])
+            learn(buffers[0], band, strip.stop - start)
             if not n_rows and first < start:
                 for n in columns:
-                    transpose(rooms[0, n], rooms[1, n])
-                learn(rooms[1], strip, _SIDE)
+                    transpose(buffers[0, n], buffers[1, n])
+                learn(buffers[1], strip, _SIDE)
     return answers
 
 
@@ -133,7 +134,9 @@ def ranks(counts: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return best, np.maximum(counts[..., 1] - 1, best)
 
 
-def kept(best: np.ndarray, worst: np.ndarray, forgiven: np.ndarray, n_rows: int) -> np.ndarray:
+def rank_quality(
+    best: np.ndarray, worst: np.ndarray, forgiven: np.ndarray, n_rows: int
+) -> np.ndarray:
     """Return each query's trustworthiness or continuity (Venna and Kaski), given those ranks.
 
     A rank beyond k costs its excess, averaged over the orders that ties allow, unless `forgiven`.
@@ -141,9 +144,7 @@ def kept(best: np.ndarray, worst: np.ndarray, forgiven: np.ndarray, n_rows: int)
     k = best.shape[1]
     low, high = np.maximum(best - 1.0 - k, 0), np.maximum(worst - 1.0 * k, 0)
     excess = (high - low) * (high + low + 1) / 2 / (worst - best + 1)
-    return np.asarray(
-        1 - 2 * np.where(forgiven, 0, excess).sum(axis=1) / (k * (2 * n_rows - 3 * k - 1))
-    )
+    return 1 - 2 * np.where(forgiven, 0, excess).sum(axis=1) / (k * (2 * n_rows - 3 * k - 1))
 
 
 def correlation(means: np.ndarray) -> float:

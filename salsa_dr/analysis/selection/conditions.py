@@ -16,7 +16,7 @@ from salsa_dr.analysis.values.measurements import (
     ABOVE,
     CODE,
     Census,
-    Measured,
+    Measurements,
     Quantity,
     measure,
     plain,
@@ -62,14 +62,14 @@ def _spellings(value: str) -> list[str]:
     return [value, f"'{value}'"]
 
 
-class Cells:
+class ParsedColumns:
     """A piece of the columns that a condition names. Each is read as numbers at most once."""
 
     def __init__(self, columns: dict[str, pa.Array]) -> None:
         self.columns = columns
-        self.measured: dict[str, Measured] = {}
+        self.measured: dict[str, Measurements] = {}
 
-    def numbers(self, name: str) -> Measured:
+    def numbers(self, name: str) -> Measurements:
         if name not in self.measured:
             self.measured[name] = measure(self.columns[name])
         return self.measured[name]
@@ -84,7 +84,7 @@ class Verdict:
 
     passes: np.ndarray
     doubtful: np.ndarray
-    deciding: tuple[tuple["Test", np.ndarray], ...] = ()
+    deciding: tuple[tuple["Predicate", np.ndarray], ...] = ()
 
     @classmethod
     def joined(cls, verdicts: Sequence["Verdict"], every: bool) -> "Verdict":
@@ -104,7 +104,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Test:
+class Predicate:
     """One comparison. A missing value fails it, and a bound passes only if it surely does."""
 
     column: str
@@ -112,7 +112,7 @@ class Test:
     values: tuple[str, ...]
 
     @classmethod
-    def of(cls, text: str) -> "Test":
+    def of(cls, text: str) -> "Predicate":
         match = _TEST.fullmatch(text)
         sign = match["sign"].lower().strip() if match else ""
         if (
@@ -141,7 +141,7 @@ class Test:
         """Each of the values as a number, if it is one."""
         return [*map(Quantity.of, self.values)]
 
-    def judge(self, cells: Cells) -> Verdict:
+    def judge(self, cells: ParsedColumns) -> Verdict:
         own = plain(cells.columns[self.column])
         never = np.zeros(len(own), bool)
         if self.sign.endswith("a number"):
@@ -155,7 +155,7 @@ class Test:
             raise InputError(f"{self.column!r} holds numbers, not {wrong!r}.")
         named = self.column in ("id", "smiles") and not is_numeric(own.type)
         if self.sign not in _ORDERS and (named or not any(self.numbers)):
-            return Verdict(self._equality(self._spelt_alike(own), self._filled(cells)), never)
+            return Verdict(self._equality(self._spelled_alike(own), self._filled(cells)), never)
 
         read = cells.numbers(self.column)
         if self.sign in _ORDERS:
@@ -164,30 +164,32 @@ class Test:
             passes, doubtful = self._among(read, self._filled(cells))
         return Verdict(passes, doubtful, ((self, read.known | doubtful),))
 
-    def _filled(self, cells: Cells) -> np.ndarray:
-        if is_numeric((own := plain(cells.columns[self.column])).type):
+    def _filled(self, cells: ParsedColumns) -> np.ndarray:
+        own = plain(cells.columns[self.column])
+        if is_numeric(own.type):
             return cells.numbers(self.column).known
         return np.asarray(blank_missing(own).is_valid())
 
-    def _spelt_alike(self, text: pa.Array) -> np.ndarray:
+    def _spelled_alike(self, text: pa.Array) -> np.ndarray:
         spellings = [one for value in self.values for one in _spellings(value)]
         return np.asarray(pc.is_in(text, pa.array(spellings)))
 
     def _equality(self, equal: np.ndarray, filled: np.ndarray) -> np.ndarray:
-        return np.asarray(filled & (equal != (self.sign in ("!=", "not in"))))
+        return filled & (equal != (self.sign in ("!=", "not in")))
 
-    def _ordered(self, read: Measured) -> np.ndarray:
+    def _ordered(self, read: Measurements) -> np.ndarray:
         """>10 is surely above 5 and above 10, but not surely below 50."""
         (number,) = filter(None, self.numbers)
-        side, limits = 1 if ">" in self.sign else -1, _in_own_units(number, read)
+        side = 1 if ">" in self.sign else -1
+        limits = _in_own_units(number, read)
         level = (read.values == limits) & (("=" in self.sign) | (read.relations == side * ABOVE))
         beyond = side * read.values > side * limits
-        return np.asarray((side * read.relations >= 0) & (beyond | level))
+        return (side * read.relations >= 0) & (beyond | level)
 
-    def _among(self, read: Measured, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _among(self, read: Measurements, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return which rows pass, and which are doubtful. >10 is surely not 5, but may be 50."""
         is_text = not is_numeric(read.cells.type)
-        alike = self._spelt_alike(read.cells) & ~read.known if is_text else np.zeros_like(filled)
+        alike = self._spelled_alike(read.cells) & ~read.known if is_text else np.zeros_like(filled)
         equal, perhaps = alike.copy(), read.no_result.copy()
         codes = read.codes if is_text else np.zeros_like(filled)
         for text, number in zip(self.values, self.numbers, strict=True):
@@ -232,25 +234,25 @@ class Test:
                 )
 
 
-def _in_own_units(number: Quantity, read: Measured) -> np.ndarray:
+def _in_own_units(number: Quantity, read: Measurements) -> np.ndarray:
     """Return a number in the unit of each cell; NaN where it cannot be converted."""
     return np.array([*map(number.in_unit, read.unit_names)], np.float64)[read.units]
 
 
 @dataclass(frozen=True)
 class Condition:
-    """Alternatives, each of which is tests, or conditions in brackets, that must all hold."""
+    """Alternatives, each of predicates or conditions in brackets that must all hold."""
 
-    alternatives: tuple[tuple["Test | Condition", ...], ...]
+    alternatives: tuple[tuple["Predicate | Condition", ...], ...]
 
     @classmethod
-    def of(cls, text: str) -> "Condition":
+    def of(cls, text: object) -> "Condition":
         if not isinstance(text, str):
             raise InputError(
                 f"A condition is text, such as 'pIC50 > 7', not {type(text).__name__}."
             )
         pieces = _split(text, f"{_AND}|{_OR}")
-        alternatives: list[list[Test | Condition]] = [[]]
+        alternatives: list[list[Predicate | Condition]] = [[]]
         term = ""
         for piece, joint in zip(pieces[::2], [*pieces[1::2], ""], strict=True):
             term = (term + piece).strip()
@@ -259,7 +261,7 @@ class Condition:
                 term += joint
                 continue
             grouped = term.startswith("(") and all(_depths(term)[:-1])
-            alternatives[-1].append(cls.of(term[1:-1]) if grouped else Test.of(term))
+            alternatives[-1].append(cls.of(term[1:-1]) if grouped else Predicate.of(term))
             term = ""
             if re.fullmatch(_OR, joint, re.IGNORECASE):
                 alternatives.append([])
@@ -271,7 +273,7 @@ class Condition:
     def columns(self) -> set[str]:
         return {name for terms in self.alternatives for term in terms for name in term.columns}
 
-    def judge(self, cells: Cells) -> Verdict:
+    def judge(self, cells: ParsedColumns) -> Verdict:
         each = [
             Verdict.joined([term.judge(cells) for term in terms], every=True)
             for terms in self.alternatives
@@ -280,20 +282,20 @@ class Condition:
 
     def __call__(self, columns: dict[str, pa.Array]) -> np.ndarray:
         """Return which rows pass. Only `passing_rows` checks that the answer is sure."""
-        return self.judge(Cells(columns)).passes
+        return self.judge(ParsedColumns(columns)).passes
 
 
 @dataclass(frozen=True)
 class _Scanned:
-    """The rows of a piece that pass, and what `Test.require_sure` needs for each comparison."""
+    """The rows of a piece that pass, and what `require_sure` needs for each comparison."""
 
     rows: np.ndarray
     columns: dict[str, Census]
-    comparisons: list[tuple[Test, Census, Census]]
+    comparisons: list[tuple[Predicate, Census, Census]]
 
 
 def passing_rows(
-    placed: MapRows, conditions: Sequence[Condition], region: Region | None = None
+    placed: MapRows, conditions: Sequence[Condition | Predicate], region: Region | None = None
 ) -> np.ndarray:
     """Return the numbers of the rows that meet all the conditions and lie in the region.
 
@@ -303,9 +305,7 @@ def passing_rows(
     columns = {name: placed.qualified(name) for name in names}
     work = partial(_scan, conditions, region)
     pieces = list(placed.map(work, columns, "Selecting", with_coordinates=region is not None))
-    whole = {
-        name: sum((piece.columns[name] for piece in pieces), Census()) for name in pieces[0].columns
-    }
+    whole = {n: sum((one.columns[n] for one in pieces), Census()) for n in pieces[0].columns}
     for parts in zip(*(piece.comparisons for piece in pieces), strict=True):
         (test, *_), deciding, doubtful = zip(*parts, strict=True)
         test.require_sure(whole[test.column], sum(deciding, Census()), sum(doubtful, Census()))
@@ -315,13 +315,16 @@ def passing_rows(
     return np.concatenate([piece.rows for piece in pieces])
 
 
-def _scan(conditions: Sequence[Condition], region: Region | None, piece: Piece) -> _Scanned:
+def _scan(
+    conditions: Sequence[Condition | Predicate], region: Region | None, piece: Piece
+) -> _Scanned:
     first_row, points, columns = piece
-    cells = Cells(columns)
+    cells = ParsedColumns(columns)
     verdicts = [condition.judge(cells) for condition in conditions]
     if region is not None:
         verdicts.append(Verdict(region.contains(points), np.zeros(len(points), bool)))
-    verdict, comparisons = Verdict.joined(verdicts, every=True), []
+    verdict = Verdict.joined(verdicts, every=True)
+    comparisons = []
     for test, rows in verdict.deciding:
         read = cells.numbers(test.column)
         comparisons.append((test, read.census(rows), read.census(rows & verdict.doubtful)))

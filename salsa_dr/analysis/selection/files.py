@@ -2,12 +2,11 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.maps.frames import Selection
+from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.endings import TABLES, ending_of
@@ -18,19 +17,22 @@ from salsa_dr.io.sources import Input
 from salsa_dr.io.table_files import TableFile
 from salsa_dr.storage import outputs, paths
 from salsa_dr.storage.cells import as_text, text_bytes
+from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.feature_specs import numeric_features
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.staging import staged
 
 FORMATS = (*TABLES, ".smi", ".zarr")
 
 
-def require_writable(out: Any, overwrite: bool, *inputs: Any) -> None:
+def require_writable(out: PathLike, overwrite: bool, *inputs: object) -> None:
     """Refuse an output before any work is done for it."""
     kind = "dataset" if ending_of(out, *FORMATS) == ".zarr" else outputs.FILE
     outputs.require_writable(out, overwrite, kind, inputs=inputs)
 
 
-def write_tables(tables: Iterable[pa.Table], out: Any, overwrite: bool) -> None:
+def write_tables(tables: Iterable[pa.Table], out: PathLike, overwrite: bool) -> None:
     """Write the parts of a table as CSV, TSV, Parquet, or lines of SMILES and id."""
     suffix = ending_of(out, *FORMATS)
     with staged(out, uuid.uuid4().hex, overwrite, outputs.FILE) as stage:
@@ -48,7 +50,9 @@ def _lines(table: pa.Table) -> memoryview:
     return text_bytes(pc.binary_join_element_wise(as_text(table["smiles"]), "\t", ids, "\n", ""))
 
 
-def write_selection(executor: Executor, chosen: Selection, out: Any, overwrite: bool) -> Any:
+def write_selection(
+    executor: Executor, chosen: Selection, out: PathLike, overwrite: bool
+) -> Dataset | int:
     """Write the rows, and return their dataset or else their number."""
     placed, suffix = chosen.placed, ending_of(out, *FORMATS)
     require_writable(out, overwrite, placed.data)
@@ -63,31 +67,25 @@ def write_selection(executor: Executor, chosen: Selection, out: Any, overwrite: 
         )
     if not len(chosen):
         raise InputError("No row meets the criteria, and a dataset needs some. Loosen them.")
-    return ingest(_Chosen(chosen), out, overwrite=overwrite)
+    return ingest(_SelectionInput(chosen, chosen.features), out, overwrite=overwrite)
 
 
-class _Chosen(Input):
+class _SelectionInput(Input):
     """The rows as `ingest` takes them. Their old coordinates are left out."""
 
-    def __init__(self, chosen: Selection) -> None:
+    def __init__(self, chosen: Selection, features: RowSource) -> None:
         self.chosen, self._identity = chosen, uuid.uuid4().hex
-        self.name = f"a selection from {getattr(chosen.features, 'path', 'rows in memory')}"
+        self.name = f"a selection from {getattr(features, 'path', 'rows in memory')}"
+        self.spec = features.features or numeric_features(features.shape[1])
 
     def identity(self) -> str:
         return self._identity
 
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
-        source: Any = self.chosen.features
-        kind, n_axes = (
-            source.features or numeric_features(source.shape[1]),
-            len(self.chosen.placed.axes),
-        )
+        placed = self.chosen.placed
         for _, table, block in self.chosen.pieces(executor, True, start):
             cells = {name: as_text(table[name]) for name in table.column_names}
-            ids, smiles = (
-                cells.pop("id"),
-                cells.pop("smiles") if self.chosen.placed.smiles else None,
-            )
-            yield Batch(
-                kind, block, ids=ids, smiles=smiles, columns=dict([*cells.items()][n_axes:])
-            )
+            ids = cells.pop("id")
+            smiles = cells.pop("smiles") if placed.smiles else None
+            columns = dict([*cells.items()][len(placed.axes) :])
+            yield Batch(self.spec, block, ids=ids, smiles=smiles, columns=columns)

@@ -1,41 +1,51 @@
 """Choosing rows on a map: by place, by column, by likeness, for variety, or for misfit."""
 
 import logging
-import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from salsa_dr.analysis.arguments import on_driver
-from salsa_dr.analysis.comparison.compare import open_library
-from salsa_dr.analysis.comparison.feature_space import TOO_FEW, FeatureSpace, measurable_rows
-from salsa_dr.analysis.landscapes.nodes import checked_nodes
-from salsa_dr.analysis.maps.columns import ArrayColumn
-from salsa_dr.analysis.maps.frames import Selection
+from salsa_dr.analysis.arguments import MapLike, Tables, is_path, on_driver
+from salsa_dr.analysis.comparison.feature_space import FeatureSpace, measurable_rows, open_library
+from salsa_dr.analysis.comparison.novelty import TOO_FEW, Coverage
+from salsa_dr.analysis.landscapes.nodes import Nodes, checked_nodes
+from salsa_dr.analysis.maps.columns import ArrayColumn, cells_at
 from salsa_dr.analysis.maps.map_rows import MapRows
-from salsa_dr.analysis.maps.opening import as_dataset, open_map_rows
-from salsa_dr.analysis.maps.regions import open_region
-from salsa_dr.analysis.maps.subjects import coordinates_of, features_of, is_gtm, shareable
-from salsa_dr.analysis.picking import Judge, Picked, farthest_first, most_stressed, pick
-from salsa_dr.analysis.scores.spaces import read_spread
-from salsa_dr.analysis.selection.conditions import Condition, Test, passing_rows
+from salsa_dr.analysis.maps.models import gtm_behind
+from salsa_dr.analysis.maps.opening import open_map_rows, read_files
+from salsa_dr.analysis.maps.regions import RegionLike, open_region
+from salsa_dr.analysis.maps.row_sources import (
+    coordinates_of,
+    features_of,
+    read_on_workers,
+    sample_rows,
+)
+from salsa_dr.analysis.picking import Criterion, LandmarkStress, Picked, farthest_first, pick
+from salsa_dr.analysis.selection.chosen_rows import Selection
+from salsa_dr.analysis.selection.conditions import Condition, Predicate, passing_rows
 from salsa_dr.analysis.selection.files import require_writable, write_selection
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.readers.names import smiles_atoms
+from salsa_dr.io.types import RowsLike
+from salsa_dr.methods.base.estimator import Method
+from salsa_dr.methods.base.fitted import fitted_map
 from salsa_dr.methods.base.placing import Placer
-from salsa_dr.metrics.choice import METRIC
+from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.parameters import Count, NonNegative, require
 from salsa_dr.storage import paths
+from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.feature_specs import COMPUTED
+from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, RowSource, stack
-from salsa_dr.storage.samples import Sample
 from salsa_dr.storage.subsets import subset
 
 log = logging.getLogger(__name__)
@@ -45,65 +55,80 @@ POOL = 200_000  # the most rows that a diverse subset is picked from, unless it 
 
 
 def select(
-    model: Any,
-    data: Any = None,
+    model: MapLike,
+    data: RowsLike | None = None,
     *,
-    region: Any = None,
-    nodes: Any = None,
-    where: str | list[str] | None = None,
-    uncovered_by: Any = None,
+    region: RegionLike | None = None,
+    nodes: Nodes | None = None,
+    where: str | Sequence[str] | None = None,
+    uncovered_by: RowsLike | None = None,
     threshold: float | None = None,
-    near: Any = None,
+    near: object = None,
     within: float | None = None,
     nearest: int | None = None,
     diverse: int | None = None,
     worst: int | None = None,
-    metric: Any = "auto",
-    annotate: Any = None,
+    metric: MetricLike = "auto",
+    annotate: Tables = None,
     on: str | None = None,
-    out: Any = None,
+    out: PathLike | None = None,
     overwrite: bool = False,
-) -> Any:
+) -> pd.DataFrame | Dataset | int:
     """Return the rows that meet all the criteria, with their ids, SMILES, coordinates and columns.
 
     The criteria apply in the order below, each to what the earlier ones left.
 
     Parameters
     ----------
-    model : a fitted estimator, the path of a map or of placed rows, or another tool's coordinates
-    data : optional
-        Rows to place and choose from. By default, the map's own.
-    region : path, or a polygon's corners
-        What the viewer's lasso saved, or (x, y) pairs.
-    where : str or list of str
+    model : estimator, path, array-like or DataFrame
+        A fitted estimator, the path of a map or of placed rows, or another tool's coordinates.
+    data : rows, default=None
+        Rows to place and choose from, in any form that `transform` takes. By default, the map's.
+    region : path or array-like, default=None
+        The file that the page's lasso saved, or the corners of a polygon as (x, y) pairs.
+    where : str or list of str, default=None
         Conditions on columns, such as "pIC50 >= 7 and series in A, B".
-    nodes : int or list of int
+    nodes : int or list of int, default=None
         The most likely node of a GTM, or the node or cluster that another method predicts.
-    uncovered_by
+    uncovered_by : rows, default=None
         Another library. Keep the rows that are new to it, as `compare` counts them.
-    threshold : float, optional
+    threshold : float, default=None
         A row is new if nothing in that library lies within this. For Tanimoto it is a similarity:
         by default 0.4. For other metrics it is a distance: by default the 95% quantile of the
         library's own nearest-neighbour distances.
-    near : SMILES, RDKit molecule, id, file or rows, or a list of SMILES and ids
-        Keep the rows `within` a distance of any of these, or the `nearest` so many (50 by default).
-        Distances are between the rows' features, in the `metric`, and never on the map.
-    diverse : int
+    near : SMILES, RDKit molecule, id, path, rows, or a list of SMILES and ids, default=None
+        Keep the rows that are near any of these. Distances are between the rows' features, in the
+        `metric`, and never on the map.
+    within : float, default=None
+        The greatest distance from one of `near`.
+    nearest : int, default=None
+        How many of the rows nearest to `near` to keep: 50 by default, or all that are `within`.
+    diverse : int, default=None
         Keep so many rows, each as far as can be from those before it.
-    worst : int
-        Keep the rows that the map explains worst: by a GTM's likelihood, else by stress.
-    metric : str or function
+    worst : int, default=None
+        Keep so many rows that the map explains worst: by a GTM's likelihood, else by stress.
+    metric : str or callable, default="auto"
         "auto" is the map's own; else Tanimoto for fingerprints, and Euclidean for numbers.
-    annotate, on : optional
-        A table to join to the rows, and its column of ids.
-    out : path, optional
-        Write a .csv, .tsv, .parquet or .smi, and return the number of rows. Or write a .zarr, with
-        the very features, and return that dataset. Each is valid input to `fit`.
+    annotate : path, DataFrame or list, default=None
+        Tables whose columns are joined to the rows.
+    on : str, default=None
+        Those tables' column of keys. By default, the one that looks like ids.
+    out : path, default=None
+        A .csv, .tsv, .parquet or .smi to write, or a .zarr, which holds the very features. Each is
+        valid input to `fit`.
+    overwrite : bool, default=False
+        Whether `out` may replace what is there.
 
     Returns
     -------
-    DataFrame
-        Indexed by the rows' numbers. In order of rank, with the value that ranks them, if any does.
+    DataFrame, Dataset or int
+        A frame indexed by the rows' numbers: in order of rank and with the value that ranks them,
+        if any does. With `out`, the dataset that was written, or else the number of rows.
+
+    Examples
+    --------
+    >>> select([[0, 0], [1, 2], [2, 1]], where="x >= 1").index.tolist()
+    [1, 2]
     """
     criteria = Criteria(
         region=region,
@@ -119,15 +144,13 @@ def select(
         metric=metric,
     )
 
-    def work(executor: Executor) -> Any:
+    def work(executor: Executor) -> pd.DataFrame | Dataset | int:
         if out is not None:
             require_writable(out, overwrite, model, data, near, annotate, region, uncovered_by)
         chosen = criteria.apply(executor, open_map_rows(model, data, annotate=annotate, on=on))
-        return (
-            chosen.to_frame(executor)
-            if out is None
-            else write_selection(executor, chosen, out, overwrite)
-        )
+        if out is None:
+            return chosen.to_frame(executor)
+        return write_selection(executor, chosen, out, overwrite)
 
     return on_driver(work, data)
 
@@ -136,24 +159,21 @@ def select(
 class Criteria:
     """`select`'s criteria, checked before any row is read."""
 
-    region: Any = None
-    where: Any = None
-    nodes: Any = None
-    uncovered_by: Any = None
-    threshold: float | None = None
-    near: Any = None
-    within: float | None = None
-    nearest: int | None = None
-    diverse: int | None = None
-    worst: int | None = None
-    metric: Any = "auto"
+    region: RegionLike | None = None
+    where: str | Sequence[str] | None = None
+    nodes: Nodes | None = None
+    uncovered_by: RowsLike | None = None
+    threshold: NonNegative | None = None
+    near: object = None
+    within: NonNegative | None = None
+    nearest: Count | None = None
+    diverse: Count | None = None
+    worst: Count | None = None
+    metric: MetricLike = "auto"
 
     def __post_init__(self) -> None:
-        for name in ("nearest", "diverse", "worst"):
-            require(name, getattr(self, name), Count | None)
-        for name in ("within", "threshold"):
-            require(name, getattr(self, name), NonNegative | None)
-        METRIC.check("metric", self.metric)
+        for name in ("nearest", "diverse", "worst", "within", "threshold", "metric"):
+            require(name, getattr(self, name), self.__annotations__[name])
         if self.uncovered_by is None and self.threshold is not None:
             raise InputError("threshold says what a library covers. Give one, with uncovered_by.")
         if self.near is None and (self.nearest or self.within is not None):
@@ -168,90 +188,115 @@ class Criteria:
         return [Condition.of(text) for text in texts if text is not None]
 
     def apply(self, executor: Executor, placed: MapRows) -> Selection:
-        chosen, region = (
-            Selection(placed),
-            None if self.region is None else open_region(self.region),
-        )
-        if region:
+        """Return the rows that meet the criteria. Call it as the driver."""
+        chosen, region = Selection(placed), None
+        if self.region is not None:
+            region = open_region(self.region)
             region.require_on(placed)
         if (conditions := self._conditions()) or region:
             chosen = Selection(placed, passing_rows(placed, conditions, region))
         if self.nodes is not None:
-            chosen = _narrowed(executor, chosen, *_at_nodes(placed, self.nodes), "node")
+            chosen = _at_nodes(executor, chosen, self.nodes)
         if self.uncovered_by is not None:
-            chosen = self._uncovered(executor, chosen)
+            chosen = self._uncovered(executor, chosen, self.uncovered_by)
         if self.near is not None:
-            space = FeatureSpace.of(placed, self.metric, "Finding near rows")
-            queries = _queries(placed, space, self.near)
-            searcher = Searcher(queries, space.metric, space.function)
-            judge = partial(_distance, searcher, np.inf if self.within is None else self.within)
-            limit = self.nearest or (NEAREST if self.within is None else len(placed))
-            chosen = _narrowed(executor, chosen, space.rows, judge, "distance", int(limit))
+            chosen = self._near(executor, chosen.sorted())
         if self.diverse and len(chosen):
-            space = FeatureSpace.of(placed, self.metric, "Picking diverse rows")
-            chosen = _diverse(executor, chosen.sorted(), int(self.diverse), space)
+            chosen = self._diverse(executor, chosen.sorted(), int(self.diverse))
         if self.worst and len(chosen):
             chosen = self._worst(executor, chosen.sorted(), int(self.worst))
         return chosen
 
-    def _uncovered(self, executor: Executor, chosen: Selection) -> Selection:
-        placed = chosen.placed
-        kind = measurable_rows(placed, "Finding new rows").features
-        if placed.model is None:
-            # A file's temporary folder is kept for as long as a name refers to it.
-            stored, _folder = as_dataset(self.uncovered_by, kind)
-            reference = shareable(open_rows(stored, like=kind))
+    def _uncovered(self, executor: Executor, chosen: Selection, library: RowsLike) -> Selection:
+        placed, what = chosen.placed, "Finding new rows"
+        spec = measurable_rows(placed, what).features
+        if placed.fitted:
+            on_map = open_library(placed.fitted, library, lazy=True)
+            reference = features_of(on_map, "The library of uncovered_by")
         else:
-            library = open_library(placed.model, self.uncovered_by, lazy=True)
-            reference = features_of(library, "The library of uncovered_by")
-        space = FeatureSpace.of(placed, self.metric, "Finding new rows", reference)
-        reference = _in_space(space, reference)
-        if (coverage := space.coverage(executor, reference, self.threshold)) is None:
+            reference = open_rows(read_files(library, spec), spec)
+        space = FeatureSpace(placed, self.metric, what, reference)
+        coverage = Coverage.of(executor, space.scaled(reference), space.metric, self.threshold)
+        if coverage is None:
             raise InputError(f"The library of uncovered_by {TOO_FEW}")
         log.info(f"A row is new if nothing in the library lies within {coverage.rule}.")
         new = coverage.pick_new(executor, subset(space.rows, chosen.rows))
-        if space.metric == "tanimoto":
-            return chosen.taking(new.rows, "nearest_similarity", (1 - new.values).round(12))
-        return chosen.taking(new.rows, "nearest_distance", new.values)
+        if space.metric.name == "tanimoto":
+            return chosen.taking(new.rows, nearest_similarity=(1 - new.values).round(12))
+        return chosen.taking(new.rows, nearest_distance=new.values)
+
+    def _near(self, executor: Executor, chosen: Selection) -> Selection:
+        space = FeatureSpace(chosen.placed, self.metric, "Finding near rows")
+        searcher = Searcher(_queries(space, self.near), space.metric)
+        distance = partial(_distance, searcher, np.inf if self.within is None else self.within)
+        limit = self.nearest or (NEAREST if self.within is None else len(chosen))
+        near = _pick_among(executor, chosen, space.rows, distance, int(limit))
+        return chosen.taking(near.rows, distance=near.values)
+
+    def _diverse(self, executor: Executor, chosen: Selection, count: int) -> Selection:
+        space = FeatureSpace(chosen.placed, self.metric, "Picking diverse rows")
+        source = subset(space.rows, chosen.rows)
+        size = min(len(source), max(POOL, 4 * count))
+        feature_bytes = {"bits": 1.5, "dense": 30, "sparse": 0}[source.form]
+        n_bytes = int(size * (feature_bytes * source.shape[1] + 8 * source.row_bytes))
+        what = f"Picking {count:,} diverse rows among {size:,}"
+        require_memory(n_bytes, what, "Ask for fewer, or narrow the rows.")
+        if size < len(source):
+            log.info(
+                f"The diverse rows are picked from a sample of {size:,} of the {len(source):,}."
+            )
+        pool = sample_rows(len(source), size)
+        points = DistinctRows.of(read_on_workers(executor, subset(source, pool)), space.metric)
+        if len(points) < count:
+            log.warning(
+                f"Only {len(points):,} of the rows differ, so those are all that are picked."
+            )
+        picked = farthest_first(points, count)
+        return chosen.taking(pool[picked.rows], gap=picked.values)
 
     def _worst(self, executor: Executor, chosen: Selection, count: int) -> Selection:
-        placed = chosen.placed
-        if is_gtm(placed.model):
-            source = features_of(placed, "Finding the worst rows")
-            judge = partial(_output, placed.model._placer(source.form, ("log_likelihood",)))
-            return _narrowed(executor, chosen, source, judge, "log_likelihood", count)
+        placed, what = chosen.placed, "Finding the worst rows"
+        if gtm := gtm_behind(placed.model):
+            source = features_of(placed, what)
+            likelihood = partial(_output, fitted_map(gtm).placer(source.form, ("log_likelihood",)))
+            worst = _pick_among(executor, chosen, source, likelihood, count)
+            return chosen.taking(worst.rows, log_likelihood=worst.values)
         if isinstance(placed.columns.get("stress"), ArrayColumn):  # the method's own
-            values = np.asarray(placed.columns["stress"])[chosen.numbers]
-            best = Picked(np.arange(len(values)), -values, count).trimmed()
-            return chosen.taking(best.rows, "stress", -best.values)
-        space = FeatureSpace.of(placed, self.metric, "Finding the worst rows")
-        best = most_stressed(
-            executor,
-            features=space.rows,
-            coordinates=coordinates_of(placed),
-            rows=chosen.rows,
-            metric=space.metric,
-            function=space.function,
-            count=count,
-        )
-        return chosen.taking(best.rows, "stress", -best.values)
+            values = np.asarray(placed.columns["stress"])[chosen.numbers(0, len(chosen))]
+            worst = Picked(np.arange(len(values)), -values, count).trimmed()
+        else:
+            space, coordinates = FeatureSpace(placed, self.metric, what), coordinates_of(placed)
+            stress = LandmarkStress(executor, space.rows, space.metric, coordinates)
+            negated = partial(stress.negated, subset(coordinates, chosen.rows))
+            worst = _pick_among(executor, chosen, space.rows, negated, count)
+        return chosen.taking(worst.rows, stress=-worst.values)
 
 
-def _narrowed(
+def _pick_among(
     executor: Executor,
     chosen: Selection,
     source: RowSource,
-    judge: Judge,
-    name: str | None = None,
+    criterion: Criterion,
     limit: int | None = None,
-) -> Selection:
-    """Keep the rows to which `judge` gives a value; with a `limit`, those with the least."""
-    if not len(chosen := chosen.sorted()):
-        return chosen.taking(np.empty(0, np.int64), name, np.empty(0))
-    picked = pick(executor, subset(source, chosen.rows), judge, limit)
-    return chosen.taking(
-        picked.rows, name, picked.values.astype(int) if name == "node" else picked.values
-    )
+) -> Picked:
+    """Pick among the `chosen` rows of a source, which are sorted."""
+    if not len(chosen):
+        return Picked(np.empty(0, np.int64), np.empty(0))
+    return pick(executor, subset(source, chosen.rows), criterion, limit)
+
+
+def _at_nodes(executor: Executor, chosen: Selection, nodes: Nodes) -> Selection:
+    placed = chosen.placed
+    model = gtm_behind(placed.model) or placed.model
+    output = "node" if hasattr(model, "node_centers_") else "cluster"
+    if not (isinstance(model, Method) and output in fitted_map(model).outputs):
+        raise InputError(f"A map made by {placed.name} has no nodes or clusters. Give a region.")
+    centers = getattr(model, f"{output}_centers_", None)
+    wanted = checked_nodes(nodes, 2**31 if centers is None else len(centers))
+    source = features_of(placed, "Selecting by node")
+    placer = fitted_map(model).placer(source.form, (output,))
+    picked = _pick_among(executor, chosen, source, partial(_output_if_among, placer, wanted))
+    return chosen.taking(picked.rows, node=picked.values.astype(int))
 
 
 def _output(placer: Placer, block: Block, first_row: int) -> np.ndarray:
@@ -259,22 +304,11 @@ def _output(placer: Placer, block: Block, first_row: int) -> np.ndarray:
     return values
 
 
-def _among(label: Judge, wanted: np.ndarray, block: Block, first_row: int) -> np.ndarray:
-    labels = label(block, first_row)
+def _output_if_among(
+    placer: Placer, wanted: np.ndarray, block: Block, first_row: int
+) -> np.ndarray:
+    labels = _output(placer, block, first_row)
     return np.where(np.isin(labels, wanted), labels, np.nan)
-
-
-def _at_nodes(placed: MapRows, nodes: Any) -> tuple[RowSource, Judge]:
-    model = placed.model
-    output = next(
-        (one for one in ("node", "cluster") if one in getattr(model, "details", ())), None
-    )
-    if output is None:
-        raise InputError(f"A map made by {placed.name} has no nodes or clusters. Give a region.")
-    centres = (getattr(model, name, None) for name in ("node_centers_", "cluster_centers_"))
-    wanted = checked_nodes(nodes, next((len(one) for one in centres if one is not None), 2**31))
-    source = features_of(placed, "Selecting by node")
-    return source, partial(_among, partial(_output, model._placer(source.form, (output,))), wanted)
 
 
 def _distance(searcher: Searcher, within: float, block: Block, first_row: int) -> np.ndarray:
@@ -282,74 +316,39 @@ def _distance(searcher: Searcher, within: float, block: Block, first_row: int) -
     return np.where(distances <= within * (1 + 1e-12), distances, np.nan)
 
 
-def _queries(placed: MapRows, space: FeatureSpace, near: Any) -> Block:
+def _queries(space: FeatureSpace, near: Any) -> Block:
     """Return the queries' features. Text is a SMILES, a file, or else the id of a row."""
     listed = isinstance(near, list | tuple) or getattr(near, "ndim", None) == 1
     given = list(near) if listed else [near]
-    named = given and all(isinstance(one, str | os.PathLike) for one in given)
+    named = given and all(map(is_path, given))
     if not (named or isinstance(near, int | np.integer)):
-        one_row = listed and np.asarray(near).dtype.kind in "biuf"
-        near = np.atleast_2d(near) if one_row else given if hasattr(near, "GetAtoms") else near
-        return _like(placed, space, near)
+        if listed and np.asarray(near).dtype.kind in "biuf":  # one row of numbers
+            near = np.atleast_2d(near)
+        return space.read_queries(given if hasattr(near, "GetAtoms") else near)
     molecules = (space.rows.features or {}).get("fingerprint") in COMPUTED
     blocks, smiles, ids = [], [], []
     for one in map(str, given):
         if molecules and smiles_atoms(one):
             smiles.append(one)
         elif "." in one and paths.exists(one):
-            blocks.append(_like(placed, space, one))
+            blocks.append(space.read_queries(one))
         else:
             ids.append(one)
     if smiles:
-        blocks.append(_like(placed, space, smiles))
+        blocks.append(space.read_queries(smiles))
     if ids:
-        known = [one for one in ids if placed.ids.type == "text" or one.isdigit()]
-        rows = (
-            passing_rows(placed, [Condition(((Test("id", "in", tuple(known)),),))])
-            if known
-            else np.empty(0, int)
-        )
-        if absent := set(ids) - {*map(str, placed.take(rows, ["id"])["id"].to_pylist())}:
-            what = "valid SMILES, a file" if molecules else "a file"
-            raise InputError(
-                f"The query {min(absent)!r} is not {what} or the id of a row on the map."
-            )
+        rows = _rows_with_ids(space.placed, ids, "valid SMILES, a file" if molecules else "a file")
         blocks.append(subset(space.rows, rows).read_all())
     return stack(blocks)
 
 
-def _like(placed: MapRows, space: FeatureSpace, queries: Any) -> Block:
-    model, kind = placed.model, space.rows.features
-    rows = open_rows(queries, like=kind) if model is None else model.open_like(queries)
-    return _in_space(space, rows).read_all()
-
-
-def _in_space(space: FeatureSpace, rows: RowSource) -> RowSource:
-    if rows.shape[1] != space.rows.shape[1]:
+def _rows_with_ids(placed: MapRows, ids: list[str], other_meanings: str) -> np.ndarray:
+    possible = tuple(one for one in ids if placed.ids.type == "text" or one.isdigit())
+    rows = np.empty(0, int)
+    if possible:
+        rows = passing_rows(placed, [Predicate("id", "in", possible)])
+    if absent := set(ids) - set(map(str, cells_at(placed.ids, rows).to_pylist())):
         raise InputError(
-            f"The rows to compare with have {rows.shape[1]:,} features, and the rows on the map "
-            f"have {space.rows.shape[1]:,}. Give the same columns."
+            f"The query {min(absent)!r} is not {other_meanings} or the id of a row on the map."
         )
-    return space.scaled(rows)
-
-
-def _diverse(executor: Executor, chosen: Selection, count: int, space: FeatureSpace) -> Selection:
-    source = space.rows
-    size = min(len(chosen), max(POOL, 4 * count))
-    width = (
-        source.shape[1] * (1.5 if source.form == "bits" else 30) if source.form != "sparse" else 0
-    )
-    what = f"Picking {count:,} diverse rows among {size:,}"
-    require_memory(
-        int(size * (width + 8 * source.row_bytes)), what, "Ask for fewer, or narrow the rows."
-    )
-    pool = Sample(candidates := subset(source, chosen.rows), size, 0).rows(0, size)
-    if size < len(chosen):
-        log.info(f"The diverse rows are picked from a sample of {size:,} of the {len(chosen):,}.")
-    points = DistinctRows.of(
-        read_spread(executor, subset(candidates, pool)), space.metric, space.function
-    )
-    if len(points) < count:
-        log.warning(f"Only {len(points):,} of the rows differ, so those are all that are picked.")
-    picked = farthest_first(points, count)
-    return chosen.taking(pool[picked.rows], "gap", picked.values)
+    return rows

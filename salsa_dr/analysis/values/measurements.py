@@ -73,7 +73,7 @@ class Quantity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measured:
+class Measurements:
     """Some cells of a column, as numbers. Each array has an entry for each cell.
 
     Attributes
@@ -195,7 +195,7 @@ def plain(cells: pa.Array) -> pa.Array:
     return cells.field("cell") if pa.types.is_struct(cells.type) else cells
 
 
-def measure(cells: pa.Array) -> Measured:
+def measure(cells: pa.Array) -> Measurements:
     """Read cells of any type. What one means never depends on the others.
 
     They may be what `with_qualifiers` returned.
@@ -242,8 +242,8 @@ def _floats(numbers: pa.Array) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def _exact(cells: pa.Array, numbers: pa.Array) -> Measured:
-    return Measured(
+def _exact(cells: pa.Array, numbers: pa.Array) -> Measurements:
+    return Measurements(
         cells=cells,
         values=_floats(numbers),
         relations=np.zeros(len(cells), np.int8),
@@ -255,12 +255,12 @@ def _exact(cells: pa.Array, numbers: pa.Array) -> Measured:
 
 
 @lru_cache(256)
-def _remembered(spellings: tuple[str, ...]) -> Measured:
+def _remembered(spellings: tuple[str, ...]) -> Measurements:
     """The pieces of a column mostly share a few spellings, and patterns are slow to compile."""
     return _parsed(pa.array(spellings, pa.string()))
 
 
-def _parsed(cells: pa.Array) -> Measured:
+def _parsed(cells: pa.Array) -> Measurements:
     text = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r"\pZ", " "))
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     parts = (part.fill_null("") for part in pc.extract_regex(text, _CELL).flatten())
@@ -275,7 +275,7 @@ def _parsed(cells: pa.Array) -> Measured:
     blank = np.asarray(pc.is_in(text, pa.array(MISSING)))
     no_result = np.asarray(pc.match_substring_regex(text, _NO_RESULT)) & ~blank
     unit_names, unit_numbers = _numbered(units, ("",))
-    return Measured(
+    return Measurements(
         cells=cells,
         values=values,
         relations=_relations(signs),
@@ -308,7 +308,7 @@ def _numbered(units: pa.Array, names: tuple[str, ...]) -> tuple[tuple[str, ...],
     return tuple(numbers), np.array([numbers[word] for word in words], np.int32)[places]
 
 
-def _qualified(read: Measured, signs: pa.Array, units: pa.Array) -> Measured:
+def _qualified(read: Measurements, signs: pa.Array, units: pa.Array) -> Measurements:
     """A cell's own sign and unit come first. One whose two signs disagree cannot be read."""
     relations = _relations(signs)
     disagree = relations * read.relations < 0
@@ -328,7 +328,7 @@ def reversed_signs(signs: pa.Array) -> pa.Array:
     return pa.array(["<", "<=", "", ">=", ">"]).take(ABOVE - _relations(signs))
 
 
-def with_signs(read: Measured) -> pa.Array:
+def with_signs(read: Measurements) -> pa.Array:
     """Return the cells as text in which every bound shows its sign."""
     text = as_text(read.cells)
     signs = pa.array(["<", "<=", "", ">=", ">"]).take(ABOVE + read.relations * read.known)

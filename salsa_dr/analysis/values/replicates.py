@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.values.measurements import Measured, measure
+from salsa_dr.analysis.values.measurements import Measurements, measure
 from salsa_dr.analysis.values.qualifiers import QualifiedColumn, is_result, qualifiers_of
 from salsa_dr.io.readers.names import is_id
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
@@ -56,7 +56,7 @@ def merge_replicates(columns: dict[str, pa.Array], keys: np.ndarray) -> dict[str
     return {name: merged[name] for name in columns}
 
 
-def _is_measurement(name: str, read: Measured) -> bool:
+def _is_measurement(name: str, read: Measurements) -> bool:
     """Bare whole numbers may be ids, years or classes, unless they are named as a result."""
     census = read.census()
     if is_id(name) or not census.holds_numbers:
@@ -69,7 +69,7 @@ def _firsts(keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(keys, prepend=-1))
 
 
-def _middle(read: Measured, keys: np.ndarray) -> _Middle:
+def _middle(read: Measurements, keys: np.ndarray) -> _Middle:
     """Find each key's median among its values in one unit: that which the table uses most."""
     popularity = np.bincount(read.units[read.known], minlength=len(read.unit_names))
     order = np.lexsort(

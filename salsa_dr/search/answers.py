@@ -1,7 +1,8 @@
 """What a similarity query asks for, how its answers are put in order, and what it cost."""
 
+import operator
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Pruning:
         return 1 - self.refined / self.pairs if self.pairs else 0.0
 
     def __add__(self, other: "Pruning") -> "Pruning":
-        return Pruning(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Pruning(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def __str__(self) -> str:
         each = max(1, self.queries)

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, replace
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,7 @@ from salsa_dr.metrics.choice import RowMetric, choose_metric
 from salsa_dr.metrics.forms import in_form
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.neighbors.lists import NeighborLists, slices
-from salsa_dr.parameters import Count, Range, require
+from salsa_dr.parameters import Count, Range
 from salsa_dr.search import gemini
 from salsa_dr.search.answers import Pruning, Query, require_room
 from salsa_dr.search.bounds import SKETCHES, sketch_name
@@ -41,8 +41,6 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import MemoryRecords, Records
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.staging import staged
-
-Radius: TypeAlias = Annotated[float, Range(0, finite=False)]
 
 _QUERIES_AT_ONCE, _QUERY_VALUES = 16_384, 1 << 24
 
@@ -112,7 +110,7 @@ class SimilarityIndex(DeclaredEstimator):
 
     n_neighbors: Count = 5
     _: KW_ONLY
-    radius: Radius = 1.0
+    radius: Annotated[float, Range(0, finite=False)] = 1.0
     metric: RowMetric = "auto"
     sketch: str | BaseEstimator | None = "auto"
     n_components: Count | None = None
@@ -243,7 +241,7 @@ class SimilarityIndex(DeclaredEstimator):
             The numbers of the rows, or where the matching windows start.
         """
         count = self.n_neighbors if n_neighbors is None else n_neighbors
-        require("n_neighbors", count, Count)
+        self._parameters["n_neighbors"].check("n_neighbors", count)
         distances, indices = self._search(X, Query(count=int(count))).table()
         return (distances, indices) if return_distance else indices
 
@@ -276,7 +274,7 @@ class SimilarityIndex(DeclaredEstimator):
             The numbers of the rows, or where the matching windows start.
         """
         radius = self.radius if radius is None else radius
-        require("radius", radius, Radius)
+        self._parameters["radius"].check("radius", radius)
         distances, indices = self._search(X, Query(radius=float(radius))).lists()
         return (distances, indices) if return_distance else indices
 

@@ -1,7 +1,7 @@
 """What `SkipGram` is given, as sentences: of text, or of molecules' substructures."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 from scipy import sparse
@@ -73,7 +73,7 @@ def open_text(
     return TextFiles(files, tokenizer, encoding)
 
 
-def _are_molecules(items: list[object]) -> bool:
+def _are_molecules(items: Sequence[object]) -> bool:
     """Tell whether most are RDKit's molecules, or SMILES with at most an id beside them."""
     if items and type(items[0]).__module__.startswith("rdkit"):
         return True

@@ -5,8 +5,6 @@ from dataclasses import KW_ONLY, replace
 from typing import Annotated, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from salsa_dr.errors import InputError
@@ -16,8 +14,8 @@ from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.checks import require_two_rows, warn_not_converged
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
-from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.fitted import fitted_map
+from salsa_dr.methods.base.mixins import InvertibleMixin, Restorer
 from salsa_dr.methods.gtm.fit import GTMFit, memory_needed
 from salsa_dr.methods.gtm.grid import Grid
 from salsa_dr.methods.gtm.model import GTMModel
@@ -42,7 +40,7 @@ _HISTORY = [
 
 
 @estimator
-class GTM(Method[GTMModel]):
+class GTM(InvertibleMixin[GTMModel]):
     """Generative topographic mapping, fitted by deterministic annealing.
 
     A regular grid of K nodes in [-1, 1]^L is mapped smoothly to centres `y_k` in the data's space,
@@ -322,27 +320,8 @@ class GTM(Method[GTMModel]):
         """
         return self._mean(X, "log_likelihood")
 
-    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
-        """Return the point in the data's space that each position on the map stands for.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_points, n_components)
-            Positions on the map.
-
-        Returns
-        -------
-        rows : ndarray of shape (n_points, n_features)
-            The images of the positions, in the data's units.
-        """
-        check_is_fitted(self)
-        model = self._model
-        points = check_array(X, dtype=np.float64)
-        if points.shape[1] != self.n_components_:
-            raise InputError(
-                f"X has {points.shape[1]} columns, but the map has {self.n_components_} axes."
-            )
-        return model.space.undo(model.grid.functions_at(points) @ model.parameters.weights[:-1])
+    def _restorer(self) -> Restorer:
+        return self._model.restore
 
     def sample(self, n_samples: int = 1, random_state: Seed = None) -> np.ndarray:
         """Draw rows from the mixture.

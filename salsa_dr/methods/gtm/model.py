@@ -91,6 +91,10 @@ class GTMModel:
         """What turns a log-density of scaled rows into one in the data's units."""
         return float(np.log(self.scale).sum())
 
+    def restore(self, positions: np.ndarray) -> np.ndarray:
+        """Return the images of positions on the map, in the data's units."""
+        return self.space.undo(self.grid.functions_at(positions) @ self.parameters.weights[:-1])
+
     def placer(self, form: Form, outputs: tuple[str, ...], temperature: float = 1.0) -> GTMPlacer:
         """Above a `temperature` of 1 the posteriors are wider, and likelihoods mean nothing."""
         frame = Centering(self.origin, self.scale, form)

@@ -9,13 +9,8 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base.declaration import LandmarkCount, Standardize, estimator
 from salsa_dr.methods.kernel.kernel_method import KernelMethod, ridge_for
 from salsa_dr.methods.kernel.nystrom import FEWER_LANDMARKS, KernelModel, feature_map
-from salsa_dr.methods.linear.classifier import (
-    AxisCount,
-    ClassifierModel,
-    DiscriminantClassifier,
-    Locator,
-)
 from salsa_dr.methods.linear.discriminants import discriminants
+from salsa_dr.methods.linear.lda import AxisCount, ClassifierModel, DiscriminantClassifier, Locator
 from salsa_dr.methods.linear.principal import scatter_of
 from salsa_dr.parameters import NonNegative, Seed
 from salsa_dr.storage.checkpoints import Checkpoint

@@ -44,8 +44,6 @@ class Subspaces:
     n_iter: int = 0
     done: bool = False
 
-    centres = property(lambda self: self.centers)  # TRANSITION
-
     @property
     def axes(self) -> np.ndarray:
         return self.bases[:, :, : self.n_axes]
@@ -181,7 +179,7 @@ def first_subspaces(block: Block, n_clusters: int, count: int, seed: int) -> Sub
     (Zhang, Szlam, Wang and Lerman 2012). It works from inner products, so rows may be wide.
     """
     rows = distinct_rows(block)[0]
-    if sparse.issparse(rows):
+    if isinstance(rows, sparse.csr_array):
         mean = rows.mean(axis=0)
     else:
         rows = to_dense(rows).astype(np.float64)

@@ -17,8 +17,7 @@ from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.checks import warn_not_converged
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
-from salsa_dr.methods.prototypes.lloyd import Clusters
-from salsa_dr.methods.prototypes.splitting import AnnealedClusters, ClusterAnnealer
+from salsa_dr.methods.prototypes.splitting import AnnealedClusters, ClusterAnnealer, Clusters
 from salsa_dr.numerics.centers import Centres, TileScores
 from salsa_dr.numerics.eigen import signed
 from salsa_dr.numerics.stages import Stages, space_of

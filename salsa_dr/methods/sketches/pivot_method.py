@@ -18,13 +18,9 @@ from salsa_dr.metrics.forms import is_objects
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.numerics.centered_rows import gather_sample
 from salsa_dr.parameters import draw_seed
-from salsa_dr.storage.rows import Block, RowSource
+from salsa_dr.storage.rows import Block, RowSource, to_dense
 from salsa_dr.storage.samples import Sample
 from salsa_dr.storage.serialization import storable
-
-
-def measure_named(name, metric):  # type: ignore  # TRANSITION
-    return Metric(name).with_function(metric)
 
 
 @storable("Pivots")
@@ -59,7 +55,9 @@ class Candidates:
 
     def pivots(self, chosen: list[int]) -> Pivots:
         rows = self.rows[np.array(chosen)]
-        return Pivots(tuple(rows[:, 0]) if is_objects(rows) else rows, self.numbers[chosen])
+        return Pivots(
+            tuple(to_dense(rows)[:, 0]) if is_objects(rows) else rows, self.numbers[chosen]
+        )
 
     def squared_distances(self, row: int, others: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return the squared distances from one row."""

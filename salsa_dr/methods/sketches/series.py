@@ -126,7 +126,7 @@ class SeriesTransform(InvertibleMixin[Coefficients]):
     def _headlines(self) -> dict[str, object]:
         ratio = self._model.energy_ratio
         energy = {} if ratio is None else {"energy_kept": float(ratio.sum())}
-        return {"coefficients": len(self._model.kept)} | energy
+        return {"coefficients": len(self._model.kept), **energy}
 
 
 def _energies(forward: Transform, block: Block, first_row: int) -> np.ndarray:

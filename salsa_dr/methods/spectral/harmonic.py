@@ -198,14 +198,15 @@ def tutte_layout(graph: RowsLike, pinned: ByNode) -> np.ndarray:
     [1.0, 1.0]
     """
     if not isinstance(pinned, Mapping):
-        ring = np.ravel(pinned).tolist()
-        if np.ndim(pinned) != 1 or len(set(ring)) < max(3, len(ring)):
+        ring = np.asarray(pinned)
+        if ring.ndim != 1 or len(set(ring)) < max(3, len(ring)):
             raise InputError(
                 "pinned must list at least 3 different nodes, in their order around the outer "
                 "face, or be a dict of nodes and their positions."
             )
         angles = 2 * np.pi * np.arange(len(ring)) / len(ring)
-        pinned = dict(zip(ring, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
+        circle = np.column_stack([np.cos(angles), np.sin(angles)])
+        pinned = dict(zip(ring.tolist(), circle, strict=True))
 
     def run() -> np.ndarray:
         nodes = _NodeGraph(graph, None, "auto", executor)

@@ -16,7 +16,7 @@ from support import families, real_data
 
 import salsa_dr as sd
 from salsa_dr.methods.spectral import sparse_systems
-from salsa_dr.methods.spectral.lle_fit import local_weights, neighborhoods
+from salsa_dr.methods.spectral.lle import local_weights, neighborhoods
 from salsa_dr.neighbors.weights import listed
 from salsa_dr.storage.packing import pack_if_binary
 
@@ -173,7 +173,7 @@ def test_what_cannot_fit_in_memory_is_refused(monkeypatch):
     monkeypatch.setattr("salsa_dr.execution.resources.memory_size", lambda: 2**24)
     with pytest.raises(sd.InputError, match="200 eigenvectors of a graph of 900 nodes"):
         sd.LaplacianEigenmaps(200).fit(ROLL)
-    with pytest.raises(sd.InputError, match="t-SNE of 900 rows"):
+    with pytest.raises(sd.InputError, match="TSNE of 900 rows"):
         sd.TSNE(perplexity=200).fit(ROLL)
 
 

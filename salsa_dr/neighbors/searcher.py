@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from salsa_dr.metrics.metrics import FORMULAS, Metric, as_metric
+from salsa_dr.metrics.metrics import FORMULAS, Metric
 from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.neighbors import float_kernels, scans
 from salsa_dr.neighbors.lists import NeighborLists, Table
@@ -28,8 +28,8 @@ class Searcher:
     `ReferencePoints`; an unknown pair then gives no neighbour.
     """
 
-    def __init__(self, rows: Block | ReferencePoints, metric: Metric, function: object = None):
-        self.rows, self.metric = rows, as_metric(metric, function)
+    def __init__(self, rows: Block | ReferencePoints, metric: Metric) -> None:
+        self.rows, self.metric = rows, metric
         self._in_bits = isinstance(rows, Bits) and self.metric.name in FORMULAS
         self._built: dict[bool, SearchAlgorithm] = {}
         self._lock = threading.Lock()

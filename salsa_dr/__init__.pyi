@@ -22,6 +22,7 @@ from .io.fingerprints import Fingerprints as Fingerprints
 from .io.ingest import ingest as ingest
 from .io.matrices import open_matrix as open_matrix
 from .loading import load as load
+from .methods.atlas.atlas import Atlas as Atlas
 from .methods.encoders.autoencoder import Autoencoder as Autoencoder
 from .methods.encoders.skipgram import SkipGram as SkipGram
 from .methods.gtm.gtm import GTM as GTM

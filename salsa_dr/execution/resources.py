@@ -86,3 +86,16 @@ def require_memory(needed: int, what: str, remedy: str) -> None:
             f"{what} would take {needed / 2**30:,.1f} GiB, but there is {size / 2**30:,.1f} GiB "
             f"of memory. {remedy}"
         )
+
+
+def require_disk(path: str, needed: int, what: str, remedy: str) -> None:
+    """Refuse, before any work, files that a local folder has no room for. Those in it count."""
+    if "://" in path:
+        return
+    os.makedirs(path, exist_ok=True)
+    written = sum(file.stat().st_size for file in Path(path).rglob("*"))
+    if needed > (room := psutil.disk_usage(path).free + written):
+        raise InputError(
+            f"{what} would take {needed / 2**30:,.1f} GiB in {path}, but there is room for "
+            f"{room / 2**30:,.1f} GiB. {remedy}"
+        )

@@ -44,6 +44,11 @@ class Checkpoint:
         self._values: dict[str, Any] = self._load() if file and paths.exists(file) else {}
         self._scope, self._due = "", time.monotonic() + SAVE_SECONDS
 
+    @property
+    def folder(self) -> str | None:
+        """Where the checkpoint is kept, if anywhere. Files that resuming needs belong there."""
+        return self._file and self._file.rpartition("/")[0]
+
     def remember(self, name: str, compute: Callable[[], Value]) -> Value:
         """Return the value saved under `name`, or compute and save it."""
         key = f"{self._scope}{name}"

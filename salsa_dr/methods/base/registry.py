@@ -15,6 +15,7 @@ class Entry(NamedTuple):
 
 # By the name that commands and stores use.
 METHODS = {
+    "atlas": Entry("Atlas", "A GTM's regions, and within them a place for every row."),
     "gtm": Entry("GTM", "Generative topographic mapping by deterministic annealing."),
     "mds": Entry("MDS", "Metric, Sammon and non-metric multidimensional scaling."),
     "classical-mds": Entry("ClassicalMDS", "Classical scaling, or principal coordinates."),

@@ -1,0 +1,163 @@
+"""Regrouping rows between tasks: each task sends parcels to numbered bins, which later tasks read.
+
+With a folder, the parcels lie in one file for each task, so no process holds them all and a cut
+run resumes. Without one, they travel through the driver's memory.
+"""
+
+import json
+import tempfile
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from numcodecs import VLenUTF8
+
+from salsa_dr import progress
+from salsa_dr.execution.executor import Executor
+from salsa_dr.storage import paths
+from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.rows import stack
+from salsa_dr.storage.serialization import pack, unpack
+
+Columns: TypeAlias = dict[str, Any]  # arrays, blocks of rows, or text in arrays of objects
+Parcels: TypeAlias = Iterator[tuple[str, int, Columns]]  # each with its bin's kind and number
+_Span: TypeAlias = tuple["Folder", str, int, int]  # a file in a folder, and a range of its bytes
+
+_ALIGNMENT = 8
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder that every worker can reach."""
+
+    path: str
+
+    @classmethod
+    def temporary(cls) -> "Folder":
+        """Return a folder of this machine's, which is removed when nothing refers to it."""
+        folder = cls(tempfile.mkdtemp(prefix="salsa-dr-"))
+        weakref.finalize(folder, paths.remove, folder.path)
+        return folder
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The parcels that were sent to one bin, in the senders' order. It can be pickled."""
+
+    contents: tuple[Columns | _Span, ...]
+
+    def read(self) -> Columns:
+        """Return the parcels end to end."""
+        return joined([one if isinstance(one, dict) else _read(*one) for one in self.contents])
+
+
+def joined(parcels: Sequence[Columns]) -> Columns:
+    if len(parcels) == 1:
+        return parcels[0]
+    return {name: stack([parcel[name] for parcel in parcels]) for name in parcels[0]}
+
+
+def taken(columns: Columns, rows: np.ndarray | slice) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def grouped(bins: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each number that occurs in `bins`, and where it does."""
+    order = np.argsort(bins, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(bins[order])) + 1):
+        yield int(bins[members[0]]), members
+
+
+def scattered(kind: str, columns: Columns, bins: np.ndarray) -> Parcels:
+    """Yield the parcels that send each row to its bin."""
+    for number, members in grouped(bins):
+        yield kind, number, taken(columns, members)
+
+
+class Shuffle:
+    """Runs stages of tasks, and keeps what they send."""
+
+    def __init__(self, executor: Executor, checkpoint: Checkpoint, folder: Folder | None) -> None:
+        self._executor = executor
+        self._folder = folder
+        self._checkpoint = checkpoint if folder else Checkpoint()
+        self._sent: dict[str, dict[int, list[Columns | _Span]]] = {}
+
+    def run(self, title: str, task: Callable[..., Parcels], arguments: Iterable[tuple]) -> None:
+        """Call `task` on the workers with each tuple of `arguments`, and deliver its parcels."""
+        items = [(f"{title}/{number}", one) for number, one in enumerate(arguments)]
+        receipts = list(self._checkpoint.recall(title, ()))
+        with progress.task(title, len(items), "parts") as meter:
+            meter.advance(len(receipts))
+            send = partial(_send, task, self._folder)
+            for receipt in self._executor.map(send, items[len(receipts) :]):
+                receipts.append(receipt)
+                self._checkpoint.note(title, tuple(receipts))
+                meter.advance()
+        for (name, _), receipt in zip(items, receipts, strict=True):
+            for kind, entries in receipt.items():
+                bins = self._sent.setdefault(kind, defaultdict(list))
+                for number, *content in entries:
+                    parcel = (self._folder, name, *content) if self._folder else content[0]
+                    bins[int(number)].append(parcel)
+
+    def bins(self, kind: str) -> list[Bin]:
+        """Return the bins of a kind that were sent anything, in the order of their numbers."""
+        return [Bin(tuple(parcels)) for _, parcels in sorted(self._sent[kind].items())]
+
+    def discard(self, title: str, kind: str) -> None:
+        """Free the files of a stage and the bins that it filled, which nothing may read again."""
+        del self._sent[kind]
+        if self._folder:
+            self._checkpoint.save()  # so that a resumed run skips the stages that read them
+            paths.remove(f"{self._folder.path}/{title}")
+
+
+def _send(
+    task: Callable[..., Parcels], folder: Folder | None, item: tuple[str, tuple]
+) -> dict[str, Any]:
+    """Run a task. Return for each kind its bins' numbers, with their parcels or ranges of bytes."""
+    name, arguments = item
+    receipt: dict[str, list[tuple]] = defaultdict(list)
+    if folder is None:
+        for kind, number, columns in task(*arguments):
+            receipt[kind].append((number, columns))
+        return receipt
+    with paths.writing(f"{folder.path}/{name}") as file:
+        for kind, number, columns in task(*arguments):
+            start = file.tell()
+            file.writelines(_encoded(columns))
+            receipt[kind].append((number, start, file.tell()))
+    return {kind: np.array(entries) for kind, entries in receipt.items()}
+
+
+def _encoded(columns: Columns) -> Iterator[bytes | memoryview]:
+    """Yield the length of a JSON header, the header, and the arrays' bytes, all aligned."""
+    arrays: dict[str, np.ndarray] = {}
+    packed = pack(columns, arrays)
+    texts = [name for name, array in arrays.items() if array.dtype == object]
+    arrays |= {name: np.frombuffer(VLenUTF8().encode(arrays[name]), np.uint8) for name in texts}
+    layouts = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
+    header = json.dumps([packed, layouts, texts]).encode()
+    header += b" " * (-len(header) % _ALIGNMENT)
+    yield len(header).to_bytes(_ALIGNMENT, "little") + header
+    for array in arrays.values():
+        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        yield bytes(-array.nbytes % _ALIGNMENT)
+
+
+def _read(folder: Folder, name: str, start: int, stop: int) -> Columns:
+    filesystem, file = paths.locate(f"{folder.path}/{name}")
+    content = bytearray(filesystem.cat_file(file, start=int(start), end=int(stop)))
+    offset = _ALIGNMENT + int.from_bytes(content[:_ALIGNMENT], "little")
+    packed, layouts, texts = json.loads(content[_ALIGNMENT:offset])
+    arrays = {}
+    for key, (dtype, shape) in layouts.items():
+        array = np.ndarray(shape, dtype, content, offset)
+        arrays[key] = VLenUTF8().decode(array) if key in texts else array
+        offset += array.nbytes + -array.nbytes % _ALIGNMENT
+    return dict(unpack(packed, arrays))

@@ -1,0 +1,157 @@
+"""The forces of an atlas: t-SNE's, and springs that tie the points to their anchors.
+
+A graph is coarsened a few times and laid out from the coarsest level down. Each level is drawn to
+the scale at which its points have one density, so the same forces suit all levels and all sizes.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from salsa_dr.execution.executor import Executor
+from salsa_dr.numerics.coarsening import coarsen
+from salsa_dr.numerics.force_layout import Forces, Stage, relax
+
+_SHRINKAGE = 3.3  # about what coarsening divides the points by
+# These are in the forces' own units, in which attraction begins to fade at a distance of 1.
+_DENSITY = 2.0
+_REPULSION = 0.018
+_CROWDED_CELL = 4.6  # repulsion adds up across wider cells, and is weakened in them
+_WEAKENING = 0.3
+_LEAST_CELL, _MOST_SPARSE_SCALE = 12.0, 100.0  # few rows get more room, so that islands fit cells
+_JITTER = 0.1
+# These are in cells.
+_REACH = 1.6
+_SPRING = 0.13
+_WANTED_SHIFTS = 0.62, 0.69  # the median row's distance from its GTM place
+_COARSEST_POINTS = 10  # in a cell
+
+_FEWEST_IN_REACH = 512
+_TETHER = 0.05  # the spring from a point to its family's place, for a unit of the families' spacing
+_MOST_ADJUSTMENTS = 12
+_OPENING = Stage(30, exaggeration=3), Stage(60)
+_COARSE, _FINE = (Stage(40),), (Stage(60),)
+
+
+@dataclass(frozen=True)
+class Level:
+    """A symmetric graph of points that have `masses` and `anchors`, after `depth` coarsenings."""
+
+    graph: sparse.csr_array
+    masses: np.ndarray
+    anchors: np.ndarray
+    depth: int = 0
+
+    @classmethod
+    def of(cls, links: sparse.csr_array, anchors: np.ndarray) -> "Level":
+        """Return the level of single points, from the links that each has to its neighbours."""
+        return cls((links + links.T).tocsr(), np.ones(len(anchors), np.float32), anchors)
+
+    def hierarchy(self, count: int) -> tuple[list["Level"], list[np.ndarray]]:
+        """Return this level and `count` coarser ones, and the groups that lead from each upward."""
+        levels, groupings = [self], []
+        for _ in range(count):
+            finer = levels[-1]
+            graph, masses, groups = coarsen(finer.graph, finer.masses)
+            sums = [np.bincount(groups, finer.masses * along) for along in finer.anchors.T]
+            anchors = np.stack(sums, axis=1) / masses[:, None]
+            levels.append(Level(graph, masses, anchors, finer.depth + 1))
+            groupings.append(groups)
+        return levels, groupings
+
+
+def coarsenings(n_points: int, most: float) -> int:
+    """Return how often a graph must be coarsened to have about `most` points, or fewer."""
+    return max(0, math.ceil(math.log(n_points / most, _SHRINKAGE)))
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """A map of `n_points` from -1 to 1 along `n_axes`, whose GTM's nodes are `cell` apart."""
+
+    n_points: int
+    n_axes: int
+    cell: float
+
+    @property
+    def reach(self) -> float:
+        """How far apart the anchors of neighbours may be."""
+        return max(_REACH * self.cell, (_FEWEST_IN_REACH / self.n_points) ** (1 / self.n_axes))
+
+    @property
+    def scale(self) -> float:
+        """The forces' units in one of the map's, at the level of single points."""
+        dense = (self.n_points / _DENSITY) ** (1 / self.n_axes) / 2
+        return float(max(dense, min(_LEAST_CELL / self.n_axes / self.cell, _MOST_SPARSE_SCALE)))
+
+    def lay_out_families(
+        self, families: Level, shift: Callable[[np.ndarray], float], executor: Executor
+    ) -> np.ndarray:
+        """Return the families' places. `shift` gives the median row's distance in cells, for any.
+
+        The springs are adjusted until the rows use the room that they are allowed, and no more.
+        """
+        n_cells = (1 + 2 / self.cell) ** self.n_axes
+        count = coarsenings(len(families.masses), _COARSEST_POINTS * n_cells)
+        spring = _SPRING / self.cell**2
+        points = self._descend(families, count, _OPENING, spring=spring, executor=executor)
+        least, most = _WANTED_SHIFTS
+        for turn in range(_MOST_ADJUSTMENTS):
+            cells = shift(points)
+            if cells <= most and (cells >= least or turn >= 3):
+                break
+            spring *= np.clip(2 * cells / (least + most), 0.7, 1.5) ** 3
+            points = self._relax(families, points, _FINE, spring=spring, executor=executor)
+        return points.astype(np.float32)
+
+    def open_families(self, points: Level, depth: int, spacing: float) -> np.ndarray:
+        """Return the places of points whose anchors are those of their families.
+
+        The families came of `depth` coarsenings, and are about `spacing` apart.
+        """
+        spring = _TETHER / spacing**2
+        return self._descend(points, depth, _COARSE, spring=spring).astype(np.float32)
+
+    def _descend(
+        self,
+        finest: Level,
+        count: int,
+        opening: tuple[Stage, ...],
+        *,
+        spring: float,
+        executor: Executor | None = None,
+    ) -> np.ndarray:
+        """Lay out `count` coarser levels, the first from its anchors, and then the `finest`."""
+        levels, groupings = finest.hierarchy(count)
+        top = levels.pop()
+        points = self._relax(top, top.anchors, opening, spring=spring, executor=executor)
+        while levels:
+            level, start = levels.pop(), points[groupings.pop()]
+            stages = _COARSE if level.depth else _FINE
+            points = self._relax(level, start, stages, spring=spring, executor=executor)
+        return points
+
+    def _relax(
+        self,
+        level: Level,
+        points: np.ndarray,
+        stages: tuple[Stage, ...],
+        *,
+        spring: float,
+        executor: Executor | None,
+    ) -> np.ndarray:
+        unit_mass = _SHRINKAGE**level.depth
+        scale = self.scale / unit_mass ** (1 / self.n_axes)
+        masses = level.masses / unit_mass
+        forces = Forces(
+            graph=level.graph * np.float32(masses.sum() / (level.graph.data.sum() or 1)),
+            masses=masses,
+            anchors=level.anchors * scale,
+            spring=spring / scale**2,
+            repulsion=_REPULSION * min(1, _CROWDED_CELL / (self.cell * scale)) ** _WEAKENING,
+        )
+        jitter = np.random.default_rng(0).normal(0, _JITTER, points.shape)
+        return relax(points * scale + jitter, forces, stages, executor) / scale

@@ -1,0 +1,68 @@
+"""Writing a saved map's spatial order, which `storage.spatial_order` reads."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from salsa_dr.execution.shuffle import Bin, Parcels, Shuffle, joined, scattered
+from salsa_dr.methods.atlas.tiling import Box, census_of, cut_censuses, tile_numbers, z_order
+from salsa_dr.storage import stores
+from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
+from salsa_dr.storage.maps import PIECE_ROWS
+from salsa_dr.storage.records import Column
+from salsa_dr.storage.spatial_order import GROUP
+
+_TASKS, _MOST_PIECES_IN_A_TASK = 64, 8
+
+
+def write_spatial_order(path: str, texts: dict[str, Column], shuffle: Shuffle) -> None:
+    """Sort the coordinates of the map at `path`, and the named columns of text with them."""
+    embedding = ChunkedArray(f"{path}/embedding")
+    n_rows = embedding.shape[0]
+    size = PIECE_ROWS * min(1 + n_rows // (_TASKS * PIECE_ROWS), _MOST_PIECES_IN_A_TASK)
+    ranges = [(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+    shuffle.run("Counting by region", partial(_count, embedding), ranges)
+    starts, sizes = cut_censuses(shuffle.bins("census"), size // 2)
+    shuffle.run("Sorting by region", partial(_sort, embedding, texts, starts), ranges)
+
+    regions, firsts, arguments = shuffle.bins("regions"), np.append(0, sizes.cumsum()), []
+    for start, stop in ranges:
+        first = firsts.searchsorted(start, "right") - 1
+        arguments.append((start, stop, regions[first : firsts.searchsorted(stop)], firsts[first]))
+    shuffle.run("Writing the order", partial(_write, f"{path}/{GROUP}", n_rows), arguments)
+    stores.write_array(f"{path}/{GROUP}/bounds", shuffle.bins("bounds")[0].read()["bounds"])
+    stores.write_group(f"{path}/{GROUP}")
+
+
+def _count(embedding: ChunkedArray, start: int, stop: int) -> Parcels:
+    yield "census", start, census_of(embedding.read(start, stop))
+
+
+def _sort(
+    embedding: ChunkedArray, texts: dict[str, Column], starts: np.ndarray, start: int, stop: int
+) -> Parcels:
+    rows = {"row": np.arange(start, stop), "embedding": embedding.read(start, stop)}
+    rows |= {name: column[start:stop] for name, column in texts.items()}
+    yield from scattered("regions", rows, tile_numbers(starts, rows["embedding"]))
+
+
+def _write(
+    path: str, n_rows: int, start: int, stop: int, regions: list[Bin], first: int
+) -> Parcels:
+    """Write the entries from `start` to `stop`, given regions whose entries begin at `first`."""
+    rows = joined([region.read() for region in regions])
+    order = np.argsort(z_order(rows["embedding"]), kind="stable")[start - first : stop - first]
+    for name, column in rows.items():
+        if column.dtype == object:
+            array, values = Appender(f"{path}/{name}", TEXT), pa.array(column[order], pa.string())
+        else:
+            array = Appender(f"{path}/{name}", column.dtype.name, *column.shape[1:])
+            values = column[order]
+        array.length = start  # other tasks write the chunks before
+        array.append(values)
+        if stop == n_rows:
+            array.finish({})
+    chunks = np.split(rows["embedding"][order], range(CHUNK_ROWS, len(order), CHUNK_ROWS))
+    boxes = Box.stacked([Box.around(chunk) for chunk in chunks])
+    yield "bounds", 0, {"bounds": np.stack([boxes.low, boxes.high], axis=1)}

@@ -1,0 +1,42 @@
+"""A map's rows in the order of a curve that fills the map, so that a region takes few reads."""
+
+from functools import cached_property
+
+import numpy as np
+
+from salsa_dr.storage import paths
+from salsa_dr.storage.chunks import ChunkedArray
+from salsa_dr.storage.records import Records
+
+GROUP = "order"
+
+
+class SpatialOrder(Records):
+    """The group "order" of a map. Its `ids` and `smiles` are in its own order.
+
+    The array "row" gives each entry's row in the map, and "embedding" its coordinates. "bounds",
+    (n_chunks, 2, n_axes), has the least and greatest coordinates in each chunk of these arrays.
+    """
+
+    @classmethod
+    def of(cls, map_path: str) -> "SpatialOrder | None":
+        """Return the spatial order of a saved map, if it has one."""
+        path = f"{map_path}/{GROUP}"
+        return cls(path) if paths.exists(f"{path}/zarr.json") else None
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        array = ChunkedArray(f"{self.path}/bounds")
+        return np.asarray(array.read(0, array.shape[0]))
+
+    def spans(self, low: np.ndarray, high: np.ndarray) -> list[tuple[int, int]]:
+        """Return the range of entries in each chunk that reaches into a box."""
+        overlaps = (self.bounds[:, 0] <= high) & (self.bounds[:, 1] >= low)
+        rows = ChunkedArray(f"{self.path}/row")
+        starts = (np.flatnonzero(overlaps.all(axis=1)) * rows.chunk_rows).tolist()
+        return [(start, min(start + rows.chunk_rows, rows.shape[0])) for start in starts]
+
+    def read(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows and the coordinates of a range of entries."""
+        rows, embedding = (ChunkedArray(f"{self.path}/{name}") for name in ("row", "embedding"))
+        return rows.read(start, stop), embedding.read(start, stop)

@@ -79,29 +79,38 @@ def scattered(kind: str, columns: Columns, bins: np.ndarray) -> Parcels:
 
 
 class Shuffle:
-    """Runs stages of tasks, and keeps what they send."""
+    """Runs stages of tasks, and keeps what they send. A resumed run must repeat the same stages."""
 
     def __init__(self, executor: Executor, checkpoint: Checkpoint, folder: Folder | None) -> None:
         self._executor = executor
         self._folder = folder
         self._checkpoint = checkpoint if folder else Checkpoint()
+        self._n_stages = 0
         self._sent: dict[str, dict[int, list[Columns | _Span]]] = {}
+        self._stage_of: dict[str, str] = {}
 
     def run(self, title: str, task: Callable[..., Parcels], arguments: Iterable[tuple]) -> None:
-        """Call `task` on the workers with each tuple of `arguments`, and deliver its parcels."""
-        items = [(f"{title}/{number}", one) for number, one in enumerate(arguments)]
-        receipts = list(self._checkpoint.recall(title, ()))
+        """Call `task` on the workers with each tuple of `arguments`, and deliver its parcels.
+
+        They replace those of the same kind from an earlier stage.
+        """
+        self._n_stages += 1
+        stage = f"stage-{self._n_stages}"
+        items = [(f"{stage}/{number}", one) for number, one in enumerate(arguments)]
+        receipts = list(self._checkpoint.recall(stage, ()))
         with progress.task(title, len(items), "parts") as meter:
             meter.advance(len(receipts))
             send = partial(_send, task, self._folder)
             for receipt in self._executor.map(send, items[len(receipts) :]):
                 receipts.append(receipt)
-                self._checkpoint.note(title, tuple(receipts))
+                if self._folder:
+                    self._checkpoint.note(stage, tuple(receipts))
                 meter.advance()
-        for (name, _), receipt in zip(items, receipts, strict=True):
-            for kind, entries in receipt.items():
-                bins = self._sent.setdefault(kind, defaultdict(list))
-                for number, *content in entries:
+        for kind in set().union(*receipts):
+            self._stage_of[kind] = stage
+            bins = self._sent[kind] = defaultdict(list)
+            for (name, _), receipt in zip(items, receipts, strict=True):
+                for number, *content in receipt.get(kind, ()):
                     parcel = (self._folder, name, *content) if self._folder else content[0]
                     bins[int(number)].append(parcel)
 
@@ -109,12 +118,12 @@ class Shuffle:
         """Return the bins of a kind that were sent anything, in the order of their numbers."""
         return [Bin(tuple(parcels)) for _, parcels in sorted(self._sent[kind].items())]
 
-    def discard(self, title: str, kind: str) -> None:
-        """Free the files of a stage and the bins that it filled, which nothing may read again."""
+    def discard(self, kind: str) -> None:
+        """Free a kind that only finished stages read, with all else that its stage sent."""
         del self._sent[kind]
         if self._folder:
-            self._checkpoint.save()  # so that a resumed run skips the stages that read them
-            paths.remove(f"{self._folder.path}/{title}")
+            self._checkpoint.save()  # so that a resumed run skips those stages
+            paths.remove(f"{self._folder.path}/{self._stage_of[kind]}")
 
 
 def _send(

@@ -1,8 +1,6 @@
 """The estimator that gives every row a place of its own on a GTM."""
 
 import hashlib
-import logging
-import os
 from contextlib import suppress
 from dataclasses import KW_ONLY, replace
 from typing import Annotated
@@ -11,7 +9,6 @@ import numpy as np
 
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.execution.shuffle import Folder, Shuffle
 from salsa_dr.methods.atlas.fit import Plan, fit_atlas, work_folder
 from salsa_dr.methods.atlas.model import AtlasModel, AtlasPlacer
 from salsa_dr.methods.atlas.ordering import write_spatial_order
@@ -20,24 +17,20 @@ from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.fitted import RowResults, adopt
 from salsa_dr.methods.base.fitting import prepared
-from salsa_dr.methods.base.saving import ZarrSink, read_map
-from salsa_dr.methods.base.standardizing import Standardizer
+from salsa_dr.methods.base.saving import read_map
 from salsa_dr.methods.gtm.gtm import GTM
 from salsa_dr.metrics.choice import RowMetric, choose_metric
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.parameters import Range, Seed
 from salsa_dr.storage import maps, paths
 from salsa_dr.storage.checkpoints import Checkpoint
-from salsa_dr.storage.chunks import ChunkedArray
+from salsa_dr.storage.chunks import Appender, ChunkedArray
 from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Column, Records
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.types import FeatureSpec
 
-log = logging.getLogger(__name__)
-
-MOST_SHIFT = 0.75  # of the median row, in cells
 _OWN_GTM = {"tol": 1e-4}  # the last passes refine nothing that the layout keeps
 _TILES, _GTM_EMBEDDING = "tiles", "gtm_embedding"
 
@@ -127,9 +120,6 @@ class Atlas(Method[AtlasModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def _input_paths(self) -> list[PathLike]:
-        return [self.gtm] if isinstance(self.gtm, str | os.PathLike) else []
-
     def _given_gtm(self) -> GTM | None:
         """Return the parameter `gtm` as an estimator, unless other parameters contradict it."""
         if (gtm := self.gtm) is None:
@@ -193,11 +183,6 @@ class Atlas(Method[AtlasModel]):
             plan=plan,
             folder=folder,
         )
-        if model.median_shift > MOST_SHIFT:
-            log.warning(
-                f"The median row lies {model.median_shift:.2f} cells from its place on the GTM, so "
-                "landscapes will not fit the picture. Use a GTM with fewer nodes."
-            )
         return replace(model, gtm_settings=gtm._settings)
 
     def _fitted(self) -> placing.Results:
@@ -217,12 +202,9 @@ class Atlas(Method[AtlasModel]):
     def _headlines(self) -> dict[str, object]:
         return self._attributes("metric", "n_distinct", "median_shift") | self.gtm_._headlines()
 
-    def _own_standardizer(self) -> Standardizer:
-        return self._model.gtm.space
-
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         metric = Metric(self._model.metric).with_function(self.metric)
-        standardizer = self._own_standardizer() if self.standardized_ else None
+        standardizer = self._model.space if self.standardized_ else None
         return AtlasPlacer(self._model, form, outputs, metric, standardizer)
 
     def _holds_rows(self) -> bool:
@@ -232,17 +214,13 @@ class Atlas(Method[AtlasModel]):
         self, path: str, executor: Executor, checkpoint: Checkpoint, with_rows: bool
     ) -> dict[str, object]:
         self._model.write_tiles(f"{path}/{_TILES}", executor, checkpoint)
-        if with_rows and (places := self._model.gtm_embedding) is not None:
-            sink = ZarrSink(path, len(places))
+        places = self._model.gtm_embedding
+        if with_rows and places is not None:
+            stored = Appender(f"{path}/{_GTM_EMBEDDING}", "float32", places.shape[1], PIECE_ROWS)
             for start in range(0, len(places), PIECE_ROWS):
-                sink(start, {_GTM_EMBEDDING: places[start : start + PIECE_ROWS].astype(np.float32)})
-            scratch = Folder(f"{path}/sorting")
-            shuffle = Shuffle(executor, checkpoint, scratch if len(places) > PIECE_ROWS else None)
-            checkpoint.remember(
-                "order", lambda: write_spatial_order(path, self._texts(path), shuffle)
-            )
-            checkpoint.save()
-            paths.remove(scratch.path)
+                stored.append(places[start : start + PIECE_ROWS])
+            stored.finish({})
+            write_spatial_order(path, self._texts(path), executor, checkpoint)
         return {}
 
     def _texts(self, path: str) -> dict[str, Column]:
@@ -256,16 +234,18 @@ class Atlas(Method[AtlasModel]):
 
     def _read_own(self, model: AtlasModel, store: MapStore) -> AtlasModel:
         model = replace(model, tiles=model.stored_tiles(f"{store.path}/{_TILES}"))
-        if not paths.exists(path := f"{store.path}/{_GTM_EMBEDDING}/zarr.json"):
-            return model  # these rows were placed on the atlas
-        places = ChunkedArray(path.removesuffix("/zarr.json"))
+        places = ChunkedArray(f"{store.path}/{_GTM_EMBEDDING}")
+        if not paths.exists(places.path):  # the store's rows were placed, and not fitted
+            return model
         return replace(model, gtm_embedding=LazyEmbedding(tuple(store.about["shape"]), places.read))
 
 
 def _stored_gtm(store: MapStore) -> GTM:
     """Return the GTM of a stored GTM or atlas."""
-    if (method := store.about["method"]) == Atlas._name:
-        return read_map(Atlas, store).gtm_
-    if method != GTM._name:
-        raise InputError(f"gtm must be a GTM, but {store.path} was made by {method}. Fit gtm.")
-    return read_map(GTM, store)
+    fitted = read_map(store)
+    gtm = getattr(fitted, "gtm_", fitted)
+    if not isinstance(gtm, GTM):
+        raise InputError(
+            f"gtm must be a GTM, but {store.path} was made by {fitted._name}. Fit gtm."
+        )
+    return gtm

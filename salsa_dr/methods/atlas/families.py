@@ -16,7 +16,6 @@ from salsa_dr.neighbors.inverted_file import nearest_among
 MOST_TILES_SEARCHED = 8  # the candidates for a tile's points are at most so many full tiles
 _PATCHES, _LEAST_PATCH = 256, 512  # the points of a patch share their candidates
 _SPARE = 1.4  # more neighbours are sought than kept, since some of a patch's are out of reach
-_SAMPLED_ROWS = 50_000
 
 
 def links_of(neighbors: np.ndarray, n_columns: int) -> sparse.csr_array:
@@ -61,7 +60,8 @@ class Linker:
     tile_rows: int
     depth: int
 
-    def families(self, tiles: Tiles, n_rows: int, shuffle: Shuffle) -> Families:
+    def families(self, tiles: Tiles, stride: int, shuffle: Shuffle) -> Families:
+        """Return the families, with a sample of one in `stride` rows."""
         numbers = range(len(tiles))
         nearby = [tiles.boxes.near(tiles.boxes[tile], self.canvas.reach) for tile in numbers]
         link = partial(self._link, tiles.firsts)
@@ -71,7 +71,7 @@ class Linker:
         parts = [one.read() for one in shuffle.bins("families")]
         firsts = np.append(0, np.cumsum([len(part["mass"]) for part in parts]))
         neighbors, labels = shuffle.bins("neighbors"), shuffle.bins("labels")
-        join = partial(_join, tiles.firsts, firsts, -(-n_rows // _SAMPLED_ROWS))
+        join = partial(_join, tiles.firsts, firsts, stride)
         around = [{other: labels[other] for other in sorted(others)} for others in nearby]
         shuffle.run("Families", join, zip(numbers, neighbors, tiles.members, around, strict=True))
 

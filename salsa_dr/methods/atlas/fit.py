@@ -33,6 +33,9 @@ from salsa_dr.storage.rows import RowSource
 log = logging.getLogger(__name__)
 
 MOST_HELD_BYTES = 1 << 28  # of work that stays in memory though there is a folder for it
+MOST_SHIFT, _ROOM = 0.745, 0.7  # of the median row, in cells: at most, and as first aimed for
+_MOST_ATTEMPTS = 3
+_SAMPLED_ROWS = 100_000  # whose shifts are measured
 _TILES, _LEAST_TILE, _MOST_TILE = 64, 1 << 14, 1 << 18
 _MOST_TASK_BYTES = 1 << 26  # of the features in a tile, or in a piece of the input
 _FAMILIES_PER_TILE_ROW, _FAMILIES_PER_NODE, _MOST_FAMILIES = 8, 20, 1 << 20
@@ -64,6 +67,10 @@ class Plan:
             max(self.n_rows // _TILES, _LEAST_TILE), _MOST_TASK_BYTES // (self.row_bytes + 40)
         )
         return 1 << max(rows, 1).bit_length() - 1
+
+    @property
+    def sampling_stride(self) -> int:
+        return -(-self.n_rows // _SAMPLED_ROWS)
 
     def most_families(self, n_nodes: int = 0) -> int:
         """Return how many families are laid out together. Each must be small beside a cell."""
@@ -136,25 +143,34 @@ def fit_atlas(
     canvas = Canvas(int(tiles.firsts[-1]), len(gtm.grid.shape), cell_width(gtm))
     depth = coarsenings(canvas.n_points, plan.most_families(gtm.grid.n_nodes))
     linker = Linker(canvas, metric, plan.n_neighbors, plan.tile_rows, depth)
-    families = linker.families(tiles, plan.n_rows, shuffle)
+    families = linker.families(tiles, plan.sampling_stride, shuffle)
 
     def shift(centers: np.ndarray) -> float:
         moves = centers[families.sample["family"]] - families.sample["place"]
         return float(np.median(np.linalg.norm(moves, axis=1)) / canvas.cell)
 
-    lay_out = partial(canvas.lay_out_families, families.level, shift, executor)
-    centers = checkpoint.remember("family places", lay_out)
-    if depth:
-        opener = _Opener.of(canvas, families.level, centers, most=2 * plan.layout_rows)
-        positions = opener.positions(tiles, families, centers, shuffle)
+    room = _ROOM
+    for attempt in range(_MOST_ATTEMPTS):
+        lay_out = partial(canvas.lay_out_families, families.level, shift, room, executor)
+        centers = checkpoint.remember(f"family places {attempt}", lay_out)
+        if depth:
+            opener = _Opener.of(canvas, families.level, centers, most=2 * plan.layout_rows)
+            positions = opener.positions(tiles, families, centers, shuffle)
+        else:
+            parts = np.split(centers, tiles.firsts[1:-1])
+            positions = [Bin(({"point": np.arange(len(one)), "position": one},)) for one in parts]
+        fitted = [FittedTile(*bins) for bins in zip(tiles.points, positions, strict=True)]
+        restore = partial(_restore_order, plan.piece_rows, plan.sampling_stride)
+        shuffle.run("Restoring the order", restore, zip(fitted, tiles.members, strict=True))
+        median_shift = float(np.median(shuffle.bins("shifts")[0].read()["shift"]) / canvas.cell)
+        if median_shift <= MOST_SHIFT:
+            break
+        room = shift(centers) * _ROOM / median_shift  # the families spread as they opened
     else:
-        parts = np.split(centers, tiles.firsts[1:-1])
-        positions = [Bin(({"point": np.arange(len(one)), "position": one},)) for one in parts]
-
-    fitted = [FittedTile(*bins) for bins in zip(tiles.points, positions, strict=True)]
-    restore = partial(_restore_order, plan.piece_rows, -(-plan.n_rows // 100_000))
-    shuffle.run("Restoring the order", restore, zip(fitted, tiles.members, strict=True))
-    shifts = shuffle.bins("shifts")[0].read()["shift"]
+        log.warning(
+            f"The median row lies {median_shift:.2f} cells from its place on the GTM, so "
+            "landscapes will not fit the picture. Use a GTM with fewer nodes."
+        )
 
     def in_input_order(kind: str, column: str) -> np.ndarray | LazyEmbedding:
         reader = _PieceReader(shuffle.bins(kind), column, plan.piece_rows)
@@ -166,7 +182,7 @@ def fit_atlas(
         metric=metric.name,
         n_points=canvas.n_points,
         boxes=tiles.boxes,
-        median_shift=float(np.median(shifts) / canvas.cell),
+        median_shift=median_shift,
         tiles=tuple(fitted),
         embedding=in_input_order("embedding", "position"),
         gtm_embedding=in_input_order("places", "place"),
@@ -208,8 +224,7 @@ class _Opener:
         shuffle.run("Regrouping", self._regroup, arguments)
         lay_out = partial(self._open, tiles.firsts)
         shuffle.run("Laying out tiles", lay_out, enumerate(shuffle.bins("regrouped")))
-        shuffle.discard("Regrouping", "regrouped")
-        shuffle.discard("Neighbours", "neighbors")
+        shuffle.discard("regrouped")
         return shuffle.bins("positions")
 
     def _regroup(self, first: int, neighbors: Bin, labels: Bin, centers: np.ndarray) -> Parcels:

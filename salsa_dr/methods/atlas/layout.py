@@ -26,7 +26,7 @@ _JITTER = 0.1
 # These are in cells.
 _REACH = 1.6
 _SPRING = 0.13
-_WANTED_SHIFTS = 0.62, 0.69  # the median row's distance from its GTM place
+_LEEWAY = 0.06
 _COARSEST_POINTS = 10  # in a cell
 
 _FEWEST_IN_REACH = 512
@@ -88,22 +88,22 @@ class Canvas:
         return float(max(dense, min(_LEAST_CELL / self.n_axes / self.cell, _MOST_SPARSE_SCALE)))
 
     def lay_out_families(
-        self, families: Level, shift: Callable[[np.ndarray], float], executor: Executor
+        self, families: Level, shift: Callable[[np.ndarray], float], room: float, executor: Executor
     ) -> np.ndarray:
         """Return the families' places. `shift` gives the median row's distance in cells, for any.
 
-        The springs are adjusted until the rows use the room that they are allowed, and no more.
+        The springs are adjusted until the rows use most of that much `room`, and no more.
         """
         n_cells = (1 + 2 / self.cell) ** self.n_axes
         count = coarsenings(len(families.masses), _COARSEST_POINTS * n_cells)
         spring = _SPRING / self.cell**2
         points = self._descend(families, count, _OPENING, spring=spring, executor=executor)
-        least, most = _WANTED_SHIFTS
+        least = room - _LEEWAY
         for turn in range(_MOST_ADJUSTMENTS):
             cells = shift(points)
-            if cells <= most and (cells >= least or turn >= 3):
+            if cells <= room and (cells >= least or turn >= 3):
                 break
-            spring *= np.clip(2 * cells / (least + most), 0.7, 1.5) ** 3
+            spring *= np.clip(2 * cells / (least + room), 0.7, 1.5) ** 3
             points = self._relax(families, points, _FINE, spring=spring, executor=executor)
         return points.astype(np.float32)
 

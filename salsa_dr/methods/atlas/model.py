@@ -75,6 +75,10 @@ class AtlasModel:
     embedding: np.ndarray | LazyEmbedding | None = None
     gtm_embedding: np.ndarray | LazyEmbedding | None = None
 
+    @property
+    def space(self) -> Standardizer:
+        return self.gtm.space
+
     def write_tiles(self, path: str, executor: Executor, checkpoint: Checkpoint) -> None:
         """Have the workers store each tile as a group under `path`."""
         stores.write_group(path)

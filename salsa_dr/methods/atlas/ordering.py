@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.execution.shuffle import Bin, Parcels, Shuffle, joined, scattered
+from salsa_dr.execution.executor import Executor
+from salsa_dr.execution.shuffle import Bin, Folder, Parcels, Shuffle, joined, scattered
 from salsa_dr.methods.atlas.tiling import Box, census_of, cut_censuses, tile_numbers, z_order
-from salsa_dr.storage import stores
+from salsa_dr.storage import paths, stores
+from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
 from salsa_dr.storage.maps import PIECE_ROWS
 from salsa_dr.storage.records import Column
@@ -16,9 +18,18 @@ from salsa_dr.storage.spatial_order import GROUP
 _TASKS, _MOST_PIECES_IN_A_TASK = 64, 8
 
 
-def write_spatial_order(path: str, texts: dict[str, Column], shuffle: Shuffle) -> None:
+def write_spatial_order(
+    path: str, texts: dict[str, Column], executor: Executor, checkpoint: Checkpoint
+) -> None:
     """Sort the coordinates of the map at `path`, and the named columns of text with them."""
-    embedding = ChunkedArray(f"{path}/embedding")
+    embedding, scratch = ChunkedArray(f"{path}/embedding"), Folder(f"{path}/sorting")
+    shuffle = Shuffle(executor, checkpoint, scratch if embedding.shape[0] > PIECE_ROWS else None)
+    checkpoint.remember(GROUP, partial(_order, f"{path}/{GROUP}", embedding, texts, shuffle))
+    checkpoint.save()
+    paths.remove(scratch.path)
+
+
+def _order(path: str, embedding: ChunkedArray, texts: dict[str, Column], shuffle: Shuffle) -> None:
     n_rows = embedding.shape[0]
     size = PIECE_ROWS * min(1 + n_rows // (_TASKS * PIECE_ROWS), _MOST_PIECES_IN_A_TASK)
     ranges = [(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
@@ -30,9 +41,9 @@ def write_spatial_order(path: str, texts: dict[str, Column], shuffle: Shuffle) -
     for start, stop in ranges:
         first = firsts.searchsorted(start, "right") - 1
         arguments.append((start, stop, regions[first : firsts.searchsorted(stop)], firsts[first]))
-    shuffle.run("Writing the order", partial(_write, f"{path}/{GROUP}", n_rows), arguments)
-    stores.write_array(f"{path}/{GROUP}/bounds", shuffle.bins("bounds")[0].read()["bounds"])
-    stores.write_group(f"{path}/{GROUP}")
+    shuffle.run("Writing the order", partial(_write, path, n_rows), arguments)
+    stores.write_array(f"{path}/bounds", shuffle.bins("bounds")[0].read()["bounds"])
+    stores.write_group(path)
 
 
 def _count(embedding: ChunkedArray, start: int, stop: int) -> Parcels:

@@ -97,7 +97,7 @@ def sort_into_tiles(
     arguments = zip(measured, measured.values(), shuffle.bins("places"), strict=True)
     shuffle.run("Sorting into tiles", partial(_sort, starts, metric), arguments)
     shuffle.run("Merging equal rows", _merge, enumerate(shuffle.bins("rows")))
-    shuffle.discard("Sorting into tiles", "rows")
+    shuffle.discard("rows")
     extents = shuffle.bins("extents")[0].read()
     firsts = np.append(0, extents["count"].cumsum())
     boxes = Box(extents["low"], extents["high"])

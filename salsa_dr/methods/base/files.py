@@ -76,12 +76,12 @@ def transform_to_file(
     overwrite: bool,
 ) -> int:
     """Place rows on a map and write them, a piece at a time. Return how many there were."""
+    suffix = ending_of(output, *TABLES, ".zarr")
     record = RunRecord(executor, "transform")
     store = MapStore(map_path)
     estimator = saving.read_map(store)
     fitted, like = fitted_map(estimator), estimator.features_
     reading = replace(reading, usual_ids=fitted.origin.id_column)
-    suffix = ending_of(output, *TABLES, ".zarr")
     if suffix == ".zarr":
         kind, side_files, unasked = maps.PLACEMENT, [], estimator._kept_details
     else:

@@ -35,11 +35,23 @@ class InvertibleMixin(Method[Model]):
         """Return what turns a block of float64 coordinates into rows. It goes to the workers."""
 
     def inverse_transform(self, X: RowsLike) -> np.ndarray:
-        """Return the row that each of the positions `X` stands for, in the data's units."""
+        """Return the row that each position on the map stands for.
+
+        Parameters
+        ----------
+        X : array of shape (n_rows, n_components)
+            Positions, such as those that `transform` returns.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            In the data's units.
+        """
         check_is_fitted(self)
-        if (points := as_rows(X)).shape[1] != self._n_features_out:
+        points = as_rows(X)
+        if points.shape[1] != self.n_components_:
             raise InputError(
-                f"X has {points.shape[1]} columns, but the map has {self._n_features_out} axes. "
+                f"X has {points.shape[1]} columns, but the map has {self.n_components_} axes. "
                 "Give what transform returns."
             )
         placer = partial(_restore, self._restorer())
@@ -64,6 +76,17 @@ class IncrementalMixin(Method[Model]):
         """Learn from more rows, going on from any earlier `fit` or `partial_fit`.
 
         The model then describes no one set of rows, so it has no `embedding_`: use `transform`.
+
+        Parameters
+        ----------
+        X : array, data frame, list of SMILES, dataset, or path
+            The next batch of rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
         """
         self._check_parameters()
         model = getattr(self, "_model", None)

@@ -42,7 +42,9 @@ def test_the_model_decides_the_width_of_tables_and_stores():
     for found in (table, sd.load("map.zarr").embedding_, sd.load("placed.zarr").embedding_):
         np.testing.assert_allclose(found, expected, atol=1e-5)
     with pytest.raises(sd.InputError, match="end its name in"):
-        files.transform_to_file(None, "map.zarr", None, "placed.xlsx", False, False, None)
+        files.transform_to_file(
+            None, "map.zarr", None, "placed.xlsx", details=False, overwrite=False
+        )
 
 
 def test_wide_coordinates_are_read_on_demand_sooner(monkeypatch):

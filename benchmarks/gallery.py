@@ -28,14 +28,14 @@ def main():
     colours = np.array(plt.get_cmap("tab10").colors)
     for name, ax in zip(names, panels.flat, strict=False):
         method = method_class(name)
-        points = method().fit_transform(X, targets[method.target])
+        points = method().fit_transform(X, targets[method._target])
         scores = sd.score(points, X, label=digits).iloc[0]
         if points.shape[1] == 1:
             points = np.column_stack([points, np.random.default_rng(0).random(len(X))])
             ax.set_ylabel("spread at random", fontsize=8)
         ax.scatter(*points.T[:2], s=3, c=colours[digits], linewidths=0, rasterized=True)
         ax.set_title(
-            method.__name__ + (" (given the digits)" if method.target else ""), fontsize=10
+            method.__name__ + (" (given the digits)" if method._target else ""), fontsize=10
         )
         shown = "trustworthiness", "distance_correlation", "neighbor_accuracy"
         ax.set_xlabel(

@@ -104,7 +104,6 @@ class Partitions:
         return [self.make(numbers.start, kept)], kept
 
 
-Pieces = Partitions
 Work: TypeAlias = RowBlocks | Partitions
 
 

@@ -89,15 +89,14 @@ class Executor:
 
     @contextmanager
     def load(
-        self, source: Any, pass_seconds: float = float("inf"), keep: bool = True
+        self, source: RowSource, pass_seconds: float = float("inf"), keep: bool = True
     ) -> Iterator[LoadedRows]:
         """Give each worker its blocks of `source`, to read once and keep within its budget.
 
         `pass_seconds` is about what one core needs for a pass. An engine may keep work on the
         driver that would take longer to spread than to do. For a single pass, say `keep=False`.
         """
-        work = source if isinstance(source, Partitions) else RowBlocks(source, block_rows(source))
-        with self._hold(work, pass_seconds, keep) as run:
+        with self._hold(RowBlocks(source, block_rows(source)), pass_seconds, keep) as run:
             yield LoadedRows(run, source)
 
     @contextmanager

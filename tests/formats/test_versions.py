@@ -8,13 +8,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from methods.base.recipes import ON_ROWS
 from scipy.spatial.distance import cdist
 
 import salsa_dr as sd
 from salsa_dr.storage.stores import FORMAT_VERSION
 
 KINDS = ["molecules", "numbers"]
+with tarfile.open(Path(__file__).with_name("version-1.tar.xz")) as released:
+    RELEASED_METHODS = [
+        Path(name).name.partition(".")[0]
+        for name in released.getnames()
+        if name.endswith(".numbers.map.zarr")
+    ]
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
@@ -40,7 +45,7 @@ def test_datasets(old, expected, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", [name for name in ON_ROWS if name not in ("umap", "atlas")])
+@pytest.mark.parametrize("name", RELEASED_METHODS)
 def test_maps(old, expected, name, kind):
     fitted = sd.load(old / (stem := f"{name}.{kind}.map.zarr"))
     assert_close(fitted.embedding_, expected[f"{stem} fitted"])

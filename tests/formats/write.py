@@ -57,6 +57,10 @@ def write_all():
 
 if __name__ == "__main__":
     archive = Path(__file__).resolve().with_name(f"version-{FORMAT_VERSION}")
+    if archive.with_suffix(".tar.xz").exists():
+        sys.exit(
+            f"{archive}.tar.xz exists, and a released format's stores are never written again."
+        )
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         with warnings.catch_warnings(action="ignore"):
             write_all()

@@ -30,9 +30,6 @@ class GTMParameters:
     weights: np.ndarray
     noise_variance: float
 
-    variance = property(lambda self: self.noise_variance)  # TRANSITION
-    centres = property(lambda self: self.centers)  # TRANSITION
-
     def centers(self, grid: Grid) -> np.ndarray:
         """Return `basis @ weights + bias`, of shape (n_nodes, n_features)."""
         return grid.expand(self.weights[:-1]) + self.weights[-1]
@@ -78,9 +75,6 @@ class GTMModel:
     passes: int
     converged: bool
     percentiles: np.ndarray
-
-    sheet = property(lambda self: self.parameters)  # TRANSITION
-    in_data_units = property(lambda self: self.space.undo)  # TRANSITION
 
     @property
     def space(self) -> Standardizer:

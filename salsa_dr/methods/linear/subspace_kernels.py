@@ -48,8 +48,9 @@ def add_own_products(
         for c in np.unique(clusters[used]):
             own, part = np.flatnonzero(used & (clusters == c)), slice(c * depth, (c + 1) * depth)
             rows = tile.rows[own]
-            points[own] = rows @ table[part, :columns] - offsets[c]
-            out[part, :columns] += rows.T @ points[own]
+            projected = rows @ table[part, :columns] - offsets[c]
+            points[own] = projected
+            out[part, :columns] += rows.T @ projected
         return points
     starts, indices, values = tile.entries
     moved = indices[: starts[-1]] + np.repeat((depth * clusters).astype(np.int32), np.diff(starts))

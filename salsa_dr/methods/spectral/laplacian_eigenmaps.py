@@ -27,6 +27,7 @@ from salsa_dr.neighbors.points import DistinctRows
 from salsa_dr.neighbors.weights import both_ways, listed, neighbor_weights
 from salsa_dr.parameters import Seed
 from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource
 
@@ -177,7 +178,9 @@ class LaplacianEigenmaps(SpectralEmbedding):
         source = super()._open_like(X)
         return as_given(source) if self._model.metric == _GRAPH else source
 
-    def _identity(self, source: RowSource, executor: Executor, **given: RowSource) -> object:
+    def _identity(
+        self, source: RowSource, executor: Executor, **given: RowSource | Labels
+    ) -> object:
         return super()._identity(as_given(source), executor, **given)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:

@@ -47,7 +47,7 @@ class Case:
         """Return the parameters, with no more landmarks than half the rows."""
         return {
             key: min(value, n_rows // 2) if key == "n_landmarks" else value
-            for key, value in self._parameters.items()
+            for key, value in self.parameters.items()
         }
 
 
@@ -124,7 +124,7 @@ def write_inputs(folder, names):
 
 def read(name, path):
     """Return the rows as a user holds them, and y."""
-    data, target = sd.open_dataset(path), method_class(name).target
+    data, target = sd.open_dataset(path), method_class(name)._target
     if CASES[name].rows == "molecules":
         return list(data.smiles), None
     if target == "view":
@@ -171,7 +171,7 @@ def in_an_engine(engine, folder, *names):
 def command(name, path, size, engine, folder):
     """Return the seconds and the peak GiB of `salsa-dr fit`."""
     parameters = CASES[name].parameters_for(size)
-    if target := method_class(name).target:
+    if target := method_class(name)._target:
         view = ",".join(f"v{n}" for n in range(VIEW))
         parameters |= {"label": "class"} if target == "labels" else {"view": view}
     options = [f"--{key.replace('_', '-')}={value}" for key, value in parameters.items()]

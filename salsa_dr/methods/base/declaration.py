@@ -1,7 +1,7 @@
 """Estimators whose annotated attributes are their parameters, and the types of common ones."""
 
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, TypeVar, dataclass_transform
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -21,20 +21,6 @@ AxisScale: TypeAlias = Literal["auto", "linear", "asinh"]
 Dimensions: TypeAlias = Annotated[int, Range(1, 1000)]
 
 
-_OLD_SPELLINGS = {
-    "name": "_name",
-    "details": "_details",
-    "kept": "_kept_details",
-    "within": "_grouped_by",
-    "matrices": "_matrices",
-    "target": "_target",
-    "check_parameters": "_check_parameters",
-    "takes_matrix": "_takes_matrix",
-    "open_like": "_open_like",
-    "identity": "_identity",
-}
-
-
 class DeclaredEstimator(BaseEstimator):
     """The base of an `@estimator` class: it checks its parameters, and knows its features."""
 
@@ -42,21 +28,10 @@ class DeclaredEstimator(BaseEstimator):
     features_: FeatureSpec | None
     n_features_in_: int
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        own = dict(vars(cls))
-        for old, new in _OLD_SPELLINGS.items():
-            if old in own:
-                setattr(cls, new, own[old])
-            elif new in own:
-                setattr(cls, old, own[new])
-
     def _check_parameters(self) -> None:
         """Refuse parameter values that no data could make right."""
         for name, parameter in self._parameters.items():
             parameter.check(name, getattr(self, name))
-
-    check_parameters = _check_parameters
 
     def _parameter_values(self) -> dict[str, object]:
         """Return the parameters as JSON."""
@@ -94,7 +69,7 @@ def estimator(cls: _Class) -> _Class:
     entries = documented(cls)
     parameters = {
         field.name: Parameter(field.type, entries.get(field.name, ("", ""))[1], field.default)
-        for field in fields(cls)
+        for field in sorted(fields(cls), key=lambda field: bool(field.kw_only))
         if field.name != "checkpoint"
     }
     cls._parameters = parameters  # type: ignore[attr-defined]

@@ -204,15 +204,3 @@ class Method(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MethodHooks[Mode
         tags.input_tags.pairwise = self._takes_matrix
         tags.target_tags.required = self._target is not None
         return tags
-
-    # OLD SPELLINGS, until their users have switched.
-    _origin = property(lambda self: self._state.origin)
-
-    def _on_rows(self, X, work):  # type: ignore
-        return fitted_map(self).on_rows(X, work)
-
-    def scaled(self, rows):  # type: ignore
-        return fitted_map(self).scaled(rows)
-
-    def was_fitted_on(self, X):  # type: ignore
-        return fitted_map(self).was_fitted_on(X)

@@ -50,7 +50,8 @@ def test_fit_transform_plot_and_score(name, dataset, salsa, monkeypatch):
     placed = pd.read_csv("placed.csv", dtype={"id": str}, index_col="id")
     assert list(placed.index) == list(dataset.ids)
     expected = sd.load("map.zarr").transform(dataset)
-    np.testing.assert_allclose(placed, expected, atol=1e-5 * np.abs(expected).max())
+    coordinates = placed.drop(columns="cluster") if name == "local-pca" else placed
+    np.testing.assert_allclose(coordinates, expected, atol=1e-5 * np.abs(expected).max())
 
     salsa("plot", "map.zarr", "--color", "ring", "--dpi", 40, "-o", "map.png")
     assert imread("map.png").std() > 0

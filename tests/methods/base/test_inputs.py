@@ -13,6 +13,7 @@ from support import clusters, made_up_smiles
 
 import salsa_dr as sd
 from salsa_dr.methods.base import files
+from salsa_dr.methods.base.fitted import fitted_map
 from salsa_dr.storage import maps
 
 X, CODES = clusters(300)
@@ -126,7 +127,10 @@ def test_a_frames_ids_and_columns_go_with_its_map(frame):
         assert {name: list(c) for name, c in one.annotations().columns.items()} == {
             "kind": [*NAMES]
         }
-        assert (one.was_fitted_on(frame), one.was_fitted_on(X + 1)) == (True, False)
+        assert (fitted_map(one).was_fitted_on(frame), fitted_map(one).was_fitted_on(X + 1)) == (
+            True,
+            False,
+        )
     model.save("bare.zarr", model_only=True)
     with pytest.raises(sd.StoreError, match="no columns"):
         sd.load("bare.zarr").annotations()

@@ -18,6 +18,7 @@ from support import clusters, families
 import salsa_dr as sd
 from salsa_dr.cli import running
 from salsa_dr.cli.main import cli
+from salsa_dr.methods.base.fitted import fitted_map
 from salsa_dr.methods.base.registry import method_class
 
 SERIES = ("dft", "dct", "haar", "paa")
@@ -97,7 +98,7 @@ def test_every_method_scales_says_so_and_keeps_the_scaling(name, monkeypatch, tm
     assert loaded.standardized_
     size = np.ptp(fitted.embedding_)
     np.testing.assert_allclose(loaded.transform(table[:9]), fitted.embedding_[:9], atol=size / 100)
-    rows = loaded.scaled(loaded.open_like(table)).read_all()
+    rows = fitted_map(loaded).scaled(fitted_map(loaded).open_like(table)).read_all()
     np.testing.assert_allclose(rows - rows.mean(axis=0), scaled, atol=1e-9)
 
 
@@ -137,7 +138,7 @@ def test_a_second_view_is_scaled_too(tmp_path):
 def test_sparse_rows_are_scaled_and_stay_sparse():
     X = sparse.random_array((60, 8), density=0.5, format="csr", rng=0)
     fitted = sd.RandomProjection(standardize=True).fit(X)
-    assert fitted.scaled(fitted.open_like(X)).form == "sparse"
+    assert fitted_map(fitted).scaled(fitted_map(fitted).open_like(X)).form == "sparse"
     expected = X.toarray() / X.toarray().std(axis=0) @ fitted.components_.T
     np.testing.assert_allclose(fitted.embedding_, expected)
     np.testing.assert_allclose(fitted.transform(X.toarray()), expected)

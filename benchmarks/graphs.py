@@ -157,9 +157,8 @@ def sizes(report):
 def chemistry(report):
     with tempfile.TemporaryDirectory() as folder:
         path = option("dataset") or sd.ingest(DATA / "moses/train.csv.gz", f"{folder}/d.zarr").path
-        for name in ("LaplacianEigenmaps", "LLE", "TSNE"):
+        for name in ("LaplacianEigenmaps", "LLE"):
             report_fit(report, "200,000 Morgan fingerprints", name, path, 200_000)
-        report_fit(report, "all of MOSES, by landmarks", "TSNE", path, 0)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ softening of 1; UMAP has other values (Böhm, Berens and Kobak, 2022). Nothing i
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +29,8 @@ _BAND_EDGES, _MOST_BANDS = 400_000, 256
 _EDGE_SECONDS, _PAIRS_AN_EDGE, _EDGES_A_POINT = 5e-10, 6, 12
 _STEPS_AT_ONCE = 10
 _SAMPLED_POINTS = 4096
-_LEAST_SIZE, _DRIFT_STEPS, _MOST_GROWTH = 0.1, 500, 1.2
+_LEAST_SIZE = 0.1  # standard deviation, along any direction, of a map that is helped to open
+_DRIFT_STEPS, _MOST_GROWTH = 500, 1.2
 _RIM = 1.5  # of the points' root mean square radius: those beyond move no farther than the rim
 
 
@@ -40,7 +41,8 @@ class Stage(NamedTuple):
     ----------
     exaggeration : the strength of attraction
     until : if given, the exaggeration changes to this by the same factor in each step
-    open_to : while the map's standard deviation is below this, the map is helped to open
+    open_to : while the map's standard deviation is below this, the map is helped to open.
+        It suits only a map with no anchors and no fixed points.
     rate : the length of a step, as a share of the one that would balance a point's edges
     """
 
@@ -145,7 +147,7 @@ def relax(
 def total_closeness(points: np.ndarray) -> float:
     """Return t-SNE's sum of q over all ordered pairs; for many points, from a sample of them."""
     sample = points[:: 1 + len(points) // _SAMPLED_POINTS]
-    masses = np.repeat(np.float32([0, 1]), [len(sample), len(points)])
+    masses = np.repeat(np.array([0, 1], np.float32), [len(sample), len(points)])
     table = _with_spare_rows(np.vstack([sample, points]))
     sums = np.empty((table.shape[1] + 1, SLICE * math.ceil(len(sample) / SLICE)), np.float32)
     force_kernels.repel(table, masses, 0, 1.0, 1.0, sums)
@@ -158,13 +160,16 @@ class _Layout:
     def __init__(self, points: np.ndarray, forces: Forces, threads: int) -> None:
         graph, (n_points, n_axes) = forces.graph, points.shape
         n_moving = graph.shape[0]
-        self.forces, self.threads, self.n_axes = forces, threads, n_axes
-        self.spacing = forces.spacing * math.sqrt(forces.softening)
+        self.forces = forces
+        self.threads = threads
+        self.n_axes = n_axes
         self.exact = n_points <= MOST_EXACT[n_axes]
+
         moving = _by_place(points[:n_moving], np.diff(graph.indptr))
         self.order = np.append(moving, np.arange(n_moving, n_points))
         self.ranks = np.empty(n_points, np.uint32)
         self.ranks[self.order] = np.arange(n_points)
+
         masses = np.ones(n_points) if forces.masses is None else forces.masses
         masses = masses.astype(np.float32)
         self.masses = masses[self.order]
@@ -172,7 +177,9 @@ class _Layout:
         self.anchors = anchors.astype(np.float32)
         self.springs = np.broadcast_to(forces.spring, n_moving)[moving].astype(np.float32)
 
-        work = graph.nnz + n_moving * (n_points // _PAIRS_AN_EDGE if self.exact else _EDGES_A_POINT)
+        # Work is counted in edges. The bands follow from it, and not from the number of workers.
+        repelling = n_points // _PAIRS_AN_EDGE if self.exact else _EDGES_A_POINT
+        work = graph.nnz + n_moving * repelling
         self.seconds = work * _EDGE_SECONDS
         count = min(1 + work // _BAND_EDGES, _MOST_BANDS)
         size = SLICE * (n_moving // (SLICE * count) + 1)
@@ -182,8 +189,9 @@ class _Layout:
             _Band(first, edges(moving[first : first + size], addresses, masses))
             for first in range(0, n_moving, size)
         ]
-        self.own_total = float(np.square(self.masses[:n_moving]).sum())
-        self.own_masses = np.split(self.masses[:n_moving], range(size, n_moving, size))
+        self.band_masses = np.split(self.masses[:n_moving], range(size, n_moving, size))
+        self.moving_mass = float(self.masses[:n_moving].sum())
+        self.own_closeness = float(np.square(self.masses[:n_moving]).sum())
 
     @contextmanager
     def passes(self, executor: Executor | None) -> Iterator[Pass]:
@@ -197,21 +205,29 @@ class _Layout:
 
     def sums(self, points: np.ndarray, *, turn: int, run: Pass) -> list[np.ndarray]:
         """Return each band's pulls and pushes."""
-        shape = {"power": self.forces.power, "softening": self.forces.softening}
+        power, softening = float(self.forces.power), float(self.forces.softening)
         field: np.ndarray | Potential = self.masses
         if not self.exact:
-            mesh = {"spacing": self.spacing, "turn": turn, "threads": self.threads}
-            field = potential_of(points[:-SLICE], self.masses, n_axes=self.n_axes, **shape, **mesh)
-        return run(partial(_band_sums, points, field, **shape))
+            field = potential_of(
+                points[:-SLICE],
+                self.masses,
+                n_axes=self.n_axes,
+                power=power,
+                softening=softening,
+                spacing=self.forces.spacing * math.sqrt(softening),
+                turn=turn,
+                threads=self.threads,
+            )
+        return run(partial(_band_sums, points, field, power=power, softening=softening))
 
     def mean_closeness(self, sums: list[np.ndarray]) -> float:
         """Return the mean over the moving mass of the other masses times their q."""
-        total = mass = 0.0
-        for masses, one in zip(self.own_masses, sums, strict=True):
-            total += float((masses * one[1, -1, : len(masses)]).sum())
-            mass += float(masses.sum())
-        # A mesh holds each point's own mass too, and cannot tell a sum that is small beside that.
-        return (total if self.exact else max(total - self.own_total, self.own_total)) / mass
+        bands = zip(self.band_masses, sums, strict=True)
+        total = sum(float((masses * one[1, -1, : len(masses)]).sum()) for masses, one in bands)
+        if not self.exact:
+            # A mesh holds each point's own mass too, and cannot tell a sum that is less than that.
+            total = max(total - self.own_closeness, self.own_closeness)
+        return total / self.moving_mass
 
     def step(
         self, points: np.ndarray, velocity: np.ndarray, stage: Stage, *, turn: int, run: Pass
@@ -219,13 +235,15 @@ class _Layout:
         sums, repulsion = self.sums(points, turn=turn, run=run), self.forces.repulsion
         if repulsion is None:
             repulsion = 1 / (self.mean_closeness(sums) or 1)
-        factors = tuple(np.float32([stage.exaggeration, repulsion, stage.momentum, stage.rate]))
+        factors = tuple(
+            map(np.float32, (stage.exaggeration, repulsion, stage.momentum, stage.rate))
+        )
         springs = self.anchors, self.springs
         for band, one in zip(self.bands, sums, strict=True):
             force_kernels.advance(points, velocity, one, band.first, *springs, factors)
 
 
-def _band_at(bands: dict[int, _Band], number: int, kept: bool) -> _Band:
+def _band_at(bands: Mapping[int, object], number: int, kept: bool) -> object:
     return bands[number]
 
 
@@ -241,11 +259,11 @@ def _band_sums(
     """Return the pulls and pushes on a band. The `field` is a potential, or else all the masses."""
     width = SLICE * (len(band.edges[0]) - 1)
     pulls, pushes = sums = np.zeros((2, points.shape[1] + 1, width), np.float32)
-    force_kernels.attract(*band.edges, points, band.first, float(power), pulls)
+    force_kernels.attract(*band.edges, points, band.first, power, pulls)
     if isinstance(field, Potential):
         read_off(points[:-SLICE][band.first : band.first + width], *field, pushes)
     else:
-        force_kernels.repel(points, field, band.first, float(power), float(softening), pushes)
+        force_kernels.repel(points, field, band.first, power, softening, pushes)
     return [sums]
 
 

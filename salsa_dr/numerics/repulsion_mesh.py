@@ -14,7 +14,8 @@ from scipy import fft
 from salsa_dr.numerics.compiling import kernel, step
 
 Array = np.ndarray
-Three = tuple[float, float, float]
+Three = tuple[np.float32, np.float32, np.float32]
+Spline = tuple[np.uint64, Three, Three]
 
 _FEWEST_NODES = 32  # along the longest axis
 _SPARE_NODES, _NODES_A_POINT = 2_000_000, 16  # beyond these the mesh is made coarser
@@ -42,8 +43,8 @@ def potential_of(
     power: float,
     softening: float,
     spacing: float,
-    turn: int = 0,
-    threads: int = 1,
+    turn: int,
+    threads: int,
 ) -> Potential:
     """Return the potential whose slope is minus twice the push; for t-SNE, it is the sum of q."""
     low, high = _bounds(points)[:, :n_axes].astype(np.float64)
@@ -68,7 +69,7 @@ def potential_of(
 def _shape(extents: Array, spacing: float) -> tuple[int, ...]:
     """Return even sizes that are quick to transform, and that a growing map seldom changes."""
     margins = np.clip(extents, None, np.maximum(_REACH, extents / 8))
-    counts = [int(count) + 6 for count in (extents + margins) / spacing]
+    counts = [int(count) + 6 for count in (extents + margins) / spacing]  # with the splines' ends
     units = [max(2, 1 << count.bit_length() >> 4) for count in counts]
     pairs = zip(counts, units, strict=True)
     return tuple(unit * fft.next_fast_len(-(-count // unit), real=True) for count, unit in pairs)
@@ -104,7 +105,7 @@ def _bounds(points: Array) -> Array:
 
 
 @step
-def _spline(place: float) -> tuple[int, Three, Three]:
+def _spline(place: float) -> Spline:
     """Return the first of three nodes, their weights for a place, and the weights' slopes."""
     node = np.uint32(place)
     after = place - np.float32(node)
@@ -114,7 +115,9 @@ def _spline(place: float) -> tuple[int, Three, Three]:
 
 
 @step
-def _stencil(point: Array, origin: Array, scale: float, mesh: Array) -> tuple:  # type: ignore[type-arg]
+def _stencil(
+    point: Array, origin: Array, scale: float, mesh: Array
+) -> tuple[Spline, Spline, Spline]:
     """Return the splines along three axes; a mesh with fewer lacks the first ones."""
     flat = np.uint64(0), (_ONE, _ZERO, _ZERO), (_ZERO, _ZERO, _ZERO)
     last = mesh.ndim - 1
@@ -126,7 +129,7 @@ def _stencil(point: Array, origin: Array, scale: float, mesh: Array) -> tuple:  
 
 
 @step
-def _line(mesh: Array, layer: int, row: int, column: int) -> int:
+def _node(mesh: Array, layer: np.uint64, row: np.uint64, column: np.uint64) -> np.uint64:
     """Return the flat index of a node."""
     rows = mesh.shape[1] if mesh.ndim > 2 else 0
     return np.uint64((np.int64(layer) * rows + np.int64(row)) * mesh.shape[-1]) + column
@@ -139,7 +142,7 @@ def _spread(points: Array, masses: Array, origin: Array, scale: float, mesh: Arr
         (i, deep, _), (j, down, _), (k, across, _) = _stencil(points[n], origin, scale, mesh)
         for a in range(3 if mesh.ndim > 2 else 1):
             for b in range(3 if mesh.ndim > 1 else 1):
-                start, mass = _line(mesh, i + a, j + b, k), masses[n] * deep[a] * down[b]
+                start, mass = _node(mesh, i + a, j + b, k), masses[n] * deep[a] * down[b]
                 for c in range(3):
                     nodes[start + np.uint64(c)] += mass * across[c]
 
@@ -153,7 +156,7 @@ def read_off(points: Array, mesh: Array, origin: Array, spacing: float, out: Arr
         value = along_deep = along_down = along_across = _ZERO
         for a in range(3 if last > 1 else 1):
             for b in range(3 if last > 0 else 1):
-                start = _line(mesh, deep[0] + a, down[0] + b, across[0])
+                start = _node(mesh, deep[0] + a, down[0] + b, across[0])
                 level = slope = _ZERO
                 for c in range(3):
                     level += across[1][c] * nodes[start + np.uint64(c)]

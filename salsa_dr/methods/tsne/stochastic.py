@@ -30,6 +30,7 @@ _ROW_BYTES, _NEIGHBOR_BYTES = 200, 64  # at the peak of a fit
 class AttractionEmbedding(NeighborEmbedding[Layout]):
     """A method whose map balances the attraction of neighbours with the repulsion of all rows."""
 
+    n_components: int
     init: Literal["spectral", "pca", "random"] | np.ndarray
 
     @abstractmethod

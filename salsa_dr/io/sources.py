@@ -211,8 +211,3 @@ def _inputs_at(path: str, options: ReadOptions) -> list[Input]:
     if as_stored or stores.store_kind(path) or not listing.is_zarr(path):
         return [_as_they_are(open_dataset(path), options)]
     return [FileInput(path, suffix=".zarr")]
-
-
-def only_rows(inputs: list[Input]) -> RowSource | None:
-    """Return the source of rows that is the only input, if so: it needs no reading."""
-    return inputs[0].rows if len(inputs) == 1 and isinstance(inputs[0], RowsInput) else None

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.colors import to_hex, to_rgb
 
-from salsa_dr.analysis.values.measurements import Census, measure, plain
+from salsa_dr.analysis.values.measurements import Census, census_of, measure, plain
 from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 
@@ -46,7 +46,7 @@ class Coloring:
         limits = checked_limits(limits, log)
         census, cells = Census(), []
         for part in parts:
-            census += measure(part).census()
+            census += census_of(part)
             if len(filled := _filled(part)):
                 cells.append(filled)
         numeric = census.holds_numbers or all(is_numeric(part.type) for part in cells)

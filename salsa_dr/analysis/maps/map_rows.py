@@ -12,7 +12,7 @@ import pyarrow as pa
 from salsa_dr import progress
 from salsa_dr.analysis.maps.columns import ArrayColumn, FeatureColumn, JoinedColumn, cells_at
 from salsa_dr.analysis.maps.external_coordinates import FeaturesAsCoordinates
-from salsa_dr.analysis.values.measurements import Census, measure
+from salsa_dr.analysis.values.measurements import Census, census_of
 from salsa_dr.analysis.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Result
@@ -252,7 +252,7 @@ def spans(count: int, size: int, first: int = 0) -> list[tuple[int, int]]:
 
 
 def _census(piece: Piece) -> Census:
-    return measure(piece.cells[""]).census()
+    return census_of(piece.cells[""])
 
 
 def _slice(array: np.ndarray | maps.LazyEmbedding, start: int, stop: int) -> np.ndarray:

@@ -162,7 +162,7 @@ def _own_rows(fitted: "FittedMap") -> MapRows:
     if fitted.rows is None:
         raise InputError("This model holds no rows. Fit it, or place some on it with transform.")
     coordinates, origin = fitted.rows.embedding(), fitted.origin
-    known = origin.held or (Records(origin.records) if origin.records else None)
+    known = origin.described()
     ids = known.ids if known else RecordNumbers(len(coordinates))
     if origin.labels is not None:
         ids = MemoryColumn(pa.array(origin.labels), text=True)

@@ -26,6 +26,7 @@ _SIGNS = {
     -AT_LEAST: ("<=", "≤", "=<", "le"),
     -ABOVE: ("<", "<<", "lt", "less than"),
 }
+_WRITTEN_SIGNS = "<", "<=", "", ">=", ">"  # of the relations from -ABOVE to ABOVE
 _RELATIONS = {sign: relation for relation, signs in _SIGNS.items() for sign in signs}
 
 MOLAR = {"M": 0, "mM": -3, "uM": -6, "nM": -9, "pM": -12, "fM": -15}  # powers of ten
@@ -40,6 +41,7 @@ _CELL = (
     rf" *(?P<unit>{_UNIT})?$"
 )
 _NO_RESULT = r"(?i)^(n[./]?[dta]\.?|not (determined|tested|measured|available))$"
+_KINDS_OF_CELL = "unreadable", "no_result", "grouped", "decimal_commas"
 _FEW_SPELLINGS = 64
 CODE = r"^(0\d|\d{16,}$)"  # such as 007, or a serial number with more digits than a float holds
 
@@ -59,7 +61,7 @@ class Quantity(NamedTuple):
     def of(cls, text: str) -> "Quantity | None":
         """Return None for text that is no number. A comma may only group digits."""
         read = measure(pa.array([text]))
-        if not read.known[0] or read.decimal_commas is not None:
+        if not read.known[0] or read.decimal_commas[0]:
             return None
         return cls(float(read.values[0]), int(read.relations[0]), read.unit_names[read.units[0]])
 
@@ -84,7 +86,7 @@ class Measurements:
     units : places in `unit_names`, in which "" stands for no unit
     unreadable : the cells that hold other text
     no_result : those that say that nothing was measured, such as "n.d."
-    grouped, decimal_commas : the cells such as 1,200 and those such as 1,5; None if there are none
+    grouped, decimal_commas : the cells such as 1,200 and those such as 1,5
     """
 
     cells: pa.Array
@@ -94,26 +96,27 @@ class Measurements:
     unit_names: tuple[str, ...]
     unreadable: np.ndarray
     no_result: np.ndarray
-    grouped: np.ndarray | None = None
-    decimal_commas: np.ndarray | None = None
+    grouped: np.ndarray
+    decimal_commas: np.ndarray
 
     @cached_property
     def known(self) -> np.ndarray:
-        return np.asarray(~np.isnan(self.values))
+        return ~np.isnan(self.values)
 
-    def census(self, among: np.ndarray | None = None) -> "Census":
-        """Count what all the cells hold, or those that a mask marks."""
-        chosen = np.ones(len(self.values), bool) if among is None else among
-        known = self.known & chosen
-        units = np.bincount(self.units[known], minlength=len(self.unit_names))
-        found = Census(Counter(bounds=int(np.count_nonzero(self.relations[known]))))
-        found.units.update({n: int(c) for n, c in zip(self.unit_names, units, strict=True) if c})
-        for kind in ("unreadable", "no_result", "grouped", "decimal_commas"):
-            if (marked := getattr(self, kind)) is not None and (marked := marked & chosen).any():
-                found.counts[kind] = int(np.count_nonzero(marked))
-                found.examples[kind] = pc.min(self.cells.filter(marked)).as_py()
+    def census(self, copies: np.ndarray | None = None) -> "Census":
+        """Count what the cells hold: each once, or as often as `copies` says, such as a mask."""
+        copies = np.ones(len(self.values), bool) if copies is None else copies
+        known = self.known * copies
+        units = np.bincount(self.units, known, len(self.unit_names)).astype(int).tolist()
+        found = Census(units=+Counter(dict(zip(self.unit_names, units, strict=True))))
+        found.counts["bounds"] = int(known[self.relations != 0].sum())
+        for kind in _KINDS_OF_CELL:
+            marked = getattr(self, kind)
+            if count := int(copies[marked].sum()):
+                found.counts[kind] = count
+                found.examples[kind] = pc.min(self.cells.filter(marked & (copies > 0))).as_py()
         if pa.types.is_string(self.cells.type):
-            found.counts["codes"] = int(np.count_nonzero(self.codes & known))
+            found.counts["codes"] = int(known[self.codes].sum())
         return found
 
     @cached_property
@@ -122,7 +125,7 @@ class Measurements:
         long = pc.greater_equal(pc.binary_length(self.cells), 16)
         codes = np.array(pc.or_(pc.starts_with(self.cells, "0"), long)) & self.known
         codes[codes] = pc.match_substring_regex(self.cells.filter(codes), CODE)
-        return np.asarray(codes)
+        return codes
 
 
 @dataclass(frozen=True)
@@ -219,22 +222,19 @@ def measure(cells: pa.Array) -> Measurements:
     spellings, places = encoded.dictionary, encoded.indices.to_numpy().astype(np.intp)
     few = len(spellings) <= _FEW_SPELLINGS
     parsed = _remembered(tuple(spellings.to_pylist())) if few else _parsed(spellings)
-    for name in ("values", "relations", "units", "unreadable", "no_result"):
-        getattr(read, name)[rest] = getattr(parsed, name)[places]
+    for name in ("values", "relations", "units", *_KINDS_OF_CELL):
+        if (each := getattr(parsed, name)).any() or name == "values":
+            getattr(read, name)[rest] = each[places]
+    return replace(read, unit_names=parsed.unit_names)
 
-    def spread(marked: np.ndarray | None) -> np.ndarray | None:
-        if marked is None or not marked.any():
-            return None
-        every = np.zeros(len(text), bool)
-        every[rest] = marked[places]
-        return every
 
-    return replace(
-        read,
-        unit_names=parsed.unit_names,
-        grouped=spread(parsed.grouped),
-        decimal_commas=spread(parsed.decimal_commas),
-    )
+def census_of(cells: pa.Array) -> Census:
+    """Count what some cells hold. Where text repeats itself, each distinct cell is read once."""
+    head = cells[:4096]
+    if pa.types.is_string(cells.type) and len(head.unique()) < 0.95 * len(head):
+        distinct, copies = cells.value_counts().flatten()
+        return measure(distinct).census(copies.to_numpy())
+    return measure(cells).census()
 
 
 def _floats(numbers: pa.Array) -> np.ndarray:
@@ -243,14 +243,14 @@ def _floats(numbers: pa.Array) -> np.ndarray:
 
 
 def _exact(cells: pa.Array, numbers: pa.Array) -> Measurements:
+    """Return cells that are the plain `numbers`, with neither bounds nor units."""
     return Measurements(
         cells=cells,
         values=_floats(numbers),
         relations=np.zeros(len(cells), np.int8),
         units=np.zeros(len(cells), np.int32),
         unit_names=("",),
-        unreadable=np.zeros(len(cells), bool),
-        no_result=np.zeros(len(cells), bool),
+        **{kind: np.zeros(len(cells), bool) for kind in _KINDS_OF_CELL},
     )
 
 
@@ -261,6 +261,7 @@ def _remembered(spellings: tuple[str, ...]) -> Measurements:
 
 
 def _parsed(cells: pa.Array) -> Measurements:
+    """Read text by the whole pattern: a sign, a number in any notation, and a unit."""
     text = pc.utf8_trim_whitespace(pc.replace_substring_regex(cells, r"\pZ", " "))
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     parts = (part.fill_null("") for part in pc.extract_regex(text, _CELL).flatten())
@@ -325,13 +326,13 @@ def _qualified(read: Measurements, signs: pa.Array, units: pa.Array) -> Measurem
 
 def reversed_signs(signs: pa.Array) -> pa.Array:
     """Return the signs that hold for a negative logarithm: IC50 > 10 uM is pIC50 < 5."""
-    return pa.array(["<", "<=", "", ">=", ">"]).take(ABOVE - _relations(signs))
+    return pa.array(_WRITTEN_SIGNS).take(ABOVE - _relations(signs))
 
 
 def with_signs(read: Measurements) -> pa.Array:
     """Return the cells as text in which every bound shows its sign."""
     text = as_text(read.cells)
-    signs = pa.array(["<", "<=", "", ">=", ">"]).take(ABOVE + read.relations * read.known)
+    signs = pa.array(_WRITTEN_SIGNS).take(ABOVE + read.relations * read.known)
     signed = pc.binary_join_element_wise(signs, text, "")
     return pc.if_else(pa.array(measure(read.cells).relations != 0), text, signed)
 

@@ -91,7 +91,8 @@ def qualifiers_of(columns: Mapping[str, Column]) -> dict[str, Qualifiers]:
     for name in columns:
         # PubChem Standard Value is Standard Value in micromolar.
         relation = relations.get(name) or by_stem.get(_stem(name).removeprefix("pubchem"))
-        if reverse := relation is None and _is_logarithm(name):
+        reverse = relation is None and _is_logarithm(name)
+        if reverse:
             relation = by_stem.get(_stem(name)[1:])
         if named := _NAMED_UNIT.search(name):
             found[name] = Qualifiers(relation, named_unit=named[1], reversed=reverse)

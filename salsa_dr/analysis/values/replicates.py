@@ -13,7 +13,7 @@ from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 from salsa_dr.storage.records import MemoryColumn
 
 
-class _Middle(NamedTuple):
+class _MedianRows(NamedTuple):
     """For each key, the `row` that is kept, and the `other` that it is averaged with, or itself."""
 
     row: np.ndarray
@@ -36,16 +36,15 @@ def merge_replicates(columns: dict[str, pa.Array], keys: np.ndarray) -> dict[str
 
     held = {name: MemoryColumn(cells) for name, cells in columns.items()}
     qualifiers, merged = qualifiers_of(held), {}
-    middles: dict[str, _Middle] = {}  # by the name of the relation or unit that follows them
+    middles: dict[str, _MedianRows] = {}  # by the name of the relation or unit that follows them
     for name, column in held.items():
         about = qualifiers.get(name)
-        read = measure(
-            (QualifiedColumn(name, held, about) if about else column).arrow(0, len(keys))
-        )
+        qualified = QualifiedColumn(name, held, about) if about else column
+        read = measure(qualified.arrow(0, len(keys)))
         if _is_measurement(name, read):
             beside = about.names if about else []
             shared = [middles[other] for other in beside if other in middles]
-            middle = shared[0] if shared else _middle(read, keys)
+            middle = shared[0] if shared else _median_rows(read, keys)
             middles |= dict.fromkeys(beside, middle)
             merged[name] = _averaged(columns[name], middle)
     leading = next(iter(middles.values()), None)
@@ -69,20 +68,12 @@ def _firsts(keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(keys, prepend=-1))
 
 
-def _middle(read: Measurements, keys: np.ndarray) -> _Middle:
+def _median_rows(read: Measurements, keys: np.ndarray) -> _MedianRows:
     """Find each key's median among its values in one unit: that which the table uses most."""
     popularity = np.bincount(read.units[read.known], minlength=len(read.unit_names))
-    order = np.lexsort(
-        (
-            read.relations,
-            read.values,
-            read.units,
-            -popularity[read.units],
-            ~read.unreadable & ~read.known,
-            ~read.known,
-            keys,
-        )
-    )
+    # Within a key, numbers come first, then other text, then blanks; and the commonest unit first.
+    by_value = read.relations, read.values, read.units, -popularity[read.units]
+    order = np.lexsort((*by_value, ~read.unreadable & ~read.known, ~read.known, keys))
     firsts = _firsts(keys)
     counted = read.known & (read.units == read.units[order[firsts]][keys])
     sizes = np.bincount(keys, counted).astype(np.int64)
@@ -90,18 +81,18 @@ def _middle(read: Measurements, keys: np.ndarray) -> _Middle:
     # Bounds are never averaged. Of two in the middle, an exact value is kept before a bound.
     bounded = np.bincount(keys, counted & (read.relations != 0)) > 0
     row = np.where((read.relations[lower] != 0) & (read.relations[upper] == 0), upper, lower)
-    return _Middle(row, np.where(bounded, row, upper))
+    return _MedianRows(row, np.where(bounded, row, upper))
 
 
-def _averaged(cells: pa.Array, middle: _Middle) -> pa.Array:
+def _averaged(cells: pa.Array, middle: _MedianRows) -> pa.Array:
     kept, other = (measure(cells.take(rows)) for rows in middle)
     differs = kept.known & other.known & (kept.values != other.values)
     means = pa.array((kept.values + other.values) / 2)
     if is_numeric(cells.type):
         return pc.if_else(differs, means, kept.cells.cast(pa.float64(), safe=False))
     units = pa.array(kept.unit_names).take(kept.units)
-    spelt = pc.utf8_rtrim_whitespace(pc.binary_join_element_wise(as_text(means), units, " "))
-    return pc.if_else(differs, spelt, kept.cells)
+    text = pc.utf8_rtrim_whitespace(pc.binary_join_element_wise(as_text(means), units, " "))
+    return pc.if_else(differs, text, kept.cells)
 
 
 def _commonest(cells: pa.Array, keys: np.ndarray) -> np.ndarray:

@@ -1,14 +1,12 @@
 """What the parameter `metric` means for some rows."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from salsa_dr.errors import InputError
-from salsa_dr.metrics import metrics
-from salsa_dr.metrics.metrics import FUNCTION, Metric
-from salsa_dr.parameters import Parameter
+from salsa_dr.metrics.metrics import ALIASES, FUNCTION, Metric
 from salsa_dr.storage.rows import RowSource, to_dense
 
 MetricName: TypeAlias = Literal[
@@ -34,15 +32,6 @@ MetricName: TypeAlias = Literal[
 RowMetric: TypeAlias = MetricName | Callable[..., float]
 MetricLike: TypeAlias = RowMetric | Literal["precomputed"]
 Proximity: TypeAlias = Literal["auto", "dissimilarity", "similarity"]
-METRIC = Parameter(MetricLike)  # TRANSITION
-
-
-def function_of(metric: Any) -> Any:  # TRANSITION
-    return metric if callable(metric) else None
-
-
-def metric_name(metric: Any, source: RowSource) -> str:  # TRANSITION
-    return choose_metric(metric, source).name
 
 
 def are_fingerprints(source: RowSource) -> bool:
@@ -55,7 +44,7 @@ def choose_metric(given: MetricLike, source: RowSource) -> Metric:
     if callable(given):
         return Metric(FUNCTION, function=given)
     if given != "auto":
-        return Metric(metrics.ALIASES.get(given, given))
+        return Metric(ALIASES.get(given, given))
     if are_fingerprints(source):
         return Metric("tanimoto")
     refuse_unannounced_matrix(

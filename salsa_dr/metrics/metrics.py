@@ -230,14 +230,6 @@ class Metric:
             )
         return np.maximum(values, 0)
 
-    # TRANSITION: the old spellings, until their users have switched.
-    @classmethod
-    def of(cls, name, rows, function=None):  # type: ignore[no-untyped-def]
-        return as_metric(name, function).scaled_to(rows)
-
-    def ruler(self, rows, others, function=None):  # type: ignore[no-untyped-def]
-        return as_metric(self, function).tiler(rows, others)
-
 
 def _is_floats(block: Block, kinds: str) -> bool:
     return isinstance(block, np.ndarray) and block.dtype.char in kinds and block.flags.c_contiguous
@@ -256,17 +248,3 @@ def _plain(block: Block) -> Array:
     """Return dense rows of float64, or the objects themselves."""
     rows = to_dense(block)
     return rows[:, 0] if is_objects(rows) else np.asarray(rows, np.float64)
-
-
-# TRANSITION: the old spellings, until their users have switched.
-from salsa_dr.metrics.tiles import padded  # noqa: E402, F401
-
-NAMES = (*FORMULAS, "braycurtis", "canberra", "chebyshev", "correlation", "dice", "jensenshannon")
-Ruler = Tiler
-PortableFunction = Callable[..., float]
-require_binary = Metric("tanimoto").require_suited
-
-
-def as_metric(metric, function=None):  # type: ignore[no-untyped-def]
-    metric = Metric(metric) if isinstance(metric, str) else metric
-    return replace(metric, function=function) if function else metric

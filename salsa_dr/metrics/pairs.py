@@ -19,7 +19,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.blocks import Partitions
 from salsa_dr.execution.executor import Executor, Loaded, Result
 from salsa_dr.metrics import matrix_kernels
-from salsa_dr.metrics.metrics import Metric, as_metric
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.tile_kernels import STRIP
 from salsa_dr.metrics.tiles import Tiler, padded
 from salsa_dr.numerics.lanes import aligned
@@ -77,11 +77,7 @@ class ReferencePoints:
         return tiler, tiler.columns(0, len(self))
 
     def measure(
-        self,
-        block: Block,
-        first_row: int,
-        function: Any = None,
-        laid_out: tuple[Tiler, object] | None = None,
+        self, block: Block, first_row: int, laid_out: tuple[Tiler, object] | None = None
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield ranges of a block's rows and their `padded` dissimilarities, in reused memory."""
         n_rows, count = block.shape[0], len(self)
@@ -89,9 +85,7 @@ class ReferencePoints:
         room = aligned((min(step, n_rows), padded(count)), np.float32)
         if self.columns is None:
             require_finite(block, first_row)
-            tiler, columns = laid_out or replace(
-                self, metric=as_metric(self.metric, function)
-            ).lay_out(block)
+            tiler, columns = laid_out or self.lay_out(block)
             prepared = tiler.prepare(block)
         for start in range(0, n_rows, step):
             rows = slice(start, min(start + step, n_rows))
@@ -228,11 +222,9 @@ def _piece(
 class RowPairs(Pairs):
     """Rows in memory, under a metric."""
 
-    def __init__(
-        self, rows: Block, masses: np.ndarray, metric: Metric, function: Any = None
-    ) -> None:
+    def __init__(self, rows: Block, masses: np.ndarray, metric: Metric) -> None:
         self.rows, self.source, self.masses = rows, MemorySource(rows), masses
-        self.metric, self.unit = as_metric(metric, function), metric.unit
+        self.metric, self.unit = metric, metric.unit
         self.seconds = self.tiler.seconds
 
     @cached_property

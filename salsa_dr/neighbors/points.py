@@ -12,7 +12,7 @@ import numpy as np
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.metrics.matrix_checks import CheckedMatrix, check_matrix
-from salsa_dr.metrics.metrics import Metric, as_metric
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.pairs import MatrixPairs, ReferencePoints, distinct_rows
 from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.numerics.moments import require_finite
@@ -40,13 +40,11 @@ class DistinctRows:
     firsts: np.ndarray
     metric: Metric
     matrix: CheckedMatrix | None = None
-    function = None  # TRANSITION
 
     @classmethod
-    def of(cls, block: Block, metric: Metric, function: Any = None) -> "DistinctRows":
+    def of(cls, block: Block, metric: Metric) -> "DistinctRows":
         require_finite(block, 0)
         rows, places, masses = distinct_rows(pack_if_binary(block))
-        metric = as_metric(metric, function)
         metric.require_suited(rows)
         return cls(rows, places, masses, _firsts(places), metric)
 
@@ -102,19 +100,22 @@ class DistinctRows:
         return taken
 
 
-def gather_points(
-    source: RowSource, executor: Executor, metric: Metric, function: Any = None
-) -> DistinctRows:
+def held_row_bytes(source: RowSource) -> int:
+    """Return the memory that a row takes while the distinct rows are found and searched."""
+    return 100 + (26 * source.shape[1] if source.form == "dense" else 4 * source.row_bytes)
+
+
+def gather_points(source: RowSource, executor: Executor, metric: Metric) -> DistinctRows:
     """Check the rows of a source, and return its distinct ones."""
     if isinstance(source, Matrix):
         return DistinctRows.of_matrix(executor, check_matrix(executor, source, None, False, "auto"))
     n_rows, width = source.shape
     require_memory(
-        n_rows * (100 + (26 * width if source.form == "dense" else 4 * source.row_bytes)),
+        n_rows * held_row_bytes(source),
         f"The neighbours of {n_rows:,} rows of {width:,} columns",
         "Fit on a sample (dataset.sample(n)), and place the other rows with transform.",
     )
-    return DistinctRows.of(source.read_all(), metric, function)
+    return DistinctRows.of(source.read_all(), metric)
 
 
 def _firsts(places: np.ndarray) -> np.ndarray:

@@ -34,8 +34,8 @@ _GTM_CHOICES = ("basis_sizes", "basis_widths", "alphas", "n_components", "standa
 @options.value(
     "--measures",
     "A,B,...",
-    "Only some of trustworthiness, continuity, neighbor_recall, distance_correlation, stress and "
-    "log_likelihood.",
+    "Only some of trustworthiness, continuity, neighbor_recall, recall_at_10, recall_at_100, "
+    "recall_at_1000, nearest_within_100, distance_correlation, stress and log_likelihood.",
 )
 @options.value(
     "--n-queries",

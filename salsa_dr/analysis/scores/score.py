@@ -19,6 +19,7 @@ from salsa_dr.analysis.maps.row_sources import has_features, sample_rows
 from salsa_dr.analysis.scores import preservation
 from salsa_dr.analysis.scores.aligned_maps import AlignedMaps, align_maps
 from salsa_dr.analysis.scores.preservation import rank_quality
+from salsa_dr.analysis.scores.recall import RECALL_SIZES, recalls
 from salsa_dr.analysis.scores.spaces import RandomOrder, Space, distances_to, nearest_others
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -33,6 +34,10 @@ Measure: TypeAlias = Literal[
     "trustworthiness",
     "continuity",
     "neighbor_recall",
+    "recall_at_10",
+    "recall_at_100",
+    "recall_at_1000",
+    "nearest_within_100",
     "distance_correlation",
     "stress",
     "log_likelihood",
@@ -41,6 +46,7 @@ QueryCount: TypeAlias = Annotated[int, Range(2)] | Literal["all"] | None
 MEASURES = get_args(Measure)
 MOST_EXACT, MOST_EXACT_IF_SLOW = 20_000, 1_000
 _SAMPLED_PAIRS, _FEWEST_QUERIES, _MOST_QUERIES = 10**9, 200, 5_000
+_MOST_RECALL_QUERIES = 2_000  # each of which keeps 1,000 neighbours in every space
 
 Estimate: TypeAlias = tuple[float, float]  # a value and its standard error
 Estimates: TypeAlias = dict[str, Estimate]
@@ -86,10 +92,15 @@ def score(
     held_out : rows, default=None
         Rows that were not fitted. Adds each GTM's "held_out_log_likelihood".
     measures : str or list of str, default=all
-        Which to compute of "trustworthiness", "continuity", "neighbor_recall",
-        "distance_correlation", "stress" and "log_likelihood", a GTM's mean over the rows.
+        Which to compute of "trustworthiness", "continuity", "neighbor_recall", "recall_at_10",
+        "recall_at_100", "recall_at_1000", "nearest_within_100", "distance_correlation", "stress"
+        and "log_likelihood". Recall at k is the share of a row's k nearest on the map that are no
+        farther from it in the data than its k-th neighbour there. "nearest_within_100" is the
+        share of rows whose nearest in the data is among their 100 nearest on the map. A size that
+        the rows are too few for is left out.
     n_queries : int or "all", default=None
-        How many rows are queries. By default all of up to 20,000, and else 200 to 5,000.
+        How many rows are queries. By default all of up to 20,000, and else 200 to 5,000; for
+        recall at fixed sizes, at most 2,000.
     random_state : int, Generator or None, default=0
         The seed that chooses the queries and breaks ties.
     annotate : path, DataFrame or list, default=None
@@ -139,7 +150,7 @@ def score(
             gtms = [None] * len(gtms)
         values = None if label is None else Values(aligned.described(label), label)
         scorer = _Scorer(executor, aligned, k, n_queries, draw_seed(random_state))
-        found = scorer.geometry(wanted)
+        found = [*map(operator.or_, scorer.geometry(wanted), _recall_scores(scorer, wanted))]
         if values is not None:
             found = [*map(operator.or_, found, _label_scores(scorer, values))]
 
@@ -256,6 +267,17 @@ class _Scorer:
                 {name: found[name] for name in MEASURES if name in wanted and name in found}
             )
         return scores
+
+
+def _recall_scores(scorer: _Scorer, wanted: Sequence[str]) -> list[Estimates]:
+    """Return each map's recall at those of the wanted sizes that there are enough rows for."""
+    names = [name for name, k in RECALL_SIZES.items() if name in wanted and k < len(scorer.aligned)]
+    if not names:
+        return [{} for _ in scorer.aligned.maps]
+    if scorer.n_queries is None and len(scorer.queries) > _MOST_RECALL_QUERIES:
+        scorer = replace(scorer, n_queries=_MOST_RECALL_QUERIES)
+    found = recalls(scorer.executor, scorer.spaces, scorer.queries, scorer.ties, names)
+    return [{name: scorer.mean(terms) for name, terms in one.items()} for one in found]
 
 
 def _label_scores(scorer: _Scorer, values: Values) -> list[Estimates]:

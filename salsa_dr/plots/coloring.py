@@ -91,7 +91,7 @@ class Coloring:
         known = ~np.isnan(values)
         census = read.census(known)
         unusable = (read.known & ~known) | read.unreadable | read.no_result
-        census.counts["unusable"] = np.count_nonzero(unusable)
+        census.counts["unusable"] = int(unusable.sum())
         return values, read.relations, census
 
     def span(self, values: np.ndarray) -> tuple[float, float]:

@@ -52,7 +52,7 @@ class Picture:
         self.title, self.coloring = scene.title, scene.coloring
         self.view = View.around(scene.layers, scene.axes)
         self.axis_names = [base.axes[axis] for axis in scene.axes]
-        self.n_axes = len(scene.axes)
+        self.n_rows, self.n_axes = len(base), len(scene.axes)
         self.layer_names = [layer.name for layer in scene.layers]
         self.has_overlays = len(scene.layers) > 1
         self.labels = _row_labels(base, self.view)
@@ -82,7 +82,7 @@ class Picture:
         if self.points is not None and self.n_axes == 2 and not self.has_overlays:
             area = np.clip(20_000 / len(self.points), 0.75, 12)
             marks.scatter(ax, self.points, area, color="#111111", alpha=0.5)
-            if len(self.points) < np.sum(self.histogram):
+            if len(self.points) < self.n_rows:
                 ax.set_title(f"{ax.get_title()} ({len(self.points):,} drawn as points)")
         for number in self.plain:
             self._draw_plain(ax, number, sizes, legend)
@@ -111,7 +111,7 @@ class Picture:
         view, layers = self.view, [*self.plain.values(), *self.colored.values()]
         if not layers:
             return SpotSizes(1, 1, 1, 1)
-        width, height = ax.bbox.size * 72 / ax.figure.dpi
+        width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
         room = {1: width, 2: [0.9 * width, 1.05 * height], 3: 0.6 * min(width, height)}[self.n_axes]
         unit = (room / (view.high - view.low)).min()
         n_spots = sum(len(spots.counts) for spots in layers)
@@ -233,7 +233,7 @@ def _row_labels(placed: MapRows, view: View) -> dict[tuple[float, ...], str]:
         return {}
     stacks = defaultdict(list)
     for position, name in zip(placed.coordinates[:][:, view.axes], placed.ids, strict=True):
-        stacks[tuple(position)].append(name[:24])
+        stacks[tuple(position)].append(str(name)[:24])
     return {
         at: ", ".join(names if len(names) < 3 else [*names[:2], "…"])
         for at, names in stacks.items()

@@ -54,7 +54,7 @@ class Legend:
 
 def legend_entry(name: str, color: str, count: float | None = None, **style: Any) -> Line2D:
     """Return a marker with a label. Its first space keeps a name such as _x from being left out."""
-    style = {"marker": "o", "markersize": 6.5, "mew": 0} | style
+    style = {"marker": "o", "markersize": 6.5, "mew": 0, **style}
     text = literal(name, 32) if count is None else f"{literal(name, 24)} ({count:,.0f})"
     return Line2D([], [], ls="", color=color, label=f" {text}", **style)
 

@@ -1,5 +1,6 @@
 """Drawing spots with Matplotlib: pies for classes, and mean colours for numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -37,7 +38,7 @@ class Painter:
 
     def draw(self, spots: Spots, outlined: bool = False, **style: Any) -> None:
         """Larger spots go underneath, and rows without a value under those."""
-        paint = partial(scatter, self.ax, **style)
+        paint: Callable[..., PathCollection] = partial(scatter, self.ax, **style)
         known = self.known_rows(spots)
         if (gaps := known < spots.counts).any():
             areas = self.sizes.areas(spots.counts[gaps])

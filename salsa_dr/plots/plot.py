@@ -1,5 +1,6 @@
 """Static pictures of a map."""
 
+from collections.abc import Callable
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ from salsa_dr.plots.scene import AxisChoice, Overlays, Scene, open_scene
 from salsa_dr.storage.paths import PathLike
 
 # The pictures of how a fit went, in order of preference.
-DIAGNOSTICS = {
+DIAGNOSTICS: dict[str, Callable[..., Axes]] = {
     "residual-variance": diagnostics.plot_residual_variance,
     "u-matrix": diagnostics.plot_u_matrix,
     "shepard": diagnostics.plot_shepard,

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -136,7 +136,7 @@ def _chosen_axes(placed: MapRows, axes: AxisChoice) -> tuple[int, ...]:
     return chosen
 
 
-def _named(overlay: object) -> list[tuple[str, object]]:
+def _named(overlay: Overlays) -> list[tuple[str, MapLike]]:
     """Return each overlay with the name that the legend gives it."""
     if overlay is None or isinstance(overlay, dict):
         named = [(str(name), one) for name, one in (overlay or {}).items()]
@@ -166,7 +166,7 @@ def _is_rows(items: Sequence[object]) -> bool:
     return bool(nested) or objects.as_smiles(items) is not None
 
 
-def _open_overlay(base: MapRows, name: str, source: object) -> MapRows:
+def _open_overlay(base: MapRows, name: str, source: Any) -> MapRows:
     """Rows that have coordinates keep them, unless a table has what it takes to place them."""
     located = isinstance(source, MapRows) or hasattr(source, "embedding_")
     if located or base.model is None or _has_coordinates(base, source):

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -39,7 +40,7 @@ class _LandscapePredictor(DeclaredEstimator):
 
     def __sklearn_clone__(self) -> Self:
         """A fitted map is a given, and stays fitted through cross-validation."""
-        copy = super().__sklearn_clone__()
+        copy = super().__sklearn_clone__()  # type: ignore[misc]
         return copy.set_params(gtm=self.gtm) if gtm_behind(self.gtm) else copy
 
     def __sklearn_tags__(self) -> Tags:
@@ -146,7 +147,7 @@ class LandscapeClassifier(ClassifierMixin, _LandscapePredictor):
         if isinstance(y, str):
             values = Values(placed, y, "class")
             y = placed.column(y) if values.numeric else class_names(as_arrow(values.column))
-        labels = labels_of(y, len(placed))
+        labels = labels_of(cast(ArrayLike, y), len(placed))
         codes = np.asarray(labels.codes(0, len(placed)))
         codes = np.where(codes < 0, np.nan, codes)
         found = landscape(placed, column=codes, kind="class", temperature=self.temperature)

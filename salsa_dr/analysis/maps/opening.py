@@ -32,7 +32,7 @@ from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import listing, maps, stores
 from salsa_dr.storage.chunks import ChunkedArray
-from salsa_dr.storage.dataset import Dataset, TemporaryDataset, open_dataset
+from salsa_dr.storage.dataset import Dataset, TemporaryDataset, TemporaryFolder, open_dataset
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Column, MemoryColumn, RecordNumbers, Records
 from salsa_dr.storage.rows import RowSource, to_dense
@@ -122,11 +122,11 @@ def _rows_in_store(path: PathLike, data: RowsLike | None, lazy: bool) -> MapRows
     from salsa_dr.loading import load
 
     store, where = maps.MapStore(path), getattr(data, "path", data)
-    is_dataset = is_path(where) and stores.store_kind(where) == "dataset"
-    moved = is_dataset and open_dataset(where).identity == store.origin.identity
+    dataset = where if is_path(where) and stores.store_kind(where) == "dataset" else None
+    moved = dataset and open_dataset(dataset).identity == store.origin.identity
     if data is not None and not moved:
         return _rows_on(load(path), data, lazy)
-    placed = _rows_on(load(path, where), None, lazy)
+    placed = _rows_on(load(path, dataset), None, lazy)
     if isinstance(data, RowSource):
         placed.data = data
     for name in store.about.get("details", ()):
@@ -168,7 +168,7 @@ def _own_rows(fitted: "FittedMap") -> MapRows:
         ids = MemoryColumn(pa.array(origin.labels), text=True)
     placed = MapRows(type(fitted.estimator).__name__, coordinates, ids, fitted=fitted)
     placed.data, placed.id_name = origin.data, origin.id_column
-    if origin.dataset and origin.folder:
+    if origin.dataset and isinstance(origin.folder, TemporaryFolder):
         placed.data = TemporaryDataset(origin.dataset, origin.folder)
     try:
         records = origin.annotations()

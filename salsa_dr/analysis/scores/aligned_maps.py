@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from salsa_dr.metrics.choice import MetricLike, choose_metric
 from salsa_dr.metrics.matrix_checks import check_matrix
 from salsa_dr.metrics.metrics import FORMULAS, Metric
 from salsa_dr.storage.maps import PIECE_ROWS
+from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.subsets import subset
 
@@ -131,7 +133,7 @@ def align_maps(
 
 def _shared_metric(models: list[FittedMap]) -> MetricLike:
     """Return the metric that the maps were fitted with, if they agree on one; else "auto"."""
-    named = {
+    named: set[MetricLike] = {
         "precomputed" if m.takes_matrix else getattr(m.estimator, "metric", "auto") for m in models
     }
     named.discard("auto")
@@ -198,7 +200,7 @@ def _square_matrix(
             "Scoring needs the matrix that was mapped. Give it: --data, or data= in Python."
         )
     reader = next((model for model in models if model.takes_matrix), None)
-    matrix = reader.open_like(data) if reader else open_matrix(data)
+    matrix = cast(Matrix, reader.open_like(data)) if reader else open_matrix(data)
     what = f"Scoring a matrix of {len(matrix):,} rows"
     require_memory(32 * len(matrix) ** 2, what, "Score a part of it, with its rows' coordinates.")
     settings = reader.settings if reader else {}

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from copy import copy
 from itertools import product
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
@@ -100,7 +101,7 @@ def choose_gtm(
     base._check_parameters()
     given = (basis_sizes, basis_widths, alphas)
     defaults = SIZES[base.n_components], [base.basis_width], [base.alpha]
-    lists = [
+    lists: list[Sequence] = [
         usual if one is None else np.atleast_1d(one).tolist()
         for one, usual in zip(given, defaults, strict=True)
     ]
@@ -110,9 +111,11 @@ def choose_gtm(
     def gtm_with(setting: Setting) -> GTM:
         grid = np.maximum(10, np.ceil(2.5 * np.array(setting[0]))).astype(int).tolist()
         sizes = {"grid_size": grid if base.grid_size is None else base.grid_size}
-        return GTM(**base.get_params() | dict(zip(_VARIED, setting, strict=True)) | sizes)
+        return copy(base).set_params(**dict(zip(_VARIED, setting, strict=True)), **sizes)
 
-    settings = [(tuple(s) if isinstance(s, list) else s, w, a) for s, w, a in product(*lists)]
+    settings: list[Setting] = [
+        (tuple(s) if isinstance(s, list) else s, w, a) for s, w, a in product(*lists)
+    ]
     for setting in settings:
         gtm_with(setting)._check_parameters()
 

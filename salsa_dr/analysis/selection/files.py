@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,6 +16,7 @@ from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.sources import Input
 from salsa_dr.io.table_files import TableFile
+from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import outputs, paths
 from salsa_dr.storage.cells import as_text, text_bytes
 from salsa_dr.storage.dataset import Dataset
@@ -67,7 +69,8 @@ def write_selection(
         )
     if not len(chosen):
         raise InputError("No row meets the criteria, and a dataset needs some. Loosen them.")
-    return ingest(_SelectionInput(chosen, chosen.features), out, overwrite=overwrite)
+    rows = cast(RowsLike, _SelectionInput(chosen, chosen.features))
+    return ingest(rows, out, overwrite=overwrite)
 
 
 class _SelectionInput(Input):

@@ -192,8 +192,8 @@ class DatasetWriter:
             data.append(matrix.data)
             return
         values = rows.packed if isinstance(rows, Bits) and state.form == "bits" else to_dense(rows)
-        fitting = max(1, _CHUNK_BYTES // self._row_bytes())
-        chunk_rows = min(CHUNK_ROWS, 1 << fitting.bit_length() - 1)
+        most_rows = max(1, _CHUNK_BYTES // self._row_bytes())
+        chunk_rows = min(CHUNK_ROWS, 2 ** (most_rows.bit_length() - 1))  # a power of two
         self.array("features", state.dtype, values.shape[1], chunk_rows).append(values)
 
     def _append_records(self, batch: Batch, numbers: np.ndarray) -> None:
@@ -203,9 +203,8 @@ class DatasetWriter:
             earlier = np.delete(np.arange(state.read), [n for n in state.skipped if n < state.read])
             self.array("ids", TEXT).append(as_text(pa.array(earlier)))
         if "ids" in self.arrays:
-            self.arrays["ids"].append(
-                as_text(pa.array(numbers)) if batch.ids is None else batch.ids
-            )
+            ids = as_text(pa.array(numbers)) if batch.ids is None else batch.ids
+            self.arrays["ids"].append(ids)
         for name in [name for name in batch.columns if name not in state.columns]:
             state.columns[name] = f"columns/{len(state.columns)}"
             self.array(state.columns[name], TEXT).cell_type = "integer"

@@ -29,14 +29,14 @@ def _is_word(cell: str) -> bool:
     return cell not in _MISSING and not NUMBER.fullmatch(cell)
 
 
-def _trimmed(row: Row) -> Row:
+def _without_empty_end(row: Row) -> Row:
     return row[: max(n for n, cell in enumerate(row) if cell) + 1]
 
 
 def from_cells(cells: list[Row], options: ReadOptions) -> LabeledValues:
     """Read a matrix from the cells of a text file or a sheet."""
     cells = [row for row in cells[options.skip_rows or 0 :] if is_content(row)]
-    rows = _table([_trimmed(row) for row in cells])
+    rows = _without_margins([_without_empty_end(row) for row in cells])
     last = [len(row) for row in cells[-3:]]
     if len(rows) > 3 and last[0] == last[1] > last[2]:
         raise InputError(
@@ -48,28 +48,30 @@ def from_cells(cells: list[Row], options: ReadOptions) -> LabeledValues:
             "it has a line for each pair. Pivot it into a square table, with a row and a column "
             "for each item."
         )
-    headed = _has_header(rows) if options.header is None else options.header
-    header, body = (rows[0], rows[1:]) if headed else (None, rows)
+    has_header = _has_header(rows) if options.header is None else options.header
+    header, body = (rows[0], rows[1:]) if has_header else (None, rows)
     if not body:
         raise InputError("there are no values below its header.")
-    widest, named = max(map(len, body)), any(_is_word(row[0]) for row in body)
+    widest = max(map(len, body))
+    firsts = [row[0] for row in body]
+    has_labels = any(map(_is_word, firsts))
     if header:
-        named |= not header[0] or widest == len(header) + 1
-        named |= header[1:] == [row[0] for row in body]
-        # R leaves out the cell above the labels.
-        has_corner = not header[0] or header[0] != body[0][0] or len(header) > len(body)
-        header = header[1:] if named and len(header) != widest - 1 and has_corner else header
+        has_labels |= not header[0] or widest == len(header) + 1 or header[1:] == firsts
+        # The corner is the cell above the labels, which R leaves out.
+        has_corner = not header[0] or header[0] != firsts[0] or len(header) > len(body)
+        if has_labels and has_corner and len(header) != widest - 1:
+            header = header[1:]
     else:
-        named |= widest == len(body) + 1 and _hollow(body, 1)
-    if named:  # a row of units has neither a label nor values
-        body = [row for row in body if row[0] or not _MISSING.issuperset(row)]
-    labels = [row[0] for row in body] if named else None
-    return _numbers([row[named:] for row in body], labels, header, options)
+        has_labels |= widest == len(body) + 1 and _has_even_diagonal(body, 1)
+    if not has_labels:
+        return _parse_values(body, None, header, options)
+    body = [row for row in body if row[0] or not _MISSING.issuperset(row)]  # drops a row of units
+    return _parse_values([row[1:] for row in body], [row[0] for row in body], header, options)
 
 
-def _table(rows: list[Row]) -> list[Row]:
+def _without_margins(rows: list[Row]) -> list[Row]:
     """Pass over a margin, titles, and the count that PHYLIP puts first."""
-    while rows and not any(row[0] for row in rows) and not _hollow(rows, 0):
+    while rows and not any(row[0] for row in rows) and not _has_even_diagonal(rows, 0):
         rows = [row[1:] for row in rows]
     while len(rows) > 2 and len(rows[0]) == 1:
         count = rows[0][0] == str(len(rows) - 1) and _is_word(rows[1][0])
@@ -82,7 +84,7 @@ def _table(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _hollow(rows: list[Row], first: int) -> bool:
+def _has_even_diagonal(rows: list[Row], first: int) -> bool:
     """Tell whether the diagonal that starts in column `first` holds one value all along."""
     diagonal = {"".join(row[n : n + 1]) for n, row in enumerate(rows, first)}
     return len(diagonal) == 1 and not _is_word(*diagonal)
@@ -93,7 +95,7 @@ def _has_header(rows: list[Row]) -> bool:
     top, firsts = rows[0], [row[0] for row in rows[1:]]
     if any(map(_is_word, top[1:])) or (not top[0] and any(map(_is_word, firsts))):
         return True
-    if len(firsts) < 2 or _hollow(rows, 0):
+    if len(firsts) < 2 or _has_even_diagonal(rows, 0):
         return False
     square_below = len(top) == len(firsts) == max(map(len, rows[1:]))
     return (
@@ -104,7 +106,7 @@ def _has_header(rows: list[Row]) -> bool:
     )
 
 
-def _numbers(
+def _parse_values(
     body: list[Row], rows: Row | None, columns: Row | None, options: ReadOptions
 ) -> LabeledValues:
     lengths = [len(row) for row in body]

@@ -63,9 +63,11 @@ class Checkpoint:
         return state
 
     def recall(self, name: str, default: Value) -> Value:
+        """Return the value saved under `name`, or else `default`."""
         return self._values.get(f"{self._scope}{name}", default)
 
     def note(self, name: str, value: object) -> None:
+        """Put `value` under `name`, to be saved with the next checkpoint."""
         self._run(f"{self._scope}{name}", lambda: value)
 
     def _run(self, key: str, compute: Callable[..., Value], *arguments: object) -> Value:

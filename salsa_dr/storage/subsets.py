@@ -53,7 +53,9 @@ class DerivedRows(RowSource):
         self.in_memory = any(source.in_memory for source, _ in self.views)
 
     def read(self, start: int, stop: int) -> Block:
-        parts = [f(source.read(start, stop), self.first_row + start) for source, f in self.views]
+        parts = [
+            derive(rows.read(start, stop), self.first_row + start) for rows, derive in self.views
+        ]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def part(self, start: int, stop: int) -> RowSource:

@@ -81,3 +81,16 @@ def test_an_anndata_object_is_read_as_its_file_is(form):
     assert (pca.row_labels(), list(pca.feature_names_in_)) == (list(cells.index), [*"abcd"])
     assert list(pca.annotations().columns["kind"]) == list(cells.kind)
     np.testing.assert_array_equal(open_input(data, array="twice")[0].read_all(), 2 * X)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("small_file_bytes", [100, 10**6])
+def test_a_map_of_a_file_is_analysed_without_the_file(tmp_path, monkeypatch, small_file_bytes):
+    monkeypatch.setattr(inputs, "SMALL_FILE_BYTES", small_file_bytes)
+    write_table(tmp_path / "a.csv")
+    sd.PCA().fit(tmp_path / "a.csv").save(tmp_path / "map.zarr")
+    expected = sd.score(sd.PCA().fit(X), X)
+    (tmp_path / "a.csv").unlink()
+    pd.testing.assert_frame_equal(sd.score(tmp_path / "map.zarr"), expected, rtol=1e-4)
+    chosen = sd.select(tmp_path / "map.zarr", where="label == 2")
+    assert list(chosen["id"]) == [f"r{n}" for n in range(1, 40, 2)]

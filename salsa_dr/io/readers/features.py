@@ -87,6 +87,7 @@ def require_guesses(guesses: Mapping[str, Guess], columns: Mapping[str, pa.Array
 
 
 def _fits(guess: Guess, values: np.ndarray) -> bool:
+    """Tell whether a column's numbers are such as `guess` says. NaN stands for any other cell."""
     numbers = values[~np.isnan(values)]
     if guess == "text" or (numbers != np.floor(numbers)).any():
         return not len(numbers)
@@ -96,6 +97,7 @@ def _fits(guess: Guess, values: np.ndarray) -> bool:
 
 
 def _named_columns(sample: TableSample, options: ReadOptions) -> FeatureColumns | None:
+    """Take the columns that the user names, or that a map or an earlier table was read by."""
     like = options.like or {}
     wanted = options.columns or (sample.named and (like.get("columns") or like.get("vectors")))
     if not wanted:
@@ -136,6 +138,7 @@ def _vector_column(sample: TableSample, options: ReadOptions) -> FeatureColumns 
 
 
 def _guessed_columns(sample: TableSample, options: ReadOptions) -> FeatureColumns:
+    """Take every column with numbers, but those that there is a reason to set aside."""
     given = _given_aside(sample, options)
     free = [name for name in sample.names if name not in given]
     _refuse_near_misses(sample, given)

@@ -114,7 +114,8 @@ def read_file(path: str, options: ReadOptions, suffix: str | None = None) -> Ite
     """Yield a file's records, with a column for each folder above it that is named key=value."""
     with reading(path, options, "the file ending of its format"):
         suffix = suffix or _format_of(path)
-        module, name = next((r for s, r in _READERS.items() if suffix in s), ("text", "read"))
+        suited = (reader for endings, reader in _READERS.items() if suffix in endings)
+        module, name = next(suited, ("text", "read"))
         reader = getattr(import_module(f"{__package__}.{module}"), name)
         keys = partition_keys(path)
         for batch in reader(path, options):

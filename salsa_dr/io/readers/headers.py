@@ -22,7 +22,7 @@ _JUDGED_COLUMNS = 4096  # of a wider table, these show whether words stand above
 
 @dataclass
 class Heading:
-    """A table's top.
+    """Where a table's data starts, and what its columns are called.
 
     Attributes
     ----------
@@ -81,6 +81,14 @@ def find_heading(rows: list[Row], options: ReadOptions, molecules: bool = False)
             f"headers. Give --header, with --skip-rows {start + 1} to take the second as the "
             f"header or --skip-rows {start} if the second is data."
         )
+    skipped = sum(any(row) for row in rows[:start])
+    notes = [f"Passed over {skipped} line(s) above the table."] if skipped else []
+    names = _column_names(top, body, named=named, molecules=molecules)
+    return Heading(stop if named else start, names, named, notes)
+
+
+def _column_names(top: Row, body: list[Row], *, named: bool, molecules: bool) -> list[str | None]:
+    """Name each column by the header `top`, or by its number. One that is wholly empty has None."""
     widths = Counter(map(len, body))
     width = len(top) if named and len(top) in widths else widths.most_common(1)[0][0]
     filled = {n for row in body for n, cell in enumerate(row) if cell}
@@ -92,10 +100,7 @@ def find_heading(rows: list[Row], options: ReadOptions, molecules: bool = False)
         top = top[:-1]
     top = restore_formulas(pa.array(top, pa.string())).to_pylist() + [""] * (width - len(top))
     names = [name or ("index" if n == 0 else f"column {n + 1}") for n, name in enumerate(top)]
-    used = [name if top[n] or n in filled else None for n, name in enumerate(_distinct(names))]
-    skipped = sum(any(row) for row in rows[:start])
-    notes = [f"Passed over {skipped} line(s) above the table."] if skipped else []
-    return Heading(stop if named else start, used, named, notes)
+    return [name if top[n] or n in filled else None for n, name in enumerate(_distinct(names))]
 
 
 def is_content(row: Row) -> bool:
@@ -132,6 +137,8 @@ def _table_start(rows: list[Row]) -> int:
     usual = mode(map(len, lower)) if lower else 0
     widest = max((sum(map(bool, row[:usual])) for row in lower), default=0)
     longest = max(map(len, lower), default=0)
+    # Of the rows of words that are as wide as the table, `first` is the first, and `start` is the
+    # one that would be the header. `gap` says that a blank line has come since.
     first, start, gap = None, None, False
     for index, cells in enumerate(filled):
         if not cells:
@@ -151,6 +158,12 @@ def _table_start(rows: list[Row]) -> int:
 
 
 def _is_header(top: Row, below: list[Row], options: ReadOptions, molecules: bool) -> bool:
+    """Tell whether `top` names the columns, by the first of these signs that speaks.
+
+    A structure above structures is data. A known name, or one that the user or a map gives, is a
+    header; so are pandas' column numbers and a square matrix's labels. Words above numbers are a
+    header, and numbers above numbers are data. Where the signs disagree, the user is asked.
+    """
     given = {options.smiles_column, options.id_column, options.fingerprint_column}
     given |= {*(options.columns or ()), *(options.label_columns or ())}
     for cell, *column in zip(top, *below[:16], strict=False):
@@ -226,6 +239,7 @@ def _is_an_axis(row: Row, below: list[Row]) -> bool:
 
 
 def _distinct(names: list[str]) -> list[str]:
+    """Call the second column of a name "name (2)", and so on."""
     seen: Counter[str] = Counter()
     result = []
     for name in names:

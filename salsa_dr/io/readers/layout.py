@@ -103,6 +103,8 @@ def choose_id(
     index = sample.index if len(sample.index) == 1 else []
     counter = [name for name in index if name in sample.numeric and naming.is_row_counter(name)]
     first = [name for name in sample.names[:1] if name not in sample.numeric or not sample.named]
+    # The order of preference: a usual name for ids, the index, a name with the word "id", a title,
+    # and a first column of distinct text. A frame's unnamed count is the last resort.
     for pool in (distinct, filled):
         names = [name for name in pool if name not in counter]
         ids = [name for name in names if naming.is_id(name)]

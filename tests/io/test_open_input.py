@@ -91,6 +91,6 @@ def test_a_map_of_a_file_is_analysed_without_the_file(tmp_path, monkeypatch, sma
     sd.PCA().fit(tmp_path / "a.csv").save(tmp_path / "map.zarr")
     expected = sd.score(sd.PCA().fit(X), X)
     (tmp_path / "a.csv").unlink()
-    pd.testing.assert_frame_equal(sd.score(tmp_path / "map.zarr"), expected, rtol=1e-4)
+    pd.testing.assert_frame_equal(sd.score({"PCA": tmp_path / "map.zarr"}), expected, rtol=1e-4)
     chosen = sd.select(tmp_path / "map.zarr", where="label == 2")
     assert list(chosen["id"]) == [f"r{n}" for n in range(1, 40, 2)]

@@ -88,7 +88,7 @@ def test_a_killed_run_resumes_to_the_same_bits(files, tmp_path):
     assert status("whole.zarr", 1) == 0
     for workers, number in ((1, signal.SIGKILL), (2, signal.SIGTERM), (1, signal.SIGKILL)):
         assert status("a.zarr", workers, number) in (-number, 128 + number)
-        assert (tmp_path / "a.zarr.partial/scratch/ingest.npz").exists()
+        assert (tmp_path / "a.zarr.partial/scratch/writer.npz").exists()
         with pytest.raises(sd.StoreError, match="unfinished"):
             sd.open_dataset(tmp_path / "a.zarr")
     assert status("a.zarr", 3) == 0

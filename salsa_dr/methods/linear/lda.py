@@ -105,7 +105,8 @@ class DiscriminantClassifier(ClassifierMixin, Method[_Model]):
         labels : ndarray of shape (n_rows,)
             Values from `classes_`.
         """
-        return self.classes_[self._place(X, "class")["class"]]
+        codes = self._place(X, "class")["class"]  # this refuses an estimator that is not fitted
+        return self.classes_[codes]
 
     def decision_function(self, X: RowsLike) -> np.ndarray:
         """Return each row's score for each class.

@@ -26,6 +26,7 @@ from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.records import Column, RecordNumbers
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import pack
+from salsa_dr.storage.spatial_order import SpatialOrder
 from salsa_dr.storage.subsets import subset
 from salsa_dr.storage.types import FeatureSpec
 
@@ -112,6 +113,12 @@ class MapRows:
     def map_id(self) -> str | None:
         """A hash of the model, which a map shares with all rows that are placed on it."""
         return self.fitted and map_id_of(self.fitted)  # type: ignore[return-value]
+
+    @property
+    def spatial_order(self) -> SpatialOrder | None:
+        """The rows in the order of their places, if they are a saved map's own and it has one."""
+        store = self.fitted.origin.records if self.fitted and self.rows is None else None
+        return SpatialOrder.of(store) if store else None
 
     def open_like(self, data: RowsLike, spec: FeatureSpec | None = None) -> RowSource:
         """Open any rows as the map takes them; for another tool's map, with the features `spec`."""

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +13,10 @@ from numpy.typing import ArrayLike
 from salsa_dr.analysis.arguments import is_path
 from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
 from salsa_dr.storage import paths
 from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.spatial_order import SpatialOrder
 
 # A file that the lasso saved, its JSON, or the corners of one polygon.
 RegionLike: TypeAlias = PathLike | Mapping[str, object] | ArrayLike
@@ -46,6 +49,19 @@ class Region:
             near = np.flatnonzero(boxed)
             inside[near] = len(columns) == 1 or _encloses(polygon, *(c[near] for c in columns))
         return inside
+
+    def rows_in(self, executor: Executor, order: SpatialOrder) -> np.ndarray:
+        """Return the sorted numbers of the rows inside, from only the chunks that reach in."""
+        corners, axes = np.concatenate(self.polygons), list(self.axes)
+        high = np.full(order.bounds.shape[2], np.inf)
+        low = -high
+        low[axes], high[axes] = corners.min(axis=0), corners.max(axis=0)
+        found = executor.on_driver.map(partial(self._rows_in_span, order), order.spans(low, high))
+        return np.sort(np.concatenate([np.empty(0, np.int64), *found]))
+
+    def _rows_in_span(self, order: SpatialOrder, span: tuple[int, int]) -> np.ndarray:
+        rows, coordinates = order.read(*span)
+        return rows[self.contains(coordinates)]
 
     def require_on(self, placed: MapRows) -> None:
         """Refuse rows whose coordinates are those of another map."""

@@ -193,7 +193,10 @@ class Criteria:
         if self.region is not None:
             region = open_region(self.region)
             region.require_on(placed)
-        if (conditions := self._conditions()) or region:
+        conditions = self._conditions()
+        if region and not conditions and (order := placed.spatial_order):
+            chosen = Selection(placed, region.rows_in(executor, order))
+        elif region or conditions:
             chosen = Selection(placed, passing_rows(placed, conditions, region))
         if self.nodes is not None:
             chosen = _at_nodes(executor, chosen, self.nodes)

@@ -30,35 +30,35 @@ _WHY_NOT = {
 _FARTHEST = 1e15  # in a sketch's units. Clipping only shortens distances, and squares stay finite.
 
 
-def require_bound(sketch: BaseEstimator, metric: str) -> None:
-    """Refuse an estimator whose distances may exceed those of `metric`, and say why."""
+def checked_sketch(sketch: BaseEstimator, metric: str) -> Method:
+    """Return the estimator; or if its distances may exceed those of `metric`, say why not."""
     name = getattr(sketch, "_name", None)
-    why = None
+    euclidean = sketch.get_params().get("metric") in ("auto", "euclidean", "l2")
     if not isinstance(sketch, Method) or name not in SKETCHES:
         why = _WHY_NOT.get(str(name), "nothing keeps its distances below the true ones")
     elif any(plain(getattr(sketch, flag, False)) is True for flag in ("whiten", "standardize")):
         why = "whitening and standardising stretch some distances"
-    elif name == "fastmap" and (
-        metric != "euclidean" or sketch.metric not in ("auto", "euclidean", "l2")
-    ):
+    elif name == "fastmap" and not (euclidean and metric == "euclidean"):
         why = "its cosine law holds only for Euclidean distances, and may lengthen others"
     elif metric != "euclidean":
         why = f"it bounds Euclidean distances, and the metric is {metric}"
-    if why:
-        remedy = f"one of {', '.join(SKETCHES)}" if metric == "euclidean" else "no sketch"
-        raise InputError(
-            f"{type(sketch).__name__} gives no lower bound: {why}. Exact search with it could miss "
-            f"rows. Use {remedy}."
-        )
+    else:
+        return sketch
+    remedy = f"one of {', '.join(SKETCHES)}" if metric == "euclidean" else "no sketch"
+    raise InputError(
+        f"{type(sketch).__name__} gives no lower bound: {why}. Exact search with it could miss "
+        f"rows. Use {remedy}."
+    )
 
 
 def as_estimator(
     sketch: str | BaseEstimator, n_components: int | None, shape: tuple[int, int]
-) -> Method:
+) -> BaseEstimator:
     """Return an unfitted estimator for a name, or a copy of one."""
     if isinstance(sketch, str):
-        return method_class(sketch)(n_components or min(16, *shape))
-    return clone(sketch).set_params(**{"n_components": n_components} if n_components else {})
+        return method_class(sketch)().set_params(n_components=n_components or min(16, *shape))
+    copy = clone(sketch)
+    return copy.set_params(n_components=n_components) if n_components else copy
 
 
 def sketch_name(text: str) -> str:

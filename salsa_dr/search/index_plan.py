@@ -10,7 +10,7 @@ from salsa_dr.execution.resources import require_memory
 from salsa_dr.methods.linear.pca import PCA
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.numerics.moments import block_moments
-from salsa_dr.search.bounds import LowerBound, as_estimator, checked_sample, require_bound
+from salsa_dr.search.bounds import LowerBound, as_estimator, checked_sample, checked_sketch
 from salsa_dr.search.sketch_trees import BoxTree
 from salsa_dr.sklearn_bases import BaseEstimator
 from salsa_dr.storage.rows import RowSource
@@ -40,8 +40,7 @@ def plan(
     tree = "kdtree" if structure == "auto" else structure
     without_sketch = ("vptree" if structure == "vptree" else "scan"), None
     if sketch is not None and sketch != "auto":
-        estimator = as_estimator(sketch, n_components, source.shape)
-        require_bound(estimator, metric)
+        estimator = checked_sketch(as_estimator(sketch, n_components, source.shape), metric)
         return tree, LowerBound.of(estimator, source, executor)
     if metric not in _BY_BOXES:
         if structure not in ("auto", "scan", "vptree"):

@@ -13,6 +13,7 @@ from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import checks, placing
 from salsa_dr.methods.base import declaration as declare
 from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS, DissimilarityMethod
+from salsa_dr.methods.base.targets import Labels
 from salsa_dr.methods.isomap.fit import GeodesicScaling, IsomapPlacer, residual_variances, unfold
 from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.metrics.matrix_checks import check_matrix
@@ -221,7 +222,9 @@ class Isomap(DissimilarityMethod[IsomapModel]):
     def _open_like(self, X: RowsLike) -> RowSource:
         return as_given(super()._open_like(X))
 
-    def _identity(self, source: RowSource, executor: Executor, **given: RowSource) -> object:
+    def _identity(
+        self, source: RowSource, executor: Executor, **given: RowSource | Labels
+    ) -> object:
         return super()._identity(as_given(source), executor, **given)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:

@@ -154,7 +154,7 @@ class MDS(DissimilarityMethod[MDSModel]):
     random_state: Seed = 0
     checkpoint: PathLike | None = None
 
-    def fit(  # type: ignore[override]
+    def fit(
         self, X: RowsLike, y: object = None, weights: RowsLike | None = None, **options: object
     ) -> Self:
         """Fit the map to the rows of `X`, or to their precomputed dissimilarities.

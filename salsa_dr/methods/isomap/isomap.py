@@ -13,7 +13,6 @@ from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import checks, placing
 from salsa_dr.methods.base import declaration as declare
 from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS, DissimilarityMethod
-from salsa_dr.methods.base.targets import Labels
 from salsa_dr.methods.isomap.fit import GeodesicScaling, IsomapPlacer, residual_variances, unfold
 from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.metrics.matrix_checks import check_matrix
@@ -28,6 +27,7 @@ from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.neighbors.shortest_paths import PathGraph
 from salsa_dr.parameters import Count, NonNegative, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
+from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, Form, RowSource

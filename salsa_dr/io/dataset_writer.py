@@ -277,10 +277,14 @@ class UnsavedDataset(MemoryDataset):
     def write(self, path: str) -> None:
         """Give the map at `path` its ids, and the dataset inside it."""
         self.ids.write(f"{path}/ids")
-        writer = DatasetWriter(f"{path}/{INSIDE}", self._writer.state)
+        self.write_dataset(f"{path}/{INSIDE}")
+
+    def write_dataset(self, path: str) -> None:
+        """Write the store that `ingest` would have made of the files."""
+        writer = DatasetWriter(path, self._writer.state)
         for name, held in self._writer.arrays.items():
             array = writer.array(name, held.dtype, held.width, held.chunk_rows)
             array.cell_type = held.cell_type
             array.append(held.values())
         writer.finish()
-        stores.mark_complete(f"{path}/{INSIDE}", "dataset", self._root)
+        stores.mark_complete(path, "dataset", self._root)

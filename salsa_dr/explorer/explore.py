@@ -38,7 +38,7 @@ class Page:
     """
 
     html: str = field(repr=False)
-    height: int
+    height: int = 720
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write it as one file, which opens from disk with no network.

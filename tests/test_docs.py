@@ -1,5 +1,6 @@
 """The manual's examples run as written, in order within a page."""
 
+import doctest
 import gzip
 import re
 import shlex
@@ -12,6 +13,8 @@ import pytest
 from cli.launching import salsa
 from rdkit import Chem
 from support import made_up_smiles
+
+import salsa_dr as sd
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,6 +52,15 @@ def test_examples_run(page, users_files):
             if words := shlex.split(line, comments=True):
                 assert words[0] == "salsa-dr", f"mark this example as not run: {line}"
                 salsa(*words[1:])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", sd.__all__)
+def test_the_example_in_a_docstring_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"np": np, "sd": sd} | {public: getattr(sd, public) for public in sd.__all__}
+    example = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -129,7 +129,7 @@ class MDS(DissimilarityMethod[MDSModel]):
     Examples
     --------
     >>> corners = np.array([[0, 0, 0], [3, 0, 0], [0, 4, 0], [3, 4, 0]])
-    >>> MDS().fit(corners).stress_ < 1e-9
+    >>> bool(MDS().fit(corners).stress_ < 1e-9)
     True
     """
 

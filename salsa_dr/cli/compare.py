@@ -51,7 +51,9 @@ def command(
     """
     from salsa_dr.analysis.comparison.compare import compare, library_names
 
-    first, second = (one and rows_of([one], reading, map_path) for one in (a, b))
+    first = rows_of([a], reading, map_path)
+    assert first is not None
+    second = rows_of([b], reading, map_path) if b else None
     found = compare(map_path, first, second, **settings)
     found = replace(found, names=library_names(map_path, a, b))
     for path in outputs:

@@ -13,6 +13,8 @@ from salsa_dr.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from salsa_dr.metrics.choice import MetricLike
+
 _SETTINGS = ["rows", "queries", "n_neighbors", "metric"]
 _GTM_CHOICES = ("basis_sizes", "basis_widths", "alphas", "n_components", "standardize")
 
@@ -68,7 +70,7 @@ def command(
     data: tuple[str, ...],
     held_out: str | None,
     measures: str | None,
-    metric: str,
+    metric: "MetricLike",
     random_state: int,
     dimension: bool,
     choose_gtm: bool,
@@ -107,23 +109,25 @@ def command(
         result["scores"] = results.records(scores.reset_index())
         if not as_json:
             _report_scores(scores)
-    if rows is None and (dimension or choose_gtm):
-        rows = features_of(open_map_rows(first), "This")
-    if dimension:
-        found = sd.intrinsic_dimension(rows, metric=metric, random_state=random_state)
-        result["dimension"] = {"estimate": float(found), "error": found.error}
-        if not as_json:
-            click.echo(f"Intrinsic dimension, among 20 neighbours: {found:.2f} ± {found.error:.2f}")
-    if choose_gtm:
-        gtm, trials = sd.choose_gtm(rows, random_state=random_state, **choices)
-        chosen = {name: getattr(gtm, name) for name in ("n_components", *trials.columns[:4])}
-        result["choice"] = {"parameters": chosen, "trials": results.records(trials)}
-        if not as_json:
-            results.echo_frame(trials.round(3).astype(str))
-            flags = [f"{options.flag_of(name)} {value}" for name, value in chosen.items()]
-            if gtm.standardize != "auto":
-                flags.append("--standardize" if gtm.standardize else "--no-standardize")
-            click.echo(f"Chosen: salsa-dr fit gtm {' '.join(flags)}")
+    if dimension or choose_gtm:
+        if rows is None:
+            rows = features_of(open_map_rows(map_paths[0]), "This")
+        if dimension:
+            found = sd.intrinsic_dimension(rows, metric=metric, random_state=random_state)
+            result["dimension"] = {"estimate": float(found), "error": found.error}
+            if not as_json:
+                estimate = f"{found:.2f} ± {found.error:.2f}"
+                click.echo(f"Intrinsic dimension, among 20 neighbours: {estimate}")
+        if choose_gtm:
+            gtm, trials = sd.choose_gtm(rows, random_state=random_state, **choices)
+            chosen = {name: getattr(gtm, name) for name in ("n_components", *trials.columns[:4])}
+            result["choice"] = {"parameters": chosen, "trials": results.records(trials)}
+            if not as_json:
+                results.echo_frame(trials.round(3).astype(str))
+                flags = [f"{options.flag_of(name)} {value}" for name, value in chosen.items()]
+                if gtm.standardize != "auto":
+                    flags.append("--standardize" if gtm.standardize else "--no-standardize")
+                click.echo(f"Chosen: salsa-dr fit gtm {' '.join(flags)}")
     if as_json:
         click.echo(results.to_json(result))
 

@@ -122,7 +122,10 @@ class MethodHooks(DeclaredEstimator, ABC, Generic[Model]):
         self, source: RowSource, executor: Executor, **given: RowSource | Labels
     ) -> object:
         """Return JSON that tells this fit from any other, for its checkpoint."""
-        contents = {name: content_of(one, executor) for name, one in {"X": source, **given}.items()}
+        contents = {
+            name: one.identity if isinstance(one, Labels) else content_of(one, executor)
+            for name, one in {"X": source, **given}.items()
+        }
         functions = [value for value in self.get_params().values() if callable(value)]
         code = hashlib.sha256(cloudpickle.dumps(functions)).hexdigest()
         return __version__, self._name, self._parameter_values(), source.shape, contents, code

@@ -64,7 +64,9 @@ def passes(report):
         with tempfile.TemporaryDirectory() as folder, sd.using("threads") as executor:
             data = stored(rows, copies, f"{folder}/data.zarr")
             with our_problem(gtm, data, executor) as problem:
-                one = executor.lead(partial(best_of, 4, problem.em_step, gtm._model.parameters, 1.0))
+                one = executor.lead(
+                    partial(best_of, 4, problem.em_step, gtm._model.parameters, 1.0)
+                )
             report.figure(f"{name}, {len(data):,} rows: a GTM pass", one, "s")
             for what, column in (("density", None), ("property", "pIC50"), ("class", "outcome")):
                 seconds = best_of(3, sd.landscape, gtm, data, column)

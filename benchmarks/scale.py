@@ -114,9 +114,9 @@ def pass_parts(path, executor):
     """Return a real pass's digest, the bytes each way, and the seconds of its serial parts."""
     gtm, source = sd.load(path), Synthetic(1 << 20)
     with our_problem(gtm, source.read(0, len(source)), executor) as problem:
-        sheet, frame = gtm._model.parameters, problem.rows.frame
-        logits = sheet.logits(problem.grid, frame)
-        back = problem.grid.laid_out(frame.dtype, returning=True)
+        sheet, centering = gtm._model.parameters, problem.rows.centering
+        logits = sheet.logits(problem.grid, centering)
+        back = problem.grid.laid_out(centering.dtype, returning=True)
         sums = problem.rows.sum(real := partial(expectation, logits, back))
         empty = partial(no_work, logits, sums)
         before = replace(executor.usage)
@@ -126,7 +126,9 @@ def pass_parts(path, executor):
             "digest": sums.log2_sum.hex(),
             "down": len(pickle.dumps(real)),
             "up": len(pickle.dumps(sums)),
-            "solve": best_of(9, lambda: problem.m_step(sheet, sums).logits(problem.grid, frame)),
+            "solve": best_of(
+                9, lambda: problem.m_step(sheet, sums).logits(problem.grid, centering)
+            ),
             "exchange": (executor.usage.communication_seconds - before.communication_seconds) / 20,
             "row": timed(problem.rows.sum, real)[0] / len(source),
         }

@@ -9,7 +9,7 @@ from salsa_dr.storage.feature_specs import describe_features, numeric_features
 from salsa_dr.storage.paths import PathLike
 
 
-def summarise(path: PathLike) -> dict[str, Any]:
+def summarize(path: PathLike) -> dict[str, Any]:
     """Describe a dataset, a map, placed rows or a plain Zarr array."""
     about: dict = {"kind": "array"} if listing.is_zarr_array(path) else stores.open_store(path)
     summary = {"path": str(path), "kind": about["kind"]}

@@ -30,9 +30,9 @@ def echo_frame(frame: "pd.DataFrame", index: bool = False) -> None:
 
 def echo_store(path: str, as_json: bool, brief: bool = True) -> None:
     """Describe a dataset, a map or an index."""
-    from salsa_dr.analysis.summary import in_words, summarise
+    from salsa_dr.analysis.summary import in_words, summarize
 
-    summary = summarise(path)
+    summary = summarize(path)
     click.echo(to_json(summary) if as_json else in_words(summary, brief))
 
 

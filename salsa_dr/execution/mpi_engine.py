@@ -90,12 +90,12 @@ class MPIExecutor(Executor):
         self._comm = pkl5.Intracomm((MPI.COMM_WORLD if comm is None else comm).Dup())
         self._rank, self._size = self._comm.rank, self._comm.size
         node = self._comm.Split_type(MPI.COMM_TYPE_SHARED)
-        neighbours = node.allgather(cores := resources.allowed_cores())
+        neighbors = node.allgather(cores := resources.allowed_cores())
         node.Free()
-        fair = len(cores) // sum(bool(cores & others) for others in neighbours)
+        fair = len(cores) // sum(bool(cores & others) for others in neighbors)
         super().__init__(
             threads or max(1, min(fair, resources.core_count())),
-            resources.default_budget(len(neighbours)) if memory is None else memory,
+            resources.default_budget(len(neighbors)) if memory is None else memory,
         )
         self._threads_of: list[int] = MPI.Intracomm.allgather(self._comm, self.threads)
         self._shares: dict[int, WorkerBlocks] = {}

@@ -103,14 +103,14 @@ def as_table(data: object) -> pa.Table | None:
 def frame_table(frame: "pd.DataFrame") -> pa.Table:
     """Return a frame in memory as an Arrow table, with a column for each level of its index."""
     if _library(frame) == "pandas":
-        return _with_index({name: _arrow_column(cells) for name, cells in frame.items()}, frame)
+        return _with_index({name: arrow_column(cells) for name, cells in frame.items()}, frame)
     table = pa.table(frame)
     return table.replace_schema_metadata({**(table.schema.metadata or {}), FROM_FRAME: ""})
 
 
 def _with_index(columns: dict[str, pa.Array], data: "pd.DataFrame") -> pa.Table:
     levels = _index_columns(data.index) if _library(data) == "pandas" else {}
-    index = {name: _arrow_column(one) for name, one in levels.items() if name not in columns}
+    index = {name: arrow_column(one) for name, one in levels.items() if name not in columns}
     about = {b"pandas": json.dumps({"index_columns": [*index]})}  # as in pandas' Parquet files
     return pa.table(index | columns, metadata={**about, FROM_FRAME: ""})
 
@@ -126,7 +126,7 @@ def _index_columns(index: "pd.Index") -> dict[str, "pd.Index"]:
     return {name: index.get_level_values(n) for n, name in enumerate(names)}
 
 
-def _arrow_column(series: "pd.Series") -> pa.Array:
+def arrow_column(series: "pd.Series") -> pa.Array:
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, TypeError):  # sparse columns, and objects of mixed types

@@ -64,7 +64,7 @@ def cutoff(
 def best_centers(products: Array, constants: Array, count: int, best: Array) -> None:
     """Fill each row of `best` with that row's best of `count` centres, the very best first.
 
-    The scores are `products + constants`, as in `Centres`.
+    The scores are `products + constants`, as in `CenterTable`.
     """
     wanted, padded = best.shape[1], count + -count % WORD
     scores = np.full(padded, LOWEST, np.float32)

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from salsa_dr.neighbors.cutoffs import best_centers
-from salsa_dr.numerics.centers import CenterSums, Centres, Tiles, hard_sums
+from salsa_dr.numerics.centers import CenterSums, CenterTable, Tiles, hard_sums
 from salsa_dr.numerics.tiles import Centering
 from salsa_dr.storage.rows import Bits, Block, Form, to_dense
 from salsa_dr.storage.serialization import storable
@@ -72,15 +72,15 @@ class Partition:
         return np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
 
     @cached_property
-    def _centers(self) -> Centres:
+    def _centers(self) -> CenterTable:
         means = self.means
-        frame = Centering(np.zeros(means.shape[1]), np.ones(means.shape[1]), self.form)
+        centering = Centering(np.zeros(means.shape[1]), np.ones(means.shape[1]), self.form)
         if self.form == "dense":
-            return Centres.of(means, frame)
+            return CenterTable.of(means, centering)
         # The score is the log-likelihood of a row's bits. No bit is impossible, and none certain.
         chances = (means + _PRIOR * means.mean(axis=0) + 1e-4) / (1.01 + _PRIOR)
         unset = np.log(1 - chances)
-        return Centres.linear(np.log(chances) - unset, -unset.sum(axis=1), frame)
+        return CenterTable.linear(np.log(chances) - unset, -unset.sum(axis=1), centering)
 
     def _refitted(self, sample: Block, mapper: Mapper) -> "Partition":
         masses, totals = np.zeros((len(self), 1)), np.zeros_like(self.means)
@@ -94,7 +94,7 @@ class Partition:
         return hard_sums(self._centers, self._tiles(block))
 
     def _tiles(self, block: Block) -> Tiles:
-        return self._centers.frame.tiles(block, len(self))
+        return self._centers.centering.tiles(block, len(self))
 
 
 def _blocks(rows: Block) -> Iterator[Block]:

@@ -63,11 +63,11 @@ def gather_sample(executor: Executor, source: RowSource, size: int, seed: int) -
 
 @dataclass(frozen=True)
 class CenteredRows:
-    """Loaded rows in the units of `frame`. `moments` are these rows' own, in the data's units."""
+    """Loaded rows, in the units of `centering`. `moments` are their own, in the data's units."""
 
     executor: Executor
     rows: LoadedRows
-    frame: Centering
+    centering: Centering
     moments: Moments
 
     @property
@@ -76,34 +76,36 @@ class CenteredRows:
 
     @property
     def n_features(self) -> int:
-        return len(self.frame.mean)
+        return len(self.centering.mean)
 
     @cached_property
     def mean(self) -> np.ndarray:
-        """Zero, unless the rows are a sample of those that the frame was made for."""
-        return np.asarray((self.moments.mean - self.frame.mean) * self.frame.scale)
+        """Zero, unless the rows are a sample of those that the centering was made for."""
+        return np.asarray((self.moments.mean - self.centering.mean) * self.centering.scale)
 
     @cached_property
     def spread(self) -> float:
         """The trace of the covariance."""
-        return float((self.moments.scatter * self.frame.scale) @ self.frame.scale / self.n_rows)
+        return float(
+            (self.moments.scatter * self.centering.scale) @ self.centering.scale / self.n_rows
+        )
 
     def sum(self, function: BlockFunction, task: progress.Task | None = None) -> Any:
         """Make one pass, advancing `task` by the rows."""
         return self.executor.map_reduce(function, self.rows, *([task.advance] if task else []))
 
-    def covariance_times(self, frame: Centering, vectors: np.ndarray) -> np.ndarray:
-        """Multiply by the covariance in one pass, in the precision of `frame`."""
-        shift = frame.shift + self.mean
-        table = as_table(vectors * frame.factor[:, None], frame.dtype)
-        offset = (shift @ vectors).astype(frame.dtype)
-        product, sums = self.sum(partial(scatter_product, frame, table, offset))
-        return np.asarray(product * frame.factor[:, None] - np.outer(shift, sums)) / self.n_rows
+    def covariance_times(self, centering: Centering, vectors: np.ndarray) -> np.ndarray:
+        """Multiply by the covariance in one pass, in the precision of `centering`."""
+        shift = centering.shift + self.mean
+        table = as_table(vectors * centering.factor[:, None], centering.dtype)
+        offset = (shift @ vectors).astype(centering.dtype)
+        product, sums = self.sum(partial(scatter_product, centering, table, offset))
+        return np.asarray(product * centering.factor[:, None] - np.outer(shift, sums)) / self.n_rows
 
     def principal_axes(self, count: int, tol: float = 1e-3) -> tuple[np.ndarray, np.ndarray]:
         """Return the covariance's top eigenvalues and its (D, count) axes, padded with zeros."""
         resolved = self.spread / self.n_features if tol > 1e-5 else 0.0  # zero asks for float64
-        multiply = partial(self.covariance_times, self.frame.precise_for(self.spread, resolved))
+        multiply = partial(self.covariance_times, self.centering.precise_for(self.spread, resolved))
         values, axes = top_eigenpairs(multiply, self.n_features, count, tol)
         missing = count - len(values)
         return np.pad(np.maximum(values, 0), (0, missing)), np.pad(axes, ((0, 0), (0, missing)))

@@ -52,36 +52,38 @@ class CenterSums(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Centres:
+class CenterTable:
     """Centres as the kernels take them: scores are `tile @ table + constants`."""
 
-    frame: Centering
+    centering: Centering
     table: Array
     constants: Array
     count: int
 
     @classmethod
-    def of(cls, centres: Array, frame: Centering, handicaps: Array | float = 0.0) -> "Centres":
-        """Lay out (K, D) centres that are in the frame's centred, scaled units."""
-        squares = np.einsum("kd,kd->k", centres, centres)
-        return cls.linear(centres, (squares + handicaps) / 2, frame)
+    def of(
+        cls, centers: Array, centering: Centering, handicaps: Array | float = 0.0
+    ) -> "CenterTable":
+        """Lay out (K, D) centres that are in the centred, scaled units."""
+        squares = np.einsum("kd,kd->k", centers, centers)
+        return cls.linear(centers, (squares + handicaps) / 2, centering)
 
     @classmethod
-    def linear(cls, vectors: Array, offsets: Array | float, frame: Centering) -> "Centres":
+    def linear(cls, vectors: Array, offsets: Array | float, centering: Centering) -> "CenterTable":
         """Lay out the scores `x . vectors - offsets`."""
-        if frame.form != "dense":
-            vectors, offsets = vectors * frame.factor, offsets + vectors @ frame.shift
-        table = as_table(vectors.T, frame.dtype)
-        constants = np.full(table.shape[1], LOWEST, frame.dtype)
+        if centering.form != "dense":
+            vectors, offsets = vectors * centering.factor, offsets + vectors @ centering.shift
+        table = as_table(vectors.T, centering.dtype)
+        constants = np.full(table.shape[1], LOWEST, centering.dtype)
         constants[: len(vectors)] = -offsets
-        return cls(frame, table, constants, len(vectors))
+        return cls(centering, table, constants, len(vectors))
 
     def products(self, tiles: Tiles) -> Iterator[tuple[slice, Tile, Array]]:
         """Yield each tile with its product. The next product reuses its memory."""
         table, room = realigned(self.table), self.table[:0]
         for rows, tile in tiles:
             if len(room) < tile.n_rows:
-                room = empty_table(tile.n_rows, self.count, self.frame.dtype)
+                room = empty_table(tile.n_rows, self.count, self.centering.dtype)
             tile.multiply(table, self.count, room)
             yield rows, tile, room[: tile.n_rows]
 
@@ -112,8 +114,8 @@ class Centres:
 
     def visit(self, block: Block, first_row: int) -> Iterator["TileScores"]:
         """Yield each tile of new rows with its best centres. Rows that have none are refused."""
-        for rows, tile, products in self.products(self.frame.tiles(block, self.count)):
-            squares = tile.squared_norms(self.frame)
+        for rows, tile, products in self.products(self.centering.tiles(block, self.count)):
+            squares = tile.squared_norms(self.centering)
             require_placed(squares, block, first_row, rows.start)
             yield TileScores(tile, products, *self.best(products), squares)
 
@@ -129,7 +131,7 @@ class Centres:
         return {name: np.concatenate([one[name] for one in found]) for name in outputs}
 
     def nearest(self, block: Block, first_row: int = 0) -> tuple[Array, Array]:
-        """Return each row's nearest centre, and its squared distance in the frame's units."""
+        """Return each row's nearest centre, and its squared distance in the scaled units."""
         found = [(visit.best, visit.costs) for visit in self.visit(block, first_row)]
         best, costs = zip(*found, strict=True)
         return np.concatenate(best), np.concatenate(costs)
@@ -159,27 +161,27 @@ def require_placed(squares: Array, block: Block, first_row: int, start: int) -> 
         )
 
 
-def hard_sums(centres: Centres, tiles: Tiles) -> CenterSums:
+def hard_sums(centers: CenterTable, tiles: Tiles) -> CenterSums:
     """Give each row to its best centre."""
-    mass, score = np.zeros(centres.count), 0.0
-    moments = np.zeros((centres.count, len(centres.table)), centres.frame.dtype)
-    for _, tile, products in centres.products(tiles):
-        best, top = centres.best(products)
+    mass, score = np.zeros(centers.count), 0.0
+    moments = np.zeros((centers.count, len(centers.table)), centers.centering.dtype)
+    for _, tile, products in centers.products(tiles):
+        best, top = centers.best(products)
         add_rows(tile, best, None, mass, moments)
         score += top.sum()
     return CenterSums(mass, moments, float(score))
 
 
-def soft_sums(centres: Centres, temperature: float, tiles: Tiles) -> CenterSums:
+def soft_sums(centers: CenterTable, temperature: float, tiles: Tiles) -> CenterSums:
     """Share each row among all centres."""
-    mass, score = np.zeros(centres.count), 0.0
-    moments = zero_table(len(centres.table), centres.count, centres.frame.dtype)
-    for _, tile, products in centres.products(tiles):
-        shares, gained = centres.share(products, temperature)
-        tile.accumulate(products, centres.count, moments)
+    mass, score = np.zeros(centers.count), 0.0
+    moments = zero_table(len(centers.table), centers.count, centers.centering.dtype)
+    for _, tile, products in centers.products(tiles):
+        shares, gained = centers.share(products, temperature)
+        tile.accumulate(products, centers.count, moments)
         mass += shares
         score += gained
-    return CenterSums(mass, moments[:, : centres.count].T, score)
+    return CenterSums(mass, moments[:, : centers.count].T, score)
 
 
 class PowerIterationSums(NamedTuple):
@@ -195,14 +197,14 @@ class PowerIterationSums(NamedTuple):
 
 
 def stretch(
-    centres: Centres, temperature: float, along: Centres, tiles: Tiles
+    centers: CenterTable, temperature: float, along: CenterTable, tiles: Tiles
 ) -> PowerIterationSums:
     """Sum over tiles, given that `along` scores each row by `(x - c) . v`."""
-    count, dtype = centres.count, centres.frame.dtype
+    count, dtype = centers.count, centers.centering.dtype
     mass, pull, reach = np.zeros((3, count))
-    product = zero_table(len(centres.table), count, dtype)
-    for rows, tile, shares in centres.products(tiles):
-        mass += centres.share(shares, temperature)[0]
+    product = zero_table(len(centers.table), count, dtype)
+    for rows, tile, shares in centers.products(tiles):
+        mass += centers.share(shares, temperature)[0]
         ((_, _, lengths),) = along.products([(rows, tile)])
         sums = np.zeros((2, len(along.constants)), dtype)
         _pull(shares, lengths, along.constants, count, *sums)

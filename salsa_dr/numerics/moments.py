@@ -96,16 +96,16 @@ def _add_powers(rows: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None
 
 
 def scatter_product(
-    frame: Centering, table: np.ndarray, offset: np.ndarray, block: Block, first_row: int
+    centering: Centering, table: np.ndarray, offset: np.ndarray, block: Block, first_row: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """With `P = tile @ table - offset`, return `tile.T @ P` and the column sums of P."""
     table, columns = realigned(table), len(offset)
-    projected = empty_table(frame.tile_rows(columns), columns, frame.dtype)
-    product, sums = zero_table(len(table), columns, frame.dtype), np.zeros(columns)
-    for _, tile in frame.tiles(block, columns):
+    projected = empty_table(centering.tile_rows(columns), columns, centering.dtype)
+    product, sums = zero_table(len(table), columns, centering.dtype), np.zeros(columns)
+    for _, tile in centering.tiles(block, columns):
         tile.multiply(table, columns, projected)
         rows = projected[: tile.n_rows, :columns]
         rows -= offset
         tile.accumulate(projected, columns, product)
-        sums += np.ones(tile.n_rows, frame.dtype) @ rows
+        sums += np.ones(tile.n_rows, centering.dtype) @ rows
     return product[:, :columns].astype(np.float64), sums

@@ -234,7 +234,7 @@ def add_upper_gram(table: Array, out: Array) -> None:
 
 
 @kernel
-def centre(rows: Array, mean: Array, scale: Array, out: Array) -> None:
+def center(rows: Array, mean: Array, scale: Array, out: Array) -> None:
     """Set `out` to `(rows - mean) * scale`, subtracting before any precision is given up."""
     for row in range(rows.shape[0]):
         for column in range(rows.shape[1]):

@@ -33,15 +33,17 @@ class Projection:
     """Gives `(block - mean) @ axes` in float64. A row's result does not depend on the others."""
 
     def __init__(self, mean: np.ndarray, axes: np.ndarray, form: Form) -> None:
-        self.frame, self.axes = Centering(mean, np.ones_like(mean), form, np.float64), axes
+        self.centering, self.axes = Centering(mean, np.ones_like(mean), form, np.float64), axes
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, np.ndarray, Form]]:
-        return Projection, (self.frame.mean, self.axes, self.frame.form)
+        return Projection, (self.centering.mean, self.axes, self.centering.form)
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
-        frame = self.frame
-        return as_table(self.axes * frame.factor[:, None], np.float64), frame.shift @ self.axes
+        centering = self.centering
+        return as_table(
+            self.axes * centering.factor[:, None], np.float64
+        ), centering.shift @ self.axes
 
     @cached_property
     def _few_axes(self) -> np.ndarray:
@@ -50,7 +52,7 @@ class Projection:
     @cached_property
     def _by_byte(self) -> np.ndarray | None:
         """Each value of each byte's share of the result, if that is quicker than bit by bit."""
-        mean, n_bytes = self.frame.mean, -(-len(self.axes) // 8)
+        mean, n_bytes = self.centering.mean, -(-len(self.axes) // 8)
         few_bits = 4 * np.minimum(mean, 1 - mean).sum() < n_bytes
         table_bytes = 256 * n_bytes * empty_table(1, self.axes.shape[1], float).nbytes
         if few_bits or table_bytes > _MOST_LOOK_UP_BYTES:
@@ -72,8 +74,8 @@ class Projection:
                 self._dense(as_floats(block[start : start + step]), points[start : start + step])
         else:
             table, offset = self._table
-            room = empty_table(min(len(points), self.frame.tile_rows(count)), count, np.float64)
-            for rows, tile in self.frame.tiles(block, count):
+            room = empty_table(min(len(points), self.centering.tile_rows(count)), count, np.float64)
+            for rows, tile in self.centering.tiles(block, count):
                 tile.multiply(table, count, room)
                 np.subtract(room[: tile.n_rows, :count], offset, out=points[rows])
         if points.size and not max(-points.min(), points.max()) < LARGEST_VALUE**0.5:
@@ -81,7 +83,7 @@ class Projection:
         return points
 
     def _dense(self, rows: np.ndarray, points: np.ndarray) -> None:
-        mean, count = frozen(np.ascontiguousarray(self.frame.mean, np.float64)), points.shape[1]
+        mean, count = frozen(np.ascontiguousarray(self.centering.mean, np.float64)), points.shape[1]
         if count <= _FEW:
             _on_few_axes(rows, mean, self._few_axes, points)
         else:
@@ -120,7 +122,7 @@ def _in_bands(
     rows: np.ndarray,
     mean: np.ndarray,
     table: np.ndarray,
-    centred: np.ndarray,
+    centered: np.ndarray,
     product: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -131,8 +133,8 @@ def _in_bands(
             for column in range(0, depth, width(rows)):
                 prefetch(rows, (start + row + _BAND) * depth + column)
             for column in range(depth):
-                centred[row, column] = item(rows, (start + row) * depth + column) - mean[column]
-        dense_product(centred[:band], table, count, product)
+                centered[row, column] = item(rows, (start + row) * depth + column) - mean[column]
+        dense_product(centered[:band], table, count, product)
         for row in range(band):
             for column in range(count):
                 out[start + row, column] = product[row, column]

@@ -50,14 +50,14 @@ class Stages:
         source: RowSource,
         executor: Executor,
         checkpoint: Checkpoint,
-        n_centres: int,
+        n_centers: int,
         seed: int,
     ) -> None:
         self.source, self.executor, self.checkpoint = source, executor, checkpoint
-        self.n_centres, self.seed = n_centres, seed
+        self.n_centers, self.seed = n_centers, seed
         # The driver holds a dozen copies of the centres, and each thread a few, and its tiles.
-        needed = n_centres * (source.shape[1] * (96 + 24 * executor.threads) + (8 << 10))
-        what = f"{n_centres:,} centres of {source.shape[1]:,} columns"
+        needed = n_centers * (source.shape[1] * (96 + 24 * executor.threads) + (8 << 10))
+        what = f"{n_centers:,} centres of {source.shape[1]:,} columns"
         require_memory(needed, what, "Use fewer centres, fewer columns or fewer workers.")
         self.moments = checkpoint.remember("moments", partial(measure_rows, source, executor))
 
@@ -66,10 +66,10 @@ class Stages:
         space: ModelSpace,
         start: Callable[[Voronoi], State],
         polish: Callable[[State, Voronoi], State],
-        rows_per_centre: int = 20,
+        rows_per_center: int = 20,
     ) -> State:
         """Return what `start` finds on the first stage's rows, and `polish` on each later one's."""
-        first, *later = stage_sizes(len(self.source), self.n_centres * rows_per_centre // 20)
+        first, *later = stage_sizes(len(self.source), self.n_centers * rows_per_center // 20)
 
         def stage(size: int, work: Callable[[Voronoi], State]) -> State:
             with self._load(space, size, hold=size == first) as voronoi:
@@ -87,22 +87,22 @@ class Stages:
         if not whole:
             draw = partial(gather_sample, executor) if hold else Sample
             source = draw(source, size, self.seed)
-        frame, entries = Centering(space.mean, space.scale, source.form), self._entries()
-        seconds = size * (5e-8 + 3e-11 * (entries + 16) * max(self.n_centres, 16))
+        centering, entries = Centering(space.mean, space.scale, source.form), self._entries()
+        seconds = size * (5e-8 + 3e-11 * (entries + 16) * max(self.n_centers, 16))
         with ExitStack() as stack:
             rows = stack.enter_context(executor.load(source, seconds))
             table = CenteredRows(
-                executor, rows, frame, self.moments if whole else measure(executor, rows)
+                executor, rows, centering, self.moments if whole else measure(executor, rows)
             )
             held: Loaded | list[tuple[slice, Tile]] | None = None
             if hold and seconds < _PIECE_SECONDS:
-                held = _tiles(source, frame, self.n_centres, size, 0, True)
+                held = _tiles(source, centering, self.n_centers, size, 0, True)
             elif hold:
                 # A piece's sums grow with the columns, so it needs entries enough to pay for them.
                 most = min(seconds / _PIECE_SECONDS, size * entries / (100 * source.shape[1]))
                 count = 1 << int(np.clip(most, 2, _MOST_PIECES)).bit_length() - 1
                 step = -(-size // count)
-                make = partial(_tiles, source, frame, self.n_centres, step)
+                make = partial(_tiles, source, centering, self.n_centers, step)
                 sizes = [int(step * 8 * (entries + 1))] * -(-size // step)
                 pieces = Partitions(make, sizes, source.in_memory)
                 held = stack.enter_context(executor.load_partitions(pieces, seconds))
@@ -117,11 +117,11 @@ class Stages:
 
 
 def _tiles(
-    source: RowSource, frame: Centering, columns: int, step: int, number: int, kept: bool
+    source: RowSource, centering: Centering, columns: int, step: int, number: int, kept: bool
 ) -> list[tuple[slice, Tile]]:
     """Return a piece's tiles, each with memory of its own."""
     block = source.read(number * step, min((number + 1) * step, len(source)))
-    return [(rows, _copied(tile)) for rows, tile in frame.tiles(block, columns)]
+    return [(rows, _copied(tile)) for rows, tile in centering.tiles(block, columns)]
 
 
 def _copied(tile: Tile) -> Tile:

@@ -141,7 +141,7 @@ class Centering:
             rows = slice(start, min(start + size, n_rows))
             part: Any = block[rows]
             if dense:
-                products.centre(as_floats(part), *map(frozen, (self.mean, self.scale)), room)
+                products.center(as_floats(part), *map(frozen, (self.mean, self.scale)), room)
                 yield rows, DenseTile(room[: len(part)])
             else:
                 part.sum_duplicates()

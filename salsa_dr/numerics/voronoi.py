@@ -13,7 +13,7 @@ from salsa_dr.execution.executor import Loaded, Result
 from salsa_dr.numerics.centered_rows import CenteredRows
 from salsa_dr.numerics.centers import (
     CenterSums,
-    Centres,
+    CenterTable,
     PowerIterationSums,
     Tiles,
     hard_sums,
@@ -63,7 +63,7 @@ class ModelSpace:
     cost: float
     unit: float  # one scaled unit in the data's units, or 1 if each column has its own
 
-    def frame(self, form: Form) -> Centering:
+    def centering(self, form: Form) -> Centering:
         return Centering(self.mean, self.scale, form).precise_for(self.spread, _FINE * self.cost)
 
     def in_data_units(self, scaled: np.ndarray) -> np.ndarray:
@@ -81,16 +81,16 @@ class Voronoi:
     ) -> None:
         self.table, self.n_rows, self._held = table, table.n_rows, held
         self.mean_square = table.spread + float(table.mean @ table.mean)
-        self._factor, self._shift = table.frame.factor, table.frame.shift
-        self._frames: dict[int, Centering] = {}
+        self._factor, self._shift = table.centering.factor, table.centering.shift
+        self._centerings: dict[int, Centering] = {}
 
-    def sum(self, function: Callable[[Tiles], Result], centres: Centres) -> Result:
+    def sum(self, function: Callable[[Tiles], Result], centers: CenterTable) -> Result:
         """Return the sum of `function(tiles)` over the blocks. One pass."""
-        if self._held is not None and centres.frame.dtype == np.float32:
+        if self._held is not None and centers.centering.dtype == np.float32:
             if isinstance(self._held, list):
                 return function(self._held)
             return self.table.executor.map_reduce(partial(_on_piece, function), self._held)
-        on_block = partial(_on_block, function, centres.frame, centres.count)
+        on_block = partial(_on_block, function, centers.centering, centers.count)
         if self.n_rows <= _LONG_PASS_ROWS:
             return self.table.sum(on_block)
         with progress.task("  This pass", self.n_rows) as task:
@@ -98,19 +98,21 @@ class Voronoi:
 
     def few_rows(self, cost: float) -> tuple[np.ndarray, ...]:
         """Return the rows and their transpose, if they are dense and here, and float32 will do."""
-        here = isinstance(self._held, list) and self.table.frame.form == "dense"
-        return self._matrices if here and self.frame(cost).dtype == np.float32 else ()
+        here = isinstance(self._held, list) and self.table.centering.form == "dense"
+        return self._matrices if here and self.centering(cost).dtype == np.float32 else ()
 
     @cached_property
     def _matrices(self) -> tuple[np.ndarray, ...]:
         rows = np.vstack([tile.rows for _, tile in self._held])  # type: ignore[union-attr]
         return rows, rows.T.copy()
 
-    def frame(self, cost: float) -> Centering:
-        """Return the frame in the precision that rows with about this mean cost need."""
-        if (power := math.frexp(max(cost, 1e-300))[1]) not in self._frames:
-            self._frames[power] = self.table.frame.precise_for(self.mean_square, _FINE * 2.0**power)
-        return self._frames[power]
+    def centering(self, cost: float) -> Centering:
+        """Return the centering in the precision that rows with about this mean cost need."""
+        if (power := math.frexp(max(cost, 1e-300))[1]) not in self._centerings:
+            self._centerings[power] = self.table.centering.precise_for(
+                self.mean_square, _FINE * 2.0**power
+            )
+        return self._centerings[power]
 
     def worth(self, tol: float) -> float:
         """Return the gain that is worth a pass: `tol`, and more where a pass is dear."""
@@ -120,15 +122,15 @@ class Voronoi:
         """Return a cost, raised to the least that rounding lets a pass tell from zero."""
         return max(cost, _LEAST * self.mean_square, 1e-300)
 
-    def centred(self, mass: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    def centered(self, mass: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """Turn weighted sums of the tiles' rows into those of the centred, scaled rows."""
-        if self.table.frame.form == "dense":
+        if self.table.centering.form == "dense":
             return moments.astype(np.float64, order="C")
         return np.asarray(moments * self._factor - mass[:, None] * self._shift, order="C")
 
     def cells(
         self,
-        centres: np.ndarray,
+        centers: np.ndarray,
         cost: float,
         temperature: float = 0.0,
         handicaps: np.ndarray | float = 0.0,
@@ -137,29 +139,31 @@ class Voronoi:
 
         `cost` is about what a row will cost. The result's is the free energy, if rows are shared.
         """
-        laid = Centres.of(centres, self.frame(cost), handicaps)
+        laid = CenterTable.of(centers, self.centering(cost), handicaps)
         function = (
             partial(soft_sums, laid, temperature) if temperature else partial(hard_sums, laid)
         )
         sums: CenterSums = self.sum(function, laid)
         found = self.mean_square - 2 * sums.score / self.n_rows
-        return VoronoiCells(sums.mass, self.centred(sums.mass, sums.moments), found)
+        return VoronoiCells(sums.mass, self.centered(sums.mass, sums.moments), found)
 
     def shapes(
         self,
-        centres: np.ndarray,
+        centers: np.ndarray,
         directions: np.ndarray,
         cost: float,
         temperature: float = 0.0,
         handicaps: np.ndarray | float = 0.0,
     ) -> CellShapes:
         """Make one power iteration on each cell's scatter about its centre. One pass."""
-        frame = self.frame(cost)
-        laid = Centres.of(centres, frame, handicaps)
-        along = Centres.linear(directions, np.einsum("kd,kd->k", centres, directions), frame)
+        centering = self.centering(cost)
+        laid = CenterTable.of(centers, centering, handicaps)
+        along = CenterTable.linear(
+            directions, np.einsum("kd,kd->k", centers, directions), centering
+        )
         function = partial(stretch, laid, temperature or 1e-6 * self.floor(cost), along)
         sums: PowerIterationSums = self.sum(function, laid)
-        product = self.centred(sums.pull, sums.product) - sums.pull[:, None] * centres
+        product = self.centered(sums.pull, sums.product) - sums.pull[:, None] * centers
         lengths = np.sqrt(np.einsum("kd,kd->k", product, product))
         moved = (lengths > 0)[:, None]
         directions = np.divide(product, lengths[:, None], out=directions.copy(), where=moved)
@@ -169,12 +173,12 @@ class Voronoi:
 
 def _on_block(
     function: Callable[[Tiles], Result],
-    frame: Centering,
+    centering: Centering,
     columns: int,
     block: Block,
     first_row: int,
 ) -> Result:
-    return function(frame.tiles(block, columns))
+    return function(centering.tiles(block, columns))
 
 
 def _on_piece(function: Callable[[Tiles], Result], tiles: Tiles, number: int) -> Result:

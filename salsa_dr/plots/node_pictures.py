@@ -274,7 +274,7 @@ def _of_comparison(found: Comparison) -> _NodePicture:
         if novelty
     )
     return _NodePicture(
-        found.centres,
+        found.centers,
         found.shape,
         title,
         label="difference in share, over the sum",

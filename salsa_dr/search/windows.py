@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from salsa_dr.methods.sketches.segment_kernels import standardise
+from salsa_dr.methods.sketches.segment_kernels import standardize_windows
 from salsa_dr.numerics.tiles import frozen
 from salsa_dr.storage.rows import Block, RowSource, to_dense
 
@@ -12,7 +12,7 @@ def normalized(block: Block) -> np.ndarray:
     """Return each row with a mean of 0 and a variance of 1. A constant row becomes zeros."""
     rows = np.ascontiguousarray(to_dense(block), np.float64)
     starts = np.arange(len(rows)) * rows.shape[1]
-    return np.asarray(standardise(frozen(rows.ravel()), starts, rows.shape[1]))
+    return np.asarray(standardize_windows(frozen(rows.ravel()), starts, rows.shape[1]))
 
 
 class Windows(RowSource):
@@ -34,7 +34,7 @@ class Windows(RowSource):
     def take(self, rows: np.ndarray) -> np.ndarray:
         starts = self.starts(rows) - self._first_value
         if self.normalize:
-            return np.asarray(standardise(frozen(self.values), starts, self.shape[1]))
+            return np.asarray(standardize_windows(frozen(self.values), starts, self.shape[1]))
         return np.asarray(sliding_window_view(self.values, self.shape[1])[starts])
 
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -169,7 +169,7 @@ def compare(
             names=names,
             metric=space.metric.name,
             novelty=novelty,
-            centres=grid.nodes,
+            centers=grid.nodes,
             shape=grid.shape,
             unit="node" if has_nodes else "cell",
             min_rows=min_rows,
@@ -272,7 +272,7 @@ class Comparison:
     names: tuple[str, str]
     metric: str
     novelty: tuple[Novelty | None, Novelty | None]
-    centres: np.ndarray
+    centers: np.ndarray
     shape: tuple[int, ...]
     unit: str
     min_rows: float
@@ -327,7 +327,7 @@ class Comparison:
     def to_frame(self) -> pd.DataFrame:
         """Return a frame with a row for each node or cell: what each library has there."""
         (p, q), (in_a, in_b) = self.shares, self.covered
-        frame = node_frame(self.centres, self.unit).assign(rows_a=self.rows[0], rows_b=self.rows[1])
+        frame = node_frame(self.centers, self.unit).assign(rows_a=self.rows[0], rows_b=self.rows[1])
         covered_by = np.array(["neither", "a", "b", "both"])[in_a + 2 * in_b]
         return frame.assign(share_a=p, share_b=q, difference=p - q, covered_by=covered_by)
 

@@ -66,7 +66,7 @@ def tally(
         center = float(np.median(values[:: -(-n_rows // 64)]))
         unit = power_of_two(np.abs(values - center).max())
         values = (values - center) / unit
-    moments = empty_table(len(posterior.top), placer.back.columns, placer.logits.frame.dtype)
+    moments = empty_table(len(posterior.top), placer.back.columns, placer.logits.centering.dtype)
     places = np.flatnonzero(chosen)
     unlikely, usable = 0, True
     for rows, tile, projected in tiles:
@@ -182,15 +182,15 @@ def representatives(
     first_row: int,
 ) -> Representatives:
     """Find `count` rows for each of `nodes`, whose `centers` are in the model's scaled space."""
-    frame, width = placer.logits.frame, len(nodes)
+    centering, width = placer.logits.centering, len(nodes)
     homes = replace(placer, outputs=("node",))(block, first_row)["node"]
-    table = as_table((-2 * centers * frame.factor).T, frame.dtype)
-    offsets = np.einsum("kd,kd->k", centers, centers + 2 * frame.shift)
-    products = empty_table(frame.tile_rows(width), width, frame.dtype)
+    table = as_table((-2 * centers * centering.factor).T, centering.dtype)
+    offsets = np.einsum("kd,kd->k", centers, centers + 2 * centering.shift)
+    products = empty_table(centering.tile_rows(width), width, centering.dtype)
     best = Representatives.none(width, count)
-    for rows, tile in frame.tiles(block, width):
+    for rows, tile in centering.tiles(block, width):
         tile.multiply(table, width, products)
-        given = products, tile.squared_norms(frame), offsets, homes[rows], nodes
+        given = products, tile.squared_norms(centering), offsets, homes[rows], nodes
         kept = best.squares, best.rows, best.strangers, best.members
         _keep_nearest(*given, first_row + rows.start, *kept)
     return best

@@ -35,7 +35,7 @@ def as_arrow(values: Any) -> pa.Array:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         if np.ndim(values) != 1:
             raise InputError(f"Give one value for each row, not the shape {np.shape(values)}.")
-        values = objects._arrow_column(values if hasattr(values, "dtype") else list(values))
+        values = objects.arrow_column(values if hasattr(values, "dtype") else list(values))
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 

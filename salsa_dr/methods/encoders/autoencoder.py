@@ -46,12 +46,12 @@ class AutoencoderModel:
     def layers(self) -> tuple[list[np.ndarray], list[np.ndarray], tuple[str, ...]]:
         return self.architecture.layers(self.architecture.unflatten(self.weights))
 
-    def half(self, frame: Centering | None = None) -> DenseLayers:
-        """Return the encoder of the rows of `frame`, or without one the decoder."""
+    def half(self, centering: Centering | None = None) -> DenseLayers:
+        """Return the encoder of the rows of `centering`, or without one the decoder."""
         depth = self.architecture.depth
-        some = slice(depth, None) if frame is None else slice(depth)
+        some = slice(depth, None) if centering is None else slice(depth)
         matrices, biases, activations = self.layers()
-        return DenseLayers.of(matrices[some], biases[some], activations[some], frame)
+        return DenseLayers.of(matrices[some], biases[some], activations[some], centering)
 
 
 LayerSizes: TypeAlias = Annotated[
@@ -205,9 +205,9 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
         return AutoencoderModel(space, architecture, trained.state[0].copy(), errors, n_epochs)
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
-        model, frame = self._model, self._model.space.frame(form)
+        model, centering = self._model, self._model.space.centering(form)
         decoder = model.half() if "error" in outputs else None
-        return partial(_encode, model, frame, model.half(frame), decoder, outputs)
+        return partial(_encode, model, centering, model.half(centering), decoder, outputs)
 
     def _restorer(self) -> Restorer:
         return partial(_decode, self._model.space, self._model.half())
@@ -250,7 +250,7 @@ class Autoencoder(InvertibleMixin[AutoencoderModel]):
 
 def _encode(
     model: AutoencoderModel,
-    frame: Centering,
+    centering: Centering,
     encoder: DenseLayers,
     decoder: DenseLayers | None,
     outputs: tuple[str, ...],
@@ -259,8 +259,8 @@ def _encode(
 ) -> placing.Results:
     found, space = [], model.space
     widths = model.architecture.widths
-    for rows, tile in frame.tiles(block, max(widths if decoder else widths[1:])):
-        require_placed(tile.squared_norms(frame), block, first_row, rows.start)
+    for rows, tile in centering.tiles(block, max(widths if decoder else widths[1:])):
+        require_placed(tile.squared_norms(centering), block, first_row, rows.start)
         results = {"embedding": encoder(tile).astype(np.float32)}
         if decoder is not None:
             gaps = to_dense(block[rows]) - _decode(space, decoder, results["embedding"])

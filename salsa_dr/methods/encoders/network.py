@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy.special import expit
 
-from salsa_dr.numerics.centers import Centres
+from salsa_dr.numerics.centers import CenterTable
 from salsa_dr.numerics.tiles import Centering, DenseTile, Tile
 from salsa_dr.storage.serialization import storable
 
@@ -80,7 +80,7 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 class DenseLayers:
     """Affine maps, each followed by an activation. A row's result does not depend on others."""
 
-    maps: tuple[Centres, ...]
+    maps: tuple[CenterTable, ...]
     activations: tuple[str, ...]
 
     @classmethod
@@ -89,12 +89,14 @@ class DenseLayers:
         weights: list[np.ndarray],
         biases: list[np.ndarray],
         activations: tuple[str, ...],
-        frame: Centering | None = None,
+        centering: Centering | None = None,
     ) -> Self:
-        """Lay out (outputs, inputs) matrices, for the tiles of `frame` or for dense float32."""
-        plain = Centering(np.zeros(0), np.ones(0), "dense", frame.dtype if frame else np.float32)
-        frames = [frame or plain] + [plain] * (len(weights) - 1)
-        maps = map(Centres.linear, weights, map(np.negative, biases), frames)
+        """Lay out (outputs, inputs) matrices, for the tiles of `centering` or for dense float32."""
+        plain = Centering(
+            np.zeros(0), np.ones(0), "dense", centering.dtype if centering else np.float32
+        )
+        centerings = [centering or plain] + [plain] * (len(weights) - 1)
+        maps = map(CenterTable.linear, weights, map(np.negative, biases), centerings)
         return cls(tuple(maps), activations)
 
     def __call__(self, tile: Tile) -> np.ndarray:

@@ -46,8 +46,8 @@ class GTMProblem:
         self, old: GTMParameters, temperature: float, task: progress.Task | None = None
     ) -> EMStep:
         """Make one E-step, which is a pass over the rows, and one M-step."""
-        logits = old.logits(self.grid, self.rows.frame, temperature)
-        back = self.grid.laid_out(logits.frame.dtype, returning=True)
+        logits = old.logits(self.grid, self.rows.centering, temperature)
+        back = self.grid.laid_out(logits.centering.dtype, returning=True)
         # The responsibilities of all nodes for all rows are too many to keep. Only sums of them
         # leave a block.
         sums = self.rows.sum(partial(expectation, logits, back), task)
@@ -64,8 +64,8 @@ class GTMProblem:
         basis_mean = basis_sum / sums.mass.sum()
         gram = grid.gram(sums.mass) - np.outer(basis_sum, basis_mean)
         gram[np.diag_indices_from(gram)] += old.noise_variance * self.alpha * grid.stiffness
-        moments = sums.moments[:, : grid.n_functions].T * rows.frame.factor
-        moments = moments - np.outer(basis_sum, rows.frame.shift + rows.mean)
+        moments = sums.moments[:, : grid.n_functions].T * rows.centering.factor
+        moments = moments - np.outer(basis_sum, rows.centering.shift + rows.mean)
         weights = np.empty_like(old.weights)
         weights[:-1] = cho_solve(cho_factor(gram, check_finite=False), moments, check_finite=False)
         weights[-1] = rows.mean - basis_mean @ weights[:-1]
@@ -108,14 +108,16 @@ class GTMProblem:
         With r a node's responsibilities and y its centre, that temperature is
         `lambda_max(sum_n r (1 - r) (x - y)(x - y)') / (variance sum_n r)`.
         """
-        logits = parameters.logits(self.grid, self.rows.frame, temperature)
-        frame = logits.frame
-        centers = parameters.centers(self.grid) + frame.shift
-        back = self.grid.laid_out(frame.dtype, returning=True)
-        table = as_table((directions * frame.factor).T, frame.dtype)
-        offsets = as_table(np.einsum("kd,kd->k", centers, directions)[None], frame.dtype)
+        logits = parameters.logits(self.grid, self.rows.centering, temperature)
+        centering = logits.centering
+        centers = parameters.centers(self.grid) + centering.shift
+        back = self.grid.laid_out(centering.dtype, returning=True)
+        table = as_table((directions * centering.factor).T, centering.dtype)
+        offsets = as_table(np.einsum("kd,kd->k", centers, directions)[None], centering.dtype)
         sums = self.rows.sum(partial(curvature, logits, back, table, offsets))
-        product = sums.product[:, : len(centers)].T * frame.factor - sums.pull[:, None] * centers
+        product = (
+            sums.product[:, : len(centers)].T * centering.factor - sums.pull[:, None] * centers
+        )
         lengths = np.sqrt(np.einsum("kd,kd->k", product, product))
         moved = (lengths > 1e-20)[:, None]
         directions = np.divide(product, lengths[:, None], out=directions.copy(), where=moved)

@@ -17,7 +17,7 @@ from salsa_dr.storage.rows import Block
 class Logits:
     """A model as the kernels take it: base-2 logits are `basis @ (tile @ table) + constants`."""
 
-    frame: Centering
+    centering: Centering
     table: np.ndarray
     constants: np.ndarray
     outward: AxisTables
@@ -33,11 +33,11 @@ class Logits:
         """Return the kernel, and the block's tiles with their products, ready to be given to it."""
         table, columns = realigned(self.table), self.outward.columns
         widest = max(widest, columns)
-        size = min(self.frame.tile_rows(widest), -(-block.shape[0] // 16) * 16)
-        projected = empty_table(size, columns, self.frame.dtype)
+        size = min(self.centering.tile_rows(widest), -(-block.shape[0] // 16) * 16)
+        projected = empty_table(size, columns, self.centering.dtype)
 
         def tiles() -> Iterator[tuple[slice, Tile, np.ndarray]]:
-            for rows, tile in self.frame.tiles(block, widest):
+            for rows, tile in self.centering.tiles(block, widest):
                 tile.multiply(table, columns, projected)
                 yield rows, tile, projected
 
@@ -55,7 +55,7 @@ class Expectation(NamedTuple):
 def expectation(logits: Logits, back: AxisTables, block: Block, first_row: int) -> Expectation:
     """Make the E-step on one block."""
     posterior, tiles = logits.posteriors(block, back)
-    moments, log2_sum = zero_table(block.shape[1], back.columns, logits.frame.dtype), 0.0
+    moments, log2_sum = zero_table(block.shape[1], back.columns, logits.centering.dtype), 0.0
     for _, tile, projected in tiles:
         posterior(projected, tile.n_rows, projected)
         tile.accumulate(projected, back.columns, moments)
@@ -83,7 +83,7 @@ def curvature(
     first_row: int,
 ) -> Curvature:
     """Sum over a block, given that `(x - y_k) . v_k = tile @ directions - offsets`."""
-    directions, dtype = realigned(directions), logits.frame.dtype
+    directions, dtype = realigned(directions), logits.centering.dtype
     n_nodes = int(logits.outward.nodes.prod())
     posterior, tiles = logits.posteriors(block, back, n_nodes)
     resp = zero_table(len(posterior.top), n_nodes, dtype)

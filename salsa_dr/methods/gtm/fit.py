@@ -71,14 +71,14 @@ class GTMFit:
             run = remember(f"polish {size}", partial(self._polish, run, size, moments))
 
         # The model measures rows from the bias, which then drops out of its parameters.
-        frame = centering_for(moments, self.source.form, self.standardize)
+        centering = centering_for(moments, self.source.form, self.standardize)
         weights = run.parameters.weights.copy()
-        origin = frame.mean + weights[-1] / frame.scale
+        origin = centering.mean + weights[-1] / centering.scale
         weights[-1] = 0
         return GTMModel(
             self.grid,
             origin,
-            frame.scale,
+            centering.scale,
             parameters=replace(run.parameters, weights=weights),
             critical_temperature=spectrum.critical_temperature,
             history=run.history,
@@ -144,6 +144,6 @@ class GTMFit:
             else:
                 name = f"moments of {len(sample)}"
                 own = self.checkpoint.remember(name, partial(measure, self.executor, loaded))
-            frame = centering_for(moments or own, sample.form, self.standardize)
-            rows = CenteredRows(self.executor, loaded, frame, own)
+            centering = centering_for(moments or own, sample.form, self.standardize)
+            rows = CenteredRows(self.executor, loaded, centering, own)
             yield GTMProblem(rows, grid, max(self.alpha, _LEAST_ALPHA))

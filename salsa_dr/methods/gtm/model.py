@@ -34,19 +34,19 @@ class GTMParameters:
         """Return `basis @ weights + bias`, of shape (n_nodes, n_features)."""
         return grid.expand(self.weights[:-1]) + self.weights[-1]
 
-    def logits(self, grid: Grid, frame: Centering, temperature: float = 1.0) -> Logits:
+    def logits(self, grid: Grid, centering: Centering, temperature: float = 1.0) -> Logits:
         """Lay out `-|x - y_k|^2 / (2 variance T)`, less the `|x - bias|^2` that all nodes share."""
         weights, bias = self.weights[:-1], self.weights[-1]
         variance = self.noise_variance * temperature
-        frame = frame.precise_for(len(bias), variance)
+        centering = centering.precise_for(len(bias), variance)
         sharpness = math.log2(math.e) / variance
         constants = grid.diagonal(weights @ weights.T) / 2
-        constants += grid.expand(weights @ (frame.shift + bias))
+        constants += grid.expand(weights @ (centering.shift + bias))
         return Logits(
-            frame,
-            table=as_table((weights * (sharpness * frame.factor)).T, frame.dtype),
-            constants=fold_constants(-sharpness * constants, grid.shape[-1], frame.dtype),
-            outward=grid.laid_out(frame.dtype, returning=False),
+            centering,
+            table=as_table((weights * (sharpness * centering.factor)).T, centering.dtype),
+            constants=fold_constants(-sharpness * constants, grid.shape[-1], centering.dtype),
+            outward=grid.laid_out(centering.dtype, returning=False),
         )
 
 
@@ -91,15 +91,15 @@ class GTMModel:
 
     def placer(self, form: Form, outputs: tuple[str, ...], temperature: float = 1.0) -> GTMPlacer:
         """Above a `temperature` of 1 the posteriors are wider, and likelihoods mean nothing."""
-        frame = Centering(self.origin, self.scale, form)
-        logits = self.parameters.logits(self.grid, frame, temperature)
+        centering = Centering(self.origin, self.scale, form)
+        logits = self.parameters.logits(self.grid, centering, temperature)
         powers = np.arange(4 if "spread" in outputs else 2)
         functions = [ticks(count)[:, None] ** powers for count in self.grid.shape]
         variance = self.parameters.noise_variance
         normalizer = len(self.origin) / 2 * math.log(2 * math.pi * variance)
         return GTMPlacer(
             logits,
-            back=lay_out(functions, logits.frame.dtype, returning=True),
+            back=lay_out(functions, logits.centering.dtype, returning=True),
             outputs=outputs,
             variance=variance,
             log_scale=self.log_jacobian - normalizer - math.log(self.grid.n_nodes),

@@ -34,20 +34,20 @@ class GTMPlacer:
     def log_likelihoods(self, posterior: Posterior, tile: Tile) -> np.ndarray:
         """Return the log-likelihoods of the tile that `posterior` has just seen."""
         mixing = math.log(2) * posterior.log2_sums(tile.n_rows) + self.log_scale
-        return mixing - tile.squared_norms(self.logits.frame) / (2 * self.variance)
+        return mixing - tile.squared_norms(self.logits.centering) / (2 * self.variance)
 
     def __call__(self, block: Block, first_row: int) -> dict[str, np.ndarray]:
-        wanted, frame = set(self.outputs), self.logits.frame
+        wanted, centering = set(self.outputs), self.logits.centering
         n_nodes = int(self.back.nodes.prod()) if wanted & {"responsibilities", "expected"} else 0
         posterior, tiles = self.logits.posteriors(block, self.back, n_nodes, "node" in wanted)
-        moments = empty_table(len(posterior.top), self.back.columns, frame.dtype)
+        moments = empty_table(len(posterior.top), self.back.columns, centering.dtype)
         # The powers of one axis alone are every `stride`-th of the functions' products.
         strides = self.back.functions[0] ** np.arange(len(self.back.nodes))[::-1]
         found: dict[str, list[np.ndarray]] = {name: [] for name in (*wanted, "log_likelihood")}
 
         for rows, tile, projected in tiles:
             n = tile.n_rows
-            responsibilities = zero_table(n, n_nodes, frame.dtype) if n_nodes else None
+            responsibilities = zero_table(n, n_nodes, centering.dtype) if n_nodes else None
             posterior(projected, n, moments, responsibilities)
             usable = np.isfinite(posterior.top[:n] + moments[:n, 0])
             if not usable.all():

@@ -148,8 +148,8 @@ def principal_components(
         scale = _scale(moments, standardize)
         if by_rows:
             return _of_few_rows(source.read_all(), moments, scale, count)
-        frame = Centering(own.mean, scale, source.form, np.float64)
-        product = partial(_covariance_times, CenteredRows(executor, rows, frame, own))
+        centering = Centering(own.mean, scale, source.form, np.float64)
+        product = partial(_covariance_times, CenteredRows(executor, rows, centering, own))
         if earlier is not None:
             product = partial(_pooled, product, earlier, own, scale)
         with progress.task("Principal axes", unit="passes") as task:
@@ -166,13 +166,13 @@ def _block_width(count: int) -> int:
 
 
 def _covariance_times(table: CenteredRows, vectors: np.ndarray) -> np.ndarray:
-    frame, count = table.frame, vectors.shape[1]
-    if frame.form == "bits":
-        return table.covariance_times(frame, vectors)
-    scaled = as_table(vectors * frame.scale[:, None], np.float64)
-    sums = table.sum(partial(scatter_times, frame.mean, scaled))[:, :count]
-    product = sums[:-1] - np.outer(frame.mean, sums[-1])
-    return product * (frame.scale[:, None] / table.n_rows)
+    centering, count = table.centering, vectors.shape[1]
+    if centering.form == "bits":
+        return table.covariance_times(centering, vectors)
+    scaled = as_table(vectors * centering.scale[:, None], np.float64)
+    sums = table.sum(partial(scatter_times, centering.mean, scaled))[:, :count]
+    product = sums[:-1] - np.outer(centering.mean, sums[-1])
+    return product * (centering.scale[:, None] / table.n_rows)
 
 
 def _of_few_rows(

@@ -174,8 +174,8 @@ def _count_bits(block: Bits, codes: np.ndarray, n_classes: int) -> BitCounts:
     set_bits = np.bitwise_count(packed[:: 1 + len(packed) // 64]).sum(axis=1, dtype=float)
     listed = _LISTED_PAIR_COST * (set_bits @ set_bits) < len(set_bits) * size**2 / 64
     if listed or n_classes > 1:
-        frame = Centering(np.zeros(width), np.ones(width), "bits")
-        for rows, tile in frame.bit_tiles(packed, _LISTED_ROWS):
+        centering = Centering(np.zeros(width), np.ones(width), "bits")
+        for rows, tile in centering.bit_tiles(packed, _LISTED_ROWS):
             starts, indices, _ = tile.entries  # type: ignore[union-attr]
             if n_classes > 1:
                 bit_count_kernels.add_class_bits(starts, indices, codes[rows], sums)

@@ -54,33 +54,35 @@ class Projector:
 
     def __init__(self, subspaces: Subspaces, form: Form) -> None:
         self.subspaces = subspaces
-        self.frame = Centering(subspaces.mean, np.ones_like(subspaces.mean), form, np.float64)
+        self.centering = Centering(subspaces.mean, np.ones_like(subspaces.mean), form, np.float64)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Projector, (self.subspaces, self.frame.form)
+        return Projector, (self.subspaces, self.centering.form)
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
         """Each cluster's axes and its centre, side by side, and what to subtract from products."""
         centers = self.subspaces.centers
         columns = np.concatenate([self.subspaces.axes, centers[:, :, None]], axis=2)
-        offsets = np.einsum("cd,cdk->ck", centers + self.frame.shift, columns)
+        offsets = np.einsum("cd,cdk->ck", centers + self.centering.shift, columns)
         offsets[:, -1] -= np.square(centers).sum(axis=1) / 2
-        return as_table(np.hstack(list(columns)) * self.frame.factor[:, None], np.float64), offsets
+        return as_table(
+            np.hstack(list(columns)) * self.centering.factor[:, None], np.float64
+        ), offsets
 
     def tiles(self, block: Block, first_row: int) -> Iterator[tuple[Tile, np.ndarray, np.ndarray]]:
         """Yield tiles, their rows' coordinates and residual in each subspace, and the nearest."""
         require_finite(block, first_row)
         table, offsets = self._table
-        tile_rows = min(block.shape[0], self.frame.tile_rows(offsets.size))
+        tile_rows = min(block.shape[0], self.centering.tile_rows(offsets.size))
         products = empty_table(tile_rows, offsets.size, float)
-        for _, tile in self.frame.tiles(block, offsets.size):
+        for _, tile in self.centering.tiles(block, offsets.size):
             tile.multiply(table, offsets.size, products)
             projections = np.empty((tile.n_rows, *offsets.shape))
             yield (
                 tile,
                 projections,
-                find_nearest(products, offsets, tile.squared_norms(self.frame), projections),
+                find_nearest(products, offsets, tile.squared_norms(self.centering), projections),
             )
 
     def on_all(self, block: Block, first_row: int) -> np.ndarray:
@@ -98,11 +100,11 @@ class Projector:
     @cached_property
     def bases(self) -> tuple[np.ndarray, np.ndarray]:
         """The bases one above the other, and the offsets that give (coordinates, 1) with them."""
-        subspaces, frame = self.subspaces, self.frame
+        subspaces, centering = self.subspaces, self.centering
         bases = np.pad(subspaces.bases, ((0, 0), (0, 0), (0, 1)))
-        offsets = np.einsum("cd,cdk->ck", subspaces.centers + frame.shift, bases)
+        offsets = np.einsum("cd,cdk->ck", subspaces.centers + centering.shift, bases)
         offsets[:, -1] = -1
-        return as_table(np.vstack(list(bases * frame.factor[:, None])), np.float64), offsets
+        return as_table(np.vstack(list(bases * centering.factor[:, None])), np.float64), offsets
 
 
 def _own(projections: np.ndarray, clusters: np.ndarray) -> np.ndarray:
@@ -135,13 +137,15 @@ def _block_sums(projector: Projector, block: Block, first_row: int) -> _Sums:
 def improve(executor: Executor, rows: LoadedRows, old: Subspaces) -> Subspaces:
     """Make one pass, and drop any cluster without rows. If that is all, `old` is `done`."""
     projector = Projector(old, rows.source.form)
-    frame = projector.frame
+    centering = projector.centering
     sums = executor.map_reduce(partial(_block_sums, projector), rows)
     counts, columns = sums.totals[:, -1], sums.totals.shape[1]
     if not (alive := counts > 0).any():
         return replace(old, done=True)
-    products = sums.products[:, :columns].reshape(len(counts), -1, columns) * frame.factor[:, None]
-    products -= (old.centers + frame.shift)[:, :, None] * sums.totals[:, None]
+    products = (
+        sums.products[:, :columns].reshape(len(counts), -1, columns) * centering.factor[:, None]
+    )
+    products -= (old.centers + centering.shift)[:, :, None] * sums.totals[:, None]
     means, bases = products[alive] / counts[alive, None, None], old.bases[alive]
     moves = means[:, :, -1]
     images = means[:, :, :-1] - moves[:, :, None] * (moves[:, None] @ bases)

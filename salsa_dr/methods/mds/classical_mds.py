@@ -138,11 +138,11 @@ class ClassicalMDS(DissimilarityMethod[ClassicalModel]):
         sample = Sample(source, count, seed) if count < len(source) else None
         with executor.load(sample or source, 1e-9 * count * source.row_bytes) as rows:
             moments = measure(executor, rows)
-            frame = centering_for(moments, source.form, standardize=False)
-            centered = CenteredRows(executor, rows, frame, moments)
+            centering = centering_for(moments, source.form, standardize=False)
+            centered = CenteredRows(executor, rows, centering, moments)
             variances, axes = centered.principal_axes(self.n_components, 1e-9)
         real = variances > 1e-14 * variances[0]
-        eigenvalues, axes = real * variances * count / frame.scale[0] ** 2, real * axes
+        eigenvalues, axes = real * variances * count / centering.scale[0] ** 2, real * axes
         shown = min(SHEPARD_POINTS, max(16, 2**22 // source.shape[1]), len(source))
         few = to_dense(gather_sample(executor, source, shown, seed).read(0, shown)) - moments.mean
         shepard = np.array([pdist(few), pdist(few @ axes)])
@@ -181,8 +181,8 @@ class ClassicalMDS(DissimilarityMethod[ClassicalModel]):
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
         if model.reference is None:
-            frame = Centering(model.mean, np.ones_like(model.mean), form, np.float64)
-            return partial(_project, frame, model.axes)
+            centering = Centering(model.mean, np.ones_like(model.mean), form, np.float64)
+            return partial(_project, centering, model.axes)
         reference = model.reference.with_function(self.metric)
         return partial(_triangulate, reference, classical.Triangulation(model.mean, model.axes))
 
@@ -204,15 +204,17 @@ class ClassicalMDS(DissimilarityMethod[ClassicalModel]):
         return headlines | ({} if self.landmarks_ is None else {"landmarks": len(self.landmarks_)})
 
 
-def _project(frame: Centering, axes: np.ndarray, block: Block, first_row: int) -> placing.Results:
+def _project(
+    centering: Centering, axes: np.ndarray, block: Block, first_row: int
+) -> placing.Results:
     require_finite(block, first_row)
-    count, table = axes.shape[1], as_table(axes * frame.factor[:, None], np.float64)
-    room = empty_table(frame.tile_rows(count), count, np.float64)
+    count, table = axes.shape[1], as_table(axes * centering.factor[:, None], np.float64)
+    room = empty_table(centering.tile_rows(count), count, np.float64)
     points = np.empty((block.shape[0], count))
-    for rows, tile in frame.tiles(block, count):
+    for rows, tile in centering.tiles(block, count):
         tile.multiply(table, count, room)
         points[rows] = room[: tile.n_rows, :count]
-    return {"embedding": points - frame.shift @ axes}
+    return {"embedding": points - centering.shift @ axes}
 
 
 def _triangulate(

@@ -18,7 +18,7 @@ from salsa_dr.methods.base.checks import warn_not_converged
 from salsa_dr.methods.base.declaration import CoolingRate, Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.prototypes.splitting import AnnealedClusters, ClusterAnnealer, Clusters
-from salsa_dr.numerics.centers import Centres, TileScores
+from salsa_dr.numerics.centers import CenterTable, TileScores
 from salsa_dr.numerics.eigen import signed
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace, Voronoi
@@ -189,9 +189,13 @@ class DAClustering(ClusterMixin, Method[ClusteringModel]):
         return model
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
-        model, frame = self._model, self._model.space.frame(form)
-        describe = partial(_describe, Centres.linear(model.axes, 0.0, frame), model.space.unit)
-        return partial(Centres.of(model.run.clusters.centers, frame).place, describe, outputs)
+        model, centering = self._model, self._model.space.centering(form)
+        describe = partial(
+            _describe, CenterTable.linear(model.axes, 0.0, centering), model.space.unit
+        )
+        return partial(
+            CenterTable.of(model.run.clusters.centers, centering).place, describe, outputs
+        )
 
     def _set_attributes(self) -> None:
         space, run = self._model.space, self._model.run
@@ -267,7 +271,7 @@ def _finished(model: ClusteringModel, voronoi: Voronoi) -> ClusteringModel:
     return ClusteringModel(replace(model.space, cost=clusters.cost), run, axes)
 
 
-def _describe(axes: Centres, unit: float, visit: TileScores) -> placing.Results:
+def _describe(axes: CenterTable, unit: float, visit: TileScores) -> placing.Results:
     squares = visit.costs * unit**2
     embedding = axes.scores(visit.tile).astype(np.float64) * unit
     distances = {"square": squares, "distance": np.sqrt(squares)}

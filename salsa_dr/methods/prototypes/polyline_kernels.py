@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from salsa_dr.numerics.centers import Centres, Tiles, add_rows
+from salsa_dr.numerics.centers import CenterTable, Tiles, add_rows
 from salsa_dr.numerics.compiling import kernel
 from salsa_dr.numerics.tiles import Centering, zero_table
 
@@ -18,13 +18,13 @@ BINS = 4  # of the histogram of positions, to a segment
 class Polyline:
     """Vertices as the kernels take them, and the segments' squared lengths."""
 
-    vertices: Centres
+    vertices: CenterTable
     squares: Array
 
     @classmethod
-    def of(cls, vertices: Array, frame: Centering) -> "Polyline":
+    def of(cls, vertices: Array, centering: Centering) -> "Polyline":
         squares = np.square(np.diff(vertices, axis=0)).sum(axis=1)
-        return cls(Centres.of(vertices, frame), np.maximum(squares, 1e-30))
+        return cls(CenterTable.of(vertices, centering), np.maximum(squares, 1e-30))
 
     def project(self, products: Array) -> tuple[Array, Array, Array]:
         """Return each row's nearest segment, how far along it the row lies, and the score there.

@@ -171,7 +171,7 @@ class PrincipalCurve(InvertibleMixin[CurveModel]):
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
-        line = Polyline.of(model.curve.vertices, model.space.frame(form))
+        line = Polyline.of(model.curve.vertices, model.space.centering(form))
         describe = partial(_describe, line, model.ticks, model.space.unit)
         return partial(line.vertices.place, describe, outputs)
 
@@ -306,7 +306,7 @@ class CurveFitter:
     def _step(self, voronoi: Voronoi, curve: Curve, df: float | None) -> Curve:
         """Project the rows, fit a spline to them over arc length, and space its vertices anew."""
         count = self.n_segments
-        line = Polyline.of(curve.vertices, voronoi.frame(curve.cost))
+        line = Polyline.of(curve.vertices, voronoi.centering(curve.cost))
         sums = voronoi.sum(partial(regression, line), line.vertices)
         self.task.advance(note=f"{voronoi.n_rows:,} rows")
         cost = voronoi.mean_square - 2 * sums.score / voronoi.n_rows
@@ -335,7 +335,7 @@ def _smooth(voronoi: Voronoi, sums: Regression, df: float | None) -> tuple[np.nd
     fits, basis = eigh(gram, gram + n_rows * (bends.T @ bends + 1e-13 * np.eye(size)))
     fits = fits.clip(0, 1)
     fits[-2:] = 1  # straight lines go free
-    images = basis.T @ voronoi.centred(sums.mass, sums.moments)
+    images = basis.T @ voronoi.centered(sums.mass, sums.moments)
     gains = 1 / (fits + np.geomspace(1e8, 1e-8, 400)[:, None] * (1 - fits))
     dfs = gains @ fits
     if df is None:

@@ -18,7 +18,7 @@ from salsa_dr.methods.base.mixins import IncrementalMixin, InvertibleMixin, Rest
 from salsa_dr.methods.prototypes.lattice import Lattice
 from salsa_dr.methods.prototypes.som_fit import SOMState, SOMTrainer, default_side
 from salsa_dr.numerics.centered_rows import gather_sample
-from salsa_dr.numerics.centers import Centres, TileScores
+from salsa_dr.numerics.centers import CenterTable, TileScores
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.voronoi import ModelSpace
 from salsa_dr.parameters import Count, NonNegative, Range, Seed, per_axis
@@ -56,7 +56,7 @@ class SOMModel:
         return np.column_stack([np.einsum("kd,kd->k", gap, gap) for gap in gaps])
 
     def placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
-        centers = Centres.of(self.state.centers, self.space.frame(form))
+        centers = CenterTable.of(self.state.centers, self.space.centering(form))
         sides = self.squared_sides() if "embedding" in outputs else np.zeros(0)
         describe = _NodeResults(centers, self.lattice, sides, self.space, outputs)
         return partial(centers.place, describe, outputs)
@@ -337,7 +337,7 @@ class SOM(InvertibleMixin[SOMModel], IncrementalMixin[SOMModel]):
 class _NodeResults:
     """Gives the `outputs` for the rows of a tile, from their scores for the centres."""
 
-    centers: Centres
+    centers: CenterTable
     lattice: Lattice
     squared_sides: np.ndarray
     space: ModelSpace

@@ -9,7 +9,7 @@ import numpy as np
 
 from salsa_dr import progress
 from salsa_dr.methods.prototypes.lattice import Lattice
-from salsa_dr.numerics.centers import Centres
+from salsa_dr.numerics.centers import CenterTable
 from salsa_dr.numerics.cooling import Cooling, Transitions
 from salsa_dr.numerics.voronoi import ModelSpace, Voronoi, VoronoiCells
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -216,7 +216,7 @@ class SOMTrainer:
     def _assign_earlier(
         self, earlier: SOMState, centers: np.ndarray, handicaps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        laid = Centres.of(centers, self.space.frame("dense"), handicaps)
+        laid = CenterTable.of(centers, self.space.centering("dense"), handicaps)
         return laid.nearest(self.space.in_data_units(earlier.means))
 
     @cached_property

@@ -10,7 +10,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.checks import all_rows_equal
 from salsa_dr.methods.base.declaration import Standardize, estimator
-from salsa_dr.methods.sketches.pivot_method import Candidates, PivotMethod, PivotModel
+from salsa_dr.methods.sketches.pivot_method import PivotCandidates, PivotMethod, PivotModel
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.numerics.projection import Projection
 from salsa_dr.parameters import Seed
@@ -139,7 +139,7 @@ def _along(from_a: np.ndarray, from_b: np.ndarray, length: float) -> np.ndarray:
 
 
 def _far_pair(
-    candidates: Candidates, points: np.ndarray
+    candidates: PivotCandidates, points: np.ndarray
 ) -> tuple[int, np.ndarray, int, np.ndarray]:
     """Walk to the farthest row again and again, and return the last two rows.
 

@@ -13,7 +13,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.checks import all_rows_equal
 from salsa_dr.methods.base.declaration import Standardize, estimator
-from salsa_dr.methods.sketches.pivot_method import Candidates, PivotMethod, PivotModel, Pivots
+from salsa_dr.methods.sketches.pivot_method import PivotCandidates, PivotMethod, PivotModel, Pivots
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.numerics.eigen import signed
 from salsa_dr.numerics.projection import Projection
@@ -165,7 +165,7 @@ class MetricMap(PivotMethod[MetricMapModel]):
         return super()._headlines() | self._attributes("eigenvalues")
 
 
-def _distinct(candidates: Candidates, wanted: int) -> tuple[list[int], np.ndarray]:
+def _distinct(candidates: PivotCandidates, wanted: int) -> tuple[list[int], np.ndarray]:
     """Return random rows that all differ, and their squared distances."""
     first, *others = np.random.default_rng(candidates.numbers).permutation(len(candidates)).tolist()
     chosen = [first]

@@ -43,7 +43,7 @@ class Pivots:
 
 
 @dataclass(frozen=True)
-class Candidates:
+class PivotCandidates:
     """The rows that pivots are chosen from."""
 
     rows: Block
@@ -94,7 +94,7 @@ class PivotMethod(Method[_Model]):
     def _compares_by(self, source: RowSource) -> tuple[str, str]:
         return "metric", choose_metric(self.metric, source).name
 
-    def _candidates(self, source: RowSource, executor: Executor, size: int) -> Candidates:
+    def _candidates(self, source: RowSource, executor: Executor, size: int) -> PivotCandidates:
         """Draw up to `size` rows to choose the pivots from."""
         require_two_rows(source)
         metric = choose_metric(self.metric, source)
@@ -103,7 +103,7 @@ class PivotMethod(Method[_Model]):
         rows = gather_sample(executor, source, size, seed).read_all()
         numbers = Sample(source, size, seed).rows(0, size)
         metric.check(rows, numbers)
-        return Candidates(rows, numbers, metric)
+        return PivotCandidates(rows, numbers, metric)
 
     def _fitted_metric(self) -> Metric:
         return Metric(self._model.metric).with_function(self.metric)

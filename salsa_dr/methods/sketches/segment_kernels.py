@@ -54,7 +54,7 @@ def _powers(values: Array, first: int, length: int, origin: float) -> tuple[floa
 
 
 @kernel
-def standardise(values: Array, starts: Array, length: int) -> Array:
+def standardize_windows(values: Array, starts: Array, length: int) -> Array:
     """Return stretches of float64 values, each with a mean of 0 and a variance of 1, or all 0."""
     out = np.empty((len(starts), length))
     for row in range(len(starts)):

@@ -17,7 +17,7 @@ from salsa_dr.cli.main import cli
 from salsa_dr.errors import InputError
 from salsa_dr.execution.jobs.dask_workers import credentials
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "cluster_configs"
+EXAMPLES = Path(__file__).resolve().parents[3] / "cluster_configs"
 INGEST = ("ingest", "few.smi", "-o", "few.zarr")
 SLURM = {"system": "slurm", "backend": "mpi", "nodes": 3, "cores": 8, "ranks_per_node": 2}
 LOCAL = {"system": "local", "backend": "threads", "cores": 1}

@@ -15,7 +15,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.methods.prototypes.lattice import Lattice
 from salsa_dr.methods.prototypes.polyline_kernels import Polyline
-from salsa_dr.numerics.centers import Centres
+from salsa_dr.numerics.centers import CenterTable
 from salsa_dr.numerics.stages import Stages, space_of
 from salsa_dr.numerics.tiles import Centering
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -61,7 +61,7 @@ def test_the_nearest_centre_is_the_first_of_equals(count, n_features, seed):
     rng = np.random.default_rng(seed)
     rows, centres = (1.0 * rng.integers(3, size=(n, n_features)) for n in (50, count))
     frame = Centering(np.zeros(n_features), np.ones(n_features), "dense")
-    best, squares = Centres.of(centres, frame).nearest(rows)
+    best, squares = CenterTable.of(centres, frame).nearest(rows)
     direct = cdist(rows, centres, "sqeuclidean")
     np.testing.assert_array_equal(best, direct.argmin(axis=1))
     np.testing.assert_array_equal(squares, direct.min(axis=1))

@@ -148,7 +148,7 @@ def test_a_cut_fit_resumes_where_it_was(rows, gtm, tiled, on_disk, tmp_path, sta
         atlas.fit(rows)
     with progress.listening(lambda task: counts.append((task.description, task.done))):
         atlas.fit(rows)
-    assert (stage, 1) not in counts
+    assert [done for title, done in counts if title == stage][:2] == [0, 2]
     assert np.array_equal(atlas.embedding_, tiled.embedding_)
 
 

@@ -72,9 +72,10 @@ def synthetic(report, n_rows):
         seconds, memory = command("fit", "atlas", data, "--metric", "tanimoto", "-o", output)
         report.figure(f"Atlas, {n_rows:,} synthetic keys", seconds, "s", at_most=3600)
         report.figure("  peak memory", memory, "GiB", at_most=8)
-        for size in SIZES:
-            scores = sd.score(output, n_neighbors=size, measures="neighbor_recall", n_queries=300)
-            report.figure(f"  sampled recall at {size:,}", scores.neighbor_recall.iloc[0], "")
+        measures = [f"recall_at_{size}" for size in SIZES]
+        scores = sd.score(output, measures=measures, n_queries=300)
+        for measure in measures:
+            report.figure(f"  sampled {measure}", scores[measure].iloc[0], "")
     return seconds
 
 

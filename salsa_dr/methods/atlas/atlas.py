@@ -31,7 +31,9 @@ from salsa_dr.storage.records import Column, Records
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.types import FeatureSpec
 
-_OWN_GTM = {"tol": 1e-4}  # the last passes refine nothing that the layout keeps
+# The atlas's own GTM is a little stiffer than the default, which keeps regions together. It also
+# stops sooner: its last passes would refine nothing that the layout keeps.
+_OWN_ALPHA, _OWN_TOL = 0.5, 1e-4
 _TILES, _GTM_EMBEDDING = "tiles", "gtm_embedding"
 
 
@@ -51,7 +53,7 @@ class Atlas(Method[AtlasModel]):
     gtm : GTM, path or None, default=None
         A fitted GTM to add detail to, or the path of its map. An unfitted one is copied and fitted
         first. By default the atlas fits its own.
-    n_neighbors : int, default=15
+    n_neighbors : int, default=18
         The links of each row. More hold series together, and fewer favour the closest analogues.
     metric : str or callable, default="auto"
         How neighbours are found: euclidean, tanimoto, hamming, cosine, manhattan, sqeuclidean,
@@ -113,7 +115,7 @@ class Atlas(Method[AtlasModel]):
     n_components: Annotated[int, Range(1, 3)] | None = None
     _: KW_ONLY
     gtm: GTM | PathLike | None = None
-    n_neighbors: Annotated[int, Range(2, 100)] = 15
+    n_neighbors: Annotated[int, Range(2, 100)] = 18
     metric: RowMetric = "auto"
     standardize: Standardize = "auto"
     tile_rows: Annotated[int, Range(64, 1 << 21)] | None = None
@@ -158,7 +160,8 @@ class Atlas(Method[AtlasModel]):
             self.n_components or 2,
             standardize=self.standardized_,
             random_state=self.random_state,
-            **_OWN_GTM,
+            alpha=_OWN_ALPHA,
+            tol=_OWN_TOL,
         )
         gtm._check_parameters()
         fitted = hasattr(gtm, "node_centers_")

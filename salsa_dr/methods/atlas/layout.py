@@ -18,10 +18,10 @@ from salsa_dr.numerics.force_layout import Forces, Stage, relax
 _SHRINKAGE = 3.3  # about what coarsening divides the points by
 # These are in the forces' own units, in which attraction begins to fade at a distance of 1.
 _DENSITY = 2.0
-_REPULSION = 0.018
+_REPULSION, _MOST_REPULSION = 0.012, 0.1  # it is stronger among sparse points
 _CROWDED_CELL = 4.6  # repulsion adds up across wider cells, and is weakened in them
 _WEAKENING = 0.3
-_LEAST_CELL, _MOST_SPARSE_SCALE = 12.0, 100.0  # few rows get more room, so that islands fit cells
+_LEAST_CELL, _MOST_SPARSE_SCALE = 8.0, 100.0  # few rows get more room, so that islands fit cells
 _JITTER = 0.1
 # These are in cells.
 _REACH = 1.6
@@ -146,12 +146,14 @@ class Canvas:
         unit_mass = _SHRINKAGE**level.depth
         scale = self.scale / unit_mass ** (1 / self.n_axes)
         masses = level.masses / unit_mass
+        sparseness = _DENSITY * (2 * self.scale) ** self.n_axes / self.n_points
+        crowding = min(1, _CROWDED_CELL / (self.cell * scale)) ** _WEAKENING
         forces = Forces(
             graph=level.graph * np.float32(masses.sum() / (level.graph.data.sum() or 1)),
             masses=masses,
             anchors=level.anchors * scale,
             spring=spring / scale**2,
-            repulsion=_REPULSION * min(1, _CROWDED_CELL / (self.cell * scale)) ** _WEAKENING,
+            repulsion=min(_REPULSION * sparseness * crowding, _MOST_REPULSION),
         )
         jitter = np.random.default_rng(0).normal(0, _JITTER, points.shape)
         return relax(points * scale + jitter, forces, stages, executor) / scale

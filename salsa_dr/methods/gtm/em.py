@@ -64,8 +64,9 @@ class GTMProblem:
         basis_mean = basis_sum / sums.mass.sum()
         gram = grid.gram(sums.mass) - np.outer(basis_sum, basis_mean)
         gram[np.diag_indices_from(gram)] += old.noise_variance * self.alpha * grid.stiffness
-        moments = sums.moments[:, : grid.n_functions].T * rows.centering.factor
-        moments = moments - np.outer(basis_sum, rows.centering.shift + rows.mean)
+        by_column = sums.moments[:, : grid.n_functions] * rows.centering.factor[:, None]
+        by_column -= np.outer(rows.centering.shift + rows.mean, basis_sum)
+        moments = by_column.T  # in the order that LAPACK reads
         weights = np.empty_like(old.weights)
         weights[:-1] = cho_solve(cho_factor(gram, check_finite=False), moments, check_finite=False)
         weights[-1] = rows.mean - basis_mean @ weights[:-1]

@@ -11,6 +11,7 @@ from salsa_dr.errors import InputError, StoreError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io import object_rows
+from salsa_dr.io.dataset_writer import UnsavedDataset
 from salsa_dr.io.ingest import ingest
 from salsa_dr.methods.base.saving import link_dataset
 from salsa_dr.metrics.metrics import Metric
@@ -131,7 +132,9 @@ class IndexState:
             identity = ingest(self.source, inside).identity
             origin = replace(origin, dataset=inside, identity=identity, owned=True)
         members = []
-        if origin.held is not None:
+        if isinstance(origin.held, UnsavedDataset):
+            origin.held.write_dataset(inside)
+        elif origin.held is not None:
             origin.held.write(stage.path)
         elif origin.records and origin.records != origin.dataset:
             members = list(Records(origin.records).members)

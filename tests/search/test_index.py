@@ -286,3 +286,16 @@ def test_series_and_patterns_from_the_command_line(tmp_path, monkeypatch):
     pd.DataFrame({"level": X[10, 2:22]}).to_csv("pattern.csv", index=False)
     done = salsa("search", "long.csv", "pattern.csv", "--window", 20, "-k", 1, "--json")
     assert json.loads(done.stdout)["hits"] == [{"query": 0, "rank": 1, "start": 322, "distance": 0}]
+
+
+def test_a_saved_index_of_a_small_file_keeps_its_structures_and_columns(tmp_path):
+    table = tmp_path / "assay.csv"
+    table.write_text("id,smiles,pIC50\na,CCO,5.5\nb,c1ccccc1,6.5\nc,CCN,7.5\n")
+    sd.SimilarityIndex().fit(table).save(tmp_path / "index.zarr")
+    table.unlink()
+    index = sd.load(tmp_path / "index.zarr")
+    records = index.annotations()
+    assert list(records.ids[:]) == ["a", "b", "c"]
+    assert list(records.smiles[:]) == ["CCO", "c1ccccc1", "CCN"]
+    assert list(records.columns["pIC50"][:]) == [5.5, 6.5, 7.5]
+    assert index.kneighbors(["CCN"], 1)[1].tolist() == [[2]]

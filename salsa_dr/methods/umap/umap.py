@@ -25,7 +25,8 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.serialization import storable
 
 _EPOCHS = 500
-_SPECTRAL_EXAGGERATION = 4.0
+_SPECTRAL_EXAGGERATION = 60.0
+_LEAST_MIX_RATIO = 1e-3  # so that a row with no mutual neighbour is still held by its own
 _SOFTENING = 0.03  # bounds the push of a very near point, as clipping the gradient would
 _PLACING_REACH = 0.2  # of the distance at which the closeness of two points is a half
 
@@ -173,7 +174,7 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
             a, b = self.a, self.b
         graph = checkpoint.remember("graph", partial(self._graph, points, executor, checkpoint))
         # A row draws negative pairs for each of its edges, so its weights are its mass.
-        masses = np.maximum(graph.sum(axis=1), np.float32(1))
+        masses = graph.sum(axis=1)
         # An edge is sampled from both of its ends, and a negative pair from only one.
         repulsion = self.repulsion_strength * self.negative_sample_rate / (2 * float(masses.sum()))
         forces = Forces(graph, masses, repulsion=repulsion, power=b, softening=_SOFTENING)
@@ -200,7 +201,7 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
         count = self._neighbor_count(len(points))
         distances, indices = self._nearest(points, count, executor, checkpoint)
         one_way = listed(memberships(distances, self.local_connectivity), indices, len(points))
-        return fuzzy_union(one_way, self.set_op_mix_ratio)
+        return fuzzy_union(one_way, max(self.set_op_mix_ratio, _LEAST_MIX_RATIO))
 
     def _placing_unit(self) -> float:
         return _PLACING_REACH * _half_distance(self._model.layout.a, self._model.layout.b)

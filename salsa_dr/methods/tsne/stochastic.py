@@ -18,7 +18,7 @@ from salsa_dr.methods.base.neighbor_embedding import (
 )
 from salsa_dr.methods.tsne.probabilities import PLACING_NEIGHBORS, among_neighbors
 from salsa_dr.neighbors.pivot_mds import principal_coordinates
-from salsa_dr.neighbors.points import DistinctRows
+from salsa_dr.neighbors.points import DistinctRows, held_row_bytes
 from salsa_dr.storage.rows import Block, RowSource
 from salsa_dr.storage.serialization import storable
 
@@ -38,13 +38,18 @@ class AttractionEmbedding(NeighborEmbedding[Layout]):
         """Return how many neighbours each of so many distinct rows is given."""
 
     def _memory_needed(self, n_rows: int) -> int:
+        """Return the bytes of the graph and its layout."""
         return n_rows * (_ROW_BYTES + _NEIGHBOR_BYTES * self._neighbor_count(n_rows))
 
     def _limits(self, source: RowSource) -> tuple[float, int]:
         most, landmarks = super()._limits(source)
         if callable(self.metric) or self._takes_matrix:
             return most, landmarks
-        fitting = bisect(range(1, 2**30), memory_size(), key=self._memory_needed)
+
+        def needed(n_rows: int) -> int:
+            return self._memory_needed(n_rows) + n_rows * held_row_bytes(source)
+
+        fitting = bisect(range(1, 2**30), memory_size(), key=needed)
         return max(fitting, landmarks), landmarks
 
     def _require_size(self, n_rows: int) -> None:

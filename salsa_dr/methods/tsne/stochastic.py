@@ -2,13 +2,16 @@
 
 from abc import abstractmethod
 from bisect import bisect
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
 from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import memory_size, require_memory
 from salsa_dr.methods.base.neighbor_embedding import (
     Estimate,
@@ -19,12 +22,15 @@ from salsa_dr.methods.base.neighbor_embedding import (
 from salsa_dr.methods.tsne.probabilities import PLACING_NEIGHBORS, among_neighbors
 from salsa_dr.neighbors.pivot_mds import principal_coordinates
 from salsa_dr.neighbors.points import DistinctRows, held_row_bytes
+from salsa_dr.neighbors.weights import listed
+from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import Block, RowSource
 from salsa_dr.storage.serialization import storable
 
 PERPLEXITY = 30
+_BAND_ROWS = 8192
 _JITTER = 0.01  # of the start's spread, so that no two points begin together
-_ROW_BYTES, _NEIGHBOR_BYTES = 200, 64  # at the peak of a fit
+_ROW_BYTES, _NEIGHBOR_BYTES = 150, 48  # at the peak of a fit
 
 
 class AttractionEmbedding(NeighborEmbedding[Layout]):
@@ -55,6 +61,32 @@ class AttractionEmbedding(NeighborEmbedding[Layout]):
     def _require_size(self, n_rows: int) -> None:
         what = f"{type(self).__name__} of {n_rows:,} rows"
         require_memory(self._memory_needed(n_rows), what, "Give fewer landmarks or neighbours.")
+
+    def _graph(
+        self,
+        points: DistinctRows,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        *,
+        weigh: Callable[[np.ndarray], np.ndarray],
+        join: Callable[[sparse.csr_array], sparse.csr_array],
+    ) -> sparse.csr_array:
+        """Return the symmetric graph of neighbours.
+
+        `weigh` turns rows of distances into weights, and `join` merges an edge's two directions.
+        Each stage is remembered by itself, so that its input is freed when it ends.
+        """
+
+        def one_way() -> sparse.csr_array:
+            count = self._neighbor_count(len(points))
+            distances, indices = self._nearest(points, count, executor, checkpoint)
+            bands = np.array_split(distances, 1 + len(points) // _BAND_ROWS)
+            weights = np.vstack([one[:, :count] for one in executor.on_driver.map(weigh, bands)])
+            graph = listed(weights, indices, len(points))
+            graph.sort_indices()
+            return graph
+
+        return checkpoint.remember("graph", lambda: join(checkpoint.remember("one way", one_way)))
 
     def _start(self, points: DistinctRows, seed: int, numbers: np.ndarray) -> np.ndarray:
         """Return coordinates for some points, with a standard deviation of 1 on the widest axis."""

@@ -16,7 +16,6 @@ from salsa_dr.methods.tsne.stochastic import PERPLEXITY, StochasticEmbedding, St
 from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.points import DistinctRows
-from salsa_dr.neighbors.weights import both_ways
 from salsa_dr.numerics.force_layout import Forces, total_closeness
 from salsa_dr.numerics.multilevel import Schedule, lay_out
 from salsa_dr.parameters import Count, Positive, Range, Seed
@@ -140,7 +139,9 @@ class TSNE(StochasticEmbedding):
         self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> StochasticLayout:
         n_points = len(points)
-        graph = checkpoint.remember("graph", partial(self._graph, points, executor, checkpoint))
+        perplexity = self._perplexity(n_points)
+        weigh = partial(probabilities, perplexity=perplexity)
+        graph = self._graph(points, executor, checkpoint, weigh=weigh, join=_mean_of_both_ways)
         rate = 1.0
         if not isinstance(self.learning_rate, str):
             rate = min(rate, self.learning_rate * _ROWS_PER_RATE / n_points)
@@ -155,13 +156,11 @@ class TSNE(StochasticEmbedding):
         )
         cost = edge_cost(graph.indptr, graph.indices, graph.data, coordinates)
         divergence = cost / n_points + math.log(total_closeness(coordinates) / n_points)
-        return StochasticLayout(coordinates, divergence, self._perplexity(n_points), self.max_iter)
+        return StochasticLayout(coordinates, divergence, perplexity, self.max_iter)
 
-    def _graph(
-        self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint
-    ) -> sparse.csr_array:
-        """Return P times the number of points, so that a row's weights add up to about 1."""
-        count = self._neighbor_count(len(points))
-        distances, indices = self._nearest(points, count, executor, checkpoint)
-        chances = probabilities(distances, self._perplexity(len(points)))
-        return both_ways(chances[:, :count], indices)
+
+def _mean_of_both_ways(one_way: sparse.csr_array) -> sparse.csr_array:
+    """Return P times the number of points, so that a row's weights add up to about 1."""
+    graph = one_way + one_way.T
+    graph.data /= 2
+    return graph

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
-from scipy import sparse
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -16,7 +15,6 @@ from salsa_dr.methods.umap.fuzzy_graph import closeness_curve, fuzzy_union, memb
 from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.points import DistinctRows
-from salsa_dr.neighbors.weights import listed
 from salsa_dr.numerics.force_layout import Forces
 from salsa_dr.numerics.multilevel import Schedule, lay_out
 from salsa_dr.parameters import Count, NonNegative, Positive, Range, Seed, Share
@@ -172,7 +170,9 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
             a, b = closeness_curve(self.min_dist, self.spread)
         else:
             a, b = self.a, self.b
-        graph = checkpoint.remember("graph", partial(self._graph, points, executor, checkpoint))
+        weigh = partial(memberships, local_connectivity=self.local_connectivity)
+        join = partial(fuzzy_union, mix_ratio=max(self.set_op_mix_ratio, _LEAST_MIX_RATIO))
+        graph = self._graph(points, executor, checkpoint, weigh=weigh, join=join)
         # A row draws negative pairs for each of its edges, so its weights are its mass.
         masses = graph.sum(axis=1)
         # An edge is sampled from both of its ends, and a negative pair from only one.
@@ -194,14 +194,6 @@ class UMAP(AttractionEmbedding[UMAPLayout]):
             checkpoint=checkpoint,
         )
         return UMAPLayout(coordinates * _half_distance(a, b), a, b)
-
-    def _graph(
-        self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint
-    ) -> sparse.csr_array:
-        count = self._neighbor_count(len(points))
-        distances, indices = self._nearest(points, count, executor, checkpoint)
-        one_way = listed(memberships(distances, self.local_connectivity), indices, len(points))
-        return fuzzy_union(one_way, max(self.set_op_mix_ratio, _LEAST_MIX_RATIO))
 
     def _placing_unit(self) -> float:
         return _PLACING_REACH * _half_distance(self._model.layout.a, self._model.layout.b)

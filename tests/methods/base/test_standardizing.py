@@ -21,8 +21,7 @@ from salsa_dr.cli.main import cli
 from salsa_dr.methods.base.fitted import fitted_map
 from salsa_dr.methods.base.registry import method_class
 
-SERIES = ("dft", "dct", "haar", "paa")
-DRAWING = [name for name in ON_ROWS if name not in SERIES]
+DRAWING = [name for name in ON_ROWS if "standardize" in method_class(name)._parameters]
 
 
 def mixed_units(n_rows=120):
@@ -151,11 +150,15 @@ def test_the_first_batch_decides():
     np.testing.assert_allclose(stream.transform(table), sd.PCA().fit_transform(table), atol=1e-8)
 
 
+def test_only_the_sketches_of_series_lack_the_parameter():
+    remedy = "Give a new method the parameter standardize, or list it here if it must not scale."
+    assert set(ON_ROWS) - set(DRAWING) == {"dft", "dct", "haar", "paa"}, remedy
+
+
 def test_what_is_never_scaled():
     table = datasets.load_wine(as_frame=True).data
     assert not sd.MDS(standardize=False).fit(table).standardized_
     assert not sd.FastMap(metric=lambda a, b: abs(a - b).sum()).fit(table[:20]).standardized_
-    assert not any("standardize" in method_class(name)._parameters for name in SERIES)
     index = sd.SimilarityIndex(sketch=sd.PCA(3)).fit(table)
     assert not index.sketch_.standardized_
     with pytest.raises(sd.InputError, match="does not suit the metric 'tanimoto'"):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from salsa_dr.errors import some_of
+from salsa_dr.methods.base.registry import METHODS
 from salsa_dr.storage import listing, stores
 from salsa_dr.storage.dataset import open_dataset
 from salsa_dr.storage.feature_specs import describe_features, numeric_features
@@ -26,13 +27,18 @@ def summarize(path: PathLike) -> dict[str, Any]:
     return summary | {"n_rows": n_rows} | {name: about[name] for name in shared}
 
 
+def _class_name(method: str) -> str:
+    """A later version may have written a method that this one does not know."""
+    return METHODS[method].class_name if method in METHODS else method
+
+
 def in_words(summary: dict[str, Any], brief: bool = False) -> str:
     """Lay a summary out for reading; `brief` leaves out the parameters and the run."""
     rows = "no rows" if summary["n_rows"] is None else f"{summary['n_rows']:,} rows"
     features = describe_features(summary["features"] or numeric_features(summary["n_features"]))
     if summary.get("parameters", {}).get("metric") == "precomputed":
         features = "precomputed dissimilarities"
-    method = f"{summary['method'].upper()} " if "method" in summary else ""
+    method = f"{_class_name(summary['method'])} " if "method" in summary else ""
     lines = {name.replace("_", " "): _plain(v) for name, v in summary.get("results", {}).items()}
     if summary.get("standardized"):
         lines["columns"] = "standardised, each to a variance of 1"

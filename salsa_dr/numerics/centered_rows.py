@@ -86,9 +86,8 @@ class CenteredRows:
     @cached_property
     def spread(self) -> float:
         """The trace of the covariance."""
-        return float(
-            (self.moments.scatter * self.centering.scale) @ self.centering.scale / self.n_rows
-        )
+        scale = self.centering.scale
+        return float((self.moments.scatter * scale) @ scale / self.n_rows)
 
     def sum(self, function: BlockFunction, task: progress.Task | None = None) -> Any:
         """Make one pass, advancing `task` by the rows."""

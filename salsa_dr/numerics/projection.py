@@ -40,10 +40,8 @@ class Projection:
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
-        centering = self.centering
-        return as_table(
-            self.axes * centering.factor[:, None], np.float64
-        ), centering.shift @ self.axes
+        table = as_table(self.axes * self.centering.factor[:, None], np.float64)
+        return table, self.centering.shift @ self.axes
 
     @cached_property
     def _few_axes(self) -> np.ndarray:

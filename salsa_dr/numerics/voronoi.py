@@ -158,9 +158,8 @@ class Voronoi:
         """Make one power iteration on each cell's scatter about its centre. One pass."""
         centering = self.centering(cost)
         laid = CenterTable.of(centers, centering, handicaps)
-        along = CenterTable.linear(
-            directions, np.einsum("kd,kd->k", centers, directions), centering
-        )
+        offsets = np.einsum("kd,kd->k", centers, directions)
+        along = CenterTable.linear(directions, offsets, centering)
         function = partial(stretch, laid, temperature or 1e-6 * self.floor(cost), along)
         sums: PowerIterationSums = self.sum(function, laid)
         product = self.centered(sums.pull, sums.product) - sums.pull[:, None] * centers

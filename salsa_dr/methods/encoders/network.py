@@ -92,9 +92,8 @@ class DenseLayers:
         centering: Centering | None = None,
     ) -> Self:
         """Lay out (outputs, inputs) matrices, for the tiles of `centering` or for dense float32."""
-        plain = Centering(
-            np.zeros(0), np.ones(0), "dense", centering.dtype if centering else np.float32
-        )
+        dtype = centering.dtype if centering else np.float32
+        plain = Centering(np.zeros(0), np.ones(0), "dense", dtype)
         centerings = [centering or plain] + [plain] * (len(weights) - 1)
         maps = map(CenterTable.linear, weights, map(np.negative, biases), centerings)
         return cls(tuple(maps), activations)

@@ -116,9 +116,8 @@ class GTMProblem:
         table = as_table((directions * centering.factor).T, centering.dtype)
         offsets = as_table(np.einsum("kd,kd->k", centers, directions)[None], centering.dtype)
         sums = self.rows.sum(partial(curvature, logits, back, table, offsets))
-        product = (
-            sums.product[:, : len(centers)].T * centering.factor - sums.pull[:, None] * centers
-        )
+        product = sums.product[:, : len(centers)].T * centering.factor
+        product = product - sums.pull[:, None] * centers
         lengths = np.sqrt(np.einsum("kd,kd->k", product, product))
         moved = (lengths > 1e-20)[:, None]
         directions = np.divide(product, lengths[:, None], out=directions.copy(), where=moved)

@@ -66,9 +66,8 @@ class Projector:
         columns = np.concatenate([self.subspaces.axes, centers[:, :, None]], axis=2)
         offsets = np.einsum("cd,cdk->ck", centers + self.centering.shift, columns)
         offsets[:, -1] -= np.square(centers).sum(axis=1) / 2
-        return as_table(
-            np.hstack(list(columns)) * self.centering.factor[:, None], np.float64
-        ), offsets
+        scaled = np.hstack(list(columns)) * self.centering.factor[:, None]
+        return as_table(scaled, np.float64), offsets
 
     def tiles(self, block: Block, first_row: int) -> Iterator[tuple[Tile, np.ndarray, np.ndarray]]:
         """Yield tiles, their rows' coordinates and residual in each subspace, and the nearest."""
@@ -142,9 +141,8 @@ def improve(executor: Executor, rows: LoadedRows, old: Subspaces) -> Subspaces:
     counts, columns = sums.totals[:, -1], sums.totals.shape[1]
     if not (alive := counts > 0).any():
         return replace(old, done=True)
-    products = (
-        sums.products[:, :columns].reshape(len(counts), -1, columns) * centering.factor[:, None]
-    )
+    products = sums.products[:, :columns].reshape(len(counts), -1, columns)
+    products = products * centering.factor[:, None]
     products -= (old.centers + centering.shift)[:, :, None] * sums.totals[:, None]
     means, bases = products[alive] / counts[alive, None, None], old.bases[alive]
     moves = means[:, :, -1]

@@ -190,12 +190,9 @@ class DAClustering(ClusterMixin, Method[ClusteringModel]):
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model, centering = self._model, self._model.space.centering(form)
-        describe = partial(
-            _describe, CenterTable.linear(model.axes, 0.0, centering), model.space.unit
-        )
-        return partial(
-            CenterTable.of(model.run.clusters.centers, centering).place, describe, outputs
-        )
+        axes = CenterTable.linear(model.axes, 0.0, centering)
+        centers = CenterTable.of(model.run.clusters.centers, centering)
+        return partial(centers.place, partial(_describe, axes, model.space.unit), outputs)
 
     def _set_attributes(self) -> None:
         space, run = self._model.space, self._model.run

@@ -220,9 +220,8 @@ class ClusterAnnealer:
         extra = max(self.n_clusters // 4, min(_FEW, 2 * self.n_clusters))
         centering = voronoi.table.centering
         picked = rng.permutation(rows.shape[0])[:extra]
-        centers = np.vstack(
-            [old.centers, (to_dense(rows[picked]) - centering.mean) * centering.scale]
-        )
+        added = (to_dense(rows[picked]) - centering.mean) * centering.scale
+        centers = np.vstack([old.centers, added])
         trial = replace(run, clusters=Clusters(centers, np.ones(len(centers)), old.cost))
         trial = self._converge("trial", voronoi, trial, _ROUGH, _TRIAL_PASSES)
         trial = replace(trial, clusters=self._merged(trial.clusters, _TRIAL_SWAPS, rng))

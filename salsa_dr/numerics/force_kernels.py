@@ -8,8 +8,19 @@ is as many consecutive points as a vector has lanes. Results for some points are
 import numpy as np
 
 from salsa_dr.numerics.compiling import kernel, step
-from salsa_dr.numerics.lanes import Lanes, exp2, fma, full, load, prefetch, splat, store, where_zero
-from salsa_dr.numerics.more_lanes import gather_pairs, log2
+from salsa_dr.numerics.lanes import (
+    Lanes,
+    exp2,
+    fma,
+    full,
+    gather_pairs,
+    load,
+    log2,
+    prefetch,
+    splat,
+    store,
+    where_zero,
+)
 
 Array = np.ndarray
 

@@ -34,7 +34,7 @@ _DRIFT_STEPS, _MOST_GROWTH = 500, 1.2
 _RIM = 1.5  # of the points' root mean square radius: those beyond move no farther than the rim
 
 
-class Stage(NamedTuple):
+class LayoutStage(NamedTuple):
     """Some steps with the same settings.
 
     Attributes
@@ -91,14 +91,14 @@ class LayoutState:
     done: bool
 
 
-class _Band(NamedTuple):
+class _EdgeBand(NamedTuple):
     """The edges of the points from `first` on, as `interleave_edges` gives them."""
 
     first: int
     edges: tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class _Bands(Partitions):
+class _EdgeBands(Partitions):
     """Bands that the driver holds. A worker is sent only its own."""
 
     def for_worker(self, numbers: range) -> Partitions:
@@ -106,13 +106,13 @@ class _Bands(Partitions):
         return Partitions(partial(_band_at, own), self.sizes)
 
 
-Pass = Callable[[Callable[[_Band, int], list[np.ndarray]]], list[np.ndarray]]
+Pass = Callable[[Callable[[_EdgeBand, int], list[np.ndarray]]], list[np.ndarray]]
 
 
 def relax(
     points: np.ndarray,
     forces: Forces,
-    stages: Sequence[Stage],
+    stages: Sequence[LayoutStage],
     executor: Executor | None = None,
     *,
     checkpoint: Checkpoint | None = None,
@@ -186,7 +186,7 @@ class _Layout:
         addresses = self.ranks * np.uint32(max(2, n_axes))
         edges = partial(force_kernels.interleave_edges, graph.indptr, graph.indices, graph.data)
         self.bands = [
-            _Band(first, edges(moving[first : first + size], addresses, masses))
+            _EdgeBand(first, edges(moving[first : first + size], addresses, masses))
             for first in range(0, n_moving, size)
         ]
         self.band_masses = np.split(self.masses[:n_moving], range(size, n_moving, size))
@@ -199,7 +199,9 @@ class _Layout:
         if executor is None or len(self.bands) == 1:
             yield lambda work: [sums for band in self.bands for sums in work(band, 0)]
             return
-        bands = _Bands(partial(_band_at, dict(enumerate(self.bands))), sizes=[0] * len(self.bands))
+        bands = _EdgeBands(
+            partial(_band_at, dict(enumerate(self.bands))), sizes=[0] * len(self.bands)
+        )
         with executor.load_partitions(bands, self.seconds) as loaded:
             yield lambda work: executor.map_reduce(work, loaded)
 
@@ -230,7 +232,7 @@ class _Layout:
         return total / self.moving_mass
 
     def step(
-        self, points: np.ndarray, velocity: np.ndarray, stage: Stage, *, turn: int, run: Pass
+        self, points: np.ndarray, velocity: np.ndarray, stage: LayoutStage, *, turn: int, run: Pass
     ) -> None:
         sums, repulsion = self.sums(points, turn=turn, run=run), self.forces.repulsion
         if repulsion is None:
@@ -250,7 +252,7 @@ def _band_at(bands: Mapping[int, object], number: int, kept: bool) -> object:
 def _band_sums(
     points: np.ndarray,
     field: np.ndarray | Potential,
-    band: _Band,
+    band: _EdgeBand,
     _: int,
     *,
     power: float,
@@ -281,7 +283,7 @@ def _by_place(points: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     return np.asarray(order[np.lexsort((degrees[order], np.arange(len(order)) // _PATCH))])
 
 
-def _single_steps(stage: Stage) -> list[Stage]:
+def _single_steps(stage: LayoutStage) -> list[LayoutStage]:
     strengths = np.geomspace(stage.exaggeration, stage.until or stage.exaggeration, stage.n_steps)
     return [stage._replace(n_steps=1, exaggeration=strength) for strength in strengths]
 
@@ -301,3 +303,6 @@ def _open(points: np.ndarray, velocity: np.ndarray, size: float) -> None:
     shifts = ((directions * (stretches - 1)) @ directions.T).astype(np.float32) @ axes
     rim = np.float32(_RIM * math.sqrt(variances.sum() or 1))
     points[:] = (axes + shifts * (rim / np.maximum(rim, np.linalg.norm(axes, axis=0)))).T
+
+
+Stage = LayoutStage

@@ -34,6 +34,12 @@ _EXP2: dict[int, list[Any]] = {
     .coef.tolist()
     for bits, degree in ((32, 5), (64, 9))
 }
+# The same for log2 on [1, 2].
+_LOG2: list[float] = (
+    np.polynomial.Chebyshev.interpolate(np.log2, 4, [1, 2])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef.tolist()
+)
 
 
 def lane_count(dtype: DTypeLike) -> int:
@@ -392,6 +398,51 @@ def prefetch(_: object, array: types.Array, index: types.Number) -> Definition:
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
 
     return _define(types.void(array, types.intp), emit)
+
+
+@intrinsic
+def gather_pairs(
+    _: object, array: types.Array, offset: types.Number, indices: types.Array, at: types.Number
+) -> Definition:
+    """Two vectors of float32: the values at `offset` plus some `indices`, and those after them."""
+    lanes, pair = Lanes(types.float32), ir.DoubleType()
+    half = lanes.count // 2
+
+    def emit(
+        builder: ir.IRBuilder, data: ir.Value, shift: ir.Value, places: ir.Value, first: ir.Value
+    ) -> ir.Value:
+        data, places = builder.gep(data, [shift]), builder.gep(places, [first])
+        halves = [ir.Constant(ir.VectorType(pair, half), None)] * 2
+        for lane in range(lanes.count):
+            place = builder.zext(builder.load(builder.gep(places, [_INT(lane)])), shift.type)
+            both = builder.load(_address(builder, data, place, pair), align=4)
+            part = lane // half
+            halves[part] = builder.insert_element(halves[part], both, _INT(lane % half))
+        low, high = (builder.bitcast(one, lanes.llvm) for one in halves)
+        result = ir.Constant(ir.ArrayType(lanes.llvm, 2), None)
+        for n in (0, 1):
+            every_other = _shuffle(builder, low, high, [*range(n, 2 * lanes.count, 2)])
+            result = builder.insert_value(result, every_other, n)
+        return result
+
+    return _define(types.UniTuple(lanes, 2)(array, types.intp, indices, types.intp), emit)
+
+
+@intrinsic
+def log2(_: object, x: Lanes) -> Definition:
+    """The logarithm of positive float32, to about four decimals."""
+    integers = ir.VectorType(_INT, x.count)
+
+    def emit(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        bits = builder.bitcast(value, integers)
+        exponent = builder.sub(builder.lshr(bits, integers(23)), integers(127))
+        mantissa = builder.or_(builder.and_(bits, integers(0x7FFFFF)), integers(0x3F800000))
+        result = x.constant(_LOG2[-1])
+        for term in _LOG2[-2::-1]:
+            result = _fma(builder, x, result, builder.bitcast(mantissa, x.llvm), x.constant(term))
+        return builder.fadd(result, builder.sitofp(exponent, x.llvm))
+
+    return _define(x(x), emit)
 
 
 def _overload_operator(symbol: Callable[..., object], instruction: str) -> None:

@@ -15,7 +15,7 @@ from scipy.linalg import orthogonal_procrustes
 from salsa_dr import progress
 from salsa_dr.execution.executor import Executor
 from salsa_dr.numerics.coarsening import Coarser, coarsen
-from salsa_dr.numerics.force_layout import Forces, Stage, relax
+from salsa_dr.numerics.force_layout import Forces, LayoutStage, relax
 from salsa_dr.storage.checkpoints import Checkpoint
 
 _COARSEST = 40_000  # points at most
@@ -35,14 +35,14 @@ class Schedule:
     exaggeration: float = 1.0
     rate: float = 1.0
 
-    def stages(self, n_levels: int, size: float) -> list[list[Stage]]:
+    def stages(self, n_levels: int, size: float) -> list[list[LayoutStage]]:
         """Return the stages of each level, the coarsest first."""
         shares = np.arange(n_levels, 0, -1)  # a coarser level is cheaper, and takes more steps
         opening = (_OPENING_SHARE * self.n_steps * shares / shares.sum()).astype(int).tolist()
         settling = int(_SETTLING_SHARE * self.n_steps)
         rest = self.n_steps - sum(opening) - settling
         falling = np.geomspace(self.early_exaggeration, self.exaggeration, n_levels + 1)
-        stage = partial(Stage, rate=self.rate, open_to=size)
+        stage = partial(LayoutStage, rate=self.rate, open_to=size)
         levels = [
             [stage(opening[level], falling[level], momentum=0.95, until=falling[level + 1])]
             for level in range(n_levels)

@@ -9,7 +9,7 @@ from support import clusters
 
 from salsa_dr.numerics import force_layout
 from salsa_dr.numerics.coarsening import coarsen
-from salsa_dr.numerics.force_layout import Forces, Stage, relax, total_closeness
+from salsa_dr.numerics.force_layout import Forces, LayoutStage, relax, total_closeness
 
 
 def random_graph(n_rows, n_columns, seed=0):
@@ -38,7 +38,7 @@ def test_a_step_is_the_force_over_the_stiffness(monkeypatch, n_axes, spread, cur
 
     repulsion = None if power == 1 else strength
     forces = Forces(graph, masses, anchors, 0.5, repulsion, 0.4, power, softening)
-    moved = relax(points, forces, [Stage(1, exaggeration=3, rate=0.1)])
+    moved = relax(points, forces, [LayoutStage(1, exaggeration=3, rate=0.1)])
     found = (moved - points)[:290] * (springs.sum(axis=1, keepdims=True) + 0.52) / 0.1
     assert np.linalg.norm(found - force) < (0.002 if exact else 0.04) * np.linalg.norm(push)
     np.testing.assert_array_equal(moved[290:], points[290:])

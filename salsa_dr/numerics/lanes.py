@@ -35,7 +35,7 @@ _EXP2: dict[int, list[Any]] = {
     for bits, degree in ((32, 5), (64, 9))
 }
 # The same for log2 on [1, 2].
-_LOG2 = (
+_LOG2: list[Any] = (
     np.polynomial.Chebyshev.interpolate(np.log2, 4, [1, 2])
     .convert(kind=np.polynomial.Polynomial)
     .coef.tolist()

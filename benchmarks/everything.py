@@ -61,6 +61,7 @@ def series(**parameters):
 
 EUCLIDEAN, GAUSSIAN = {"metric": "euclidean"}, {"kernel": "gaussian", "gamma": GAMMA}
 CASES = {
+    "atlas": keys(3, 1, **EUCLIDEAN),
     "gtm": keys(25, 1, grid_size=SIDE, basis_size=10),
     "mds": keys(25, **EUCLIDEAN),
     "classical-mds": keys(50, **EUCLIDEAN),
@@ -72,7 +73,8 @@ CASES = {
     "kernel-cca": keys(n_landmarks=1000, **GAUSSIAN),
     "lle": keys(5, n_neighbors=NEIGHBOURS, **EUCLIDEAN),
     "laplacian-eigenmaps": keys(n_neighbors=NEIGHBOURS, **EUCLIDEAN),
-    "tsne": keys(1, **EUCLIDEAN),
+    "tsne": keys(**EUCLIDEAN),
+    "umap": keys(4, **EUCLIDEAN),
     "sne": keys(size=2000, **EUCLIDEAN),
     "som": keys(20, 1, grid_size=SIDE),
     "da-clustering": keys(1, 1, 40_000, n_clusters=CLUSTERS),

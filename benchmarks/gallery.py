@@ -23,7 +23,7 @@ def main():
     targets = {None: None, "labels": digits, "view": np.eye(10)[digits]}
     names = [name for name in METHODS if name != "skipgram"]  # it reads sentences
     figure, panels = plt.subplots(
-        -(-len(names) // COLUMNS), COLUMNS, figsize=(12, 13), layout="constrained"
+        -(-len(names) // COLUMNS), COLUMNS, figsize=(12, 15.5), layout="constrained"
     )
     colours = np.array(plt.get_cmap("tab10").colors)
     for name, ax in zip(names, panels.flat, strict=False):

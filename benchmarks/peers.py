@@ -61,6 +61,12 @@ def on_landmarks(last):
     return f"scikit-learn, Nystrom and {last}", ready
 
 
+def umap():
+    from umap import UMAP
+
+    return lambda X, y: UMAP().fit_transform(X)
+
+
 def tsne():
     from openTSNE import TSNE
 
@@ -119,6 +125,7 @@ def paa():
 
 
 PEERS = {
+    "atlas": ("umap-learn", umap),
     "gtm": ("ChemographyKit", gtm),
     "mds": ("s_gd2", mds),
     "classical-mds": scikit_learn("manifold", "ClassicalMDS"),
@@ -137,6 +144,7 @@ PEERS = {
         "manifold", "SpectralEmbedding", n_neighbors=NEIGHBOURS, n_jobs=-1
     ),
     "tsne": ("openTSNE", tsne),
+    "umap": ("umap-learn", umap),
     "som": ("MiniSom", som),
     "da-clustering": scikit_learn("cluster", "KMeans", n_clusters=CLUSTERS, n_init=10),
     "dft": ("SciPy", dft),

@@ -21,7 +21,7 @@ import pyarrow as pa
 from common import COMMAND, DATA, Report, maccs
 
 import salsa_dr as sd
-from salsa_dr.methods.base.saving import ZarrSink
+from salsa_dr.methods.base.saving import _write_chunks
 from salsa_dr.storage import stores
 from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender
@@ -48,11 +48,10 @@ def synthetic_map(n_rows):
     fitted().save(path)
     for name in ("embedding", "ids"):
         shutil.rmtree(path / name)
-    sink = ZarrSink(str(path), n_rows)
     for start in range(0, n_rows, PIECE_ROWS):
         rows = real[rng.integers(len(real), size=min(PIECE_ROWS, n_rows - start))]
         rows = (rows + rng.normal(0, 0.003, rows.shape)).clip(-1, 1)
-        sink(start, {"embedding": rows.astype(np.float32)})
+        _write_chunks(str(path), n_rows, start, {"embedding": rows.astype(np.float32)})
 
     count = min(n_rows, 96 * CHUNK_ROWS)
     with gzip.open(DATA / "moses/train.csv.gz", "rt") as file:

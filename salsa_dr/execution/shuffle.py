@@ -97,7 +97,7 @@ class Shuffle:
         self._n_stages += 1
         stage = f"stage-{self._n_stages}"
         items = [(f"{stage}/{number}", one) for number, one in enumerate(arguments)]
-        receipts = list(self._checkpoint.recall(stage, ()))
+        receipts: list[dict[str, Any]] = list(self._checkpoint.recall(stage, ()))
         with progress.task(title, len(items), "parts") as meter:
             meter.advance(len(receipts))
             send = partial(_send, task, self._folder)
@@ -111,7 +111,7 @@ class Shuffle:
             bins = self._sent[kind] = defaultdict(list)
             for (name, _), receipt in zip(items, receipts, strict=True):
                 for number, *content in receipt.get(kind, ()):
-                    parcel = (self._folder, name, *content) if self._folder else content[0]
+                    parcel: Any = (self._folder, name, *content) if self._folder else content[0]
                     bins[int(number)].append(parcel)
 
     def bins(self, kind: str) -> list[Bin]:

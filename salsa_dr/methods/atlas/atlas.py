@@ -3,15 +3,16 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import KW_ONLY, replace
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.methods.atlas.fit import Plan, fit_atlas, work_folder
+from salsa_dr.methods.atlas.fit import fit_atlas
 from salsa_dr.methods.atlas.model import AtlasModel, AtlasPlacer
 from salsa_dr.methods.atlas.ordering import write_spatial_order
+from salsa_dr.methods.atlas.plan import Plan, work_folder
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
@@ -25,6 +26,7 @@ from salsa_dr.parameters import Range, Seed
 from salsa_dr.storage import maps, paths
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunks import Appender, ChunkedArray
+from salsa_dr.storage.labels import Labels
 from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Column, Records
@@ -143,14 +145,20 @@ class Atlas(Method[AtlasModel]):
     def _compares_by(self, source: RowSource) -> tuple[str, str]:
         return "metric", choose_metric(self.metric, source).name
 
-    def _identity(self, source: RowSource, executor: Executor, **given: RowSource) -> object:
+    def _identity(
+        self, source: RowSource, executor: Executor, **given: RowSource | Labels
+    ) -> object:
         gtm = self._given_gtm()
         centers = hashlib.sha256(np.asarray(getattr(gtm, "node_centers_", 0)).tobytes())
         own = gtm and gtm._parameter_values(), centers.hexdigest()
         return super()._identity(source, executor, **given), own
 
     def _solved(
-        self, source: RowSource, executor: Executor, checkpoint: Checkpoint, **given: RowSource
+        self,
+        source: RowSource,
+        executor: Executor,
+        checkpoint: Checkpoint,
+        **given: RowSource | Labels,
     ) -> AtlasModel:
         """No checkpoint could hold the tiles, so a resumed fit goes through its finished stages."""
         return self._solve(source, executor, checkpoint)
@@ -189,14 +197,14 @@ class Atlas(Method[AtlasModel]):
         return replace(model, gtm_settings=gtm._settings)
 
     def _fitted(self) -> placing.Results:
-        return {"embedding": self._model.embedding}
+        return {"embedding": cast(np.ndarray, self._model.embedding)}  # or read on demand
 
     def _set_attributes(self) -> None:
         model = self._model
         self.metric_ = model.metric
         self.n_distinct_ = model.n_points
         self.median_shift_ = model.median_shift
-        self.gtm_ = GTM(**model.gtm_settings)
+        self.gtm_ = GTM().set_params(**model.gtm_settings)
         rows = None if model.gtm_embedding is None else RowResults(model.gtm_embedding)
         adopt(
             self.gtm_, replace(self._state, model=model.gtm, settings=model.gtm_settings, rows=rows)

@@ -19,19 +19,18 @@ _SHRINKAGE = 3.3  # about what coarsening divides the points by
 # These are in the forces' own units, in which attraction begins to fade at a distance of 1.
 _DENSITY = 2.0
 _REPULSION, _MOST_REPULSION = 0.012, 0.1  # it is stronger among sparse points
-_CROWDED_CELL = 4.6  # repulsion adds up across wider cells, and is weakened in them
-_WEAKENING = 0.3
+_CROWDED_CELL, _WEAKENING = 4.6, 0.3  # it adds up across wider cells, and is weakened by this power
 _LEAST_CELL, _MOST_SPARSE_SCALE = 8.0, 100.0  # few rows get more room, so that islands fit cells
 _JITTER = 0.1
 # These are in cells.
 _REACH = 1.6
-_SPRING = 0.13
-_LEEWAY = 0.06
-_COARSEST_POINTS = 10  # in a cell
+_SPRING = 0.13  # before it is adjusted
+_LEEWAY = 0.06  # of the median row's room, which may stay unused
 
-_FEWEST_IN_REACH = 512
+_COARSEST_POINTS = 10  # in a cell
+_FEWEST_IN_REACH = 512  # on a map of even density
 _TETHER = 0.05  # the spring from a point to its family's place, for a unit of the families' spacing
-_MOST_ADJUSTMENTS = 12
+_MOST_ADJUSTMENTS, _MOST_LOOSENINGS = 12, 3
 _OPENING = Stage(30, exaggeration=3), Stage(60)
 _COARSE, _FINE = (Stage(40),), (Stage(60),)
 
@@ -101,7 +100,7 @@ class Canvas:
         least = room - _LEEWAY
         for turn in range(_MOST_ADJUSTMENTS):
             cells = shift(points)
-            if cells <= room and (cells >= least or turn >= 3):
+            if cells <= room and (cells >= least or turn >= _MOST_LOOSENINGS):
                 break
             spring *= np.clip(2 * cells / (least + room), 0.7, 1.5) ** 3
             points = self._relax(families, points, _FINE, spring=spring, executor=executor)
@@ -143,6 +142,7 @@ class Canvas:
         spring: float,
         executor: Executor | None,
     ) -> np.ndarray:
+        """Move a level's points. They and the `spring` are given in the map's units."""
         unit_mass = _SHRINKAGE**level.depth
         scale = self.scale / unit_mass ** (1 / self.n_axes)
         masses = level.masses / unit_mass

@@ -163,6 +163,7 @@ class AtlasPlacer:
                 continue
             searcher, held_anchors, held_positions = self._tile(number)
             near, found = searcher.nearest(block[rows], min(_SOUGHT, len(searcher)))
+            # A row's remoteness is 0 if it is the query itself, 1 within reach, and otherwise 2.
             same = (near == 0) & within_reach(held_anchors, found, anchors[rows], 0)
             far = 2 - within_reach(held_anchors, found, anchors[rows], reach) - same
             near, far = np.hstack([distances[rows], near]), np.hstack([remoteness[rows], far])

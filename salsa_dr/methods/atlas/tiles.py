@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.execution.shuffle import Bin, Parcels, Shuffle, scattered
+from salsa_dr.execution.shuffle import Bin, Columns, Parcels, Shuffle, scattered
 from salsa_dr.methods.atlas.tiling import Box, census_of, cut_censuses, tile_numbers, z_order
 from salsa_dr.methods.base.placing import Placer
 from salsa_dr.methods.gtm.model import GTMModel
@@ -115,7 +115,7 @@ def _sort(
 ) -> Parcels:
     features = piece.read_all()
     metric.check(features, first_row)
-    rows = places.read() | {"row": first_row + np.arange(len(piece)), "features": features}
+    rows: Columns = places.read() | {"row": first_row + np.arange(len(piece)), "features": features}
     yield from scattered("rows", rows, tile_numbers(starts, rows["anchor"]))
 
 

@@ -60,7 +60,7 @@ def tiled(rows, gtm):
 
 @pytest.fixture
 def on_disk(monkeypatch):
-    monkeypatch.setattr("salsa_dr.methods.atlas.fit.MOST_HELD_BYTES", 0)
+    monkeypatch.setattr("salsa_dr.methods.atlas.plan.MOST_HELD_BYTES", 0)
 
 
 def test_analogues_touch_with_one_tile_and_with_many(rows, gtm, whole, tiled):

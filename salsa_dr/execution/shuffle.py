@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,19 +90,30 @@ class Shuffle:
         self._sent: dict[str, dict[int, list[Columns | _Span]]] = {}
         self._stage_of: dict[str, str] = {}
 
-    def run(self, title: str, task: Callable[..., Parcels], arguments: Iterable[tuple]) -> None:
+    def run(
+        self,
+        title: str,
+        task: Callable[..., Parcels],
+        arguments: Iterable[tuple],
+        count: int | None = None,
+    ) -> None:
         """Call `task` on the workers with each tuple of `arguments`, and deliver its parcels.
 
-        They replace those of the same kind from an earlier stage.
+        They replace those of the same kind from an earlier stage. If the tasks' `count` is given,
+        their arguments are taken only as they are needed.
         """
         self._n_stages += 1
         stage = f"stage-{self._n_stages}"
-        items = [(f"{stage}/{number}", one) for number, one in enumerate(arguments)]
+        if count is None:
+            arguments = list(arguments)
+            count = len(arguments)
+        names = [f"{stage}/{number}" for number in range(count)]
         receipts: list[dict[str, Any]] = list(self._checkpoint.recall(stage, ()))
-        with progress.task(title, len(items), "parts") as meter:
+        with progress.task(title, count, "parts") as meter:
             meter.advance(len(receipts))
             send = partial(_send, task, self._folder)
-            for receipt in self._executor.map(send, items[len(receipts) :]):
+            waiting = islice(zip(names, arguments, strict=True), len(receipts), None)
+            for receipt in self._executor.map(send, waiting):
                 receipts.append(receipt)
                 if self._folder:
                     self._checkpoint.note(stage, tuple(receipts))
@@ -109,7 +121,7 @@ class Shuffle:
         for kind in set().union(*receipts):
             self._stage_of[kind] = stage
             bins = self._sent[kind] = defaultdict(list)
-            for (name, _), receipt in zip(items, receipts, strict=True):
+            for name, receipt in zip(names, receipts, strict=True):
                 for number, *content in receipt.get(kind, ()):
                     parcel: Any = (self._folder, name, *content) if self._folder else content[0]
                     bins[int(number)].append(parcel)

@@ -202,7 +202,7 @@ class Atlas(Method[AtlasModel]):
     def _set_attributes(self) -> None:
         model = self._model
         self.metric_ = model.metric
-        self.n_distinct_ = model.n_points
+        self.n_distinct_ = model.canvas.n_points
         self.median_shift_ = model.median_shift
         self.gtm_ = GTM().set_params(**model.gtm_settings)
         rows = None if model.gtm_embedding is None else RowResults(model.gtm_embedding)

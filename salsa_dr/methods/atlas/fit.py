@@ -50,17 +50,19 @@ def fit_atlas(
     """Give each row a place. `measured` is the `source` in the space where the metric applies."""
     shuffle = Shuffle(executor, checkpoint, folder)
     tiles = sort_into_tiles(
-        _pieces(source, plan.piece_rows),
+        source,
         gtm,
         shuffle,
-        measured=_pieces(measured, plan.piece_rows),
+        measured=measured,
         metric=metric,
+        piece_rows=plan.piece_rows,
         tile_rows=plan.tile_rows,
     )
     canvas = Canvas(int(tiles.firsts[-1]), len(gtm.grid.shape), cell_width(gtm))
     depth = coarsenings(canvas.n_points, plan.most_families(gtm.grid.n_nodes))
     linker = Linker(canvas, metric, plan.n_neighbors, plan.tile_rows, depth)
     families = linker.families(tiles, plan.sampling_stride, shuffle)
+    canvas = canvas.suited_to(families.level)
 
     def shift(centers: np.ndarray) -> float:
         moves = centers[families.sample["family"]] - families.sample["place"]
@@ -97,18 +99,13 @@ def fit_atlas(
     return AtlasModel(
         gtm=gtm,
         metric=metric.name,
-        n_points=canvas.n_points,
+        canvas=canvas,
         boxes=tiles.boxes,
         median_shift=median_shift,
         tiles=tuple(fitted),
         embedding=in_input_order("embedding", "position"),
         gtm_embedding=in_input_order("places", "place"),
     )
-
-
-def _pieces(source: RowSource, size: int) -> dict[int, RowSource]:
-    starts = range(0, len(source), size)
-    return {start: source.part(start, min(start + size, len(source))) for start in starts}
 
 
 def _restore_order(piece_rows: int, stride: int, tile: FittedTile, members: Bin) -> Parcels:

@@ -6,20 +6,22 @@ the scale at which its points have one density, so the same forces suit all leve
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.ndimage import uniform_filter
 
 from salsa_dr.execution.executor import Executor
 from salsa_dr.numerics.coarsening import coarsen
 from salsa_dr.numerics.force_layout import Forces, Stage, relax
+from salsa_dr.storage.serialization import storable
 
 _SHRINKAGE = 3.3  # about what coarsening divides the points by
 # These are in the forces' own units, in which attraction begins to fade at a distance of 1.
 _DENSITY = 2.0
 _REPULSION, _MOST_REPULSION = 0.012, 0.1  # it is stronger among sparse points
-_CROWDED_CELL, _WEAKENING = 4.6, 0.3  # it adds up across wider cells, and is weakened by this power
+_NARROW_CELL, _WEAKENING = 4.6, 0.3  # it adds up across wider cells, and is weakened by this power
 _LEAST_CELL, _MOST_SPARSE_SCALE = 8.0, 100.0  # few rows get more room, so that islands fit cells
 _JITTER = 0.1
 # These are in cells.
@@ -27,6 +29,7 @@ _REACH = 1.6
 _SPRING = 0.13  # before it is adjusted
 _LEEWAY = 0.06  # of the median row's room, which may stay unused
 
+_USUAL_CROWDING = 2.0  # of rows on their own GTM, which the other settings allow for
 _COARSEST_POINTS = 10  # in a cell
 _FEWEST_IN_REACH = 512  # on a map of even density
 _TETHER = 0.05  # the spring from a point to its family's place, for a unit of the families' spacing
@@ -67,13 +70,37 @@ def coarsenings(n_points: int, most: float) -> int:
     return max(0, math.ceil(math.log(n_points / most, _SHRINKAGE)))
 
 
+@storable("AtlasCanvas")
 @dataclass(frozen=True)
 class Canvas:
-    """A map of `n_points` from -1 to 1 along `n_axes`, whose GTM's nodes are `cell` apart."""
+    """A map of `n_points` from -1 to 1 along `n_axes`, whose GTM's nodes are `cell` apart.
+
+    Points that crowd into a part of the map are drawn as if they were `crowding` times as many.
+    """
 
     n_points: int
     n_axes: int
     cell: float
+    crowding: float = 1.0
+
+    def suited_to(self, families: Level) -> "Canvas":
+        """Return this canvas with the crowding around the median point of these families."""
+        edges = np.arange(-1 - 1.5 * self.cell, 1 + 2 * self.cell, self.cell)
+        cells = tuple(np.digitize(families.anchors, edges).T)
+        counts = np.zeros([len(edges) + 1] * self.n_axes)
+        np.add.at(counts, cells, families.masses)
+        around = uniform_filter(counts, size=3)[cells]
+        typical = np.quantile(around, 0.5, weights=families.masses, method="inverted_cdf")
+        even = self.n_points / self.n_cells
+        return replace(self, crowding=max(1.0, float(typical / even / _USUAL_CROWDING)))
+
+    @property
+    def n_cells(self) -> float:
+        return float((1 + 2 / self.cell) ** self.n_axes)
+
+    def spacing(self, count: float) -> float:
+        """Return how far apart `count` points would be, if they were as crowded as these."""
+        return float(2 / (count * self.crowding) ** (1 / self.n_axes))
 
     @property
     def reach(self) -> float:
@@ -83,7 +110,7 @@ class Canvas:
     @property
     def scale(self) -> float:
         """The forces' units in one of the map's, at the level of single points."""
-        dense = (self.n_points / _DENSITY) ** (1 / self.n_axes) / 2
+        dense = 1 / self.spacing(self.n_points / _DENSITY)
         return float(max(dense, min(_LEAST_CELL / self.n_axes / self.cell, _MOST_SPARSE_SCALE)))
 
     def lay_out_families(
@@ -93,8 +120,7 @@ class Canvas:
 
         The springs are adjusted until the rows use most of that much `room`, and no more.
         """
-        n_cells = (1 + 2 / self.cell) ** self.n_axes
-        count = coarsenings(len(families.masses), _COARSEST_POINTS * n_cells)
+        count = coarsenings(len(families.masses), _COARSEST_POINTS * self.n_cells / self.crowding)
         spring = _SPRING / self.cell**2
         points = self._descend(families, count, _OPENING, spring=spring, executor=executor)
         least = room - _LEEWAY
@@ -146,14 +172,14 @@ class Canvas:
         unit_mass = _SHRINKAGE**level.depth
         scale = self.scale / unit_mass ** (1 / self.n_axes)
         masses = level.masses / unit_mass
-        sparseness = _DENSITY * (2 * self.scale) ** self.n_axes / self.n_points
-        crowding = min(1, _CROWDED_CELL / (self.cell * scale)) ** _WEAKENING
+        sparseness = _DENSITY * (self.scale * self.spacing(self.n_points)) ** self.n_axes
+        weakening = min(1, _NARROW_CELL / (self.cell * scale)) ** _WEAKENING
         forces = Forces(
             graph=level.graph * np.float32(masses.sum() / (level.graph.data.sum() or 1)),
             masses=masses,
             anchors=level.anchors * scale,
             spring=spring / scale**2,
-            repulsion=min(_REPULSION * sparseness * crowding, _MOST_REPULSION),
+            repulsion=min(_REPULSION * sparseness * weakening, _MOST_REPULSION),
         )
         jitter = np.random.default_rng(0).normal(0, _JITTER, points.shape)
         return relax(points * scale + jitter, forces, stages, executor) / scale

@@ -12,7 +12,7 @@ from salsa_dr.execution.resources import default_budget
 from salsa_dr.execution.shuffle import Bin, Columns
 from salsa_dr.methods.atlas.families import within_reach
 from salsa_dr.methods.atlas.layout import Canvas
-from salsa_dr.methods.atlas.tiles import Anchoring, cell_width
+from salsa_dr.methods.atlas.tiles import Anchoring
 from salsa_dr.methods.atlas.tiling import Box
 from salsa_dr.methods.base.placing import Results
 from salsa_dr.methods.base.standardizing import Standardizer
@@ -53,8 +53,8 @@ class AtlasModel:
     gtm, gtm_settings : GTMModel, dict
         The GTM, and its parameters as JSON.
     metric : str
-    n_points : int
-        The distinct rows.
+    canvas : Canvas
+        The number of distinct rows, and the scale that they were drawn to.
     boxes : Box
         Around each tile's anchors.
     median_shift : float
@@ -68,7 +68,7 @@ class AtlasModel:
     gtm: GTMModel
     gtm_settings: dict[str, object] = field(default_factory=dict)
     metric: str
-    n_points: int
+    canvas: Canvas
     boxes: Box
     median_shift: float
     tiles: tuple[Callable[[], Columns], ...] = ()
@@ -119,12 +119,11 @@ class AtlasPlacer:
         self._outputs = outputs
         self._metric = metric
         self._standardizer = standardizer
-        self._canvas = Canvas(model.n_points, len(model.gtm.grid.shape), cell_width(model.gtm))
         self._anchoring = Anchoring.of(model.gtm, form)
         self._details = tuple(name for name in outputs if name != "embedding")
         self._gtm_placer = model.gtm.placer(form, self._details)
         row_bytes = len(model.gtm.origin) * (3 / 8 if form == "bits" else 24) + 50
-        tile_bytes = row_bytes * model.n_points / len(model.tiles)
+        tile_bytes = row_bytes * model.canvas.n_points / len(model.tiles)
         self._tile = lru_cache(int(default_budget(4) / tile_bytes) + 1)(self._load)
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -149,7 +148,7 @@ class AtlasPlacer:
 
         Those within reach come first, as in the fit. Empty places have an infinite distance.
         """
-        boxes, reach = self._model.boxes, self._canvas.reach
+        boxes, reach = self._model.boxes, self._model.canvas.reach
         tiles = range(len(self._model.tiles))
         least_gaps = np.full(len(anchors), np.inf)
         for number in tiles:
@@ -175,7 +174,7 @@ class AtlasPlacer:
     def _beside(self, distances: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Return a mean of the analogues' positions, around the one that has most others near."""
         weights = np.isfinite(distances) / np.arange(1, _VOTERS + 1)
-        gaps = (positions[:, :, None] - positions[:, None]) * self._canvas.scale
+        gaps = (positions[:, :, None] - positions[:, None]) * self._model.canvas.scale
         votes = weights[:, None] / (1 + np.square(gaps).sum(axis=3)) ** 2
         rows = np.arange(len(votes))
         chosen = votes[rows, (weights * votes.sum(axis=2)).argmax(axis=1)]

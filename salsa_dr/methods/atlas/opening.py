@@ -31,7 +31,7 @@ class Opener:
         order = np.argsort(keys, kind="stable")
         starts = cut(keys[order], families.masses[order].astype(np.int64), most)
         boxes = [Box.around(centers[own]) for _, own in grouped(tile_numbers(starts, centers))]
-        spacing = 2 / len(centers) ** (1 / canvas.n_axes)
+        spacing = canvas.spacing(len(centers))
         return cls(canvas, families.depth, spacing, starts, Box.stacked(boxes))
 
     def positions(

@@ -1,5 +1,6 @@
 """Sorting rows into tiles by their places on a GTM, with equal rows merged into one point."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -74,28 +75,32 @@ class Tiles:
 
 
 def sort_into_tiles(
-    pieces: dict[int, RowSource],
+    source: RowSource,
     gtm: GTMModel,
     shuffle: Shuffle,
     *,
-    measured: dict[int, RowSource],
+    measured: RowSource,
     metric: Metric,
+    piece_rows: int,
     tile_rows: int,
 ) -> Tiles:
-    """Sort the `pieces` of the input, given by their first rows, into tiles.
+    """Sort rows into tiles. `measured` is the `source` in the space where the `metric` applies."""
+    first_rows = range(0, len(source), piece_rows)
 
-    `measured` are the same pieces in the space where the `metric` applies.
-    """
-    anchoring = Anchoring.of(gtm, pieces[0].form)
-    shuffle.run("Placing on the GTM", partial(_place, anchoring), pieces.items())
+    def pieces(rows: RowSource) -> Iterator[RowSource]:
+        return (rows.part(first, min(first + piece_rows, len(rows))) for first in first_rows)
+
+    place = partial(_place, Anchoring.of(gtm, source.form))
+    unplaced = zip(first_rows, pieces(source), strict=True)
+    shuffle.run("Placing on the GTM", place, unplaced, count=len(first_rows))
     starts, sizes = cut_censuses(shuffle.bins("census"), tile_rows)
     require_memory(
-        int(sizes.max()) * (4 * measured[0].row_bytes + 1000),
+        int(sizes.max()) * (4 * measured.row_bytes + 1000),
         f"The {sizes.max():,} rows that stand on one spot of the GTM",
         "Drop repeated rows, or use a GTM that was fitted to rows like these.",
     )
-    arguments = zip(measured, measured.values(), shuffle.bins("places"), strict=True)
-    shuffle.run("Sorting into tiles", partial(_sort, starts, metric), arguments)
+    placed = zip(first_rows, pieces(measured), shuffle.bins("places"), strict=True)
+    shuffle.run("Sorting into tiles", partial(_sort, starts, metric), placed, count=len(first_rows))
     shuffle.run("Merging equal rows", _merge, enumerate(shuffle.bins("rows")))
     shuffle.discard("rows")
     extents = shuffle.bins("extents")[0].read()

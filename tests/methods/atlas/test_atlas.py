@@ -81,6 +81,14 @@ def test_the_median_row_stays_near_its_gtm_place(rows, gtm, whole, tiled):
         assert atlas.median_shift_ == pytest.approx(cells, abs=1e-4)
 
 
+def test_rows_that_crowd_into_a_corner_of_a_gtm_keep_their_detail(rows):
+    others = np.random.default_rng(5).random((40, 256)) < 0.5
+    wide = sd.GTM(grid_size=20, basis_size=6).fit(np.vstack([rows[:40], others.repeat(20, axis=0)]))
+    atlas = sd.Atlas(gtm=wide, metric="tanimoto").fit(rows)
+    assert len(np.unique(wide.predict(rows))) < 20
+    assert recall(rows, atlas.embedding_, rows[:600], atlas.embedding_[:600], skip=1) > 0.65
+
+
 def test_the_order_of_rows_does_not_matter(rows, gtm, tiled):
     order = np.random.default_rng(1).permutation(len(rows))
     shuffled = sd.Atlas(gtm=gtm, **TILED).fit(rows[order])

@@ -303,6 +303,3 @@ def _open(points: np.ndarray, velocity: np.ndarray, size: float) -> None:
     shifts = ((directions * (stretches - 1)) @ directions.T).astype(np.float32) @ axes
     rim = np.float32(_RIM * math.sqrt(variances.sum() or 1))
     points[:] = (axes + shifts * (rim / np.maximum(rim, np.linalg.norm(axes, axis=0)))).T
-
-
-Stage = LayoutStage

@@ -33,9 +33,10 @@ from salsa_dr.storage.records import Column, Records
 from salsa_dr.storage.rows import Form, RowSource
 from salsa_dr.storage.types import FeatureSpec
 
-# The atlas's own GTM is a little stiffer than the default, which keeps regions together. It also
-# stops sooner: its last passes would refine nothing that the layout keeps.
+# The atlas's own GTM is a little stiffer than the default, which keeps regions together. On many
+# rows it also stops sooner, for its last passes take long and hardly change the layout.
 _OWN_ALPHA, _OWN_TOL = 0.5, 1e-4
+_MOST_FULLY_FITTED = 20_000
 _TILES, _GTM_EMBEDDING = "tiles", "gtm_embedding"
 
 
@@ -169,7 +170,7 @@ class Atlas(Method[AtlasModel]):
             standardize=self.standardized_,
             random_state=self.random_state,
             alpha=_OWN_ALPHA,
-            tol=_OWN_TOL,
+            tol=_OWN_TOL if len(source) > _MOST_FULLY_FITTED else GTM.tol,
         )
         gtm._check_parameters()
         fitted = hasattr(gtm, "node_centers_")

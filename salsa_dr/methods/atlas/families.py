@@ -100,13 +100,11 @@ class Linker:
         )
 
         inner = links_of(np.where(neighbors < stop, neighbors - first, -1), len(keys))
-        levels, groupings = Level.of(inner, own["anchor"]).hierarchy(self.depth)
-        labels = np.arange(len(keys), dtype=np.int32)
-        for groups in groupings:
-            labels = groups[labels]
+        hierarchy = Level.of(inner, own["anchor"]).hierarchy(self.depth)
+        top = hierarchy.levels[-1]
         yield "neighbors", tile, {"neighbors": neighbors}
-        yield "labels", tile, {"family": labels}
-        yield "families", tile, {"mass": levels[-1].masses, "anchor": levels[-1].anchors}
+        yield "labels", tile, {"family": hierarchy.families()}
+        yield "families", tile, {"mass": top.masses, "anchor": top.anchors}
 
     def _neighbors(self, patch: Columns, candidates: Columns) -> np.ndarray:
         """Return the numbers of each point's nearest within reach, padded with -1."""

@@ -4,7 +4,7 @@
 2. Each point finds its neighbours in its tile and a halo, and neighbours join into families.
 3. The families are laid out together, each tied to its place on the GTM.
 4. The laid-out map is cut into tiles afresh, and in each the families open into their points.
-   A margin of other families is laid out with them and then dropped, so no seams show.
+   A margin of other families is laid out with them, so no seams show.
 
 Few points are their own families, and need no last step.
 """
@@ -74,11 +74,10 @@ def fit_atlas(
         centers = checkpoint.remember(f"family places {attempt}", lay_out)
         if depth:
             opener = Opener.of(canvas, families.level, centers, most=2 * plan.layout_rows)
-            positions = opener.positions(tiles, families, centers, shuffle)
+            offers = opener.offers(tiles, families, centers, shuffle)
+            fitted = list(map(FittedTile, tiles.points, offers))
         else:
-            parts = np.split(centers, tiles.firsts[1:-1])
-            positions = [Bin(({"point": np.arange(len(one)), "position": one},)) for one in parts]
-        fitted = [FittedTile(*bins) for bins in zip(tiles.points, positions, strict=True)]
+            fitted = list(map(FittedTile.at, tiles.points, np.split(centers, tiles.firsts[1:-1])))
         restore = partial(_restore_order, plan.piece_rows, plan.sampling_stride)
         shuffle.run("Restoring the order", restore, zip(fitted, tiles.members, strict=True))
         median_shift = float(np.median(shuffle.bins("shifts")[0].read()["shift"]) / canvas.cell)

@@ -7,6 +7,7 @@ the scale at which its points have one density, so the same forces suit all leve
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +15,7 @@ from scipy.ndimage import uniform_filter
 
 from salsa_dr.execution.executor import Executor
 from salsa_dr.numerics.coarsening import coarsen
-from salsa_dr.numerics.force_layout import Forces, Stage, relax
+from salsa_dr.numerics.force_layout import Forces, LayoutStage, relax
 from salsa_dr.storage.serialization import storable
 
 _SHRINKAGE = 3.3  # about what coarsening divides the points by
@@ -34,8 +35,8 @@ _COARSEST_POINTS = 10  # in a cell
 _FEWEST_IN_REACH = 512  # on a map of even density
 _TETHER = 0.05  # the spring from a point to its family's place, for a unit of the families' spacing
 _MOST_ADJUSTMENTS, _MOST_LOOSENINGS = 12, 3
-_OPENING = Stage(30, exaggeration=3), Stage(60)
-_COARSE, _FINE = (Stage(40),), (Stage(60),)
+_OPENING = LayoutStage(30, exaggeration=3), LayoutStage(60)
+_COARSE, _FINE = (LayoutStage(40),), (LayoutStage(60),)
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Level:
         """Return the level of single points, from the links that each has to its neighbours."""
         return cls((links + links.T).tocsr(), np.ones(len(anchors), np.float32), anchors)
 
-    def hierarchy(self, count: int) -> tuple[list["Level"], list[np.ndarray]]:
-        """Return this level and `count` coarser ones, and the groups that lead from each upward."""
+    def hierarchy(self, count: int) -> "Hierarchy":
+        """Return this level with `count` coarser ones."""
         levels, groupings = [self], []
         for _ in range(count):
             finer = levels[-1]
@@ -62,7 +63,21 @@ class Level:
             anchors = np.stack(sums, axis=1) / masses[:, None]
             levels.append(Level(graph, masses, anchors, finer.depth + 1))
             groupings.append(groups)
-        return levels, groupings
+        return Hierarchy(levels, groupings)
+
+
+class Hierarchy(NamedTuple):
+    """Levels from the finest up, and for all but the last, each point's group in the next."""
+
+    levels: list[Level]
+    groupings: list[np.ndarray]
+
+    def families(self) -> np.ndarray:
+        """Return the point of the coarsest level that each point of the finest belongs to."""
+        labels = np.arange(len(self.levels[0].masses), dtype=np.int32)
+        for groups in self.groupings:
+            labels = groups[labels]
+        return labels
 
 
 def coarsenings(n_points: int, most: float) -> int:
@@ -122,7 +137,9 @@ class Canvas:
         """
         count = coarsenings(len(families.masses), _COARSEST_POINTS * self.n_cells / self.crowding)
         spring = _SPRING / self.cell**2
-        points = self._descend(families, count, _OPENING, spring=spring, executor=executor)
+        points = self._descend(
+            families.hierarchy(count), _OPENING, spring=spring, executor=executor
+        )
         least = room - _LEEWAY
         for turn in range(_MOST_ADJUSTMENTS):
             cells = shift(points)
@@ -132,38 +149,32 @@ class Canvas:
             points = self._relax(families, points, _FINE, spring=spring, executor=executor)
         return points.astype(np.float32)
 
-    def open_families(self, points: Level, depth: int, spacing: float) -> np.ndarray:
-        """Return the places of points whose anchors are those of their families.
-
-        The families came of `depth` coarsenings, and are about `spacing` apart.
-        """
+    def open_families(self, points: Hierarchy, spacing: float) -> np.ndarray:
+        """Return the places of points whose anchors are those of families `spacing` apart."""
         spring = _TETHER / spacing**2
-        return self._descend(points, depth, _COARSE, spring=spring).astype(np.float32)
+        return self._descend(points, _COARSE, spring=spring).astype(np.float32)
 
     def _descend(
         self,
-        finest: Level,
-        count: int,
-        opening: tuple[Stage, ...],
+        hierarchy: Hierarchy,
+        opening: tuple[LayoutStage, ...],
         *,
         spring: float,
         executor: Executor | None = None,
     ) -> np.ndarray:
-        """Lay out `count` coarser levels, the first from its anchors, and then the `finest`."""
-        levels, groupings = finest.hierarchy(count)
-        top = levels.pop()
+        """Lay out the coarsest level from its anchors, and each other from the one above."""
+        *finer, top = hierarchy.levels
         points = self._relax(top, top.anchors, opening, spring=spring, executor=executor)
-        while levels:
-            level, start = levels.pop(), points[groupings.pop()]
+        for level, groups in zip(reversed(finer), reversed(hierarchy.groupings), strict=True):
             stages = _COARSE if level.depth else _FINE
-            points = self._relax(level, start, stages, spring=spring, executor=executor)
+            points = self._relax(level, points[groups], stages, spring=spring, executor=executor)
         return points
 
     def _relax(
         self,
         level: Level,
         points: np.ndarray,
-        stages: tuple[Stage, ...],
+        stages: tuple[LayoutStage, ...],
         *,
         spring: float,
         executor: Executor | None,

@@ -33,11 +33,20 @@ class FittedTile:
     """Reads a tile from the bins that a fit left."""
 
     points: Bin
-    placed: Bin
+    offers: Bin
+
+    @classmethod
+    def at(cls, points: Bin, positions: np.ndarray) -> "FittedTile":
+        """Return a tile whose points have one position each, in their order."""
+        numbers = np.arange(len(positions))
+        return cls(points, Bin(({"point": numbers, "gap": numbers, "position": positions},)))
 
     def positions(self) -> np.ndarray:
-        placed = self.placed.read()
-        return np.asarray(placed["position"][np.argsort(placed["point"])])
+        """Return for each point the best position that it was offered."""
+        offers = self.offers.read()
+        order = np.lexsort((offers["gap"], offers["point"]))
+        best = order[np.diff(offers["point"][order], prepend=-1) > 0]
+        return np.asarray(offers["position"][best])
 
     def __call__(self) -> Columns:
         return self.points.read() | {"position": self.positions()}

@@ -16,12 +16,11 @@ _MARGIN = 4  # around a tile, in units of the families' spacing
 
 @dataclass(frozen=True)
 class Opener:
-    """Opens families into their points, in tiles of the laid-out map that begin at `starts`."""
+    """Opens families into their points, in tiles of the laid-out map."""
 
     canvas: Canvas
     depth: int
     spacing: float
-    starts: np.ndarray
     boxes: Box
 
     @classmethod
@@ -32,12 +31,12 @@ class Opener:
         starts = cut(keys[order], families.masses[order].astype(np.int64), most)
         boxes = [Box.around(centers[own]) for _, own in grouped(tile_numbers(starts, centers))]
         spacing = canvas.spacing(len(centers))
-        return cls(canvas, families.depth, spacing, starts, Box.stacked(boxes))
+        return cls(canvas, families.depth, spacing, Box.stacked(boxes))
 
-    def positions(
+    def offers(
         self, tiles: Tiles, families: Families, centers: np.ndarray, shuffle: Shuffle
     ) -> list[Bin]:
-        """Return a bin for each of the `tiles`, with each "point" in it and its "position"."""
+        """Return a bin for each of the `tiles`, with offers of a "position" for each "point"."""
         own_centers = np.split(centers, families.firsts[1:-1])
         firsts = tiles.firsts[:-1]
         arguments = zip(firsts, families.neighbors, families.labels, own_centers, strict=True)
@@ -61,16 +60,20 @@ class Opener:
                 yield "regrouped", tile, taken(points, inside[family])
 
     def _open(self, firsts: np.ndarray, tile: int, regrouped: Bin) -> Parcels:
-        """Lay out a new tile with its margin, and send its own points back where they came from."""
+        """Lay out a new tile with its margin, and offer the positions to the points' first tiles.
+
+        Tiles that overlap disagree a little, so analogues must take their positions from the same
+        one. The families are therefore formed anew, across the first tiles' borders, and a point
+        takes the offer in which its family lies deepest inside: that with the least "gap".
+        """
         points = regrouped.read()
         numbers, centers, neighbors = points["number"], points["center"], points["neighbors"]
         found = numbers.searchsorted(neighbors).clip(max=len(numbers) - 1)
         links = links_of(np.where(numbers[found] == neighbors, found, -1), len(numbers))
-        positions = self.canvas.open_families(Level.of(links, centers), self.depth, self.spacing)
-        own = tile_numbers(self.starts, centers) == tile
-        homes = firsts.searchsorted(numbers[own], "right") - 1
-        placed = {
-            "point": (numbers[own] - firsts[homes]).astype(np.int32),
-            "position": positions[own],
-        }
-        yield from scattered("positions", placed, homes)
+        hierarchy = Level.of(links, centers).hierarchy(self.depth)
+        positions = self.canvas.open_families(hierarchy, self.spacing)
+        gaps = self.boxes[tile].gaps(hierarchy.levels[-1].anchors)[hierarchy.families()]
+        homes = firsts.searchsorted(numbers, "right") - 1
+        offers = {"point": (numbers - firsts[homes]).astype(np.int32), "position": positions}
+        offers["gap"] = gaps.astype(np.float32)
+        yield from scattered("positions", offers, homes)

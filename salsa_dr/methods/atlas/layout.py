@@ -33,7 +33,9 @@ _LEEWAY = 0.06  # of the median row's room, which may stay unused
 _USUAL_CROWDING = 2.0  # of rows on their own GTM, which the other settings allow for
 _COARSEST_POINTS = 10  # in a cell
 _FEWEST_IN_REACH = 512  # on a map of even density
-_TETHER = 0.05  # the spring from a point to its family's place, for a unit of the families' spacing
+_TETHER = (
+    0.025  # the spring from a point to its family's place, for a unit of the families' spacing
+)
 _MOST_ADJUSTMENTS, _MOST_LOOSENINGS = 12, 3
 _OPENING = LayoutStage(30, exaggeration=3), LayoutStage(60)
 _COARSE, _FINE = (LayoutStage(40),), (LayoutStage(60),)

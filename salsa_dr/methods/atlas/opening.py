@@ -11,7 +11,7 @@ from salsa_dr.methods.atlas.layout import Canvas, Level
 from salsa_dr.methods.atlas.tiles import Tiles
 from salsa_dr.methods.atlas.tiling import Box, cut, tile_numbers, z_order
 
-_MARGIN = 4  # around a tile, in units of the families' spacing
+_MARGIN = 5  # around a tile, in units of the families' spacing
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Opener:
         starts = cut(keys[order], families.masses[order].astype(np.int64), most)
         boxes = [Box.around(centers[own]) for _, own in grouped(tile_numbers(starts, centers))]
         spacing = canvas.spacing(len(centers))
-        return cls(canvas, families.depth, spacing, Box.stacked(boxes))
+        # Large families open two levels down, where overlapping tiles agree better.
+        depth = max(min(families.depth, 2), families.depth - 2)
+        return cls(canvas, depth, spacing, Box.stacked(boxes))
 
     def offers(
         self, tiles: Tiles, families: Families, centers: np.ndarray, shuffle: Shuffle

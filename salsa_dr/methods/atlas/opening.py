@@ -75,7 +75,7 @@ class Opener:
         hierarchy = Level.of(links, centers).hierarchy(self.depth)
         positions = self.canvas.open_families(hierarchy, self.spacing)
         gaps = self.boxes[tile].gaps(hierarchy.levels[-1].anchors)[hierarchy.families()]
-        homes = firsts.searchsorted(numbers, "right") - 1
+        homes = np.searchsorted(firsts, np.asarray(numbers), "right") - 1
         offers = {"point": (numbers - firsts[homes]).astype(np.int32), "position": positions}
         offers["gap"] = gaps.astype(np.float32)
         yield from scattered("positions", offers, homes)

@@ -15,16 +15,16 @@ import pyarrow.compute as pc
 from salsa_dr import progress
 from salsa_dr.analysis.maps.columns import JoinedColumn, cells_at
 from salsa_dr.analysis.maps.map_rows import MapRows
-from salsa_dr.analysis.values.measurements import (
+from salsa_dr.chemistry import supervisor
+from salsa_dr.errors import InputError, some_of
+from salsa_dr.execution.selection import current_executor
+from salsa_dr.io.values.measurements import (
     MixedScales,
     measure,
     plain,
     with_qualifiers,
     with_signs,
 )
-from salsa_dr.chemistry import supervisor
-from salsa_dr.errors import InputError, some_of
-from salsa_dr.execution.selection import current_executor
 from salsa_dr.plots.coloring import PALETTE, Coloring, class_labels
 from salsa_dr.plots.scene import OVERLAY_COLORS, Scene, column_name, stretches
 from salsa_dr.plots.view import View

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.colors import to_hex, to_rgb
 
-from salsa_dr.analysis.values.measurements import Census, census_of, measure, plain
 from salsa_dr.errors import InputError
+from salsa_dr.io.values.measurements import Census, census_of, measure, plain
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart. Then three

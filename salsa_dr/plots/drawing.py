@@ -13,7 +13,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
 from salsa_dr.analysis.maps.map_rows import MapRows
-from salsa_dr.analysis.values.measurements import Census
+from salsa_dr.io.values.measurements import Census
 from salsa_dr.plots import marks
 from salsa_dr.plots.coloring import MISSING, OTHER, Coloring
 from salsa_dr.plots.figures import BLUE, literal, require_projection

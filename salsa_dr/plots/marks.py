@@ -15,7 +15,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 from matplotlib.ticker import LogLocator, StrMethodFormatter
 
-from salsa_dr.analysis.values.measurements import bound_kinds
+from salsa_dr.io.values.measurements import bound_kinds
 from salsa_dr.plots.coloring import MISSING, Coloring
 from salsa_dr.plots.figures import literal
 from salsa_dr.plots.legend import legend_entry, open_ends

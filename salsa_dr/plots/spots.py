@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from salsa_dr.analysis.maps.map_rows import MapRows, Piece
-from salsa_dr.analysis.values.measurements import Census
+from salsa_dr.io.values.measurements import Census
 from salsa_dr.plots.coloring import Coloring
 from salsa_dr.plots.view import Bins, View
 

@@ -16,8 +16,8 @@ import salsa_dr as sd
 from salsa_dr.analysis.maps import map_rows
 from salsa_dr.analysis.maps.opening import open_map_rows
 from salsa_dr.analysis.selection.conditions import Condition, passing_rows
-from salsa_dr.analysis.values.measurements import measure
 from salsa_dr.cli.main import cli
+from salsa_dr.io.values.measurements import measure
 
 SIGNS = {
     "==": operator.eq,

@@ -22,10 +22,10 @@ from salsa_dr.analysis.maps.map_rows import spans
 from salsa_dr.analysis.maps.models import gtm_of, open_model
 from salsa_dr.analysis.maps.opening import open_map_rows
 from salsa_dr.analysis.maps.row_sources import features_of
-from salsa_dr.analysis.values.measurements import Census, bound_kinds
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
+from salsa_dr.io.values.measurements import Census, bound_kinds
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.fitted import fitted_map

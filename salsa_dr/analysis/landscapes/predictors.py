@@ -16,11 +16,11 @@ from salsa_dr.analysis.maps.map_rows import named_columns
 from salsa_dr.analysis.maps.models import gtm_behind, gtm_of, open_model
 from salsa_dr.analysis.maps.opening import open_map_rows
 from salsa_dr.analysis.maps.user_tables import as_arrow
-from salsa_dr.analysis.values.measurements import class_names
 from salsa_dr.errors import InputError
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
+from salsa_dr.io.values.measurements import class_names
 from salsa_dr.methods.base.declaration import DeclaredEstimator, estimator
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.targets import labels_of

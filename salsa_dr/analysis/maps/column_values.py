@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from salsa_dr.analysis.maps.columns import FeatureColumn
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
-from salsa_dr.analysis.values.measurements import Census, class_names, measure
-from salsa_dr.analysis.values.qualifiers import QualifiedColumn
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.io.values.measurements import Census, class_names, measure
+from salsa_dr.io.values.qualifiers import QualifiedColumn
 from salsa_dr.numerics.moments import LARGEST_VALUE
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.maps import PIECE_ROWS

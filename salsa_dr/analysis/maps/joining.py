@@ -13,11 +13,11 @@ from salsa_dr.analysis.arguments import is_path
 from salsa_dr.analysis.maps.columns import JoinedColumn
 from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.analysis.maps.user_tables import id_and_smiles, read_table, typed
-from salsa_dr.analysis.values.qualifiers import qualifiers_of
-from salsa_dr.analysis.values.replicates import merge_replicates
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.readers import names as naming
+from salsa_dr.io.values.qualifiers import qualifiers_of
+from salsa_dr.io.values.replicates import merge_replicates
 from salsa_dr.storage.cells import as_text, blank_missing
 from salsa_dr.storage.records import Column
 

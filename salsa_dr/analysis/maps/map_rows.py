@@ -12,14 +12,14 @@ import pyarrow as pa
 from salsa_dr import progress
 from salsa_dr.analysis.maps.columns import ArrayColumn, FeatureColumn, JoinedColumn, cells_at
 from salsa_dr.analysis.maps.external_coordinates import FeaturesAsCoordinates
-from salsa_dr.analysis.values.measurements import Census, census_of
-from salsa_dr.analysis.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Result
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.types import RowsLike
+from salsa_dr.io.values.measurements import Census, census_of
+from salsa_dr.io.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
 from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset

@@ -22,7 +22,6 @@ from salsa_dr.analysis.maps.external_coordinates import (
 from salsa_dr.analysis.maps.joining import annotated, as_keys
 from salsa_dr.analysis.maps.map_rows import MapRows, named_columns
 from salsa_dr.analysis.maps.user_tables import as_arrow, id_and_smiles, read_table, typed
-from salsa_dr.analysis.values.measurements import measure
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.io import objects
 from salsa_dr.io.inputs import open_input, open_rows
@@ -30,6 +29,7 @@ from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.files import suffix_of
 from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
+from salsa_dr.io.values.measurements import measure
 from salsa_dr.storage import listing, maps, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, TemporaryDataset, TemporaryFolder, open_dataset

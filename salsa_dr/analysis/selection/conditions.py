@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.analysis.maps.regions import Region
-from salsa_dr.analysis.values.measurements import (
+from salsa_dr.errors import InputError
+from salsa_dr.io.values.measurements import (
     ABOVE,
     CODE,
     Census,
@@ -21,7 +22,6 @@ from salsa_dr.analysis.values.measurements import (
     measure,
     plain,
 )
-from salsa_dr.errors import InputError
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 
 _QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.values.measurements import Measurements, measure
-from salsa_dr.analysis.values.qualifiers import QualifiedColumn, is_result, qualifiers_of
 from salsa_dr.io.readers.names import is_id
+from salsa_dr.io.values.measurements import Measurements, measure
+from salsa_dr.io.values.qualifiers import QualifiedColumn, is_result, qualifiers_of
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
 from salsa_dr.storage.records import MemoryColumn
 

@@ -7,8 +7,8 @@ from itertools import product
 
 import pyarrow as pa
 
-from salsa_dr.analysis.values.measurements import reversed_signs, with_qualifiers
 from salsa_dr.io.readers.names import key
+from salsa_dr.io.values.measurements import reversed_signs, with_qualifiers
 from salsa_dr.storage.records import Column
 
 _RELATION_WORDS = ("relation", "qualifier", "modifier", "operator", "prefix", "sign")

@@ -61,7 +61,7 @@ _INNER_DOUBLE_BOND = Chem.MolFromSmarts("[!D1]=[!D1]")
 _RING_JUNCTION = Chem.MolFromSmarts("[x3;h1]")
 
 
-def depict(smiles: str, molblocks: bool = False) -> bytes:
+def depict(smiles: str) -> bytes:
     """Return the drawing; nothing for a structure that is invalid or cannot be drawn truly."""
     with rdBase.BlockLogs():
         molecule = Chem.MolFromSmiles(smiles) if len(smiles) <= 12 * MOST_ATOMS else None

@@ -43,7 +43,7 @@ class Rejected(Exception):
 
 
 class Featurizer:
-    """Makes one kind of fingerprint."""
+    """Makes one kind of fingerprint from SMILES."""
 
     def __init__(self, spec: FeatureSpec) -> None:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
@@ -61,19 +61,16 @@ class Featurizer:
             generator = rdFingerprintGenerator.GetRDKitFPGenerator(fpSize=size)
             self.fingerprint = generator.GetFingerprint
 
-    def __call__(self, text: str, molblock: bool) -> tuple[bytes, bool, str]:
+    def __call__(self, text: str) -> tuple[bytes, bool, str]:
         """Return RDKit's bytes, whether the parent differs, and a mol block's SMILES."""
-        if molblock:
-            mol = _from_molblock(text)
-            smiles = Chem.MolToSmiles(mol)
-        else:
-            mol, smiles = self._from_smiles(text), text
+        return *self._of_parent(self._from_smiles(text), text), ""
+
+    def _of_parent(self, mol: Chem.Mol, smiles: str) -> tuple[bytes, bool]:
         changed = False
         if self.parent_rule:
             original, mol = mol, parent(mol, several="." in smiles, rule=self.parent_rule)
             changed = mol is not original and _differ(mol, original)
-        bits = DataStructs.BitVectToBinaryText(self.fingerprint(mol))
-        return bits, changed, smiles if molblock else ""
+        return DataStructs.BitVectToBinaryText(self.fingerprint(mol)), changed
 
     def _from_smiles(self, text: str) -> Chem.Mol:
         if len(text) > MAX_SMILES:
@@ -85,6 +82,15 @@ class Featurizer:
         )
         # Stereochemistry does decide which explicit hydrogen atoms stay.
         return Chem.MolFromSmiles(text) if "[H" in text else mol
+
+
+class MolBlockFeaturizer(Featurizer):
+    """Makes one kind of fingerprint from mol blocks, and spells their SMILES."""
+
+    def __call__(self, text: str) -> tuple[bytes, bool, str]:
+        mol = _from_molblock(text)
+        smiles = Chem.MolToSmiles(mol)
+        return *self._of_parent(mol, smiles), smiles
 
 
 class Substructures(Featurizer):
@@ -99,7 +105,7 @@ class Substructures(Featurizer):
             spec["radius"], includeRedundantEnvironments=True
         )
 
-    def __call__(self, text: str, molblock: bool) -> tuple[bytes, bool, str]:
+    def __call__(self, text: str) -> tuple[bytes, bool, str]:
         mol = self._from_smiles(text)
         if self.parent_rule:
             mol = parent(mol, several="." in text, rule=self.parent_rule)

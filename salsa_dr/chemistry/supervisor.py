@@ -18,6 +18,7 @@ from salsa_dr.storage.feature_specs import FeatureSpec
 
 DEFAULT_TIMEOUT = 20.0
 _DRAWING_TIMEOUT = 2.0
+_FINGERPRINTING = "salsa_dr.chemistry.fingerprinting"
 WORKER_COMMAND = [sys.executable, "-P", "-m", "salsa_dr.chemistry.worker"]
 
 
@@ -98,38 +99,59 @@ def fingerprint(
     structures: list[str], molblocks: bool, spec: FeatureSpec, timeout: float | None = None
 ) -> Fingerprinted:
     """Fingerprint SMILES or mol blocks. One that stalls or crashes RDKit is rejected."""
-    return _collect(_supervised(structures, molblocks, spec, timeout or DEFAULT_TIMEOUT), spec)
+    maker = "MolBlockFeaturizer" if molblocks else "Featurizer"
+    return _collect(each(f"{_FINGERPRINTING}:{maker}", spec, structures, timeout), spec)
 
 
 def depict(smiles: list[str]) -> list[bytes]:
     """Lay structures out as `depiction.depict` does. One that fails gets an empty drawing."""
-    drawings = _supervised(smiles, False, None, _DRAWING_TIMEOUT)
+    drawings = each("salsa_dr.chemistry.depiction:depict", None, smiles, _DRAWING_TIMEOUT)
     return [b"" if isinstance(drawing, str) else drawing for drawing in drawings]
 
 
 def substructures(smiles: list[str], spec: FeatureSpec) -> list:
     """Return what `fingerprinting.Substructures` gives for each structure, or why it gave none."""
-    return _supervised(smiles, False, spec, DEFAULT_TIMEOUT)
+    return each(f"{_FINGERPRINTING}:Substructures", spec, smiles)
 
 
-def _supervised(
-    structures: list[str], molblocks: bool, spec: FeatureSpec | None, timeout: float
-) -> list:
-    def run(texts: list[str]) -> list:
-        return _run((json.dumps(spec), texts, molblocks, timeout))
+def each(name: str, settings: object, items: list, timeout: float | None = None) -> list:
+    """Apply a function to each item, in a subprocess.
 
-    def alone(text: str) -> object:
+    Parameters
+    ----------
+    name : str
+        What the subprocess imports, as "module:name". With `settings` of None it is the function.
+        Otherwise it is called once, with the settings, and returns the function.
+    settings : dict, list or None
+        Anything that JSON can hold.
+    items : list
+        The function's arguments, one for each call.
+    timeout : float, optional
+        The seconds of processor time that one item may take.
+
+    Returns
+    -------
+    list
+        The results. Where an item raised an error, stalled or crashed, a string gives the reason,
+        so the function should not return a bare string itself.
+    """
+    timeout = timeout or DEFAULT_TIMEOUT
+
+    def run(some: list) -> list:
+        return _run((name, json.dumps(settings), some, timeout))
+
+    def alone(item: object) -> object:
         try:
-            return run([text])[0]
+            return run([item])[0]
         except _Died as death:
             if death.args[0] == -signal.SIGPROF:
                 return f"timed out after {timeout:g} s"
             return "crashed RDKit"
 
     try:
-        return run(structures) if structures else []
-    except _Died:  # only a molecule that fails again, alone, is to blame
-        return [alone(text) for text in structures]
+        return run(items) if items else []
+    except _Died:  # only an item that fails again, alone, is to blame
+        return [alone(item) for item in items]
 
 
 def _collect(results: list, spec: FeatureSpec) -> Fingerprinted:

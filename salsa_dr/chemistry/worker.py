@@ -7,29 +7,27 @@ import signal
 import sys
 from collections.abc import Callable
 from functools import cache
-
-from salsa_dr.chemistry.depiction import depict
-from salsa_dr.chemistry.fingerprinting import Featurizer, Substructures
+from pkgutil import resolve_name
 
 
 @cache
-def _featurizer(spec: str) -> Callable[[str, bool], object]:
-    """Return what makes a kind of fingerprint; for no kind, a drawing."""
-    if not (found := json.loads(spec)):
-        return depict
-    return (Substructures if found["fingerprint"] == "substructures" else Featurizer)(found)
+def _function(name: str, settings: str) -> Callable[[object], object]:
+    """Import a function, or else a class, and make its instance from the JSON `settings`."""
+    found = resolve_name(name)
+    arguments = json.loads(settings)
+    return found if arguments is None else found(arguments)
 
 
-def _featurize(spec: str, structures: list[str], molblocks: bool, timeout: float) -> list[object]:
-    """Return each structure's result, or the reason why it has none."""
-    featurize = _featurizer(spec)
+def _apply(name: str, settings: str, items: list[object], timeout: float) -> list[object]:
+    """Return each item's result, or the reason why it has none."""
+    function = _function(name, settings)
     results: list[object] = []
-    for text in structures:
+    for item in items:
         # The timer ends this process, even inside C++. It counts processor time, so that a busy
         # or suspended machine rejects nothing.
         signal.setitimer(signal.ITIMER_PROF, timeout)
         try:
-            results.append(featurize(text, molblocks))
+            results.append(function(item))
         except Exception as error:  # RDKit raises several kinds, each about this one molecule
             results.append(" ".join(str(error).split())[:200])
     signal.setitimer(signal.ITIMER_PROF, 0)
@@ -49,7 +47,7 @@ def serve() -> None:
             pickle.dump(reply, results)
             results.flush()
             try:
-                reply = _featurize(*pickle.load(sys.stdin.buffer))
+                reply = _apply(*pickle.load(sys.stdin.buffer))
             except (EOFError, pickle.UnpicklingError):
                 return
 

@@ -120,13 +120,13 @@ FAULTY_WORKER = """
 import os, sys
 from salsa_dr.chemistry import fingerprinting as chemistry, worker
 call = chemistry.Featurizer.__call__
-def faulty(self, text, molblock):
+def faulty(self, text):
     while text == "CCS":
         pass
     if text == "CCP" or (text == "CCF" and not os.path.exists(sys.argv[1])):
         open(sys.argv[1], "w").close()
         os.kill(os.getpid(), 9)
-    return call(self, text, molblock)
+    return call(self, text)
 chemistry.Featurizer.__call__ = faulty
 worker.serve()
 """

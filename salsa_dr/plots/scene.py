@@ -82,9 +82,7 @@ def open_scene(
             raise InputError(f"There are {len(values):,} colour values for {len(base):,} rows.")
         layers[0] = replace(layers[0], columns=layers[0].columns | {color: values})
     name = column_name(layers, color)
-    return Scene(
-        tuple(layers), chosen, Coloring.of(name, _sampled_cells(layers, name), log, limits)
-    )
+    return Scene(tuple(layers), chosen, Coloring.of(name, sampled_cells(layers, name), log, limits))
 
 
 def _unshadowed(layer: MapRows) -> MapRows:
@@ -109,7 +107,7 @@ def evenly_spread(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def _sampled_cells(layers: Sequence[MapRows], name: str) -> Iterator[pa.Array]:
+def sampled_cells(layers: Sequence[MapRows], name: str) -> Iterator[pa.Array]:
     """Yield parts of a column from each layer that has it; of a joined column, every cell."""
     for layer in layers:
         if layer.has_column(name):

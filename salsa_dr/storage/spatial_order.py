@@ -25,6 +25,14 @@ class SpatialOrder(Records):
         return cls(path) if paths.exists(f"{path}/zarr.json") else None
 
     @cached_property
+    def rows(self) -> ChunkedArray:
+        return ChunkedArray(f"{self.path}/row")
+
+    @cached_property
+    def embedding(self) -> ChunkedArray:
+        return ChunkedArray(f"{self.path}/embedding")
+
+    @cached_property
     def bounds(self) -> np.ndarray:
         array = ChunkedArray(f"{self.path}/bounds")
         return np.asarray(array.read(0, array.shape[0]))
@@ -32,11 +40,10 @@ class SpatialOrder(Records):
     def spans(self, low: np.ndarray, high: np.ndarray) -> list[tuple[int, int]]:
         """Return the range of entries in each chunk that reaches into a box."""
         overlaps = (self.bounds[:, 0] <= high) & (self.bounds[:, 1] >= low)
-        rows = ChunkedArray(f"{self.path}/row")
-        starts = (np.flatnonzero(overlaps.all(axis=1)) * rows.chunk_rows).tolist()
-        return [(start, min(start + rows.chunk_rows, rows.shape[0])) for start in starts]
+        size, n_rows = self.rows.chunk_rows, self.rows.shape[0]
+        starts = (np.flatnonzero(overlaps.all(axis=1)) * size).tolist()
+        return [(start, min(start + size, n_rows)) for start in starts]
 
     def read(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and the coordinates of a range of entries."""
-        rows, embedding = (ChunkedArray(f"{self.path}/{name}") for name in ("row", "embedding"))
-        return rows.read(start, stop), embedding.read(start, stop)
+        return self.rows.read(start, stop), self.embedding.read(start, stop)

@@ -115,10 +115,14 @@ class MapRows:
         return self.fitted and map_id_of(self.fitted)  # type: ignore[return-value]
 
     @property
+    def store(self) -> str | None:
+        """The path of the saved map or placement whose own rows these are, if there is one."""
+        return self.fitted.origin.records if self.fitted and self.rows is None else None
+
+    @property
     def spatial_order(self) -> SpatialOrder | None:
         """The rows in the order of their places, if they are a saved map's own and it has one."""
-        store = self.fitted.origin.records if self.fitted and self.rows is None else None
-        return SpatialOrder.of(store) if store else None
+        return SpatialOrder.of(self.store) if self.store else None
 
     def open_like(self, data: RowsLike, spec: FeatureSpec | None = None) -> RowSource:
         """Open any rows as the map takes them; for another tool's map, with the features `spec`."""

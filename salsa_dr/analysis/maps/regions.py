@@ -22,6 +22,7 @@ from salsa_dr.storage.spatial_order import SpatialOrder
 RegionLike: TypeAlias = PathLike | Mapping[str, object] | ArrayLike
 
 VERSION = 1
+_EDGES_AT_A_TIME = 256
 _REMEDY = "Save one with the lasso of the page that `salsa-dr plot -o map.html` writes."
 
 
@@ -49,6 +50,23 @@ class Region:
             near = np.flatnonzero(boxed)
             inside[near] = len(columns) == 1 or _encloses(polygon, *(c[near] for c in columns))
         return inside
+
+    def overlap(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return which boxes lie wholly inside, and which others may lie partly inside.
+
+        `low` and `high` are their corners, (n_boxes, n_components).
+        """
+        crossed = np.zeros(len(low), bool)
+        for polygon in self.polygons:
+            edges = np.stack([polygon, np.roll(polygon, -1, axis=0)])
+            least, greatest = edges.min(axis=0), edges.max(axis=0)
+            for first in range(0, len(polygon), _EDGES_AT_A_TIME):
+                some, meets = slice(first, first + _EDGES_AT_A_TIME), np.True_
+                for n, axis in enumerate(self.axes):
+                    meets = meets & (least[some, n, None] <= high[:, axis])
+                    meets = meets & (greatest[some, n, None] >= low[:, axis])
+                crossed |= meets.any(axis=0)
+        return self.contains(low) & ~crossed, crossed
 
     def rows_in(self, executor: Executor, order: SpatialOrder) -> np.ndarray:
         """Return the sorted numbers of the rows inside, from only the chunks that reach in."""
@@ -82,9 +100,12 @@ def _encloses(polygon: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     order = np.argsort(y)  # so that an edge meets only the points at its own height
     x, y = x[order], y[order]
     odd, on_edge = np.zeros((2, len(x)), bool)
-    for (x0, y0), (x1, y1) in zip(polygon, np.roll(polygon, -1, axis=0), strict=True):
-        low, high = np.searchsorted(y, [min(y0, y1), max(y0, y1)])
-        level = slice(low, np.searchsorted(y, max(y0, y1), "right"))
+    edges = np.stack([polygon, np.roll(polygon, -1, axis=0)], axis=1)
+    bottoms, tops = np.sort(edges[:, :, 1], axis=1).T
+    lows, highs, ends = y.searchsorted(bottoms), y.searchsorted(tops), y.searchsorted(tops, "right")
+    for n in np.flatnonzero(ends > lows):
+        (x0, y0), (x1, y1) = edges[n]
+        low, high, level = lows[n], highs[n], slice(lows[n], ends[n])
         if y0 == y1:
             on_edge[level] |= (min(x0, x1) <= x[level]) & (x[level] <= max(x0, x1))
         else:

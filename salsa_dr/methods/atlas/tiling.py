@@ -13,6 +13,19 @@ _UNCOUNTED_BITS = 10  # the last of a key, which a census ignores
 _EXTENT = 1.25  # of the curve along each axis; a map reaches a little beyond its nodes
 
 
+@dataclass(frozen=True)
+class Square:
+    """The part of any map that the curve is to fill. By default, it is that of an atlas."""
+
+    corner: float | tuple[float, ...] = -_EXTENT
+    side: float = 2 * _EXTENT
+
+    def onto_curve(self, points: np.ndarray) -> np.ndarray:
+        """Return points in the frame that `z_order` takes."""
+        shares = (points.astype(np.float64) - np.asarray(self.corner)) / self.side
+        return np.asarray((2 * shares - 1) * _EXTENT)
+
+
 def z_order(points: np.ndarray) -> np.ndarray:
     """Return the points' keys along the curve. Keys that begin alike lie in one box."""
     n_axes = points.shape[1]

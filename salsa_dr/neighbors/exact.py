@@ -47,8 +47,7 @@ class Search:
                 f"Exact search will take about {hours:,.0f} h. More workers would shorten that, "
                 "and so would approximate=True (--approximate), which reports its recall."
             )
-        step = min(_TASK_SECONDS / seconds, count / 32, _MOST_TASK_BYTES / self._query_bytes, 16384)
-        step = 1 << max(int(step), 128 if seconds < 1e-2 else 8).bit_length() - 1
+        step = queries_per_task(self.searcher, self.queries)
         tasks = Tasks(self._answer, count, step, seconds * count, _joined)
 
         def search() -> NeighborLists:
@@ -57,21 +56,9 @@ class Search:
 
         return checkpoint.remember("neighbours", search)
 
-    @property
-    def _query_bytes(self) -> int:
-        if isinstance(self.queries, RowSource):
-            return self.queries.row_bytes
-        return 1 if self.queries.matrix is None else self.queries.matrix.pairs.source.row_bytes
-
     @cached_property
     def _order(self) -> np.ndarray:
-        """The queries in the order that is quickest."""
-        if isinstance(queries := self.queries, DistinctRows):
-            if queries.matrix is not None:
-                return np.argsort(queries.firsts)
-            if queries.rows is self.searcher.rows and self.searcher.order is not None:
-                return self.searcher.order
-        return np.arange(len(queries))
+        return quickest_order(self.searcher, self.queries)
 
     def _answer(self, start: int, stop: int) -> tuple[np.ndarray, NeighborLists]:
         if isinstance(self.queries, DistinctRows):
@@ -93,6 +80,27 @@ class Search:
             each = few.counts.mean()
             what = f"About {each:,.0f} neighbours of each of {count:,} rows"
             require_memory(int(_ENTRY_BYTES * each * count), what, "Give a smaller radius.")
+
+
+def queries_per_task(searcher: Searcher, queries: RowSource | DistinctRows) -> int:
+    """Return how many queries to search for at once. It is a power of two."""
+    if isinstance(queries, RowSource):
+        query_bytes = queries.row_bytes
+    else:
+        query_bytes = 1 if queries.matrix is None else queries.matrix.pairs.source.row_bytes
+    seconds = searcher.seconds
+    step = min(_TASK_SECONDS / seconds, len(queries) / 32, _MOST_TASK_BYTES / query_bytes, 16384)
+    return 1 << max(int(step), 128 if seconds < 1e-2 else 8).bit_length() - 1
+
+
+def quickest_order(searcher: Searcher, queries: RowSource | DistinctRows) -> np.ndarray:
+    """Return the order in which the queries are quickest to search for."""
+    if isinstance(queries, DistinctRows):
+        if queries.matrix is not None:
+            return np.argsort(queries.firsts)
+        if queries.rows is searcher.rows and searcher.order is not None:
+            return searcher.order
+    return np.arange(len(queries))
 
 
 def _joined(parts: list[tuple[np.ndarray, NeighborLists]]) -> tuple[np.ndarray, NeighborLists]:

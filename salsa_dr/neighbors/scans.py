@@ -36,6 +36,8 @@ class SearchAlgorithm(Protocol):
 
     def within(self, block: Block, first_row: int, radius: float) -> NeighborLists: ...
 
+    def count_within(self, block: Block, first_row: int, radius: float) -> np.ndarray: ...
+
 
 class Scan(ABC):
     """An algorithm that looks at every row, and offers the near ones to the queries' `Hits`."""
@@ -62,6 +64,11 @@ class Scan(ABC):
             parts.append((np.repeat(queries, room)[kept], hits.indices[kept], hits.distances[kept]))
             queries, room, block = queries[crowded], hits.counts[crowded], block[crowded]
         return NeighborLists.of(count, *map(np.concatenate, zip(*parts, strict=True)))
+
+    def count_within(self, block: Block, first_row: int, radius: float) -> np.ndarray:
+        hits = Hits.empty(np.zeros(block.shape[0], np.int64), radius)
+        self.scan(block, first_row, hits)
+        return hits.counts
 
 
 class BitScan(Scan):
@@ -222,3 +229,7 @@ class TreeSearch:
         pairs["v"] **= self.power
         pairs = pairs[pairs["v"] <= radius]
         return NeighborLists.of(queries.n, pairs["i"], pairs["j"], pairs["v"])
+
+    def count_within(self, block: Block, first_row: int, radius: float) -> np.ndarray:
+        queries, reach = coordinates(block, self.metric.name), radius ** (1 / self.power)
+        return self.tree.query_ball_point(queries, reach, self.norm, return_length=True)

@@ -69,6 +69,10 @@ class Searcher:
 
         return self._search(block, first_row, ask)
 
+    def count_within(self, own_rows: Block, radius: float) -> np.ndarray:
+        """Count the rows at most `radius` from each of some of the rows themselves."""
+        return self._algorithm(self._in_bits).count_within(own_rows, 0, radius)
+
     def _search(
         self, block: Block, first_row: int, ask: Callable[[SearchAlgorithm, Block], NeighborLists]
     ) -> NeighborLists:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from salsa_dr.io.readers.batches import Batch, RoleSummary
+from salsa_dr.io.source_names import sources_of
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.cells import as_text, as_type
 from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender
@@ -17,7 +18,7 @@ from salsa_dr.storage.dataset import FileSummary, MemoryDataset, Summary
 from salsa_dr.storage.listing import hash_json
 from salsa_dr.storage.maps import INSIDE
 from salsa_dr.storage.packing import pack_if_binary
-from salsa_dr.storage.records import Column, MemoryColumn, RecordNumbers
+from salsa_dr.storage.records import SOURCE, Column, MemoryColumn, RecordNumbers, SourceColumn
 from salsa_dr.storage.rows import Bits, Block, Form, MemorySource, form_of, to_dense
 from salsa_dr.storage.types import FeatureSpec
 
@@ -150,6 +151,8 @@ class DatasetWriter:
         types = [(name, arrays[array].cell_type) for name, array in state.columns.items()]
         for group in {name.split("/")[0] for name in arrays if "/" in name}:
             stores.write_group(f"{self.path}/{group}", {group: types} if group == "columns" else {})
+        if sources := sources_of(self._summary(state.spec)):
+            stores.write_group(f"{self.path}/columns", {"columns": types, "sources": sources})
 
     def _summary(self, features: FeatureSpec) -> Summary:
         state = self.state
@@ -271,6 +274,8 @@ class UnsavedDataset(MemoryDataset):
             smiles=column("smiles") if "smiles" in arrays else None,
             columns={name: column(array) for name, array in state.columns.items()},
         )
+        if sources := sources_of(root["summary"]):
+            self.columns[SOURCE] = SourceColumn(sources)
         self.identity, self.summary = root["identity"], root["summary"]
         self._writer, self._root = writer, root
 

@@ -127,7 +127,11 @@ class RowsInput(Input):
                 batch.ids, batch.smiles = _text(rows.ids, span), _text(rows.smiles, span)
                 if batch.ids is None and rows.summary["rejected"]:  # record numbers, with gaps
                     batch.ids = as_text(rows.ids.arrow(*span))
-                batch.columns = {name: _text(one, span) for name, one in rows.columns.items()}
+                batch.columns = {
+                    name: one.text.read(*span)
+                    for name, one in rows.columns.items()
+                    if isinstance(one, StoredColumn)
+                }
                 if rows.structures:
                     batch.changed, batch.digests = (one.read(*span) for one in rows.structures)
             yield batch

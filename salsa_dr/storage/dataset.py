@@ -109,7 +109,8 @@ class Dataset(Records, RowSource):
     smiles : Column or None
         The structures as the input gave them, if it had any.
     columns : dict of Column
-        The input's other columns or SDF tags, by name.
+        The input's other columns or SDF tags, by name. The rows of several inputs also have
+        `source`, the name of their file.
     summary : dict
         The counts of records read, kept, rejected and changed, the files, and the columns.
     rejections : pandas.DataFrame

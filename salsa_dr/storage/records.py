@@ -1,7 +1,7 @@
 """What a store knows about each row besides its features: its id, SMILES and other columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender, ChunkedArray
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack
 
+SOURCE = "source"
 _READ_BYTES = 2 << 20
 Index: TypeAlias = int | slice | list[int] | np.ndarray | np.integer
 
@@ -163,6 +164,23 @@ class RecordNumbers(Column):
         stores.write_group(path, {"row_numbers": len(self), "has_skipped": has_skipped})
 
 
+class SourceColumn(Column):
+    """The name of the input that each row came from, given each input's name and count of rows."""
+
+    type = "text"
+
+    def __init__(self, sources: Sequence[tuple[str, int]]) -> None:
+        names, counts = zip(*sources, strict=True)
+        self._names, self._ends = pa.array(names, pa.string()), np.cumsum(counts)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def arrow(self, start: int, stop: int) -> pa.Array:
+        rows = np.arange(start, min(stop, len(self)))
+        return self._names.take(np.searchsorted(self._ends, rows, "right"))
+
+
 class Records:
     """The ids, SMILES and other columns of a dataset, a map or placed rows. All are read lazily."""
 
@@ -192,14 +210,17 @@ class Records:
 
     @cached_property
     def columns(self) -> dict[str, Column]:
-        """The input's other columns or SDF tags, by name."""
+        """The input's other columns or SDF tags by name, and `source` if there were several."""
         if "columns" not in self.members:
             return {}
-        types = stores.read_attributes(f"{self.path}/columns")["columns"]
-        return {
+        about = stores.read_attributes(f"{self.path}/columns")
+        columns: dict[str, Column] = {
             name: StoredColumn(f"{self.path}/columns/{number}", type)
-            for number, (name, type) in enumerate(types)
+            for number, (name, type) in enumerate(about["columns"])
         }
+        if "sources" in about:
+            columns[SOURCE] = SourceColumn(about["sources"])
+        return columns
 
 
 class MemoryRecords(Records):

@@ -102,7 +102,10 @@ def test_chembls_later_parts_take_the_header_of_the_first(ingest, tmp_path, zipp
         archive.extractall(tmp_path / "a")
     data = ingest(tmp_path / ("a.zip" if zipped else "a"))
     assert list(data.ids) == ["CHEMBL1", "CHEMBL2", "CHEMBL3"]
-    assert {name: list(one) for name, one in data.columns.items()} == {"Value": [1.5, 2.5, 3.5]}
+    assert (list(data.columns), list(data.columns["Value"])) == (
+        ["Value", "source"],
+        [1.5, 2.5, 3.5],
+    )
     assert len(ingest(parts["DOWNLOAD-x=_part2.csv"], "alone_part2.csv")) == 2
 
 

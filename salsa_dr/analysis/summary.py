@@ -43,7 +43,9 @@ def in_words(summary: dict[str, Any], brief: bool = False) -> str:
     if summary.get("standardized"):
         lines["columns"] = "standardised, each to a variance of 1"
     if records := summary.get("records"):
-        lines["records"] = "{read:,} read = {kept:,} kept + {rejected:,} rejected".format(**records)
+        fates = [fate for fate in ("kept", "merged", "rejected") if fate in records]
+        parts = " + ".join(f"{records[fate]:,} {fate}" for fate in fates)
+        lines["records"] = f"{records['read']:,} read = {parts}"
     if summary.get("columns"):
         lines["columns"] = some_of(summary["columns"])
     if summary.get("dataset") and not brief:

@@ -35,6 +35,11 @@ _add_options = options.together(
     choice(
         "--structures", "parent as-is", "Strip salts and neutralise, or not.  [default: parent]"
     ),
+    switch(
+        "--merge-duplicates",
+        "Give each structure one row, with the median, spread and count of its measurements.",
+        None,
+    ),
     value("--smiles-column", "NAME", "Without a header, its number from 1."),
     value("--id-column", "NAME", "The column or SDF tag of the ids."),
     value("--fingerprint-column", "NAME", "A column of ready-made fingerprints."),
@@ -101,7 +106,7 @@ def rows_of(files: Sequence[str], reading: Reading, map_path: str | None) -> "Ro
             raise InputError(f"{flag} says how to read input files, and none is given.")
         return None
     given = input_files(files, reading)
-    if not reading or stores.store_kind(files[0]):
+    if not reading or (stores.store_kind(files[0]) and "merge_duplicates" not in reading):
         return files[0] if len(files) == 1 else given.files
     like = None
     if map_path and stores.store_kind(map_path) in (maps.MAP, maps.PLACEMENT):
@@ -119,9 +124,10 @@ def describe(summary: "Summary") -> str:
     """Put a dataset's summary into words."""
     files, features = len(summary["files"]), summary["features"]
     reasons = [*summary.get("reasons", {}).items()][:5]
+    merged = f" + {summary['merged']:,} merged into them" if "merged" in summary else ""
     lines = [
         f"Read {summary['read']:,} records{f' from {files:,} files' if files > 1 else ''} = "
-        f"{summary['kept']:,} kept + {summary['rejected']:,} rejected.",
+        f"{summary['kept']:,} kept{merged} + {summary['rejected']:,} rejected.",
         *(f"  {number:,} rejected: {why}" for why, number in reasons),
         f"Features: {describe_features(features)}.",
     ]
@@ -142,6 +148,8 @@ def describe(summary: "Summary") -> str:
         lines.append(f"Taken: {', '.join(sources)}.")
     if summary.get("kept_columns"):
         lines.append(f"Kept, but not as features: {some_of(summary['kept_columns'])}.")
+    if measurements := summary.get("measurements"):
+        lines.append(f"Medians, each with its spread and its count n: {some_of(measurements)}.")
     if release := summary.get("release"):
         counts = ", ".join(f"{number:,} {name}" for name, number in release.items())
         lines.append(f"Against the earlier release: {counts}.")

@@ -14,11 +14,13 @@ from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.io import gaps
 from salsa_dr.io.dataset_writer import (
+    DatasetRoot,
     DatasetWriter,
     TooNarrow,
     UnsavedDataset,
     WriterState,
 )
+from salsa_dr.io.merging.merger import Merger
 from salsa_dr.io.pipeline import read_batches, with_features
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.features import ReadAgain
@@ -73,6 +75,9 @@ def ingest(
         that the rows are packed bits.
     structures : {"parent", "as-is"}, default=None
         Unless it is "as-is", salts are stripped and charges neutralised before fingerprinting.
+    merge_duplicates : bool, default=False
+        Give each structure one row, with the median, spread and count of its measurements.
+        Different types and units get columns of their own, and concentrations one such as pIC50.
     smiles_column : str, default=None
         The column of structures, where that is not obvious. Without a header, columns are called
         "1", "2" and so on.
@@ -187,7 +192,10 @@ class Ingestion:
         with current_executor() as executor, staged(out, identity, overwrite, inputs=read) as stage:
             record, resumed = RunRecord(executor, "ingest"), locations.exists(stage.path)
             earlier = EarlierRelease(self.reused, self.options.like) if self.reused else None
-            root = self._read(executor, stage, earlier).finish()
+            if self.options.merge_duplicates:
+                root = self._merge(executor, stage)
+            else:
+                root = self._read(executor, stage, earlier).finish()
             for name in locations.list_files(stage.path) if resumed else ():
                 if name.endswith(".partial"):  # a write that the kill cut short
                     locations.remove(f"{stage.path}/{name}")
@@ -213,6 +221,15 @@ class Ingestion:
 
         with current_executor() as executor:
             return executor.lead(read)
+
+    def _merge(self, executor: Executor, stage: Stage) -> DatasetRoot:
+        """Read every record into a dataset beside the output, and write its merged rows."""
+        path = f"{stage.scratch}/records.zarr"
+        if not stores.store_kind(path):
+            replace(self, options=replace(self.options, merge_duplicates=None)).to_store(path)
+        merger = Merger(open_dataset(path), executor)
+        root = Ingestion([merger.rows], ReadOptions())._read(executor, stage).finish()
+        return root | {"summary": merger.account(stage.path, root["summary"])}
 
     def _read(
         self,

@@ -71,19 +71,21 @@ def open_input(
         source = open_matrix(X, **given)
         return source, origin_of(source)
     chosen, X = ReadOptions.given(given, like), objects.tidied(X)
-    if as_paths(X) is None and not chosen.drop_missing:
+    changes_rows = chosen.drop_missing or chosen.merge_duplicates
+    if as_paths(X) is None and not changes_rows:
         frame = X if objects.column_names(X) else objects.as_table(X)
         if frame is not None:
             rows, origin = open_frame(frame, chosen, aside, features_only=features_only)
             return _suited_to(like, rows), origin
     inputs = inputs_of(X, chosen)
     if len(inputs) == 1 and isinstance(only := inputs[0], RowsInput):
-        if idle := [name for name in given if name not in ("drop_missing", "usual_id_column")]:
+        acting = "drop_missing", "merge_duplicates", "usual_id_column"
+        if idle := [name for name in given if name not in acting]:
             raise InputError(
                 f"{only.name} already holds features, so {flag(idle[0])} has nothing to act on. "
                 "Leave it out, or give the original file."
             )
-        if not chosen.drop_missing:
+        if not changes_rows:
             return _suited_to(like, only.rows), Origin() if features_only else origin_of(only.rows)
     elif aside:
         chosen = replace(chosen, label_columns=(*(chosen.label_columns or ()), *aside))
@@ -121,7 +123,7 @@ def _read(ingestion: Ingestion, store_at: str | None, features_only: bool) -> Ro
         return open_dataset(store_at) if is_done else ingestion.to_store(store_at)
     n_bytes = sum(one.n_bytes for one in ingestion.inputs if isinstance(one, FileInput))
     dataset: Dataset | MemoryDataset
-    if features_only or n_bytes <= SMALL_FILE_BYTES:
+    if (features_only or n_bytes <= SMALL_FILE_BYTES) and not ingestion.options.merge_duplicates:
         dataset = ingestion.to_memory(features_only=features_only)
     else:
         folder = TemporaryFolder()

@@ -125,7 +125,8 @@ class RowsInput(Input):
             batch = Batch(rows.features or spec, block)
             if isinstance(rows, Dataset):
                 batch.ids, batch.smiles = _text(rows.ids, span), _text(rows.smiles, span)
-                if batch.ids is None and rows.summary["rejected"]:  # record numbers, with gaps
+                has_gaps = rows.summary["read"] > len(rows)
+                if batch.ids is None and has_gaps:  # the ids are the records' numbers
                     batch.ids = as_text(rows.ids.arrow(*span))
                 batch.columns = {
                     name: one.text.read(*span)

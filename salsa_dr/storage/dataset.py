@@ -54,6 +54,8 @@ class Summary(ColumnSummary, total=False):
 
     Attributes
     ----------
+    merged : how many records were merged into an earlier one of the same structure
+    measurements : the columns of medians that merging made
     changed : how many structures differ from their parents
     reasons : the commonest reasons for rejection with their counts, the commonest first
     release : how the records differ from those of the dataset that was reused
@@ -62,6 +64,8 @@ class Summary(ColumnSummary, total=False):
     read: int
     kept: int
     rejected: int
+    merged: int
+    measurements: list[str]
     changed: int
     reasons: dict[str, int]
     features: FeatureSpec
@@ -197,8 +201,15 @@ class Dataset(Records, RowSource):
         position : int
             The record's position there, from 1.
         """
-        files, positions = self._locate(np.array([RecordNumbers(len(self), self._skipped)[row]]))
+        files, positions = self._locate(np.array([self.record_numbers[row]]))
         return files[0], int(positions[0])
+
+    @cached_property
+    def record_numbers(self) -> Column:
+        """Each row's record, from 0, among all that were read. A merged row has its first."""
+        count = self.summary.get("merged")
+        merged = ChunkedArray(f"{self.path}/merged/record").read(0, count) if count else []
+        return RecordNumbers(len(self), np.union1d(self._skipped, merged))
 
     @property
     def rejections(self) -> "pd.DataFrame":
@@ -236,7 +247,7 @@ class Dataset(Records, RowSource):
         return np.asarray(to_dense(self.read(0, len(self))), dtype)
 
     def __getstate__(self) -> dict[str, object]:
-        cached = ("summary", "_skipped", "members", "ids", "smiles", "columns")
+        cached = ("summary", "_skipped", "record_numbers", "members", "ids", "smiles", "columns")
         return {name: value for name, value in vars(self).items() if name not in cached}
 
     def __repr__(self) -> str:

@@ -19,7 +19,7 @@ from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.types import RowsLike
 from salsa_dr.io.values.measurements import Census, census_of
-from salsa_dr.io.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of
+from salsa_dr.io.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of, without_unit
 from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
@@ -168,10 +168,12 @@ class MapRows:
         return own or name in self.named or name.removeprefix("map_") in self.axes
 
     def name_of(self, wanted: str) -> str:
-        """Return the name of the column that is meant, whatever its case and punctuation."""
+        """Return the name of the column that is meant, whatever its case, punctuation and unit."""
         if self.has_column(wanted):
             return wanted
         alike = [name for name in self.named if naming.key(name) == naming.key(wanted)]
+        stems = {name: naming.key(without_unit(name)) for name in self.named}
+        alike = alike or [name for name in stems if stems[name] == naming.key(wanted)]
         if len(alike) == 1:
             return alike[0]
         if wanted in named_columns(self.spec) and not (self.lost or self.takes_matrix):

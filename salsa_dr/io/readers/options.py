@@ -40,6 +40,7 @@ class ReadOptions:
     transpose: bool | None = None
     molecule_timeout: Positive | None = None
     drop_missing: Literal["rows", "columns"] | None = None
+    merge_duplicates: bool | None = None
     usual_id_column: str | None = None  # gives the ids if the table has it and none is named
     cells_only: bool | None = None  # read a table for its text alone: no column gets a role
     # Whether a column is a feature, where the whole table has shown what its first rows did not.

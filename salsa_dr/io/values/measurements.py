@@ -26,7 +26,7 @@ _SIGNS = {
     -AT_LEAST: ("<=", "≤", "=<", "le"),
     -ABOVE: ("<", "<<", "lt", "less than"),
 }
-_WRITTEN_SIGNS = "<", "<=", "", ">=", ">"  # of the relations from -ABOVE to ABOVE
+WRITTEN_SIGNS = "<", "<=", "", ">=", ">"  # of the relations from -ABOVE to ABOVE
 _RELATIONS = {sign: relation for relation, signs in _SIGNS.items() for sign in signs}
 
 MOLAR = {"M": 0, "mM": -3, "uM": -6, "nM": -9, "pM": -12, "fM": -15}  # powers of ten
@@ -326,13 +326,13 @@ def _qualified(read: Measurements, signs: pa.Array, units: pa.Array) -> Measurem
 
 def reversed_signs(signs: pa.Array) -> pa.Array:
     """Return the signs that hold for a negative logarithm: IC50 > 10 uM is pIC50 < 5."""
-    return pa.array(_WRITTEN_SIGNS).take(ABOVE - _relations(signs))
+    return pa.array(WRITTEN_SIGNS).take(ABOVE - _relations(signs))
 
 
 def with_signs(read: Measurements) -> pa.Array:
     """Return the cells as text in which every bound shows its sign."""
     text = as_text(read.cells)
-    signs = pa.array(_WRITTEN_SIGNS).take(ABOVE + read.relations * read.known)
+    signs = pa.array(WRITTEN_SIGNS).take(ABOVE + read.relations * read.known)
     signed = pc.binary_join_element_wise(signs, text, "")
     return pc.if_else(pa.array(measure(read.cells).relations != 0), text, signed)
 

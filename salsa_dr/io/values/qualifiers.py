@@ -18,9 +18,14 @@ _RESULT = re.compile(r"(ic|ec|ac|gi|cc|lc|ld|ed|xc)\d\d|^(k[id]|mic|emax|potency
 _ANY_VALUE = ("", "standard", "activity", "result")  # as in Standard Relation
 
 
+def without_unit(name: str) -> str:
+    """Return "IC50" for "IC50 (nM)" or "IC50_nM"."""
+    return _NAMED_UNIT.sub("", name)
+
+
 def _stem(name: str) -> str:
     """Return what "IC50 (nM)" and "IC50_value" share with "IC50_relation"."""
-    return key(_NAMED_UNIT.sub("", name)).removesuffix("value")
+    return key(without_unit(name)).removesuffix("value")
 
 
 def is_result(name: str) -> bool:
@@ -29,7 +34,8 @@ def is_result(name: str) -> bool:
     return bool(named) or key(name).endswith("value")
 
 
-def _is_logarithm(name: str) -> bool:
+def is_logarithm(name: str) -> bool:
+    """Whether the name is one such as pIC50."""
     return _stem(name).startswith("p") and bool(_RESULT.match(_stem(name)[1:]))
 
 
@@ -62,7 +68,7 @@ def _nearest_value(qualifier: str, columns: Mapping[str, Column], after: bool) -
     distances = {name: abs(names.index(name) - here - 0.25) for name in others}
     results = [name for name in others if is_result(name)]
     beside = [name for name in others if distances[name] < 1.5 and columns[name].type != "text"]
-    candidates = [name for name in results if not _is_logarithm(name)] or results or beside
+    candidates = [name for name in results if not is_logarithm(name)] or results or beside
     return sorted(candidates, key=distances.__getitem__)[:1]
 
 
@@ -91,7 +97,7 @@ def qualifiers_of(columns: Mapping[str, Column]) -> dict[str, Qualifiers]:
     for name in columns:
         # PubChem Standard Value is Standard Value in micromolar.
         relation = relations.get(name) or by_stem.get(_stem(name).removeprefix("pubchem"))
-        reverse = relation is None and _is_logarithm(name)
+        reverse = relation is None and is_logarithm(name)
         if reverse:
             relation = by_stem.get(_stem(name)[1:])
         if named := _NAMED_UNIT.search(name):

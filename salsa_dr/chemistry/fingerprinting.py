@@ -36,6 +36,9 @@ _SANITIZE = _FLAGS.SANITIZE_ALL ^ (
     | _FLAGS.SANITIZE_CLEANUPCHIRALITY
     | _FLAGS.SANITIZE_CLEANUPATROPISOMERS
 )
+_SYNTAX = Chem.SmilesParserParams()
+for _step in ("sanitize", "removeHs", "parseName"):
+    setattr(_SYNTAX, _step, False)
 
 
 class Rejected(Exception):
@@ -48,9 +51,7 @@ class Featurizer:
     def __init__(self, spec: FeatureSpec) -> None:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
         self.parent_rule = parent_rule(spec)
-        self.syntax = Chem.SmilesParserParams()
-        for step in ("sanitize", "removeHs", "parseName"):
-            setattr(self.syntax, step, False)
+        self.is_maccs = spec["fingerprint"] == "maccs"
         self.fingerprint: Callable[[Chem.Mol], DataStructs.ExplicitBitVect]
         self.fingerprint = rdMolDescriptors.GetMACCSKeysFingerprint
         size = spec["n_features"]
@@ -62,26 +63,18 @@ class Featurizer:
             self.fingerprint = generator.GetFingerprint
 
     def __call__(self, text: str) -> tuple[bytes, bool, str]:
-        """Return RDKit's bytes, whether the parent differs, and a mol block's SMILES."""
-        return *self._of_parent(self._from_smiles(text), text), ""
+        """Return the bits, lowest first, whether the parent differs, and a mol block's SMILES."""
+        return *self._of_parent(from_smiles(text), text), ""
 
     def _of_parent(self, mol: Chem.Mol, smiles: str) -> tuple[bytes, bool]:
         changed = False
         if self.parent_rule:
             original, mol = mol, parent(mol, several="." in smiles, rule=self.parent_rule)
             changed = mol is not original and _differ(mol, original)
-        return DataStructs.BitVectToBinaryText(self.fingerprint(mol)), changed
-
-    def _from_smiles(self, text: str) -> Chem.Mol:
-        if len(text) > MAX_SMILES:
-            raise Rejected(f"SMILES longer than the limit of {MAX_SMILES:,} characters")
-        # RDKit would silently stop at a line break, and drop other alphabets from either end.
-        readable = text.isascii() and text.isprintable()
-        mol = _checked(
-            Chem.MolFromSmiles(text, self.syntax) if readable else None, "not valid SMILES"
-        )
-        # Stereochemistry does decide which explicit hydrogen atoms stay.
-        return Chem.MolFromSmiles(text) if "[H" in text else mol
+        bits = DataStructs.BitVectToBinaryText(self.fingerprint(mol))
+        if self.is_maccs:  # RDKit leaves bit 0 unused
+            bits = (int.from_bytes(bits, "little") >> 1).to_bytes(len(bits), "little")
+        return bits, changed
 
 
 class MolBlockFeaturizer(Featurizer):
@@ -106,7 +99,7 @@ class Substructures(Featurizer):
         )
 
     def __call__(self, text: str) -> tuple[bytes, bool, str]:
-        mol = self._from_smiles(text)
+        mol = from_smiles(text)
         if self.parent_rule:
             mol = parent(mol, several="." in text, rule=self.parent_rule)
         Chem.MolToSmiles(mol, isomericSmiles=False)  # for the order of its atoms
@@ -120,12 +113,28 @@ class Substructures(Featurizer):
         return array("I", [word for _, _, word in words]).tobytes(), False, ""
 
 
+def from_smiles(text: str) -> Chem.Mol:
+    """Read a SMILES, or raise an error that says why it is rejected."""
+    if len(text) > MAX_SMILES:
+        raise Rejected(f"SMILES longer than the limit of {MAX_SMILES:,} characters")
+    # RDKit would silently stop at a line break, and drop other alphabets from either end.
+    readable = text.isascii() and text.isprintable()
+    mol = _checked(Chem.MolFromSmiles(text, _SYNTAX) if readable else None, "not valid SMILES")
+    # Stereochemistry does decide which explicit hydrogen atoms stay.
+    return Chem.MolFromSmiles(text) if "[H" in text else mol
+
+
 def _from_molblock(text: str) -> Chem.Mol:
     mol = Chem.MolFromMolBlock(text) if text.count("\n") <= MAX_ATOMS else None
     if mol is None or not mol.GetNumAtoms():  # find the reason, or check the size first
         _checked(Chem.MolFromMolBlock(text, sanitize=False), "not a valid mol block")
         mol = Chem.MolFromMolBlock(text)
     return mol
+
+
+def has_bonded_metal(mol: Chem.Mol) -> bool:
+    """Say whether disconnecting metals could break the molecule into more fragments."""
+    return mol.HasSubstructMatch(_BONDED_METAL)
 
 
 def _checked(mol: Chem.Mol | None, unreadable: str) -> Chem.Mol:
@@ -169,7 +178,7 @@ def parent(mol: Chem.Mol, several: bool, rule: int) -> Chem.Mol:
         return reionizer.reionize(mol) if mol.HasSubstructMatch(_ANION) else mol
 
     with suppress(Chem.MolSanitizeException):  # it would protonate PF6-: keep the last sound step
-        if mol.HasSubstructMatch(_BONDED_METAL):
+        if has_bonded_metal(mol):
             mol, several = _sanitized(metals.Disconnect(mol)), True
         if knows_salts:
             mol = _sanitized(without_salts(mol))

@@ -13,7 +13,7 @@ _CARBON = Chem.MolFromSmarts("[#6]")
 _WATER = Chem.MolFromSmarts("[OH2]")
 
 
-class _Rank(IntEnum):
+class Rank(IntEnum):
     """How strong a fragment's claim to be the substance is, from weakest to strongest."""
 
     WATER = auto()
@@ -31,31 +31,41 @@ def without_salts(mol: Chem.Mol) -> Chem.Mol:
     ranks = [_rank(fragment) for fragment in fragments]
     best = max(ranks)
     candidates = [one for one, rank in zip(fragments, ranks, strict=True) if rank == best]
-    if best == _Rank.INORGANIC:
+    if best == Rank.INORGANIC:
         return reduce(Chem.CombineMols, candidates)
     size = max(map(_neutral_size, candidates))
     largest = [one for one in candidates if _neutral_size(one) == size]
     return largest[0] if len(largest) == 1 else min(largest, key=_tie_breaker)
 
 
-def _rank(fragment: Chem.Mol) -> _Rank:
+def claim(fragment: Chem.Mol) -> tuple[Rank, int]:
+    """Return a fragment's rank and size. Of a salt's fragments, the highest claim wins."""
+    return _rank(fragment), _neutral_size(fragment)
+
+
+def may_be_listed(n_heavy_atoms: int, neutral_size: int) -> bool:
+    """Say whether any listed fragment has these sizes."""
+    return (n_heavy_atoms, neutral_size) in _known()
+
+
+def _rank(fragment: Chem.Mol) -> Rank:
     if not fragment.HasSubstructMatch(_CARBON):
-        return _Rank.WATER if fragment.HasSubstructMatch(_WATER) else _Rank.INORGANIC
+        return Rank.WATER if fragment.HasSubstructMatch(_WATER) else Rank.INORGANIC
     if of_this_size := _known().get(_sizes(fragment)):  # far quicker than making a skeleton
-        return of_this_size.get(_skeleton(fragment), _Rank.UNLISTED)
-    return _Rank.UNLISTED
+        return of_this_size.get(_skeleton(fragment), Rank.UNLISTED)
+    return Rank.UNLISTED
 
 
 @cache
-def _known() -> dict[tuple[int, int], dict[str, _Rank]]:
+def _known() -> dict[tuple[int, int], dict[str, Rank]]:
     """Return the ranks of the listed fragments, by sizes and then by skeleton.
 
     Together these are the same for every charge state, tautomer and stereoisomer of a compound.
     """
-    known: dict[tuple[int, int], dict[str, _Rank]] = {}
+    known: dict[tuple[int, int], dict[str, Rank]] = {}
     for name, group in KNOWN_FRAGMENTS.items():
         for fragment in map(Chem.MolFromSmiles, group.values()):
-            known.setdefault(_sizes(fragment), {})[_skeleton(fragment)] = _Rank[name.upper()]
+            known.setdefault(_sizes(fragment), {})[_skeleton(fragment)] = Rank[name.upper()]
     return known
 
 

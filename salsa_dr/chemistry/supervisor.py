@@ -7,18 +7,25 @@ import pickle
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from salsa_dr.chemistry import referee
 from salsa_dr.errors import SalsaError
 from salsa_dr.storage.feature_specs import FeatureSpec
 
 DEFAULT_TIMEOUT = 20.0
 _DRAWING_TIMEOUT = 2.0
 _FINGERPRINTING = "salsa_dr.chemistry.fingerprinting"
+_FAST_PATH = "salsa_dr.chemistry.fast_path:FastFeaturizer"
+_FAST_ROWS = 1024  # chematic takes about 0.2 s for so many MACCS keys
+_FAST_TIMEOUT = 5.0
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 WORKER_COMMAND = [sys.executable, "-P", "-m", "salsa_dr.chemistry.worker"]
 
 
@@ -30,6 +37,19 @@ class Fingerprinted:
     changed: np.ndarray
     smiles: list[str]
     rejected: dict[int, str]
+    notice: str | None = None  # for the user, where chematic has lost its referee's trust
+
+    def enter(self, rows: Sequence[int], results: list[tuple[bytes, bool, str] | str]) -> None:
+        """Fill in some rows with what a `Featurizer` gave for them."""
+        answered, fingerprints = [], []
+        for row, result in zip(rows, results, strict=True):
+            if isinstance(result, str):
+                self.rejected[row] = result
+            else:
+                bits, self.changed[row], self.smiles[row] = result
+                answered.append(row)
+                fingerprints.append(bits)
+        self.packed[answered] = _packed(fingerprints, self.packed.shape[1])
 
 
 class _Died(Exception):
@@ -98,9 +118,69 @@ def _run(job: tuple) -> list:
 def fingerprint(
     structures: list[str], molblocks: bool, spec: FeatureSpec, timeout: float | None = None
 ) -> Fingerprinted:
-    """Fingerprint SMILES or mol blocks. One that stalls or crashes RDKit is rejected."""
+    """Fingerprint SMILES or mol blocks. One that stalls or crashes RDKit is rejected.
+
+    The outcome is RDKit's, though chematic computes it for the SMILES on its allow-list.
+    """
+    if structures and not molblocks and referee.allows_fast_path(spec):
+        _probe(json.dumps(spec))
+        sample = referee.sample(len(structures))
+        if referee.allows_fast_path(spec) and (
+            made := _refereed(structures, sample, spec, timeout)
+        ):
+            return made
     maker = "MolBlockFeaturizer" if molblocks else "Featurizer"
-    return _collect(each(f"{_FINGERPRINTING}:{maker}", spec, structures, timeout), spec)
+    made = _unanswered(len(structures), spec)
+    results = each(f"{_FINGERPRINTING}:{maker}", spec, structures, timeout)
+    made.enter(range(len(structures)), results)
+    made.notice = referee.notice()
+    return made
+
+
+@cache
+def _probe(spec: str) -> None:
+    """Withdraw trust from chematic unless it runs, and agrees with RDKit on the probes."""
+    probes = list(referee.PROBES)
+    if isinstance(each(_FAST_PATH, json.loads(spec), [probes], _FAST_TIMEOUT)[0], str):
+        referee.withdraw_trust("does not run here")
+    else:
+        _refereed(probes, range(len(probes)), json.loads(spec), None)
+
+
+def _refereed(
+    smiles: list[str], sample: range, spec: FeatureSpec, timeout: float | None
+) -> Fingerprinted | None:
+    """Fingerprint by chematic where it can, or return None if RDKit disagrees on the `sample`."""
+    fast, substances = _by_chematic(smiles, spec)
+    made = _unanswered(len(smiles), spec)
+    blank = bytes(made.packed.shape[1])
+    made.packed[:] = _packed([bits or blank for bits in fast], len(blank))
+
+    left = [row for row, bits in enumerate(fast) if bits is None]
+    checked = [row for row in sample if fast[row] is not None]
+    texts = [substances.get(row, smiles[row]) for row in left] + [smiles[row] for row in checked]
+    results = each(f"{_FINGERPRINTING}:Featurizer", spec, texts, timeout)
+    for row, result in zip(checked, results[len(left) :], strict=True):
+        if result != (fast[row], row in substances, ""):
+            referee.withdraw_trust(f"and RDKit disagree on {smiles[row]!r}")
+            return None
+    made.enter(left, results[: len(left)])
+    made.changed[[row for row in substances if row not in made.rejected]] = True
+    return made
+
+
+def _by_chematic(smiles: list[str], spec: FeatureSpec) -> tuple[list[bytes | None], dict[int, str]]:
+    """Return what `FastFeaturizer` does. Where it stalls or crashes, the rows are left to RDKit."""
+    starts = range(0, len(smiles), _FAST_ROWS)
+    groups = [smiles[start : start + _FAST_ROWS] for start in starts]
+    results = each(_FAST_PATH, spec, groups, _FAST_TIMEOUT)
+    fingerprints: list[bytes | None] = []
+    substances = {}
+    for start, group, result in zip(starts, groups, results, strict=True):
+        bits, found = ([None] * len(group), {}) if isinstance(result, str) else result
+        fingerprints += bits
+        substances |= {start + row: substance for row, substance in found.items()}
+    return fingerprints, substances
 
 
 def depict(smiles: list[str]) -> list[bytes]:
@@ -154,14 +234,12 @@ def each(name: str, settings: object, items: list, timeout: float | None = None)
         return [alone(item) for item in items]
 
 
-def _collect(results: list, spec: FeatureSpec) -> Fingerprinted:
-    unused = int(spec["fingerprint"] == "maccs")  # RDKit's bit 0
-    n_bits = spec["n_features"] + unused
-    blank = (bytes(-(-n_bits // 8)), False, "")
-    rejected = {index: why for index, why in enumerate(results) if isinstance(why, str)}
-    good = [blank if isinstance(result, str) else result for result in results]
-    raw = np.frombuffer(b"".join(result[0] for result in good), np.uint8)
-    bits = np.unpackbits(raw.reshape(len(good), len(blank[0])), axis=1, bitorder="little")
-    changed = np.array([result[1] for result in good], bool)
-    smiles = [result[2] for result in good]
-    return Fingerprinted(np.packbits(bits[:, unused:n_bits], axis=1), changed, smiles, rejected)
+def _unanswered(n_rows: int, spec: FeatureSpec) -> Fingerprinted:
+    packed = np.zeros((n_rows, -(-spec["n_features"] // 8)), np.uint8)
+    return Fingerprinted(packed, np.zeros(n_rows, bool), [""] * n_rows, {})
+
+
+def _packed(fingerprints: list[bytes], width: int) -> np.ndarray:
+    """Stack the toolkits' bytes, whose lowest bit is first, in the order of `np.packbits`."""
+    joined = b"".join(fingerprints).translate(_REVERSED_BITS)
+    return np.frombuffer(joined, np.uint8).reshape(len(fingerprints), width)

@@ -1,0 +1,72 @@
+"""Fingerprints by chematic, for SMILES on its allow-list. Runs only in supervised subprocesses."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from operator import methodcaller
+
+import chematic
+from rdkit import RDLogger
+
+from salsa_dr.chemistry import salts
+from salsa_dr.chemistry.allow_list import MAX_LENGTH, allowed
+from salsa_dr.chemistry.fingerprinting import from_smiles, has_bonded_metal
+from salsa_dr.storage.feature_specs import FeatureSpec, parent_rule
+
+
+class FastFeaturizer:
+    """Makes one kind of fingerprint for a list of SMILES, and says which are left to RDKit."""
+
+    def __init__(self, spec: FeatureSpec) -> None:
+        RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
+        self.knows_salts = parent_rule(spec) == 2
+        self.fingerprint: Callable[[chematic.Mol], bytes] = chematic.Mol.maccs
+        if spec["fingerprint"] == "morgan":
+            self.fingerprint = methodcaller("rdkit_ecfp_config", spec["radius"], spec["n_features"])
+
+    def __call__(self, smiles: list[str]) -> tuple[list[bytes | None], dict[int, str]]:
+        """Return each structure's bits, lowest first, or None; and the substances of the salts.
+
+        The second maps a salt's place in the list to the SMILES of the fragment that its parent
+        comes from. That fragment alone gives the salt's fingerprint, here or in RDKit.
+        """
+        fingerprints: list[bytes | None] = []
+        substances = {}
+        for text in smiles:
+            if "." in text and self.knows_salts and (substance := _substance(text)):
+                text = substances[len(fingerprints)] = substance
+            molecule = allowed(text)
+            try:
+                fingerprints.append(None if molecule is None else self.fingerprint(molecule))
+            except ValueError:
+                fingerprints.append(None)
+        return fingerprints, substances
+
+
+def _substance(smiles: str) -> str | None:
+    """Return the organic fragment that `salts.without_salts` would keep, if that is evident."""
+    # Text after a space, and a hydrogen atom, change how RDKit reads the other fragments.
+    if len(smiles) > MAX_LENGTH or " " in smiles or "[H" in smiles:
+        return None
+    fragments = list(set(smiles.split(".")))
+    claims = [found for one in fragments if (found := _claim(one))]
+    if len(claims) < len(fragments):
+        return None
+    best = max(claims)
+    if best[0] <= salts.Rank.INORGANIC or claims.count(best) > 1:
+        return None
+    return fragments[claims.index(best)]
+
+
+@lru_cache(maxsize=4096)  # the same counter-ions come again and again
+def _claim(fragment: str) -> tuple[salts.Rank, int] | None:
+    """Return `salts.claim` for a fragment that is valid alone and has no bonded metal."""
+    molecule = allowed(fragment)
+    if molecule is not None and molecule.num_carbons:
+        size = molecule.heavy_atoms + molecule.num_hydrogens - molecule.formal_charge
+        if not salts.may_be_listed(molecule.heavy_atoms, size):
+            return salts.Rank.UNLISTED, size
+    try:
+        mol = from_smiles(fragment)
+    except Exception:  # RDKit raises several kinds, and gives the reason for the whole structure
+        return None
+    return None if has_bonded_metal(mol) else salts.claim(mol)

@@ -1,6 +1,7 @@
 """From inputs to batches with features, in input order, on any engine."""
 
 import operator
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -124,6 +125,8 @@ def _fingerprinted(
                 yield partial(supervisor.fingerprint, texts, batch.molblocks, batch.spec, timeout)
 
     for result in executor.map(operator.call, jobs()):
+        if result.notice:
+            warnings.warn(result.notice, stacklevel=1)
         batch, new = waiting.popleft()
         batch.rows.packed[new] = result.packed  # type: ignore[union-attr]
         batch.changed[new] = result.changed  # type: ignore[index]

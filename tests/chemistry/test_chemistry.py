@@ -137,6 +137,7 @@ def test_a_stall_or_a_crash_costs_one_molecule_and_a_stray_kill_none(tmp_path, m
     expected = sd.Fingerprints().transform(smiles[::2])
     supervisor._close_idle()
     command = [sys.executable, "-c", FAULTY_WORKER, tmp_path / "killed once"]
+    monkeypatch.setenv("SALSA_DR_RDKIT_ONLY", "1")
     monkeypatch.setattr(supervisor, "WORKER_COMMAND", command)
     try:
         data = sd.ingest(smiles, tmp_path / "a.zarr", molecule_timeout=0.2)

@@ -63,6 +63,10 @@ class StructureBlock:
                 known[name] = self._added(name, known[name], table)
         return {name: _values_at(known[name], places) for name in names}
 
+    def column(self, name: str) -> pa.Array:
+        """Return one of the `PROPERTIES` of all the block's rows."""
+        return self.columns([name], np.arange(len(self.smiles)))[name]
+
     @cached_property
     def _digest(self) -> str:
         return hashlib.sha256(encode_text(self.smiles)).hexdigest()
@@ -113,9 +117,9 @@ class ComputedColumn(Column):
 
     def at(self, rows: np.ndarray) -> pa.Array:
         """Return the values of some rows, whose numbers are sorted."""
-        read = partial(_properties, [self.name])
-        parts = [read(_block(self.smiles, start), places) for start, places in _groups(self, rows)]
-        return _joined(parts, [self.name])[self.name]
+        names, groups = [self.name], _groups(self, rows)
+        parts = [block_at(self.smiles, start).columns(names, places) for start, places in groups]
+        return _joined(parts, names)[self.name]
 
 
 def properties_at(
@@ -140,7 +144,7 @@ def map_blocks(
     RDKit's work.
     """
     groups = _groups(smiles, rows)
-    items = ((_block(smiles, start), places) for start, places in groups)
+    items = ((block_at(smiles, start), places) for start, places in groups)
     with progress.task(title, len(rows)) as task:
         results = executor.map(partial(_apply, function), items)
         for result, (_, places) in zip(results, groups, strict=True):
@@ -155,7 +159,8 @@ def _groups(column: Column, rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
     return [(int(one[0]) // size * size, one % size) for one in groups if len(one)]
 
 
-def _block(smiles: Column, start: int) -> StructureBlock:
+def block_at(smiles: Column, start: int) -> StructureBlock:
+    """Read the block that begins at row `start`."""
     cells = smiles.arrow(start, start + block_rows(len(smiles)))
     return StructureBlock(pa.concat_arrays([cells]))  # a slice would be pickled with its whole
 

@@ -10,7 +10,8 @@ _SYNTAX_ONLY = Chem.SmilesParserParams()
 _SYNTAX_ONLY.sanitize = False  # type: ignore[assignment]
 _SYNTAX_ONLY.removeHs = False  # type: ignore[assignment]
 
-_HYDROGEN_ATOM = re.compile(r"\[\d*(?:H(?![a-z])|#)")
+# Stereochemistry decides which hydrogen atoms stay. Bonds to a dummy atom may change at will.
+_HYDROGEN_OR_DUMMY = re.compile(r"\[\d*(?:H(?![a-z])|#)|\*")
 
 
 def read_smiles(smiles: str) -> Chem.Mol:
@@ -18,11 +19,16 @@ def read_smiles(smiles: str) -> Chem.Mol:
     return _required(Chem.MolFromSmiles(_checked(smiles)))
 
 
-def read_without_stereo(smiles: str) -> Chem.Mol:
-    """Return that molecule, without perceiving its stereochemistry, which is slow."""
-    if _HYDROGEN_ATOM.search(smiles):  # stereochemistry decides which hydrogen atoms stay
+def read_as_written(smiles: str) -> Chem.Mol:
+    """Return the atoms and bonds, unchecked. Once sanitised, they lack only stereochemistry."""
+    if _HYDROGEN_OR_DUMMY.search(smiles):
         return read_smiles(smiles)
-    mol = _required(Chem.MolFromSmiles(_checked(smiles), _SYNTAX_ONLY))
+    return _required(Chem.MolFromSmiles(_checked(smiles), _SYNTAX_ONLY))
+
+
+def read_without_stereo(smiles: str) -> Chem.Mol:
+    """Return a sanitised molecule whose stereochemistry, which is slow, may not be perceived."""
+    mol = read_as_written(smiles)
     Chem.SanitizeMol(mol)
     return mol
 

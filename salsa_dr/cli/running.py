@@ -14,7 +14,7 @@ import click
 from salsa_dr.cli import options
 from salsa_dr.cli.reporting import report_failure, reporting, speaks
 from salsa_dr.errors import InputError, Interrupted
-from salsa_dr.io.endings import PICTURES, TABLES
+from salsa_dr.io.endings import PICTURES, STRUCTURE_FILES, TABLES
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -155,7 +155,7 @@ def check_outputs(context: click.Context) -> None:
     for path in written:
         if path.lower().endswith(PICTURES):
             outputs.require_writable(path, context.params["overwrite"], outputs.PICTURE)
-        elif path.lower().endswith(TABLES):
+        elif path.lower().endswith((*TABLES, *STRUCTURE_FILES)):
             outputs.require_writable(path, context.params["overwrite"], outputs.FILE)
 
 

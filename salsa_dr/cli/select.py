@@ -11,14 +11,14 @@ from salsa_dr.cli import options, results
 from salsa_dr.cli.reading import Reading, reading_options, rows_of
 from salsa_dr.cli.running import command_executor, computing
 from salsa_dr.errors import InputError
-from salsa_dr.io.endings import TABLES
+from salsa_dr.io.endings import STRUCTURE_FILES, TABLES
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
 @click.command("select")
-@options.map_path
+@options.argument("map_path", metavar="MAP.zarr|INPUT")
 @options.other_files
 @options.path("--region", "FILE", "A region that the viewer's lasso saved.")
 @options.value(
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @options.value(
     "--where",
     "CONDITION",
-    "Such as 'pIC50 >= 7 and series in A, B'. May be repeated.",
+    "Such as 'pIC50 >= 7 and MW < 450'. May be repeated.",
     multiple=True,
 )
 @options.value(
@@ -38,6 +38,19 @@ if TYPE_CHECKING:
     "N[,N...]",
     "Nodes, as landscape lists them, or clusters.",
     type=options.numbers(int),
+    multiple=True,
+)
+@options.value(
+    "--smarts", "SMARTS", "A substructure that rows must have. May be repeated.", multiple=True
+)
+@options.value(
+    "--not-smarts", "SMARTS", "One that they must not have. May be repeated.", multiple=True
+)
+@options.value(
+    "--no-alerts",
+    "NAME[,NAME...]",
+    "Leave out what these catalogues flag: PAINS, Brenk, NIH, ZINC, Glaxo, Dundee, BMS, "
+    "SureChEMBL, MLSMR, Inpharmatica, LINT.",
     multiple=True,
 )
 @options.path("--uncovered-by", "LIBRARY", "Only rows that are new to this.")
@@ -50,10 +63,18 @@ if TYPE_CHECKING:
 @options.count("--diverse", "So many rows, as far apart as can be.")
 @options.count("--worst", "So many rows that the map explains worst.")
 @options.metric("Of those distances.  [default: the map's]")
+@options.value(
+    "--compute",
+    "NAME[,NAME...]",
+    "Add these columns, beside those that --where names: MW, logP, TPSA, HBD, HBA, RotB, "
+    "HeavyAtoms, Fsp3, QED, scaffold, series.",
+    multiple=True,
+)
 @options.output(
     "FILE",
-    "A .csv, .parquet or .smi; or a .zarr, with the features.  [default: print CSV]",
-    *(*TABLES, ".smi", ".zarr"),
+    "A .csv, .parquet, .smi or .sdf; an .xlsx, with pictures; or a .zarr, with the features.  "
+    "[default: print CSV]",
+    *(*TABLES, *STRUCTURE_FILES, ".smi", ".zarr"),
     required=False,
 )
 @options.overwrite
@@ -73,15 +94,17 @@ def command(
     reading: Reading,
     **given: Any,
 ) -> None:
-    """Pick rows by place, column, likeness, variety or misfit.
+    """Pick rows by place, column, substructure, likeness, variety or misfit.
 
     MAP.zarr is a map, rows placed on one, or another tool's coordinates. INPUT is other rows to
-    pick from. The criteria apply in the order below. fit takes a selection as input.
+    pick from, and needs no map. The criteria apply in the order below. fit takes a selection as
+    input.
 
     \b
       salsa-dr select map.zarr --node 412,413 --where 'MW < 400' --diverse 96 -o plate.csv
+      salsa-dr select catalogue.smi --smarts 'C(=O)N' --no-alerts PAINS -o amides.sdf
     """
-    from salsa_dr.analysis.maps.opening import open_map_rows
+    from salsa_dr.analysis.maps.opening import has_coordinates, open_map_rows
     from salsa_dr.analysis.selection.files import write_selection
     from salsa_dr.analysis.selection.select import Criteria
     from salsa_dr.io.table_files import TableFile
@@ -91,11 +114,16 @@ def command(
     given["region"] = _corners(box) if box else given["region"]
     given["nodes"] = [node for nodes in given["nodes"] for node in nodes] or None
     given["near"] = given["near"] or None
-    if given["uncovered_by"] and not files:  # the reading options are then the library's
+    mapped = has_coordinates(map_path)
+    if given["uncovered_by"] and mapped and not files:  # the reading options are then the library's
         given["uncovered_by"] = rows_of([given["uncovered_by"]], reading, map_path)
         reading = {}
     criteria, executor = Criteria(**given), command_executor()
-    placed = open_map_rows(map_path, rows_of(files, reading, map_path), annotate=annotate, on=on)
+    if mapped:
+        source, data = map_path, rows_of(files, reading, map_path)
+    else:
+        source, data = rows_of([map_path, *files], reading, None), None
+    placed = open_map_rows(source, data, annotate=annotate, on=on, map_optional=True)
     chosen = criteria.apply(executor, placed)
     summary = {"selected": len(chosen), "of": len(placed), "output": output}
     line = f"Selected {len(chosen):,} of {len(placed):,} rows"

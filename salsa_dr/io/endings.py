@@ -3,6 +3,7 @@
 from salsa_dr.errors import InputError
 
 TABLES = (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".parquet")
+STRUCTURE_FILES = (".sdf", ".sdf.gz", ".xlsx")  # tables that show their molecules
 PICTURES = (".html", ".png", ".svg", ".pdf", ".jpg")
 
 

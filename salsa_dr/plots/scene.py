@@ -114,6 +114,9 @@ def sampled_cells(layers: Sequence[MapRows], name: str) -> Iterator[pa.Array]:
             column, starts = layer.qualified(name), stretches(len(layer))
             if isinstance(own := layer.column(name), JoinedColumn):
                 yield cells_at(column, own.rows)
+            elif name in layer.computed:
+                rows = (starts[:, None] + np.arange(CHUNK_ROWS)).ravel()
+                yield layer.take(rows[rows < len(layer)], [name])[name].combine_chunks()
             else:
                 yield from (column.arrow(n, n + CHUNK_ROWS) for n in starts.tolist())
 

@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from salsa_dr.analysis.maps.columns import FeatureColumn
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
+from salsa_dr.chemistry.computed import ComputedColumn, properties_at
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.values.measurements import Census, class_names, measure
 from salsa_dr.io.values.qualifiers import QualifiedColumn
 from salsa_dr.numerics.moments import LARGEST_VALUE
 from salsa_dr.storage.chunks import CHUNK_ROWS
-from salsa_dr.storage.maps import PIECE_ROWS
+from salsa_dr.storage.maps import MOST_EAGER_ROWS, PIECE_ROWS
 from salsa_dr.storage.records import Column, MemoryColumn, by_chunk
 
 
@@ -36,9 +37,12 @@ class Values:
     ----------
     given : a column's name, or a value for each row
     kind : "property" insists on numbers, and "class" takes bounds such as <20 for names
+    sampled : whether only `at` will read values, so that a property is computed for those alone
     """
 
-    def __init__(self, placed: MapRows, given: object, kind: str = "auto") -> None:
+    def __init__(
+        self, placed: MapRows, given: object, kind: str = "auto", sampled: bool = False
+    ) -> None:
         if isinstance(given, str):
             self.name, column = given, placed.qualified(given)
         else:
@@ -51,7 +55,18 @@ class Values:
         # Workers cannot read a temporary store, and one feature would take all the others along.
         is_feature = isinstance(getattr(column, "cells", column), FeatureColumn)
         needs_copy = placed.only_on_driver if column.paths else is_feature
-        self.column = _CopiedColumn(column) if needs_copy else column
+        self.column: Column = column
+        self._on_demand = False
+        if isinstance(column, ComputedColumn):
+            # A structure that gave a fingerprint has every property, though perhaps no scaffold.
+            self._on_demand = sampled and placed.smiles_were_read and not is_text
+            # Few rows are too few blocks of features to keep all the workers busy.
+            streams = column.paths and not needs_copy and len(column) > MOST_EAGER_ROWS
+            if not (self._on_demand or streams):
+                cells = placed.take(np.arange(len(placed)), [column.name])
+                self.column = MemoryColumn(cells[column.name])
+        elif needs_copy:
+            self.column = _CopiedColumn(column)
         census = placed.census(self.column) if needs_census else Census()
         if kind == "class":
             self.numeric = not is_text and not census.counts["bounds"]
@@ -68,11 +83,16 @@ class Values:
 
     def at(self, executor: Executor, rows: np.ndarray) -> Observed:
         """Return the values of some rows, whose numbers are sorted."""
+        if isinstance(column := self.column, ComputedColumn):
+            values = properties_at(executor, column.smiles, [column.name], rows)
+            return self._observe(values[column.name])
         parts = self._reader(executor).map(self._cells, by_chunk(rows, CHUNK_ROWS))
         return self._observe(pa.concat_arrays(list(parts)))
 
     def exact_rows(self, executor: Executor) -> np.ndarray | None:
         """Return the numbers of the rows that have a value, and not a bound; None if all have."""
+        if self._on_demand:
+            return None
         parts = self._reader(executor).map(self._are_exact, spans(len(self.column), PIECE_ROWS))
         exact = np.concatenate(list(parts))
         return None if exact.all() else np.flatnonzero(exact)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from salsa_dr.chemistry.computed import ComputedColumn
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.records import Column, by_chunk
 from salsa_dr.storage.rows import Bits, Block, RowSource, to_dense
@@ -82,6 +83,8 @@ class JoinedColumn(Column):
 def cells_at(column: Column, rows: np.ndarray) -> pa.Array:
     """Return the cells of some rows, in the order given, reading each chunk once."""
     rows, order = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+    if isinstance(column, ComputedColumn):
+        return column.at(rows).take(order)
     groups = list(by_chunk(rows, CHUNK_ROWS)) or [(0, 0, rows)]
     parts = [column.arrow(start, stop).take(inside) for start, stop, inside in groups]
     return pa.concat_arrays(parts).take(order)

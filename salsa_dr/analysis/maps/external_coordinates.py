@@ -47,8 +47,11 @@ def as_coordinates(source: object) -> np.ndarray:
     return _finite(array.reshape(len(array), -1))
 
 
-def axis_columns(columns: dict[str, pa.Array]) -> list[str]:
-    """Choose x, y and z; or the like of UMAP_1 and UMAP_2; or the only numbers that there are."""
+def find_axes(columns: dict[str, pa.Array], by_name: bool = False) -> list[str]:
+    """Choose x, y and z; or the like of UMAP_1 and UMAP_2; or the only numbers that there are.
+
+    The last of these is not tried if the axes must be known `by_name`. There may be none.
+    """
     numbers = [name for name, cells in columns.items() if is_numeric(typed(cells[:99]).type)]
     families: dict[str, dict[str, str]] = {}
     for name in numbers:
@@ -66,8 +69,15 @@ def axis_columns(columns: dict[str, pa.Array]) -> list[str]:
     if len(runs) == 1:
         return runs.popitem()[1]
     free = [name for name in numbers if not naming.is_label(name, [*columns])]
-    if "x" in free or (not runs and len(free) in (2, 3)):
-        return ["x"] if "x" in free else free
+    if "x" in free:
+        return ["x"]
+    return free if not (runs or by_name) and len(free) in (2, 3) else []
+
+
+def axis_columns(columns: dict[str, pa.Array]) -> list[str]:
+    """Return the names of the columns that hold the coordinates, or refuse the table."""
+    if axes := find_axes(columns):
+        return axes
     raise InputError(
         f"Cannot tell which of the columns ({some_of([*columns])}) are the coordinates. "
         "Name them x and y, and z if there is a third."

@@ -151,7 +151,8 @@ def _counterpart(placed: MapRows, on: str) -> str:
         if not placed.smiles:
             placed.require_whole("Matching by SMILES")
         return "smiles" if placed.smiles else "id"
-    alike = [name for name in placed.named if naming.key(name) == naming.key(on)]
+    names = [*placed.named, *placed.computed]
+    alike = [name for name in names if naming.key(name) == naming.key(on)]
     return on if on in alike else next(iter(alike), "id")
 
 

@@ -12,6 +12,8 @@ import pyarrow as pa
 from salsa_dr import progress
 from salsa_dr.analysis.maps.columns import ArrayColumn, FeatureColumn, JoinedColumn, cells_at
 from salsa_dr.analysis.maps.external_coordinates import FeaturesAsCoordinates
+from salsa_dr.chemistry.computed import ComputedColumn, block_at, block_rows, properties_at
+from salsa_dr.chemistry.properties import PROPERTIES
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Result
 from salsa_dr.execution.selection import current_executor
@@ -23,6 +25,7 @@ from salsa_dr.io.values.qualifiers import QualifiedColumn, Qualifiers, qualifier
 from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
+from salsa_dr.storage.feature_specs import COMPUTED
 from salsa_dr.storage.records import Column, RecordNumbers
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import pack
@@ -51,7 +54,7 @@ class MapRows:
     Attributes
     ----------
     name : the method's, or the file's for another tool's coordinates
-    coordinates : (n_rows, n_components)
+    coordinates : (n_rows, n_components); rows without a map have no components
     ids, smiles, columns : a value for each row
     id_name : the name of the column that the ids came from
     fitted : the map, unless another tool made it
@@ -109,6 +112,13 @@ class MapRows:
         """Whether the rows are in memory or in a temporary store, where no worker can read them."""
         return isinstance(self.data, RowSource) and self.data.in_memory
 
+    @property
+    def smiles_were_read(self) -> bool:
+        """Whether the features were made from the SMILES, so that RDKit accepts every one."""
+        data = self.data if self.rows is None else self.rows
+        spec = self.spec or getattr(data, "features", None) or {}
+        return spec.get("fingerprint") in COMPUTED and not isinstance(self.smiles, JoinedColumn)
+
     @cached_property
     def map_id(self) -> str | None:
         """A hash of the model, which a map shares with all rows that are placed on it."""
@@ -149,6 +159,15 @@ class MapRows:
         return {n: one for n, one in (ids | self.features).items() if n != "id"} | self.columns
 
     @cached_property
+    def computed(self) -> dict[str, Column]:
+        """The columns that follow from the SMILES, less those whose names the user has taken."""
+        if not self.smiles:
+            return {}
+        offered = {name: ComputedColumn(self.smiles, name) for name in PROPERTIES}
+        taken = {naming.key(without_unit(name)) for name in self.named}
+        return {name: one for name, one in offered.items() if naming.key(name) not in taken}
+
+    @cached_property
     def qualifiers(self) -> dict[str, Qualifiers]:
         """Each value's relation and unit. A joined value has them only from its own table."""
         tables: dict[int, dict[str, Column]] = {}
@@ -165,13 +184,15 @@ class MapRows:
 
     def has_column(self, name: str) -> bool:
         own = name == "id" or (name == "smiles" and bool(self.smiles))
-        return own or name in self.named or name.removeprefix("map_") in self.axes
+        is_axis = name.removeprefix("map_") in self.axes
+        return own or is_axis or name in self.named or name in self.computed
 
     def name_of(self, wanted: str) -> str:
         """Return the name of the column that is meant, whatever its case, punctuation and unit."""
         if self.has_column(wanted):
             return wanted
-        alike = [name for name in self.named if naming.key(name) == naming.key(wanted)]
+        names = [*self.named, *self.computed]
+        alike = [name for name in names if naming.key(name) == naming.key(wanted)]
         stems = {name: naming.key(without_unit(name)) for name in self.named}
         alike = alike or [name for name in stems if stems[name] == naming.key(wanted)]
         if len(alike) == 1:
@@ -182,12 +203,18 @@ class MapRows:
                 "rows too: data= in Python, and on the command line as --help shows."
             )
         remedy = f"Choose from: {some_of([*self.named])}." if self.named else "It has none."
+        if self.computed:
+            remedy += f" These are computed when named: {', '.join(self.computed)}."
+        elif naming.key(wanted) in map(naming.key, PROPERTIES):
+            remedy += " It can be computed only for rows that have SMILES."
         raise InputError(f"There is no column {wanted!r} in the data. {self.lost or remedy}")
 
     def column(self, name: str) -> Column:
-        """Return a column, a named feature, the "id", the "smiles" or an axis, by name."""
+        """Return a stored or computed column, a feature, "id", "smiles" or an axis, by name."""
         if (name := self.name_of(name)) in self.named:
             return self.named[name]
+        if name in self.computed:
+            return self.computed[name]
         if (axis := name.removeprefix("map_")) in self.axes:
             return ArrayColumn(len(self), self.read, self.axes.index(axis))
         return self.smiles if name == "smiles" and self.smiles else self.ids
@@ -199,8 +226,16 @@ class MapRows:
         return self.column(name)
 
     def take(self, rows: np.ndarray, names: Sequence[str]) -> pa.Table:
-        """Return the named columns of some rows, in the order given."""
-        return pa.table({name: cells_at(self.column(name), rows) for name in names})
+        """Return the named columns of some rows, in the order given. The workers compute."""
+        columns = {name: self.column(name) for name in names}
+        computed = {n: one.name for n, one in columns.items() if isinstance(one, ComputedColumn)}
+        cells = {name: cells_at(one, rows) for name, one in columns.items() if name not in computed}
+        if computed and self.smiles:
+            distinct, order = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+            with current_executor() as executor:
+                values = properties_at(executor, self.smiles, [*computed.values()], distinct)
+            cells |= {name: values[meant].take(order) for name, meant in computed.items()}
+        return pa.table({name: cells[name] for name in names})
 
     def census(self, column: Column) -> Census:
         """Count what a column's cells hold. It takes one pass."""
@@ -223,24 +258,30 @@ class MapRows:
         columns: dict[str, Column] | None = None,
         title: str = "Reading",
         with_coordinates: bool = True,
+        computes: bool = False,
     ) -> Iterator[Result]:
         """Yield `function` of each piece of rows, in order.
 
-        The workers read what is in a store, and are sent the rest.
+        The workers read what is in a store, and are sent the rest. If the function `computes`
+        from the SMILES, or a column does, each piece is a block of `chemistry.computed`.
         """
-
-        def piece(span: tuple[int, int]) -> _PieceToRead:
-            coordinates = _read_or_defer(self.read, span) if with_coordinates else None
-            cells = {name: _read_or_defer(one.arrow, span) for name, one in (columns or {}).items()}
-            return span[0], coordinates, cells
-
+        columns = columns or {}
+        computes |= any(isinstance(one, ComputedColumn) for one in columns.values())
         # Sending few rows would take longer, and their store may be on this machine alone.
         local = len(self) <= maps.MOST_EAGER_ROWS or self.only_on_driver
+        size = block_rows(len(self)) if computes else SCAN_ROWS
+        prepare = partial(_read_or_defer, sees_stores=not (computes and local))
+
+        def piece(span: tuple[int, int]) -> _PieceToRead:
+            coordinates = prepare(self.read, span) if with_coordinates else None
+            cells = {name: prepare(one.arrow, span) for name, one in columns.items()}
+            return span[0], coordinates, cells
+
         with current_executor() as executor, progress.task(title, len(self)) as task:
-            readers = executor.on_driver if local else executor
-            pieces = map(piece, spans(len(self), SCAN_ROWS))
+            readers = executor.on_driver if local and not computes else executor
+            pieces = map(piece, spans(len(self), size))
             for result in readers.map(partial(_read_and_apply, function), pieces):
-                task.advance(min(SCAN_ROWS, len(self) - task.done))
+                task.advance(min(size, len(self) - task.done))
                 yield result
 
 
@@ -276,11 +317,19 @@ def _slice(array: np.ndarray | maps.LazyEmbedding, start: int, stop: int) -> np.
 _PieceToRead: TypeAlias = tuple[int, Any, dict[str, object]]
 
 
-def _read_or_defer(read: Callable[[int, int], object], span: tuple[int, int]) -> object:
+def _read_or_defer(
+    read: Callable[[int, int], object], span: tuple[int, int], sees_stores: bool
+) -> object:
     owner = getattr(read, "__self__", None)
     stored = isinstance(owner, ChunkedArray | RecordNumbers | FeaturesAsCoordinates)
     stored |= isinstance(owner, Column) and bool(owner.paths)
-    return partial(read, *span) if stored else read(*span)
+    if stored and sees_stores:
+        return partial(read, *span)
+    if isinstance(owner, ComputedColumn):
+        return partial(block_at(owner.smiles, span[0]).column, owner.name)
+    cells = read(*span)
+    # A slice of an Arrow array would be pickled with the whole.
+    return pa.concat_arrays([cells]) if isinstance(cells, pa.Array) else cells
 
 
 def _read_and_apply(function: Callable[[Piece], Result], piece: _PieceToRead) -> Result:

@@ -17,11 +17,18 @@ from salsa_dr.analysis.maps.external_coordinates import (
     FeaturesAsCoordinates,
     as_coordinates,
     axis_columns,
+    find_axes,
     places_by_id,
 )
 from salsa_dr.analysis.maps.joining import annotated, as_keys
 from salsa_dr.analysis.maps.map_rows import MapRows, named_columns
-from salsa_dr.analysis.maps.user_tables import as_arrow, id_and_smiles, read_table, typed
+from salsa_dr.analysis.maps.user_tables import (
+    as_arrow,
+    first_rows,
+    id_and_smiles,
+    read_table,
+    typed,
+)
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.io import objects
 from salsa_dr.io.inputs import open_input, open_rows
@@ -41,6 +48,8 @@ from salsa_dr.storage.types import FeatureSpec
 if TYPE_CHECKING:  # another tool's coordinates are opened without importing scikit-learn
     from salsa_dr.methods.base.fitted import FittedMap
 
+_ARRAY_FILES = (".npy", ".npz", ".mat", ".h5")
+
 
 def open_map_rows(
     source: object,
@@ -49,6 +58,7 @@ def open_map_rows(
     annotate: Tables = None,
     on: str | None = None,
     lazy: bool = False,
+    map_optional: bool = False,
 ) -> MapRows:
     """Open coordinates with their ids and columns.
 
@@ -66,6 +76,8 @@ def open_map_rows(
         Their column of keys, which are looked up in the rows' column of that name or in their ids.
     lazy : bool
         Place new rows only when their coordinates are read, however few they are.
+    map_optional : bool
+        Also take rows that have no map, in any form that `fit` takes. They get no coordinates.
     """
     if isinstance(source, MapRows):
         placed = source
@@ -73,6 +85,8 @@ def open_map_rows(
         placed = _rows_on(source, data, lazy)
     elif is_path(source) and is_map(source):
         placed = _rows_in_store(source, data, lazy)
+    elif map_optional and data is None and not has_coordinates(source):
+        placed = _rows_without_map(source)
     else:
         placed = _external_rows(source)
         if data is not None:
@@ -111,6 +125,40 @@ def is_map(path: PathLike) -> bool:
 def holds_coordinates(source: object) -> bool:
     """Tell the path of a map or of placed rows."""
     return is_path(source) and stores.store_kind(source) in (maps.MAP, maps.PLACEMENT)
+
+
+def has_coordinates(source: Any) -> bool:
+    """Tell a map, ours or another tool's, from rows that have none.
+
+    A table of molecules is a map only if its columns are named as axes: two numbers beside a
+    SMILES are more often a price and a weight.
+    """
+    if (
+        is_estimator(source)
+        or hasattr(source, "embedding_")
+        or (is_path(source) and is_map(source))
+    ):
+        return True
+    if is_path(source) and listing.is_zarr(source):
+        source = open_dataset(source)
+    if isinstance(source, RowSource):
+        return _could_be_coordinates(source)
+    if is_path(source) and suffix_of(os.fspath(source)) in _ARRAY_FILES:
+        return True
+    if columns := first_rows(source):
+        return bool(find_axes(columns, by_name=id_and_smiles(columns)[1] is not None))
+    return as_paths(source) is None and objects.as_smiles(source) is None
+
+
+def _could_be_coordinates(rows: RowSource) -> bool:
+    return (rows.features or {}).get("kind") == "numbers" and rows.shape[1] <= 3
+
+
+def _rows_without_map(source: Any) -> MapRows:
+    rows = open_input(source)[0]
+    name = stem(source) if is_path(source) else "Rows"
+    placed = MapRows(name, np.empty((len(rows), 0)), RecordNumbers(len(rows)), rows=rows)
+    return replace(_described(placed, rows if isinstance(rows, Records) else source), data=rows)
 
 
 def read_files(data: RowsLike, like: FeatureSpec | None = None) -> RowsLike:
@@ -221,7 +269,7 @@ def _external_rows(source: object) -> MapRows:
     if is_path(source) and listing.is_zarr(source):
         source = open_dataset(source)
     if isinstance(source, Dataset):
-        if source.features.get("kind") != "numbers" or source.shape[1] > 3:
+        if not _could_be_coordinates(source):
             raise InputError(
                 f"{source.path} holds features, not coordinates. Fit a map to it first."
             )
@@ -229,7 +277,7 @@ def _external_rows(source: object) -> MapRows:
         placed = _described(MapRows(stem(source.path), coordinates, source.ids), source)
         return replace(placed, data=None)
     name = stem(source) if is_path(source) else "Map"
-    if is_path(source) and suffix_of(os.fspath(source)) in (".npy", ".npz", ".mat", ".h5"):
+    if is_path(source) and suffix_of(os.fspath(source)) in _ARRAY_FILES:
         source = to_dense(open_rows(source).read_all())
     elif hasattr(source, "embedding_"):
         name, source = type(source).__name__, source.embedding_

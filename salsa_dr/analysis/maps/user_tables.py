@@ -55,6 +55,16 @@ def _is_saved_index(name: str, cells: pa.Array) -> bool:
     return unnamed and typed(cells).equals(pa.array(np.arange(len(cells))))
 
 
+def first_rows(table: object) -> dict[str, pa.Array]:
+    """Return the columns of a frame, or of the start of a file. Anything else has none."""
+    if not is_path(table):
+        return read_table(table) if isinstance(table, dict) or objects.column_names(table) else {}
+    first_file = listing.expand(os.fspath(table))[0]
+    for batch in read_file(first_file, ReadOptions(cells_only=True)):
+        return dict(batch.columns)
+    return {}
+
+
 def read_table(table: Any) -> dict[str, pa.Array]:
     """Return the columns of a frame, or of a CSV, TSV, Excel or Parquet file as text."""
     if is_path(table):

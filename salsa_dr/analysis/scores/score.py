@@ -148,7 +148,7 @@ def score(
         if any(recipe != recipes[0] for recipe in recipes):
             log.warning("The GTMs have different features, so their likelihoods are left out.")
             gtms = [None] * len(gtms)
-        values = None if label is None else Values(aligned.described(label), label)
+        values = None if label is None else Values(aligned.described(label), label, sampled=True)
         scorer = _Scorer(executor, aligned, k, n_queries, draw_seed(random_state))
         found = [*map(operator.or_, scorer.geometry(wanted), _recall_scores(scorer, wanted))]
         if values is not None:

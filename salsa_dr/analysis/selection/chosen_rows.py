@@ -65,11 +65,15 @@ def to_frame(
 
 @dataclass(frozen=True)
 class Selection:
-    """The numbers of some `rows` (None for all), and the `values` that they were chosen by."""
+    """The numbers of some `rows` (None for all), and the `values` that they were chosen by.
+
+    `computed` names the computed columns that their tables have.
+    """
 
     placed: MapRows
     rows: np.ndarray | None = None
     values: dict[str, np.ndarray] = field(default_factory=dict)
+    computed: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.placed if self.rows is None else self.rows)
@@ -127,7 +131,10 @@ class Selection:
                 table = {name: cells[name] for name in leading}
                 for name, values in zip(names, ours, strict=True):
                     table[name] = pa.array(values, from_pandas=True)
-                yield self.numbers(start, stop), pa.table(table | cells), block
+                rows = self.numbers(start, stop)
+                computed = placed.take(rows, self.computed)
+                table |= zip(self.computed, computed.columns, strict=True)
+                yield rows, pa.table(table | cells), block
                 task.advance(len(points))
 
     def tables(self, executor: Executor, for_fit: bool = True) -> Iterator[pa.Table]:
@@ -146,7 +153,7 @@ class Selection:
 
     def to_frame(self, executor: Executor, for_fit: bool = True) -> pd.DataFrame:
         placed = self.placed
-        row_bytes = 200 + 8 * len(placed.axes) + 50 * len(placed.columns)
+        row_bytes = 200 + 8 * len(placed.axes) + 50 * len([*placed.columns, *self.computed])
         if for_fit and not placed.smiles and self.features:
             row_bytes += 16 * min(self.features.shape[1], MOST_FEATURE_COLUMNS)
         what = f"A frame of {len(self):,} rows"

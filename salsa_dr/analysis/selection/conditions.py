@@ -1,7 +1,8 @@
 """Conditions on columns, such as ``pIC50 >= 7 and series in A, B``. They are parsed, never run."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -12,6 +13,8 @@ import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.analysis.maps.regions import Region
+from salsa_dr.chemistry.computed import ComputedColumn, StructureBlock
+from salsa_dr.chemistry.properties import COSTS, compute_properties
 from salsa_dr.errors import InputError
 from salsa_dr.io.values.measurements import (
     ABOVE,
@@ -23,6 +26,8 @@ from salsa_dr.io.values.measurements import (
     plain,
 )
 from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
+
+log = logging.getLogger(__name__)
 
 _QUOTED = r"""(?:"[^"]*"|'[^']*'|`[^`]*`)"""
 _STATE = r"is (?:not )?(?:missing|a number)\s*$"
@@ -36,6 +41,7 @@ _TEST = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _ORDERS = ("<", "<=", ">", ">=")
+_STRUCTURES = "\0smiles"  # among a piece's columns; no user's column has this name
 _AND, _OR = r"\s(?:and|&&?)\s", r"\s(?:or|\|\|?)\s"
 
 
@@ -63,11 +69,21 @@ def _spellings(value: str) -> list[str]:
 
 
 class ParsedColumns:
-    """A piece of the columns that a condition names. Each is read as numbers at most once."""
+    """A piece of the columns that a condition names. Each is read as numbers at most once.
+
+    `uncomputed` marks, for each computed column, the rows whose values are not known yet.
+    """
 
     def __init__(self, columns: dict[str, pa.Array]) -> None:
         self.columns = columns
         self.measured: dict[str, Measurements] = {}
+        self.uncomputed: dict[str, np.ndarray] = {}
+
+    def put(self, name: str, values: pa.Array, rows: np.ndarray) -> None:
+        """Give a computed column its `values` in the rows that a mask marks."""
+        self.columns[name] = values.take(pa.array(np.cumsum(rows) - 1, mask=~rows))
+        self.uncomputed[name] = ~rows
+        self.measured.pop(name, None)
 
     def numbers(self, name: str) -> Measurements:
         if name not in self.measured:
@@ -77,7 +93,7 @@ class ParsedColumns:
 
 @dataclass(frozen=True)
 class Verdict:
-    """Which rows pass, and which would pass or fail if their unreadable cells were numbers.
+    """Which rows pass, and which are in doubt for a cell that is unreadable or not yet computed.
 
     `deciding` has each comparison of numbers, with the rows whose fate it could decide.
     """
@@ -136,12 +152,22 @@ class Predicate:
     def columns(self) -> set[str]:
         return {self.column}
 
+    @property
+    def predicates(self) -> list["Predicate"]:
+        return [self]
+
     @cached_property
     def numbers(self) -> list[Quantity | None]:
         """Each of the values as a number, if it is one."""
         return [*map(Quantity.of, self.values)]
 
     def judge(self, cells: ParsedColumns) -> Verdict:
+        verdict = self._judge(cells)
+        if (unknown := cells.uncomputed.get(self.column)) is None:
+            return verdict
+        return Verdict(verdict.passes & ~unknown, verdict.doubtful | unknown, verdict.deciding)
+
+    def _judge(self, cells: ParsedColumns) -> Verdict:
         own = plain(cells.columns[self.column])
         never = np.zeros(len(own), bool)
         if self.sign.endswith("a number"):
@@ -271,7 +297,11 @@ class Condition:
 
     @property
     def columns(self) -> set[str]:
-        return {name for terms in self.alternatives for term in terms for name in term.columns}
+        return {test.column for test in self.predicates}
+
+    @property
+    def predicates(self) -> list[Predicate]:
+        return [test for terms in self.alternatives for term in terms for test in term.predicates]
 
     def judge(self, cells: ParsedColumns) -> Verdict:
         each = [
@@ -299,12 +329,26 @@ def passing_rows(
 ) -> np.ndarray:
     """Return the numbers of the rows that meet all the conditions and lie in the region.
 
-    One pass. It stops where unreadable cells or mixed units could change the answer.
+    One pass. It stops where unreadable cells or mixed units could change the answer. A property is
+    computed only for the rows that the cheaper comparisons leave undecided.
     """
+    for test in (test for condition in conditions for test in condition.predicates):
+        if test.sign == "contains" and placed.name_of(test.column) in ("smiles", "scaffold"):
+            log.warning(
+                f"'{test.column} contains' compares text, so it misses other spellings of "
+                f"{test.values[0]}. To find a substructure, use select's --smarts (smarts=)."
+            )
     names = sorted({name for condition in conditions for name in condition.columns})
     columns = {name: placed.qualified(name) for name in names}
-    work = partial(_scan, conditions, region)
-    pieces = list(placed.map(work, columns, "Selecting", with_coordinates=region is not None))
+    computed = {name: one.name for name, one in columns.items() if isinstance(one, ComputedColumn)}
+    columns = {name: one for name, one in columns.items() if name not in computed}
+    if computed and placed.smiles:
+        columns[_STRUCTURES] = placed.smiles
+    work = partial(_scan, conditions, region, computed)
+    scan = placed.map(
+        work, columns, "Selecting", with_coordinates=region is not None, computes=bool(computed)
+    )
+    pieces = list(scan)
     whole = {n: sum((one.columns[n] for one in pieces), Census()) for n in pieces[0].columns}
     for parts in zip(*(piece.comparisons for piece in pieces), strict=True):
         (test, *_), deciding, doubtful = zip(*parts, strict=True)
@@ -316,17 +360,45 @@ def passing_rows(
 
 
 def _scan(
-    conditions: Sequence[Condition | Predicate], region: Region | None, piece: Piece
+    conditions: Sequence[Condition | Predicate],
+    region: Region | None,
+    computed: dict[str, str],
+    piece: Piece,
 ) -> _Scanned:
+    """Judge a piece. `computed` has the property that each of some names stands for."""
     first_row, points, columns = piece
     cells = ParsedColumns(columns)
-    verdicts = [condition.judge(cells) for condition in conditions]
-    if region is not None:
-        verdicts.append(Verdict(region.contains(points), np.zeros(len(points), bool)))
-    verdict = Verdict.joined(verdicts, every=True)
+    inside = (
+        [] if region is None else [Verdict(region.contains(points), np.zeros(len(points), bool))]
+    )
+
+    def judge() -> Verdict:
+        return Verdict.joined([one.judge(cells) for one in conditions] + inside, every=True)
+
+    if computed:
+        _compute_undecided(cells, computed, judge)
+    verdict = judge()
     comparisons = []
     for test, rows in verdict.deciding:
         read = cells.numbers(test.column)
         comparisons.append((test, read.census(rows), read.census(rows & verdict.doubtful)))
     whole = {name: read.census() for name, read in cells.measured.items()}
     return _Scanned(first_row + np.flatnonzero(verdict.passes), whole, comparisons)
+
+
+def _compute_undecided(
+    cells: ParsedColumns, computed: dict[str, str], judge: Callable[[], Verdict]
+) -> None:
+    """Compute the properties, cheapest first, each for the rows that are still in doubt."""
+    block = StructureBlock(cells.columns[_STRUCTURES])
+    nothing = compute_properties([], [*computed.values()])
+    for name, meant in computed.items():
+        cells.put(name, nothing[meant], np.zeros(len(block.smiles), bool))
+    costs = {name: COSTS.get(meant, 0) for name, meant in computed.items()}
+    for cost in sorted({*costs.values()}):
+        if not (undecided := judge().doubtful).any():
+            return
+        names = [name for name in computed if costs[name] == cost]
+        values = block.columns([computed[name] for name in names], np.flatnonzero(undecided))
+        for name in names:
+            cells.put(name, values[computed[name]], undecided)

@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.io.endings import TABLES, ending_of
+from salsa_dr.io.endings import STRUCTURE_FILES, TABLES, ending_of
 from salsa_dr.io.ingest import ingest
 from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.readers.options import ReadOptions
+from salsa_dr.io.sdf_files import write_sdf
 from salsa_dr.io.sources import Input
 from salsa_dr.io.table_files import TableFile
 from salsa_dr.io.types import RowsLike
+from salsa_dr.io.workbooks import require_sheet_holds, write_workbook
 from salsa_dr.storage import outputs, paths
 from salsa_dr.storage.cells import as_text, text_bytes
 from salsa_dr.storage.dataset import Dataset
@@ -25,7 +27,7 @@ from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.staging import staged
 
-FORMATS = (*TABLES, ".smi", ".zarr")
+FORMATS = (*TABLES, *STRUCTURE_FILES, ".smi", ".zarr")
 
 
 def require_writable(out: PathLike, overwrite: bool, *inputs: object) -> None:
@@ -35,16 +37,23 @@ def require_writable(out: PathLike, overwrite: bool, *inputs: object) -> None:
 
 
 def write_tables(tables: Iterable[pa.Table], out: PathLike, overwrite: bool) -> None:
-    """Write the parts of a table as CSV, TSV, Parquet, or lines of SMILES and id."""
+    """Write the parts of a table as CSV, TSV, Parquet, SDF, a workbook, or SMILES and ids.
+
+    In SDF and workbooks, the columns that `io.sdf_files.structure_columns` names are molecules.
+    """
     suffix = ending_of(out, *FORMATS)
     with staged(out, uuid.uuid4().hex, overwrite, outputs.FILE) as stage:
+        if suffix == ".xlsx":
+            return write_workbook(tables, stage.path)
+        if suffix in STRUCTURE_FILES:
+            return write_sdf(tables, stage.path, compress=suffix.endswith(".gz"))
         file, count = TableFile(f"{stage.scratch}/parts", suffix), 0
         for count, table in enumerate(tables, 1):
             if suffix == ".smi":
                 paths.write_bytes(f"{file.folder}/{count - 1}", _lines(table))
             else:
                 file.write_part(count - 1, table)
-        file.join(count, stage.path)
+        return file.join(count, stage.path)
 
 
 def _lines(table: pa.Table) -> memoryview:
@@ -58,8 +67,11 @@ def write_selection(
     """Write the rows, and return their dataset or else their number."""
     placed, suffix = chosen.placed, ending_of(out, *FORMATS)
     require_writable(out, overwrite, placed.data)
-    if suffix == ".smi" and not placed.smiles:
+    if suffix.startswith((".smi", ".sdf")) and not placed.smiles:
+        placed.require_whole("Writing structures")
         raise InputError("These rows have no SMILES. Write a .csv, .parquet or .zarr.")
+    if suffix == ".xlsx":
+        require_sheet_holds(len(chosen))
     if suffix != ".zarr":
         write_tables(chosen.tables(executor), out, overwrite)
         return len(chosen)

@@ -1,10 +1,10 @@
-"""Choosing rows on a map: by place, by column, by likeness, for variety, or for misfit."""
+"""Choosing rows: by place, column, substructure or likeness, for variety, or for misfit."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ from salsa_dr.analysis.picking import Criterion, LandmarkStress, Picked, farthes
 from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.analysis.selection.conditions import Condition, Predicate, passing_rows
 from salsa_dr.analysis.selection.files import require_writable, write_selection
+from salsa_dr.analysis.selection.substructures import matching_rows
+from salsa_dr.chemistry.substructures import catalogs_named, require_smarts
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
@@ -50,6 +52,8 @@ from salsa_dr.storage.subsets import subset
 
 log = logging.getLogger(__name__)
 
+Texts: TypeAlias = str | Sequence[str] | None
+
 NEAREST = 50
 POOL = 200_000  # the most rows that a diverse subset is picked from, unless it is large itself
 
@@ -60,7 +64,10 @@ def select(
     *,
     region: RegionLike | None = None,
     nodes: Nodes | None = None,
-    where: str | Sequence[str] | None = None,
+    where: Texts = None,
+    smarts: Texts = None,
+    not_smarts: Texts = None,
+    no_alerts: Texts = None,
     uncovered_by: RowsLike | None = None,
     threshold: float | None = None,
     near: object = None,
@@ -69,6 +76,7 @@ def select(
     diverse: int | None = None,
     worst: int | None = None,
     metric: MetricLike = "auto",
+    compute: Texts = None,
     annotate: Tables = None,
     on: str | None = None,
     out: PathLike | None = None,
@@ -82,14 +90,22 @@ def select(
     ----------
     model : estimator, path, array-like or DataFrame
         A fitted estimator, the path of a map or of placed rows, or another tool's coordinates.
+        Or rows without a map: a dataset, files, a frame or a list of SMILES.
     data : rows, default=None
         Rows to place and choose from, in any form that `transform` takes. By default, the map's.
     region : path or array-like, default=None
         The file that the page's lasso saved, or the corners of a polygon as (x, y) pairs.
     where : str or list of str, default=None
-        Conditions on columns, such as "pIC50 >= 7 and series in A, B".
+        Conditions on columns, such as "pIC50 >= 7 and MW < 450".
     nodes : int or list of int, default=None
         The most likely node of a GTM, or the node or cluster that another method predicts.
+    smarts : str or list of str, default=None
+        Keep the structures that contain every one of these SMARTS patterns.
+    not_smarts : str or list of str, default=None
+        Keep the structures that contain none of these.
+    no_alerts : str or list of str, default=None
+        Keep the structures that raise no alert in these catalogues of RDKit's: "PAINS", "Brenk",
+        "NIH", "ZINC", "Glaxo", "Dundee", "BMS", "SureChEMBL", "MLSMR", "Inpharmatica" or "LINT".
     uncovered_by : rows, default=None
         Another library. Keep the rows that are new to it, as `compare` counts them.
     threshold : float, default=None
@@ -109,13 +125,16 @@ def select(
         Keep so many rows that the map explains worst: by a GTM's likelihood, else by stress.
     metric : str or callable, default="auto"
         "auto" is the map's own; else Tanimoto for fingerprints, and Euclidean for numbers.
+    compute : str or list of str, default=None
+        Computed columns to add to the result, such as ["logP", "QED"]. Those that `where` names
+        are added anyway.
     annotate : path, DataFrame or list, default=None
         Tables whose columns are joined to the rows.
     on : str, default=None
         Those tables' column of keys. By default, the one that looks like ids.
     out : path, default=None
-        A .csv, .tsv, .parquet or .smi to write, or a .zarr, which holds the very features. Each is
-        valid input to `fit`.
+        A .csv, .tsv, .parquet, .smi, .sdf or .xlsx to write, or a .zarr, which holds the very
+        features. Each is valid input to `fit`.
     overwrite : bool, default=False
         Whether `out` may replace what is there.
 
@@ -129,11 +148,17 @@ def select(
     --------
     >>> select([[0, 0], [1, 2], [2, 1]], where="x >= 1").index.tolist()
     [1, 2]
+    >>> found = select(["CCO", "CC(=O)NC", "CC(=O)NCCCCCC"], smarts="C(=O)N", where="MW < 100")
+    >>> found["smiles"].tolist()
+    ['CC(=O)NC']
     """
     criteria = Criteria(
         region=region,
         where=where,
         nodes=nodes,
+        smarts=smarts,
+        not_smarts=not_smarts,
+        no_alerts=no_alerts,
         uncovered_by=uncovered_by,
         threshold=threshold,
         near=near,
@@ -142,12 +167,14 @@ def select(
         diverse=diverse,
         worst=worst,
         metric=metric,
+        compute=compute,
     )
 
     def work(executor: Executor) -> pd.DataFrame | Dataset | int:
         if out is not None:
             require_writable(out, overwrite, model, data, near, annotate, region, uncovered_by)
-        chosen = criteria.apply(executor, open_map_rows(model, data, annotate=annotate, on=on))
+        placed = open_map_rows(model, data, annotate=annotate, on=on, map_optional=True)
+        chosen = criteria.apply(executor, placed)
         if out is None:
             return chosen.to_frame(executor)
         return write_selection(executor, chosen, out, overwrite)
@@ -160,8 +187,11 @@ class Criteria:
     """`select`'s criteria, checked before any row is read."""
 
     region: RegionLike | None = None
-    where: str | Sequence[str] | None = None
+    where: Texts = None
     nodes: Nodes | None = None
+    smarts: Texts = None
+    not_smarts: Texts = None
+    no_alerts: Texts = None
     uncovered_by: RowsLike | None = None
     threshold: NonNegative | None = None
     near: object = None
@@ -170,6 +200,7 @@ class Criteria:
     diverse: Count | None = None
     worst: Count | None = None
     metric: MetricLike = "auto"
+    compute: Texts = None
 
     def __post_init__(self) -> None:
         for name in ("nearest", "diverse", "worst", "within", "threshold", "metric"):
@@ -182,13 +213,28 @@ class Criteria:
                 "For how near to the library of uncovered_by, give threshold."
             )
         self._conditions()
+        catalogs_named(_listed(self.no_alerts))
+        for remark in require_smarts([*_listed(self.smarts), *_listed(self.not_smarts)]):
+            log.warning(remark)
 
     def _conditions(self) -> list[Condition]:
-        texts = self.where if isinstance(self.where, list | tuple) else [self.where]
-        return [Condition.of(text) for text in texts if text is not None]
+        return [Condition.of(text) for text in _listed(self.where)]
+
+    def _computed_names(self, placed: MapRows) -> tuple[str, ...]:
+        """Return the computed columns that the result is to have."""
+        named = [test.column for condition in self._conditions() for test in condition.predicates]
+        asked = [name.strip() for names in _listed(self.compute) for name in names.split(",")]
+        names = dict.fromkeys(map(placed.name_of, [*named, *asked]))
+        return tuple(name for name in names if name in placed.computed)
 
     def apply(self, executor: Executor, placed: MapRows) -> Selection:
         """Return the rows that meet the criteria. Call it as the driver."""
+        if not placed.axes and (self.region is not None or self.nodes is not None or self.worst):
+            raise InputError(
+                "These rows have no map, which a region, a node and worst all need. Fit one "
+                "first, or call another tool's coordinates x and y."
+            )
+        computed = self._computed_names(placed)
         chosen, region = Selection(placed), None
         if self.region is not None:
             region = open_region(self.region)
@@ -198,17 +244,27 @@ class Criteria:
             chosen = Selection(placed, region.rows_in(executor, order))
         elif region or conditions:
             chosen = Selection(placed, passing_rows(placed, conditions, region))
+            _report(chosen, "meet the conditions" if conditions else "lie in the region")
         if self.nodes is not None:
             chosen = _at_nodes(executor, chosen, self.nodes)
+        if _listed(self.smarts) or _listed(self.not_smarts):
+            chosen = _matching(
+                chosen, smarts=_listed(self.smarts), not_smarts=_listed(self.not_smarts)
+            )
+            _report(chosen, "pass the SMARTS")
+        if self.no_alerts:
+            chosen = _matching(chosen, no_alerts=_listed(self.no_alerts))
+            _report(chosen, "raise no alert")
         if self.uncovered_by is not None:
             chosen = self._uncovered(executor, chosen, self.uncovered_by)
+            _report(chosen, "are new")
         if self.near is not None:
             chosen = self._near(executor, chosen.sorted())
         if self.diverse and len(chosen):
             chosen = self._diverse(executor, chosen.sorted(), int(self.diverse))
         if self.worst and len(chosen):
             chosen = self._worst(executor, chosen.sorted(), int(self.worst))
-        return chosen
+        return replace(chosen, computed=computed)
 
     def _uncovered(self, executor: Executor, chosen: Selection, library: RowsLike) -> Selection:
         placed, what = chosen.placed, "Finding new rows"
@@ -273,6 +329,21 @@ class Criteria:
             negated = partial(stress.negated, subset(coordinates, chosen.rows))
             worst = _pick_among(executor, chosen, space.rows, negated, count)
         return chosen.taking(worst.rows, stress=-worst.values)
+
+
+def _listed(given: Texts) -> list[str]:
+    texts = given if isinstance(given, list | tuple) else [given]
+    return [cast(str, text) for text in texts if text is not None]
+
+
+def _report(chosen: Selection, what: str) -> None:
+    """Say how many rows a criterion left, so that the user sees which one to loosen."""
+    log.info(f"{len(chosen):,} rows {what}.")
+
+
+def _matching(chosen: Selection, **patterns: list[str]) -> Selection:
+    rows = matching_rows(chosen.placed, chosen.rows, **patterns)
+    return chosen.taking(rows if chosen.rows is None else np.searchsorted(chosen.rows, rows))
 
 
 def _pick_among(

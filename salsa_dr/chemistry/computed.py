@@ -5,9 +5,7 @@ shares it with the original.
 """
 
 import hashlib
-import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TypeAlias, TypeVar
@@ -15,23 +13,18 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr import progress
+from salsa_dr import __version__, progress
 from salsa_dr.chemistry.properties import PROPERTIES, compute_properties
-from salsa_dr.errors import StoreError
 from salsa_dr.execution.executor import Executor
-from salsa_dr.storage.cache import cache_folder
-from salsa_dr.storage.chunk_files import read_checked, write_checked
+from salsa_dr.storage.cache import CacheEntry
 from salsa_dr.storage.chunks import CHUNK_ROWS, encode_text
 from salsa_dr.storage.feature_specs import installed_rdkit
 from salsa_dr.storage.records import Column
-
-log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 # Given some SMILES and the names of some columns, returns those columns.
 Compute: TypeAlias = Callable[[list[str], list[str]], dict[str, pa.Array]]
 
-_RECIPE = 1  # raise it when a name comes to mean other values
 _FEWEST_BLOCK_ROWS = 256
 _ENOUGH_BLOCKS = 64
 
@@ -52,7 +45,7 @@ class StructureBlock:
         self, names: Sequence[str], places: np.ndarray, compute: Compute = compute_properties
     ) -> dict[str, pa.Array]:
         """Return the named columns at some places. Only what the cache lacks is computed."""
-        known = {name: self._load(name) for name in names}
+        known = {name: self._known(name) for name in names}
         lacking = {name: np.setdiff1d(places, known[name]["place"]) for name in names}
         wanted = [name for name in names if len(lacking[name]) or not known[name].num_rows]
         if wanted:
@@ -60,7 +53,8 @@ class StructureBlock:
             distinct = self.smiles.take(new).dictionary_encode()
             for name, values in compute(distinct.dictionary.to_pylist(), wanted).items():
                 table = pa.table({"place": new, "value": values.take(distinct.indices)})
-                known[name] = self._added(name, known[name], table)
+                known[name] = _merged(known[name], table)
+                self._entry(name).write(known[name])
         return {name: _values_at(known[name], places) for name in names}
 
     def column(self, name: str) -> pa.Array:
@@ -69,30 +63,20 @@ class StructureBlock:
 
     @cached_property
     def _digest(self) -> str:
-        return hashlib.sha256(encode_text(self.smiles)).hexdigest()
+        return hashlib.sha256(encode_text(self.smiles).data).hexdigest()
 
-    def _file(self, name: str) -> str:
-        folder = cache_folder("columns", self._digest, installed_rdkit(), _RECIPE)
-        return str(folder / hashlib.sha256(name.encode()).hexdigest()[:32])
+    def _entry(self, name: str) -> CacheEntry:
+        return CacheEntry("columns", (self._digest, installed_rdkit(), __version__), name)
 
-    def _load(self, name: str) -> pa.Table:
-        with suppress(OSError, StoreError):
-            return pa.ipc.open_stream(read_checked(self._file(name))).read_all()
-        return pa.table({"place": np.empty(0, np.int64), "value": pa.nulls(0)})
+    def _known(self, name: str) -> pa.Table:
+        """Return the places whose values are cached, in order, and those values."""
+        table = self._entry(name).read()
+        return table or pa.table({"place": np.empty(0, np.int64), "value": pa.nulls(0)})
 
-    def _added(self, name: str, known: pa.Table, new: pa.Table) -> pa.Table:
-        """Return what is known with the new values, and save that if the cache takes it."""
-        both = pa.concat_tables([known, new], promote_options="default").combine_chunks()
-        table = both.take(np.unique(both["place"], return_index=True)[1])
-        sink = pa.BufferOutputStream()
-        options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-            writer.write_table(table)
-        try:
-            write_checked(self._file(name), np.frombuffer(sink.getvalue(), np.uint8))
-        except OSError as error:
-            log.debug("Cannot cache %s: %s", name, error)
-        return table
+
+def _merged(known: pa.Table, new: pa.Table) -> pa.Table:
+    both = pa.concat_tables([known, new], promote_options="default").combine_chunks()
+    return both.take(np.unique(both["place"], return_index=True)[1])
 
 
 def _values_at(known: pa.Table, places: np.ndarray) -> pa.Array:

@@ -31,8 +31,9 @@ class Painter:
             canvas = rdMolDraw2D.MolDraw2DCairo(self.width, self.height)
             options = canvas.drawOptions()
             options.includeMetadata = False  # type: ignore[assignment]
-            options.fixedBondLength = self.height // 7  # so that a small molecule stays small
-            options.minFontSize = self.height // 18
+            options.minFontSize = self.height // 18  # type: ignore[assignment]
+            # A small molecule is not blown up to fill the picture.
+            options.fixedBondLength = self.height // 7  # type: ignore[assignment]
             rdMolDraw2D.PrepareAndDrawMolecule(canvas, _laid_out(smiles)[0])
             canvas.FinishDrawing()
             return bytes(canvas.GetDrawingText())

@@ -27,7 +27,7 @@ def skeleton_of(query: Chem.Mol) -> Chem.Mol:
     """
     skeleton = with_plain_atoms(query)
     for bond in query.GetBonds():
-        is_multiple = bond.GetSmarts() in ("=", "#")
+        is_multiple = bond.GetSmarts() in ("=", "#")  # type: ignore[call-arg]
         skeleton.ReplaceBond(bond.GetIdx(), _NOT_SINGLE if is_multiple else _ANY_BOND)
     return skeleton.GetMol()
 

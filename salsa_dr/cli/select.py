@@ -119,10 +119,8 @@ def command(
         given["uncovered_by"] = rows_of([given["uncovered_by"]], reading, map_path)
         reading = {}
     criteria, executor = Criteria(**given), command_executor()
-    if mapped:
-        source, data = map_path, rows_of(files, reading, map_path)
-    else:
-        source, data = rows_of([map_path, *files], reading, None), None
+    source = map_path if mapped else rows_of([map_path, *files], reading, None)
+    data = rows_of(files, reading, map_path) if mapped else None
     placed = open_map_rows(source, data, annotate=annotate, on=on, map_optional=True)
     chosen = criteria.apply(executor, placed)
     summary = {"selected": len(chosen), "of": len(placed), "output": output}

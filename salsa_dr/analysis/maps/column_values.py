@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from salsa_dr.analysis.maps.columns import FeatureColumn
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
+from salsa_dr.analysis.maps.series_column import SeriesLabels
 from salsa_dr.chemistry.computed import ComputedColumn, properties_at
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -68,7 +69,9 @@ class Values:
         elif needs_copy:
             self.column = _CopiedColumn(column)
         census = placed.census(self.column) if needs_census else Census()
-        if kind == "class":
+        if isinstance(column, SeriesLabels):
+            self.numeric = False
+        elif kind == "class":
             self.numeric = not is_text and not census.counts["bounds"]
         else:
             self.numeric = not is_text or census.holds_numbers

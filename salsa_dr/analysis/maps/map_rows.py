@@ -12,6 +12,7 @@ import pyarrow as pa
 from salsa_dr import progress
 from salsa_dr.analysis.maps.columns import ArrayColumn, FeatureColumn, JoinedColumn, cells_at
 from salsa_dr.analysis.maps.external_coordinates import FeaturesAsCoordinates
+from salsa_dr.analysis.maps.series_column import SeriesColumn
 from salsa_dr.chemistry.computed import ComputedColumn, block_at, block_rows, properties_at
 from salsa_dr.chemistry.properties import PROPERTIES
 from salsa_dr.errors import InputError, some_of
@@ -138,6 +139,23 @@ class MapRows:
         """Open any rows as the map takes them; for another tool's map, with the features `spec`."""
         return self.fitted.open_like(data) if self.fitted else open_rows(data, spec)
 
+    @property
+    def has_features(self) -> bool:
+        """Whether the rows' features are known, or follow from the few SMILES that a map holds."""
+        held = bool(self.smiles) and not self.lost and self.spec.get("fingerprint") in COMPUTED
+        return not self.takes_matrix and (self.data is not None or held)
+
+    def open_features(self, what: str) -> RowSource:
+        """Return the rows' features, which `what` cannot do without."""
+        if self.rows is None and self.data is None and self.has_features:
+            self.rows = self.open_like(list(self.smiles or ()))
+        if self.rows is not None:
+            return self.rows
+        if self.data is None:
+            remedy = "Give them too: data= in Python, and on the command line as --help shows."
+            raise InputError(f"{what} needs the rows that were mapped. {self.lost or remedy}")
+        return subset(self.open_like(self.data), self.data_rows)
+
     @cached_property
     def features(self) -> dict[str, Column]:
         """The features that have names, where the rows are known."""
@@ -163,7 +181,9 @@ class MapRows:
         """The columns that follow from the SMILES, less those whose names the user has taken."""
         if not self.smiles:
             return {}
-        offered = {name: ComputedColumn(self.smiles, name) for name in PROPERTIES}
+        offered: dict[str, Column] = {n: ComputedColumn(self.smiles, n) for n in PROPERTIES}
+        if self.has_features:
+            offered["series"] = SeriesColumn(len(self), partial(self.open_features, "A series"))
         taken = {naming.key(without_unit(name)) for name in self.named}
         return {name: one for name, one in offered.items() if naming.key(name) not in taken}
 
@@ -214,7 +234,8 @@ class MapRows:
         if (name := self.name_of(name)) in self.named:
             return self.named[name]
         if name in self.computed:
-            return self.computed[name]
+            column = self.computed[name]
+            return column.labels if isinstance(column, SeriesColumn) else column
         if (axis := name.removeprefix("map_")) in self.axes:
             return ArrayColumn(len(self), self.read, self.axes.index(axis))
         return self.smiles if name == "smiles" and self.smiles else self.ids

@@ -5,32 +5,20 @@ from functools import partial
 import numpy as np
 
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
-from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base.placing import PendingCoordinates, Placer
 from salsa_dr.storage import maps
-from salsa_dr.storage.feature_specs import COMPUTED
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack
 from salsa_dr.storage.samples import Sample
-from salsa_dr.storage.subsets import DerivedRows, subset
+from salsa_dr.storage.subsets import DerivedRows
 
 
 def has_features(placed: MapRows) -> bool:
-    """Tell whether the rows' features are known, or follow from the few SMILES that a map holds."""
-    held = bool(placed.smiles) and not placed.lost and placed.spec.get("fingerprint") in COMPUTED
-    return not placed.takes_matrix and (placed.data is not None or held)
+    return placed.has_features
 
 
 def features_of(placed: MapRows, what: str) -> RowSource:
-    """Return the features of the rows on a map, which `what` cannot do without."""
-    if placed.rows is None and placed.data is None and has_features(placed):
-        placed.rows = placed.open_like(list(placed.smiles or ()))
-    if placed.rows is not None:
-        return placed.rows
-    if placed.data is None:
-        remedy = "Give them too: data= in Python, and on the command line as --help shows."
-        raise InputError(f"{what} needs the rows that were mapped. {placed.lost or remedy}")
-    return subset(placed.open_like(placed.data), placed.data_rows)
+    return placed.open_features(what)
 
 
 def coordinates_of(placed: MapRows) -> RowSource:

@@ -9,10 +9,12 @@ While a molecule is laid out, the place of an atom is a complex number, x + iy.
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdCoordGen, rdDepictor
+from rdkit.Geometry import Point2D
 
 MOST_ATOMS = 255
 
@@ -61,8 +63,11 @@ _INNER_DOUBLE_BOND = Chem.MolFromSmarts("[!D1]=[!D1]")
 _RING_JUNCTION = Chem.MolFromSmarts("[x3;h1]")
 
 
-def depict(smiles: str) -> bytes:
-    """Return the drawing; nothing for a structure that is invalid or cannot be drawn truly."""
+def depict(smiles: str, template: dict[int, complex] | None = None) -> bytes:
+    """Return the drawing; nothing for a structure that is invalid or cannot be drawn truly.
+
+    A `template` gives some atoms' places, in bond lengths. They are kept unless that crowds others.
+    """
     with rdBase.BlockLogs():
         molecule = Chem.MolFromSmiles(smiles) if len(smiles) <= 12 * MOST_ATOMS else None
         if molecule is None:
@@ -73,13 +78,21 @@ def depict(smiles: str) -> bytes:
             return b""
         double_bonds = _inner_double_bonds(molecule)
         Chem.Kekulize(molecule, clearAromaticFlags=True)
-        for drawn, places in _layouts(molecule):
+        for drawn, places in _layouts(molecule, template):
             if chiral:
                 Chem.WedgeMolBonds(drawn, drawn.GetConformer())
             true_wedges = not chiral or _wedges_read_back(drawn)
             if true_wedges and all(_keeps_geometry(bond, places) for bond in double_bonds):
                 return _encode(drawn, places)
     return b""
+
+
+def atom_places(drawing: bytes, molecule: Chem.Mol) -> np.ndarray:
+    """Return the places of a molecule's atoms in its drawing, in bond lengths."""
+    x, y = np.frombuffer(drawing, np.uint8, 4 * drawing[0], 1).reshape(-1, 4).T[:2]
+    places = x + 1j * y
+    begins, ends = np.triu(Chem.GetAdjacencyMatrix(molecule)).nonzero()
+    return np.asarray(places / np.median(abs(places[begins] - places[ends])))
 
 
 def _with_junction_hydrogens(molecule: Chem.Mol) -> Chem.Mol:
@@ -154,10 +167,12 @@ def _atom_marks(drawn: Chem.Mol, atoms: list[Chem.Atom]) -> Iterator[tuple[int, 
             yield from ((atom.GetIdx(), number, mark) for atom in group.GetAtoms())
 
 
-def _layouts(molecule: Chem.Mol) -> Iterator[tuple[Chem.Mol, np.ndarray]]:
+def _layouts(
+    molecule: Chem.Mol, template: dict[int, complex] | None
+) -> Iterator[tuple[Chem.Mol, np.ndarray]]:
     """Yield copies of the molecule in which no atoms are crowded, and their places on the grid."""
-    for drawn, places in _candidates(molecule):
-        on_grid, step = _on_grid(places)
+    for drawn, places in _candidates(molecule, template):
+        on_grid, step = _on_grid(_turned(places, template))
         rounded = on_grid * step
         if abs(_gaps(rounded)).min() >= _CROWDED:
             # Wedges must suit the places as they are drawn, after rounding.
@@ -166,7 +181,9 @@ def _layouts(molecule: Chem.Mol) -> Iterator[tuple[Chem.Mol, np.ndarray]]:
             yield drawn, on_grid
 
 
-def _candidates(molecule: Chem.Mol) -> Iterator[tuple[Chem.Mol, np.ndarray]]:
+def _candidates(
+    molecule: Chem.Mol, template: dict[int, complex] | None
+) -> Iterator[tuple[Chem.Mol, np.ndarray]]:
     """Yield RDKit's layout if it is clean. CoordGen takes five times as long, so it waits."""
     bonds = np.triu(Chem.GetAdjacencyMatrix(molecule)).nonzero()
 
@@ -185,6 +202,11 @@ def _candidates(molecule: Chem.Mol) -> Iterator[tuple[Chem.Mol, np.ndarray]]:
     def clutter(layout: tuple[Chem.Mol, np.ndarray]) -> float:
         return float((_CROWDED - distances(layout[1])).clip(min=0).sum())
 
+    if template:
+        fixed = {n: Point2D(one.real, one.imag) * _BOND_LENGTH for n, one in template.items()}
+        aligned = laid_out(partial(rdDepictor.Compute2DCoords, coordMap=fixed))
+        if distances(aligned[1]).min() >= _TANGLED:
+            yield aligned
     quick = laid_out(rdDepictor.Compute2DCoords)
     if distances(quick[1]).min() >= _TANGLED:
         yield Chem.Mol(quick[0]), quick[1]
@@ -210,10 +232,21 @@ def _spread(places: np.ndarray) -> np.ndarray:
     return places
 
 
+def _turned(places: np.ndarray, template: dict[int, complex] | None) -> np.ndarray:
+    """Turn or flip a layout to lie like the template; without one, to be wide like a card."""
+    if not template:
+        return places * 1j if np.ptp(places.imag) > np.ptp(places.real) else places
+    atoms, goals = list(template), np.array(list(template.values()))
+
+    def agreement(layout: np.ndarray) -> complex:
+        return complex(np.vdot(layout[atoms] - layout[atoms].mean(), goals))
+
+    best = max(places, places.conj(), key=lambda layout: abs(agreement(layout)))
+    return np.asarray(best * np.exp(1j * np.angle(agreement(best))))
+
+
 def _on_grid(places: np.ndarray) -> tuple[np.ndarray, float]:
     """Return places as whole numbers that fill the grid, and the length of the grid's step."""
-    if np.ptp(places.imag) > np.ptp(places.real):
-        places = places * 1j  # a quarter turn, since the page's cards are wide
     places = places - (places.real.min() + 1j * places.imag.min())
     step = max(places.real.max(), places.imag.max(), 2) / _GRID
     return np.round(places / step), step

@@ -153,6 +153,24 @@ limits = value(
     "The colour scale's ends.",
     type=parsed(_limits, "give LOW,HIGH such as 4,9; or one of them, as 4, or ,9"),
 )
+overlay = path(
+    "--overlay",
+    "PLACED.zarr",
+    "A library to draw over the map: what transform wrote, or a file to place. May be repeated.",
+    multiple=True,
+)
+axes = value(
+    "--axes",
+    "A,B[,C]",
+    "The axes to draw, by name or by number from 1.  [default: all, or the first two of more than "
+    "three]",
+)
+map_data = path(
+    "--data",
+    "DATA.zarr",
+    "The map's dataset, if it has moved, or other rows to place on it. For another tool's "
+    "coordinates, the rows that they stand for.",
+)
 figure = together(
     value(
         "--size",

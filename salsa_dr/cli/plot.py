@@ -25,25 +25,10 @@ from salsa_dr.errors import InputError
 )
 @options.switch("--log", "Colour on a log scale.")
 @options.limits
-@options.path(
-    "--overlay",
-    "PLACED.zarr",
-    "A library to draw over the map: what transform wrote, or a file to place. May be repeated.",
-    multiple=True,
-)
+@options.overlay
 @options.annotating
-@options.value(
-    "--axes",
-    "A,B[,C]",
-    "The axes to draw, by name or by number from 1.  [default: all, or the first two of more than "
-    "three]",
-)
-@options.path(
-    "--data",
-    "DATA.zarr",
-    "The map's dataset, if it has moved, or other rows to place on it. For another tool's "
-    "coordinates, the rows that they stand for.",
-)
+@options.axes
+@options.map_data
 @options.value(
     "--hover",
     "COLUMN",

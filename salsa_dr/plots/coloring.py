@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from matplotlib.colors import to_hex, to_rgb
 
 from salsa_dr.errors import InputError
-from salsa_dr.io.values.measurements import Census, census_of, measure, plain
-from salsa_dr.storage.cells import as_text, blank_missing, is_numeric
+from salsa_dr.io.values.measurements import Census, census_of, class_labels, measure, plain
+from salsa_dr.storage.cells import blank_missing, is_numeric
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart. Then three
 # of Paul Tol's colours and a brown, and paler copies of all twelve.
@@ -117,14 +117,6 @@ class Coloring:
             wanted = "numbers above 0" if self.log else "numbers"
             lines.append(f"Cells that are not {wanted} count as missing: {n_unusable:,}.")
         return "\n".join(lines)
-
-
-def class_labels(cells: pa.Array) -> pa.Array:
-    """Return cells as the text that names their class."""
-    cells = plain(cells)
-    if is_numeric(cells.type) and not pa.types.is_integer(cells.type):
-        cells = pa.array(measure(cells).values + 0.0, from_pandas=True)
-    return as_text(cells)
 
 
 def _filled(cells: pa.Array) -> pa.Array:

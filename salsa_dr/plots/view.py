@@ -51,18 +51,30 @@ class View:
     @classmethod
     def around(cls, layers: Sequence[MapRows], axes: tuple[int, ...]) -> "View":
         """Fit a grid of nodes in; or else all the rows, with a margin."""
-        nodes = getattr(layers[0].model, "latent_nodes_", None)
-        if nodes is not None and nodes.shape[1] == len(layers[0].axes):
-            nodes = nodes[:, axes]
-            gaps = [np.diff(np.unique(axis.round(9))) for axis in nodes.T]
-            if all(map(len, gaps)):
-                steps = np.array([gap.min() for gap in gaps])
-                low, high = nodes.min(axis=0) - steps, nodes.max(axis=0) + steps
-                return cls(axes, low, high, steps, len(layers[0].axes))
+        if view := cls.of_nodes(layers[0], axes):
+            return view
         ends = [
             one for layer in layers for one in layer.map(partial(_ends, axes), title="Measuring")
         ]
-        low, high = np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]
+        return cls.between(np.min(ends, axis=0)[0], np.max(ends, axis=0)[1], axes)
+
+    @classmethod
+    def of_nodes(cls, placed: MapRows, axes: tuple[int, ...]) -> "View | None":
+        """Return the view of a map's grid of nodes, if it has one."""
+        nodes = getattr(placed.model, "latent_nodes_", None)
+        if nodes is None or nodes.shape[1] != len(placed.axes):
+            return None
+        nodes = nodes[:, axes]
+        gaps = [np.diff(np.unique(axis.round(9))) for axis in nodes.T]
+        if not all(map(len, gaps)):
+            return None
+        steps = np.array([gap.min() for gap in gaps])
+        low, high = nodes.min(axis=0) - steps, nodes.max(axis=0) + steps
+        return cls(axes, low, high, steps, len(placed.axes))
+
+    @classmethod
+    def between(cls, low: np.ndarray, high: np.ndarray, axes: tuple[int, ...]) -> "View":
+        """Return the view of rows that reach from `low` to `high`, with a margin."""
         span = (high - low).max() or 1.0
         margins = np.maximum(0.05 * span, (0.4 * span - (high - low)) / 2)  # for a flat axis too
         return cls(axes, low - margins, high + margins)

@@ -337,6 +337,14 @@ def with_signs(read: Measurements) -> pa.Array:
     return pc.if_else(pa.array(measure(read.cells).relations != 0), text, signed)
 
 
+def class_labels(cells: pa.Array) -> pa.Array:
+    """Return cells as the text that names their class."""
+    cells = plain(cells)
+    if is_numeric(cells.type) and not pa.types.is_integer(cells.type):
+        cells = pa.array(measure(cells).values + 0.0, from_pandas=True)
+    return as_text(cells)
+
+
 def class_names(cells: pa.Array) -> pa.Array:
     """Return cells as the names of their classes, null where missing. <20 is not of class 20."""
     return blank_missing(with_signs(measure(cells)) if pa.types.is_struct(cells.type) else cells)

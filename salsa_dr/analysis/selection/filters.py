@@ -1,0 +1,82 @@
+"""The explorer's filters, as a saved region holds them: ranges of numbers and classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.analysis.selection.conditions import ParsedColumns, Verdict
+from salsa_dr.errors import InputError
+from salsa_dr.io.values.measurements import class_labels
+from salsa_dr.storage.cells import blank_missing
+
+
+def in_range(
+    values: np.ndarray, relations: np.ndarray, low: float | None, high: float | None
+) -> np.ndarray:
+    """Return which values surely lie within the ends that are given. >10 may lie above any."""
+    passes = np.ones(len(values), bool)
+    if low is not None:
+        passes &= (values >= low) & (relations >= 0)
+    if high is not None:
+        passes &= (values <= high) & (relations <= 0)
+    return passes
+
+
+@dataclass(frozen=True)
+class SavedFilter:
+    """Passes the rows in a range, of a class to `keep`, and of none to `hide`.
+
+    Among the classes' names, None stands for a missing value.
+    """
+
+    column: str
+    low: float | None = None
+    high: float | None = None
+    hide: tuple[str | None, ...] = ()
+    keep: tuple[str | None, ...] | None = None
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        """Read a filter from its JSON."""
+        try:
+            low, high = (fields.get(end) for end in ("low", "high"))
+            keep = fields.get("keep")
+            return cls(
+                column=str(fields["column"]),
+                low=None if low is None else float(low),
+                high=None if high is None else float(high),
+                hide=_names(fields.get("hide", [])),
+                keep=None if keep is None else _names(keep),
+            )
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise InputError(
+                f"The region's filter {fields!r:.200} cannot be read. Save it again."
+            ) from None
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    def judge(self, cells: ParsedColumns) -> Verdict:
+        own = cells.columns[self.column]
+        passes = np.ones(len(own), bool)
+        if self.low is not None or self.high is not None:
+            read = cells.numbers(self.column)
+            passes &= in_range(read.values, read.relations, self.low, self.high)
+        if self.hide:
+            passes &= ~_is_among(own, self.hide)
+        if self.keep is not None:
+            passes &= _is_among(own, self.keep)
+        return Verdict(passes, np.zeros(len(own), bool))
+
+
+def _names(names: list[str | None]) -> tuple[str | None, ...]:
+    return tuple(pa.array(names, pa.string()).to_pylist())
+
+
+def _is_among(cells: pa.Array, names: tuple[str | None, ...]) -> np.ndarray:
+    return np.asarray(pc.is_in(blank_missing(class_labels(cells)), pa.array(names, pa.string())))

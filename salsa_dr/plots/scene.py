@@ -33,6 +33,8 @@ Overlays: TypeAlias = MapLike | Sequence[MapLike] | Mapping[str, MapLike] | None
 AxisChoice: TypeAlias = str | Sequence[str | int] | None
 
 MOST_STRETCHES = 512  # that a sample is drawn from: reading text everywhere would take minutes
+MOST_COMPUTED_ROWS = 200_000  # on a larger map, a computed column is judged by a sample
+_COMPUTED_SAMPLE, _COMPUTED_STRETCHES = 4096, 32
 OVERLAY_COLORS = ("#d55e00", "#332288", "#009e73", "#cc79a7", "#000000", "#e69f00")
 
 
@@ -115,10 +117,17 @@ def sampled_cells(layers: Sequence[MapRows], name: str) -> Iterator[pa.Array]:
             if isinstance(own := layer.column(name), JoinedColumn):
                 yield cells_at(column, own.rows)
             elif name in layer.computed:
-                rows = (starts[:, None] + np.arange(CHUNK_ROWS)).ravel()
-                yield layer.take(rows[rows < len(layer)], [name])[name].combine_chunks()
+                yield layer.take(_rows_to_compute(len(layer)), [name])[name].combine_chunks()
             else:
                 yield from (column.arrow(n, n + CHUNK_ROWS) for n in starts.tolist())
+
+
+def _rows_to_compute(n_rows: int) -> np.ndarray:
+    """Return all the rows, or a sample from a few stretches if they are many."""
+    if n_rows <= MOST_COMPUTED_ROWS:
+        return np.arange(n_rows)
+    starts = evenly_spread(n_rows // CHUNK_ROWS, _COMPUTED_STRETCHES) * CHUNK_ROWS
+    return (starts[:, None] + evenly_spread(CHUNK_ROWS, _COMPUTED_SAMPLE // len(starts))).ravel()
 
 
 def _chosen_axes(placed: MapRows, axes: AxisChoice) -> tuple[int, ...]:

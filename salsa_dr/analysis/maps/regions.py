@@ -21,7 +21,7 @@ from salsa_dr.storage.spatial_order import SpatialOrder
 # A file that the lasso saved, its JSON, or the corners of one polygon.
 RegionLike: TypeAlias = PathLike | Mapping[str, object] | ArrayLike
 
-VERSION = 1
+VERSION = 2  # which added the filters
 _EDGES_AT_A_TIME = 256
 _REMEDY = "Save one with the lasso of the page that `salsa-dr plot -o map.html` writes."
 
@@ -33,11 +33,13 @@ class Region:
     Rows on an edge count too: a GTM stacks many at exactly -1 and 1.
 
     `axes` are the coordinates that the vertices are in. With one axis, a polygon is an interval.
+    `filters` is the JSON of those that were on when it was saved, which `select` applies too.
     """
 
     polygons: tuple[np.ndarray, ...]
     axes: tuple[int, ...] = (0, 1)
     map_id: str | None = None
+    filters: tuple[Mapping[str, object], ...] = ()
 
     def contains(self, coordinates: np.ndarray) -> np.ndarray:
         """Return which of the rows, (n_rows, n_components), are inside."""
@@ -102,7 +104,8 @@ def _encloses(polygon: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     odd, on_edge = np.zeros((2, len(x)), bool)
     edges = np.stack([polygon, np.roll(polygon, -1, axis=0)], axis=1)
     bottoms, tops = np.sort(edges[:, :, 1], axis=1).T
-    lows, highs, ends = y.searchsorted(bottoms), y.searchsorted(tops), y.searchsorted(tops, "right")
+    lows, highs = np.searchsorted(y, [bottoms, tops])
+    ends = np.asarray(y.searchsorted(tops, "right"))
     for n in np.flatnonzero(ends > lows):
         (x0, y0), (x1, y1) = edges[n]
         low, high, level = lows[n], highs[n], slice(lows[n], ends[n])
@@ -128,6 +131,7 @@ def open_region(region: Any) -> Region:
             region = {"polygons": [region]}
         polygons = tuple(np.array(polygon, np.float64) for polygon in region["polygons"])
         axes = tuple(int(axis) for axis in region.get("axes", range(polygons[0].shape[1])))
+        filters = tuple(region.get("filters", ()))
         newer = region.get("version", VERSION) > VERSION
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. {_REMEDY}") from None
@@ -144,4 +148,4 @@ def open_region(region: Any) -> Region:
                 f"{name} needs {len(axes) + 1} or more vertices in each polygon, each of "
                 f"{len(axes)} finite number(s). {_REMEDY}"
             )
-    return Region(polygons, axes, region.get("map_id"))
+    return Region(polygons, axes, region.get("map_id"), filters)

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.selection.conditions import ParsedColumns, Verdict
+from salsa_dr.analysis.maps.columns import cells_at
+from salsa_dr.analysis.maps.map_rows import SCAN_ROWS, spans
+from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.errors import InputError
-from salsa_dr.io.values.measurements import class_labels
+from salsa_dr.io.values.measurements import class_labels, measure
 from salsa_dr.storage.cells import blank_missing
 
 
@@ -57,21 +59,34 @@ class SavedFilter:
                 f"The region's filter {fields!r:.200} cannot be read. Save it again."
             ) from None
 
-    @property
-    def columns(self) -> set[str]:
-        return {self.column}
-
-    def judge(self, cells: ParsedColumns) -> Verdict:
-        own = cells.columns[self.column]
-        passes = np.ones(len(own), bool)
+    def passes(self, cells: pa.Array) -> np.ndarray:
+        passes = np.ones(len(cells), bool)
         if self.low is not None or self.high is not None:
-            read = cells.numbers(self.column)
+            read = measure(cells)
             passes &= in_range(read.values, read.relations, self.low, self.high)
         if self.hide:
-            passes &= ~_is_among(own, self.hide)
+            passes &= ~_is_among(cells, self.hide)
         if self.keep is not None:
-            passes &= _is_among(own, self.keep)
-        return Verdict(passes, np.zeros(len(own), bool))
+            passes &= _is_among(cells, self.keep)
+        return passes
+
+    def narrowed(self, chosen: Selection) -> Selection:
+        """Return the chosen rows that pass."""
+        placed, name = chosen.placed, self.column
+        if not placed.has_column(name):
+            raise InputError(
+                f"The region filters by {name!r}, which these rows lack. Give that column with "
+                "--annotate, or save the region without the filter."
+            )
+        passes = [np.empty(0, bool)]
+        for span in spans(len(chosen), SCAN_ROWS):
+            rows = chosen.numbers(*span)
+            if name in placed.computed:
+                cells = placed.take(rows, [name])[name].combine_chunks()
+            else:
+                cells = cells_at(placed.qualified(name), rows)
+            passes.append(self.passes(cells))
+        return chosen.taking(np.flatnonzero(np.concatenate(passes)))
 
 
 def _names(names: list[str | None]) -> tuple[str | None, ...]:

@@ -28,6 +28,7 @@ from salsa_dr.analysis.picking import Criterion, LandmarkStress, Picked, farthes
 from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.analysis.selection.conditions import Condition, Predicate, passing_rows
 from salsa_dr.analysis.selection.files import require_writable, write_selection
+from salsa_dr.analysis.selection.filters import SavedFilter
 from salsa_dr.analysis.selection.substructures import matching_rows
 from salsa_dr.chemistry.substructures import catalogs_named, require_smarts
 from salsa_dr.errors import InputError
@@ -245,6 +246,8 @@ class Criteria:
         elif region or conditions:
             chosen = Selection(placed, passing_rows(placed, conditions, region))
             _report(chosen, "meet the conditions" if conditions else "lie in the region")
+        for saved in region.filters if region else ():
+            chosen = SavedFilter.of(saved).narrowed(chosen)
         if self.nodes is not None:
             chosen = _at_nodes(executor, chosen, self.nodes)
         if _listed(self.smarts) or _listed(self.not_smarts):

@@ -104,8 +104,8 @@ class IndexedMap:
     def summary(self, wanted: str, as_numbers: bool = False) -> ColumnSummary:
         """Describe a column. A few whole numbers are classes, unless it is read `as_numbers`."""
         name = self.column_name(wanted)
-        layers = [layer for layer in self.layers if layer.placed.has_column(name)]
-        if not all(one.can_compute(name) for one in layers if name in one.placed.computed):
+        layers = self.scene.layers
+        if not all(one.can_compute(name) for one in self.layers if name in one.placed.computed):
             raise InputError(f"{name!r} cannot be computed for so many rows. Map a selection.")
         summary = self._summaries.get(name, partial(ColumnSummary.of, layers, name, False))
         if as_numbers and summary.coloring.classes:

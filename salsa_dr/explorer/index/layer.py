@@ -1,6 +1,7 @@
 """The map's own rows, or an overlay's, with all that has been prepared for them."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from salsa_dr.explorer.index.plane import Plane, stored_texts
 from salsa_dr.explorer.index.values import ComputedValues, OrderedValues, SortedValues
 from salsa_dr.explorer.jobs import SharedResults
 from salsa_dr.plots.coloring import Coloring
+from salsa_dr.plots.scene import MOST_COMPUTED_ROWS
 from salsa_dr.storage.cache import cache_folder
 from salsa_dr.storage.dataset import TemporaryFolder
 
@@ -23,7 +25,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MOST_COMPUTED_ROWS = 200_000  # on a larger map, properties are computed for some rows only
 _LAYOUT_VERSION = 1  # of the files in the cache
 
 
@@ -55,6 +56,7 @@ class Layer:
 
     def values(self, axes: tuple[int, ...], coloring: Coloring) -> OrderedValues:
         """Return a column in the order of a plane."""
+        kind: Callable[[Plane, Coloring], OrderedValues]
         kind = ComputedValues if self.is_partial(coloring.name) else SortedValues
         key = axes, coloring.name, coloring.classes
         return self._values.get(key, partial(kind, self.plane(axes), coloring))

@@ -141,7 +141,7 @@ class Pyramid:
         """Return the cells from the column and row `first` up to `end`."""
         width, height = (end - first).tolist()
         ranges = map(range, first >> TILE_BITS, ((end - 1) >> TILE_BITS) + 1)
-        tallies = [_tally_of(*np.empty((3, 0), np.int64), 1)]
+        tallies = [_summed(np.empty(0, np.int64), None, None, n_parts=1)]
         for column, row in product(*ranges):
             tally = self.tally(Tile(level, column, row))
             columns = tally.columns + np.int32(column * TILE_CELLS - first[0])
@@ -200,7 +200,8 @@ class Pyramid:
             rows = (tally.rows.astype(np.int64) + quarter.row % 2 * TILE_CELLS) >> 1
             keys = (rows * TILE_CELLS + columns) * self._n_parts + tally.parts
             pieces.append((keys, tally.sums, tally.counts))
-        return _summed(*map(np.concatenate, zip(*pieces, strict=True)), n_parts=self._n_parts)
+        keys, sums, counts = map(np.concatenate, zip(*pieces, strict=True))
+        return _summed(keys, sums, counts, n_parts=self._n_parts)
 
     def _counted(self, tile: Tile, chunks: np.ndarray) -> Tally:
         """Count a tile from the rows of some chunks."""
@@ -223,8 +224,8 @@ class Pyramid:
                 own_keys = own_keys * self._n_parts + parts
                 sums.append(values)
             keys.append(own_keys)
-        values = np.concatenate(sums) if self._shading else None
-        return _summed(np.concatenate(keys), values, None, n_parts=self._n_parts)
+        all_sums = np.concatenate(sums) if self._shading else None
+        return _summed(np.concatenate(keys), all_sums, None, n_parts=self._n_parts)
 
 
 def _summed(

@@ -32,7 +32,12 @@ _LEAST_REMAPPED_ROWS = 20
 def _selections(indexed: IndexedMap, request: ChoiceRequest) -> dict[int, Selection]:
     """Return the chosen rows of each layer that has any. If none has, those are the map's."""
     subsets = chosen_subsets(indexed, request.choice, indexed.axes_of(request))
-    chosen = {n: Selection(indexed.layers[n].placed, one.rows()) for n, one in subsets.items()}
+    filtered = dict.fromkeys(indexed.column_name(one.column) for one in request.choice.filters)
+    chosen = {}
+    for number, subset in subsets.items():
+        placed = indexed.layers[number].placed
+        computed = tuple(name for name in filtered if name in placed.computed)
+        chosen[number] = Selection(placed, subset.rows(), computed=computed)
     nothing = Selection(indexed.base.placed, np.empty(0, np.int64))
     return {number: one for number, one in chosen.items() if len(one)} or {0: nothing}
 
@@ -97,7 +102,7 @@ def remapped(indexed: IndexedMap, request: ChoiceRequest, folder: Path) -> Scene
             f"rows, and {count:,} are chosen. For more, use salsa-dr select and salsa-dr fit."
         )
     metric = indexed.features().metric.name
-    atlas = Atlas(metric=metric).fit(_dataset(chosen[0], folder / "0.zarr"))
+    atlas = Atlas().set_params(metric=metric).fit(_dataset(chosen[0], folder / "0.zarr"))
     layers = [replace(open_map_rows(atlas), id_name=indexed.base.placed.id_name)]
     for number, selection in chosen.items():
         if number and (has_features(selection.placed) or selection.placed.smiles):

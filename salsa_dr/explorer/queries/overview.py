@@ -52,9 +52,9 @@ def meta(indexed: IndexedMap, request: Request) -> Answer:
 def _axes(indexed: IndexedMap) -> list[Answer]:
     names = indexed.base.placed.axes
     extents = np.array([layer.extent() for layer in indexed.layers])
-    ends = np.array([extents[:, 0].min(axis=0), extents[:, 1].max(axis=0)])
+    low, high = extents[:, 0].min(axis=0), extents[:, 1].max(axis=0)
     every_axis = tuple(range(len(names)))
-    view = View.of_nodes(indexed.base.placed, every_axis) or View.between(*ends, every_axis)
+    view = View.of_nodes(indexed.base.placed, every_axis) or View.between(low, high, every_axis)
     return [
         {
             "name": name,

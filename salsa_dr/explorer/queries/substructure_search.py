@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ MOST_FOUND = 2_000_000
 MOST_SECONDS = 0.25  # of processor time, for one structure
 _MOST_SKIPPED_SHARE = 0.001  # of the structures, which take longer than that
 _BATCH_SECONDS = 0.1
+_TRIAL_BATCHES = 4  # that run one by one, so that a slow pattern is refused soon
 _LARGEST_BATCH = 2048
 _REPORT_SECONDS = 0.15
 
@@ -75,7 +77,9 @@ class SubstructureSearch:
         due = 0.0
         with current_executor() as executor, progress.task("Searching", self._n_rows) as task:
             yield
-            for batch, outcomes in executor.map(self._match, self._batches(box)):
+            batches = self._batches(box)
+            trial = map(self._match, islice(batches, _TRIAL_BATCHES))
+            for batch, outcomes in chain(trial, executor.map(self._match, batches)):
                 self._note(batch, outcomes)
                 task.advance(self._n_searched - task.done)
                 if len(self.found) >= MOST_FOUND:

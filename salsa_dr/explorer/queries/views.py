@@ -30,7 +30,7 @@ def prepare(indexed: IndexedMap) -> None:
         layer.plane(axes).entries()
         for shade in {None, color}:
             pyramid = indexed.pyramid(layer, axes, shade)
-            extent = layer.plane(axes).extent
+            extent = layer.plane(axes).extent.tolist()
             level = pyramid.level_for(extent, TILE_CELLS, TILE_CELLS)
             pyramid.grid(*pyramid.cells_around(extent, level), level)
 

@@ -79,7 +79,7 @@ class SortedValues:
 class ComputedValues:
     """A property of molecules, which is computed only for the rows that are read."""
 
-    folder = None
+    folder: Path | None = None
 
     def __init__(self, plane: Plane, coloring: Coloring) -> None:
         self._plane, self._coloring = plane, coloring

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, on_driver
+from salsa_dr.analysis.intervals import FEWEST_MOLECULES, least_share, margin_of_mean
 from salsa_dr.analysis.landscapes.node_statistics import (
     PRIOR_ROWS,
     NodeStatistics,
@@ -35,10 +36,8 @@ from salsa_dr.storage.rows import Block, RowSource
 
 log = logging.getLogger(__name__)
 
-FEWEST_MOLECULES = 3  # with a value, at a node that is ranked
 _NO_SUPPORT = 1e-6  # rows
 _NOTICEABLE = 0.01  # share of a node's support
-_Z_95 = 1.96  # the standard errors to each end of a 95% interval
 
 Temperature: TypeAlias = Annotated[float, Range(1, 1e12)] | Literal["auto"]
 Kind: TypeAlias = Literal["auto", "property", "class"]
@@ -302,10 +301,8 @@ class Landscape:
 
     def _least_share(self, number: int, count: np.ndarray) -> np.ndarray:
         """Return the low end of Wilson's interval for a class, or NaN where it is absent."""
-        hits = self.probabilities[:, number] * count
-        square = _Z_95**2
-        reach = _Z_95 * np.sqrt(hits * (count - hits).clip(0) / count + square / 4)
-        return np.where(hits > _NO_SUPPORT, (hits + square / 2 - reach) / (count + square), np.nan)
+        share = self.probabilities[:, number]
+        return np.where(share * count > _NO_SUPPORT, least_share(share, count), np.nan)
 
     def _cautious_mean(self, better: int, count: np.ndarray) -> np.ndarray:
         """Return the worse end of each mean's interval. High values are `better` if that is 1.
@@ -318,9 +315,7 @@ class Landscape:
             sure += replace(rows, mean=worst, scatter=0.0) if side == -better else rows
         overall = (sure.mass * sure.mean).sum() / sure.n_rows
         variance = (sure.scatter + sure.mass * (sure.mean - overall) ** 2).sum() / sure.n_rows
-        # A node of few molecules is taken to vary as all the rows do.
-        scatter = sure.scatter * count / self._divisor + 4 * variance
-        bound = sure.mean - better * _Z_95 * np.sqrt(scatter / (count + 4) / count)
+        bound = sure.mean - better * margin_of_mean(sure.scatter / self._divisor, count, variance)
         return np.where(self._share_on(-better) < 1 - _NOTICEABLE, bound, np.nan)
 
     def predict(self, X: RowsLike) -> np.ndarray:

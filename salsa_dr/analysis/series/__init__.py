@@ -1,0 +1,1 @@
+"""Series of close analogues, their ranking by a value, and activity cliffs."""

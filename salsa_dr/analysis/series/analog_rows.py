@@ -1,0 +1,128 @@
+"""The rows among which analogues are sought: those of a map, or rows that have none."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables
+from salsa_dr.analysis.comparison.feature_space import FeatureSpace
+from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.opening import is_own_map, open_map_rows, rows_without_map
+from salsa_dr.errors import InputError
+from salsa_dr.execution.executor import Executor
+from salsa_dr.io.inputs import open_input
+from salsa_dr.metrics.choice import MetricLike
+from salsa_dr.metrics.metrics import Metric
+from salsa_dr.neighbors.closeness import SIMILARITIES
+from salsa_dr.neighbors.nearest import graph_in
+from salsa_dr.neighbors.points import DistinctRows, gather_points
+from salsa_dr.parameters import require
+from salsa_dr.storage.maps import Origin
+from salsa_dr.storage.matrices import Matrix
+from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.subsets import subset
+
+log = logging.getLogger(__name__)
+
+# Reads the input, given the keywords `matrix` and `aside` of `open_input`.
+Reader: TypeAlias = Callable[..., tuple[RowSource, Origin]]
+
+
+def read_rows(read: Reader, column: ColumnLike | None, metric: MetricLike) -> RowSource:
+    """Read rows whose features do not include the column of their values."""
+    if metric == "precomputed":
+        return read(matrix=True)[0]
+    if isinstance(column, str):
+        with suppress(InputError):  # the column may be computed, or joined later
+            return read(aside=[column])[0]
+    return read()[0]
+
+
+@dataclass(frozen=True)
+class AnalogRows:
+    """Rows with their ids and columns, their features or their matrix, and their metric."""
+
+    placed: MapRows
+    source: RowSource
+    metric: Metric
+
+    @classmethod
+    def of(
+        cls,
+        data: MapLike,
+        column: ColumnLike | None,
+        metric: MetricLike,
+        annotate: Tables,
+        on: str | None,
+    ) -> Self:
+        require("metric", metric, MetricLike)
+        opened: object = data
+        if not is_own_map(data):
+            opened = rows_without_map(data, read_rows(partial(open_input, data), column, metric))
+        placed = open_map_rows(opened, annotate=annotate, on=on)
+        if not len(placed):
+            raise InputError("The input has no rows. Give at least one.")
+        if isinstance(placed.rows, Matrix):
+            if graph_in(placed.rows) is not None:
+                raise InputError("A sparse matrix leaves pairs out. Give a dense one.")
+            return cls(placed, placed.rows, Metric("precomputed"))
+        space = FeatureSpace(placed, metric, "Finding analogues")
+        if isinstance(column, str) and placed.name_of(column) in placed.features:
+            log.warning(
+                f"{column!r} is one of the features, so rows that differ in it are less alike. "
+                "Read the rows again with label_columns (--label-columns) to set it aside."
+            )
+        return cls(placed, space.rows, space.metric)
+
+    @property
+    def has_similarities(self) -> bool:
+        return self.metric.name in SIMILARITIES
+
+    def points(self, executor: Executor, rows: np.ndarray | None = None) -> DistinctRows:
+        """Return the distinct ones of some sorted rows, by default of all."""
+        if rows is None or not isinstance(self.source, Matrix):
+            return gather_points(subset(self.source, rows), executor, self.metric)
+        every = gather_points(self.source, executor, self.metric)
+        numbers, places, masses = np.unique(
+            every.places[rows], return_inverse=True, return_counts=True
+        )
+        return replace(every.subset(numbers), places=places, masses=masses.astype(np.float64))
+
+    def nearness(self, distances: np.ndarray) -> dict[str, np.ndarray]:
+        """Return distances as a table's column: as similarities, where the metric has those."""
+        if self.has_similarities:
+            return {"similarity": (1 - distances).round(12)}
+        return {"distance": distances}
+
+    def rule(self, radius: float) -> dict[str, object]:
+        """Return the metric's name and the threshold, as `similarity` or as `radius`."""
+        threshold = {"similarity": round(1 - radius, 12)} if self.has_similarities else {}
+        return {"metric": self.metric.name} | (threshold or {"radius": radius})
+
+    def names(self, rows: np.ndarray) -> pa.Table:
+        """Return the ids of some rows, and their SMILES if they have any."""
+        return self.placed.take(rows, ["id", "smiles"] if self.placed.smiles else ["id"])
+
+    def ranks(self, rows: np.ndarray) -> np.ndarray:
+        """Return the place of each of some rows in the order of their SMILES, then of their ids."""
+        names = self.names(rows)
+        keys = [(name, "ascending") for name in reversed(names.column_names)]
+        return np.argsort(pc.sort_indices(names, keys).to_numpy())
+
+    def one_of_each(self, rows: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        """Choose one of the `rows` of each group, whatever their order; -1 for an empty group."""
+        chosen = np.full(n_groups, -1)
+        chosen[groups] = rows
+        contested = np.bincount(groups, minlength=n_groups)[groups] > 1
+        rows, groups = rows[contested], groups[contested]
+        order = np.argsort(self.ranks(rows))
+        numbers, firsts = np.unique(groups[order], return_index=True)
+        chosen[numbers] = rows[order[firsts]]
+        return chosen

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeAlias
 
@@ -21,12 +21,14 @@ from salsa_dr.io.inputs import open_input
 from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.neighbors.closeness import SIMILARITIES
-from salsa_dr.neighbors.nearest import graph_in
+from salsa_dr.neighbors.nearest import Neighborhood, graph_in
 from salsa_dr.neighbors.points import DistinctRows, gather_points
 from salsa_dr.parameters import require
+from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.maps import Origin
 from salsa_dr.storage.matrices import Matrix
-from salsa_dr.storage.rows import RowSource
+from salsa_dr.storage.paths import PathLike
+from salsa_dr.storage.rows import MemorySource, RowSource
 from salsa_dr.storage.subsets import subset
 
 log = logging.getLogger(__name__)
@@ -87,13 +89,15 @@ class AnalogRows:
 
     def points(self, executor: Executor, rows: np.ndarray | None = None) -> DistinctRows:
         """Return the distinct ones of some sorted rows, by default of all."""
-        if rows is None or not isinstance(self.source, Matrix):
-            return gather_points(subset(self.source, rows), executor, self.metric)
-        every = gather_points(self.source, executor, self.metric)
-        numbers, places, masses = np.unique(
-            every.places[rows], return_inverse=True, return_counts=True
-        )
-        return replace(every.subset(numbers), places=places, masses=masses.astype(np.float64))
+        return gather_points(subset(self.source, rows), executor, self.metric)
+
+    def checkpointing(
+        self, folder: PathLike | None, executor: Executor, radius: float, *chosen: np.ndarray
+    ) -> AbstractContextManager[Checkpoint]:
+        """Keep a checkpoint of a search within `radius`, which depends on some `chosen` rows."""
+        search = Neighborhood(None, radius, self.metric.function or self.metric.name)
+        numbers = [MemorySource(rows[:, None]) for rows in chosen]
+        return checkpointing(folder, partial(search.identity, executor, self.source, *numbers))
 
     def nearness(self, distances: np.ndarray) -> dict[str, np.ndarray]:
         """Return distances as a table's column: as similarities, where the metric has those."""

@@ -23,10 +23,8 @@ from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.neighbors.analogs import AnalogGroups, group_analogs
 from salsa_dr.neighbors.closeness import Closeness
 from salsa_dr.neighbors.lists import ranges, starts_of
-from salsa_dr.neighbors.nearest import Neighborhood
 from salsa_dr.parameters import Count, Range, require
 from salsa_dr.storage.cells import as_text
-from salsa_dr.storage.checkpoints import checkpointing
 from salsa_dr.storage.paths import PathLike
 
 _FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 128, 4096  # of the series whose cores one task finds
@@ -104,8 +102,7 @@ def series(
         wanted = activities.wanted(of) if activities else ""
         points = rows.points(executor)
         reach = closeness.radius_for("series", points, rows.source.features)
-        search = Neighborhood(None, reach, rows.metric.function or rows.metric.name)
-        with checkpointing(checkpoint, partial(search.identity, executor, rows.source)) as saved:
+        with rows.checkpointing(checkpoint, executor, reach) as saved:
             groups = group_analogs(points, reach, executor, saved)
         central = np.flatnonzero(groups.centers[groups.labels] == points.places)
         representatives = rows.one_of_each(central, groups.labels[central], len(groups.sizes))

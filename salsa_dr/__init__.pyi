@@ -12,6 +12,9 @@ from .analysis.scores.dimension import intrinsic_dimension as intrinsic_dimensio
 from .analysis.scores.score import score as score
 from .analysis.selection.chosen_rows import to_frame as to_frame
 from .analysis.selection.select import select as select
+from .analysis.series.cliffs import cliffs as cliffs
+from .analysis.series.series import AnalogSeries as AnalogSeries
+from .analysis.series.series import series as series
 from .cli.reporting import show_progress as show_progress
 from .errors import InputError as InputError
 from .errors import SalsaError as SalsaError

@@ -11,6 +11,11 @@ import pytest
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 COMMAND = str(Path(sys.executable).with_name("salsa-dr"))
 MPIEXEC = str(Path(sys.executable).with_name("mpiexec"))
+CORES = {
+    "amide": "O=C(NCCN1CCOCC1)c1cc(-c2ccc({})cc2)no1",
+    "sulfonamide": "CC(C)n1ncc2c1CCN(S(=O)(=O)c1cccc({})c1)C2",
+    "urea": "O=C(NC1CCCCC1)Nc1nc(Cc2ccccc2{})cs1",
+}
 
 
 def real_data(name):
@@ -57,6 +62,20 @@ def made_up_smiles(count):
     links = ("".join(p) for n in range(1, 8) for p in product(("C", "CO", "CN", "C(C)"), repeat=n))
     every = (f"{head}{link}C{tail}" for link in links for head in heads for tail in tails)
     return list(islice(every, count))
+
+
+def analog_table():
+    """Return an assay of three series, each a core with one substituent that varies."""
+    import pandas as pd
+
+    groups = ("F", "Cl", "Br", "C", "O", "N", "OC", "C#N")
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"{family}-{n}", core.format(group), family, round(rng.normal(9 - 2 * rank, 1.3), 2))
+        for rank, (family, core) in enumerate(CORES.items())
+        for n, group in enumerate(groups[rank:])
+    ]
+    return pd.DataFrame(rows, columns=["id", "smiles", "family", "pIC50"])
 
 
 def store_bytes(path):

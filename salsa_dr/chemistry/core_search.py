@@ -18,7 +18,7 @@ from rdkit.Chem.MolStandardize import rdMolStandardize
 from salsa_dr.chemistry.salts import without_salts
 
 _RING_OR_CHAIN = Chem.AdjustQueryParameters.NoAdjustments()
-_RING_OR_CHAIN.adjustRingChain = True
+_RING_OR_CHAIN.adjustRingChain = True  # type: ignore[assignment]
 _RING_OR_CHAIN.adjustRingChainFlags = Chem.AdjustQueryWhichFlags.ADJUST_IGNORENONE
 _EXOCYCLIC = Chem.MolFromSmarts("a=[!R]")  # a pyridone's ring is not aromatic without its oxygen
 _UNCHARGER = rdMolStandardize.Uncharger()

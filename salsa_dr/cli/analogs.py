@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from salsa_dr.cli import options, results
 from salsa_dr.cli.reading import Reading, input_files, reading_options, rows_of, temporary_folder
 from salsa_dr.cli.running import computing
-from salsa_dr.io.endings import STRUCTURE_FILES, TABLES
+from salsa_dr.io.endings import STRUCTURE_FILES, TABLES, ending_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 FORMATS = (*TABLES, *STRUCTURE_FILES)
 
 shared_options = options.together(
-    options.value(
-        "--radius", "D", "The greatest distance, in place of --similarity.", type=float
-    ),
+    options.value("--radius", "D", "The greatest distance, in place of --similarity.", type=float),
     options.metric(f"The distance between rows, or precomputed.  {options.USUAL_METRIC}"),
     options.count("--top", "Lines to print.", low=0, default=10),
     options.overwrite,
@@ -36,14 +34,22 @@ shared_options = options.together(
 
 @dataclass(frozen=True)
 class AnalogRun:
-    """A command's rows, and the `stage` of its output if it has one."""
+    """A command's rows, and its `output` with the `stage` of that, if it has one."""
 
     rows: "MapRows"
+    output: str | None
     stage: "Stage | None"
 
     @property
     def checkpoint(self) -> str | None:
         return self.stage.scratch if self.stage else None
+
+    def write(self, frame: "pd.DataFrame") -> None:
+        from salsa_dr.analysis.selection.files import stage_tables
+
+        if self.output and self.stage:
+            table = results.as_table(frame, self.output)
+            stage_tables([table], self.stage, ending_of(self.output, *FORMATS))
 
 
 @contextmanager
@@ -72,13 +78,14 @@ def analog_run(
             staging = staged(output, identity, overwrite, FILE, side_files=[REJECTED])
             stage = stack.enter_context(staging)
         if is_map:
-            yield AnalogRun(open_map_rows(files[0], rows_of(files[1:], reading, files[0])), stage)
+            placed = open_map_rows(files[0], rows_of(files[1:], reading, files[0]))
+            yield AnalogRun(placed, output, stage)
             return
         folder = stage.scratch if stage else temporary_folder()
         rows, origin = read_rows(partial(given.rows, f"{folder}/rows.zarr"), column, metric)
         if stage and origin.owned and isinstance(rows, Dataset):
             write_rejections(rows, stage, REJECTED)
-        yield AnalogRun(rows_without_map(rows, rows), stage)
+        yield AnalogRun(rows_without_map(rows, rows), output, stage)
 
 
 def threshold_in_words(summary: dict[str, Any]) -> str:

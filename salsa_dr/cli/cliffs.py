@@ -58,8 +58,7 @@ def command(
 
     with analog_run(files, reading, column, given["metric"], output, overwrite) as run:
         pairs = cliffs(run.rows, column, checkpoint=run.checkpoint, **given)
-        if run.stage:
-            results.stage_frame(pairs, run.stage)
+        run.write(pairs)
     counts = {name: int(pairs[name].sum()) for name in _MARKS if name in pairs}
     summary = {"cliffs": len(pairs), **counts, **pairs.attrs, "output": output}
     if as_json:

@@ -12,7 +12,7 @@ from salsa_dr.cli.reporting import report_failure, speaks
 
 _COMMANDS = (
     *("ingest", "fit", "transform", "info", "submit"),
-    *("explore", "plot", "landscape", "score", "select", "compare"),
+    *("explore", "plot", "landscape", "score", "select", "compare", "series", "cliffs"),
     *("neighbors", "geodesics", "search"),
 )
 

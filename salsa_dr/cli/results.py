@@ -9,6 +9,7 @@ from salsa_dr.io.endings import TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
 def is_table(path: str) -> bool:
@@ -37,10 +38,14 @@ def echo_store(path: str, as_json: bool, brief: bool = True) -> None:
 
 
 def write_frame(frame: "pd.DataFrame", path: str, overwrite: bool) -> None:
-    """Write a frame as a table. Only Parquet has lists, so elsewhere they are joined by " | "."""
-    import pyarrow as pa
-
     from salsa_dr.analysis.selection.files import write_tables
+
+    write_tables([as_table(frame, path)], path, overwrite)
+
+
+def as_table(frame: "pd.DataFrame", path: str) -> "pa.Table":
+    """Return a frame as a file takes it. Only Parquet has lists; elsewhere " | " joins them."""
+    import pyarrow as pa
 
     columns = {}
     for name, cells in frame.items():
@@ -48,7 +53,7 @@ def write_frame(frame: "pd.DataFrame", path: str, overwrite: bool) -> None:
             cells = cells.map(_joined)
         values = pa.array(cells, from_pandas=True)
         columns[name] = values.cast(pa.string()) if values.type == pa.large_string() else values
-    write_tables([pa.table(columns)], path, overwrite)
+    return pa.table(columns)
 
 
 def _joined(values: list[object]) -> str:

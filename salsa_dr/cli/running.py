@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from salsa_dr.execution.executor import Executor
 
 # The names of the parameters that say what to write, and of those that may name a file to read.
-_OUTPUTS = ("output", "outputs", "predictions", "save")
+_OUTPUTS = ("output", "outputs", "predictions", "save", "members", "scaffolds")
 _PERHAPS_FILES = ("y", "near")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 

@@ -24,7 +24,9 @@ _PRINTED_LAST = ("median_relation", "median", "bound", "id", "core", "scaffold")
 
 @click.command("series")
 @options.files
-@options.output("FILE", "All the series: a .csv, .parquet, .sdf or .xlsx.", *FORMATS, required=False)
+@options.output(
+    "FILE", "All the series: a .csv, .parquet, .sdf or .xlsx.", *FORMATS, required=False
+)
 @options.value(
     "--similarity",
     "S",
@@ -32,7 +34,9 @@ _PRINTED_LAST = ("median_relation", "median", "bound", "id", "core", "scaffold")
     type=float,
 )
 @options.value("--column", "NAME", "The value or class to rank by.  [default: the size]")
-@options.value("--class of", "NAME", "The class that is sought.  [default: 1, active or the rarest]")
+@options.value(
+    "--class of", "NAME", "The class that is sought.  [default: 1, active or the rarest]"
+)
 @options.switch(
     "--low/--high", "Which values are best.  [default: low concentrations, else high]", None
 )
@@ -86,8 +90,7 @@ def command(
             results.write_frame(tables["scaffolds"], scaffolds, overwrite)
         if members:
             results.write_frame(found.members(), members, overwrite)
-        if run.stage:
-            results.stage_frame(tables["best"], run.stage)
+        run.write(tables["best"])
     tables = {name: table.head(top) for name, table in tables.items()}
     summary = found.summary() | {"written": [one for one in (output, members, scaffolds) if one]}
     if as_json:

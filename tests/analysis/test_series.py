@@ -59,13 +59,15 @@ def test_a_similarity_includes_its_edge():
 def test_shuffling_changes_no_table():
     isomers = ["C[C@H](O)CCc1ccccc1", "C[C@@H](O)CCc1ccccc1"]
     table = pd.concat([TABLE, TABLE[:5].assign(id=[*"abcde"]), TABLE[:2].assign(smiles=isomers)])
-    first, second = (sd.series(table.sample(frac=1, random_state=n), column="pIC50") for n in (0, 1))
+    first, second = (
+        sd.series(table.sample(frac=1, random_state=n), column="pIC50") for n in (0, 1)
+    )
     pd.testing.assert_frame_equal(first.to_frame(), second.to_frame(), check_exact=True)
     pd.testing.assert_frame_equal(first.scaffolds(), second.scaffolds(), check_exact=True)
 
 
 def test_a_file_a_dataset_and_any_map_give_one_table(library):
-    table, data, path = library
+    _, data, path = library
     expected = sd.series(data, column="size").to_frame(20)
     for source in (path, sd.PCA(2).fit(data)):
         pd.testing.assert_frame_equal(sd.series(source, column="size").to_frame(20), expected)
@@ -94,7 +96,9 @@ def test_bounds_are_respected(cells, of, best, median):
     assert f"{row['median_relation']}{row['median']}" == median
 
 
-@given(st.lists(st.tuples(st.integers(2, 9), st.sampled_from([-2, 0, 0, 2])), min_size=1, max_size=6))
+@given(
+    st.lists(st.tuples(st.integers(2, 9), st.sampled_from([-2, 0, 0, 2])), min_size=1, max_size=6)
+)
 def test_what_is_said_of_bounded_values_is_true(truths):
     cells = [f"{'<' if gap > 0 else '>' if gap else ''}{truth + gap}" for truth, gap in truths]
     X, values = in_groups(cells)
@@ -149,7 +153,9 @@ def test_rows_that_are_not_molecules():
     found = sd.series(X, radius=5)
     assert (pd.crosstab(found.labels, kinds) > 0).sum(axis=1).max() == 1
     assert list(found.to_frame()) == ["series", "size", "id"]
-    assert len(sd.series(cdist(X, X), radius=5, metric="precomputed")) == pytest.approx(len(found), abs=3)
+    assert len(sd.series(cdist(X, X), radius=5, metric="precomputed")) == pytest.approx(
+        len(found), abs=3
+    )
     tenth = np.sort(cdist(X, X), axis=1)[:, 10]
     assert sd.series(X).radius == pytest.approx(np.median(tenth), rel=0.03)
 

@@ -52,10 +52,12 @@ def test_a_planted_core_is_found_whatever_the_order_of_the_others(groups):
 
 
 def test_cores_of_real_series_are_about_as_large_as_an_exhaustive_search_finds():
-    smiles = pd.read_csv(real_data("moleculenet/Lipophilicity.csv"))["smiles"][:1500]
+    smiles = pd.read_csv(real_data("moleculenet/Lipophilicity.csv"))["smiles"]
+    smiles = smiles[smiles.str.len() < 36]  # on larger molecules, that search can take minutes
     found = sd.series(smiles.tolist())
-    numbers = range(5, 65)
+    numbers = range(40)
     exhaustive = rdFMCS.MCSParameters()
+    exhaustive.Timeout = 5
     exhaustive.BondTyper = rdFMCS.BondCompare.CompareOrderExact
     for rule in (exhaustive.AtomCompareParameters, exhaustive.BondCompareParameters):
         rule.CompleteRingsOnly = rule.RingMatchesRingOnly = True

@@ -89,7 +89,10 @@ def test_a_stopped_search_resumes(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt), progress.listening(stop), saving as saved:
         grouped(X, "tanimoto", 0.3, checkpoint=saved)
     seen = []
-    with progress.listening(lambda task: seen.append(task.done)), checkpointing(tmp_path, list) as saved:
+    with (
+        progress.listening(lambda task: seen.append(task.done)),
+        checkpointing(tmp_path, list) as saved,
+    ):
         resumed = grouped(X, "tanimoto", 0.3, checkpoint=saved)[1]
     np.testing.assert_array_equal(resumed.labels, expected.labels)
     assert min(done for done in seen if done) > 300

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -86,7 +86,7 @@ def open_map_rows(
     elif is_path(source) and is_map(source):
         placed = _rows_in_store(source, data, lazy)
     elif map_optional and data is None and not has_coordinates(source):
-        placed = _rows_without_map(source)
+        placed = rows_without_map(source, open_input(cast(RowsLike, source))[0])
     else:
         placed = _external_rows(source)
         if data is not None:
@@ -154,8 +154,8 @@ def _could_be_coordinates(rows: RowSource) -> bool:
     return (rows.features or {}).get("kind") == "numbers" and rows.shape[1] <= 3
 
 
-def _rows_without_map(source: Any) -> MapRows:
-    rows = open_input(source)[0]
+def rows_without_map(source: Any, rows: RowSource) -> MapRows:
+    """Return the `rows` that were read from a `source`, with its ids and columns and no axes."""
     name = stem(source) if is_path(source) else "Rows"
     placed = MapRows(name, np.empty((len(rows), 0)), RecordNumbers(len(rows)), rows=rows)
     return replace(_described(placed, rows if isinstance(rows, Records) else source), data=rows)

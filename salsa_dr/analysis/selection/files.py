@@ -25,7 +25,7 @@ from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import RowSource
-from salsa_dr.storage.staging import staged
+from salsa_dr.storage.staging import Stage, staged
 
 FORMATS = (*TABLES, *STRUCTURE_FILES, ".smi", ".zarr")
 
@@ -43,17 +43,22 @@ def write_tables(tables: Iterable[pa.Table], out: PathLike, overwrite: bool) -> 
     """
     suffix = ending_of(out, *FORMATS)
     with staged(out, uuid.uuid4().hex, overwrite, outputs.FILE) as stage:
-        if suffix == ".xlsx":
-            return write_workbook(tables, stage.path)
-        if suffix in STRUCTURE_FILES:
-            return write_sdf(tables, stage.path, compress=suffix.endswith(".gz"))
-        file, count = TableFile(f"{stage.scratch}/parts", suffix), 0
-        for count, table in enumerate(tables, 1):
-            if suffix == ".smi":
-                paths.write_bytes(f"{file.folder}/{count - 1}", _lines(table))
-            else:
-                file.write_part(count - 1, table)
-        return file.join(count, stage.path)
+        stage_tables(tables, stage, suffix)
+
+
+def stage_tables(tables: Iterable[pa.Table], stage: Stage, suffix: str) -> None:
+    """Write the parts of a table as the output of a stage, in the format that `suffix` names."""
+    if suffix == ".xlsx":
+        return write_workbook(tables, stage.path)
+    if suffix in STRUCTURE_FILES:
+        return write_sdf(tables, stage.path, compress=suffix.endswith(".gz"))
+    file, count = TableFile(f"{stage.scratch}/parts", suffix), 0
+    for count, table in enumerate(tables, 1):
+        if suffix == ".smi":
+            paths.write_bytes(f"{file.folder}/{count - 1}", _lines(table))
+        else:
+            file.write_part(count - 1, table)
+    return file.join(count, stage.path)
 
 
 def _lines(table: pa.Table) -> memoryview:

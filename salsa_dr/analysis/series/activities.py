@@ -49,7 +49,9 @@ class Activities:
             found = cls._of_classes(given.name, rows, words[rows])
         elif of in ("high", "low") or (of is None and not binary):
             rows = np.flatnonzero(read.known)
-            found = cls(given.name, given.census.unit, rows, read.values[rows], read.relations[rows])
+            found = cls(
+                given.name, given.census.unit, rows, read.values[rows], read.relations[rows]
+            )
         else:
             rows = np.flatnonzero(read.known & (read.relations == 0))
             found = cls._of_classes(given.name, rows, read.values[rows])
@@ -88,7 +90,8 @@ class Activities:
     def to_frame(self) -> pd.DataFrame:
         """Return the values as a table shows them: numbers with relations, or classes' names."""
         if self.classes is None:
-            return pd.DataFrame({"relation": written_signs(self.relations), "value": self.values})
+            table = pa.table({"relation": written_signs(self.relations), "value": self.values})
+            return table.to_pandas()
         names = pd.Series(self.classes)
         if names.str.fullmatch(r"0|-?[1-9]\d{0,14}").all():
             names = names.astype("Int64")

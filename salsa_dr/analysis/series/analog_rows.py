@@ -5,16 +5,21 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables
+from salsa_dr.analysis.arguments import ColumnLike, Tables
 from salsa_dr.analysis.comparison.feature_space import FeatureSpace
 from salsa_dr.analysis.maps.map_rows import MapRows
-from salsa_dr.analysis.maps.opening import is_own_map, open_map_rows, rows_without_map
+from salsa_dr.analysis.maps.opening import (
+    holds_coordinates,
+    is_estimator,
+    open_map_rows,
+    rows_without_map,
+)
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.inputs import open_input
@@ -37,14 +42,16 @@ log = logging.getLogger(__name__)
 Reader: TypeAlias = Callable[..., tuple[RowSource, Origin]]
 
 
-def read_rows(read: Reader, column: ColumnLike | None, metric: MetricLike) -> RowSource:
+def read_rows(
+    read: Reader, column: ColumnLike | None, metric: MetricLike
+) -> tuple[RowSource, Origin]:
     """Read rows whose features do not include the column of their values."""
     if metric == "precomputed":
-        return read(matrix=True)[0]
+        return read(matrix=True)
     if isinstance(column, str):
         with suppress(InputError):  # the column may be computed, or joined later
-            return read(aside=[column])[0]
-    return read()[0]
+            return read(aside=[column])
+    return read()
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ class AnalogRows:
     @classmethod
     def of(
         cls,
-        data: MapLike,
+        data: Any,
         column: ColumnLike | None,
         metric: MetricLike,
         annotate: Tables,
@@ -66,8 +73,8 @@ class AnalogRows:
     ) -> Self:
         require("metric", metric, MetricLike)
         opened: object = data
-        if not is_own_map(data):
-            opened = rows_without_map(data, read_rows(partial(open_input, data), column, metric))
+        if not (isinstance(data, MapRows) or is_estimator(data) or holds_coordinates(data)):
+            opened = rows_without_map(data, read_rows(partial(open_input, data), column, metric)[0])
         placed = open_map_rows(opened, annotate=annotate, on=on)
         if not len(placed):
             raise InputError("The input has no rows. Give at least one.")
@@ -95,7 +102,8 @@ class AnalogRows:
         self, folder: PathLike | None, executor: Executor, radius: float, *chosen: np.ndarray
     ) -> AbstractContextManager[Checkpoint]:
         """Keep a checkpoint of a search within `radius`, which depends on some `chosen` rows."""
-        search = Neighborhood(None, radius, self.metric.function or self.metric.name)
+        metric = cast(MetricLike, self.metric.function or self.metric.name)
+        search = Neighborhood(None, radius, metric)
         numbers = [MemorySource(rows[:, None]) for rows in chosen]
         return checkpointing(folder, partial(search.identity, executor, self.source, *numbers))
 
@@ -107,8 +115,9 @@ class AnalogRows:
 
     def rule(self, radius: float) -> dict[str, object]:
         """Return the metric's name and the threshold, as `similarity` or as `radius`."""
-        threshold = {"similarity": round(1 - radius, 12)} if self.has_similarities else {}
-        return {"metric": self.metric.name} | (threshold or {"radius": radius})
+        if self.has_similarities:
+            return {"metric": self.metric.name, "similarity": round(1 - radius, 12)}
+        return {"metric": self.metric.name, "radius": radius}
 
     def names(self, rows: np.ndarray) -> pa.Table:
         """Return the ids of some rows, and their SMILES if they have any."""

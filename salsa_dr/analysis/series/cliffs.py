@@ -128,7 +128,9 @@ class _Steps:
             return cls(activities, np.where(is_active, len(activities.classes), values), 1.0, {})
         if fold or (activities.are_concentrations and not delta):
             if (values <= 0).any():
-                raise InputError(f"{name!r} holds {values.min():g}, which has no ratio. Give delta.")
+                raise InputError(
+                    f"{name!r} holds {values.min():g}, which has no ratio. Give delta."
+                )
             fold = float(fold or 10**_USUAL_LOG_UNITS)
             return cls(activities, np.log10(values), float(np.log10(fold)), {"fold": fold})
         if not delta and (is_logarithm(name) or key(name).startswith("pchembl")):

@@ -67,9 +67,9 @@ class Ranking:
         else:
             bound = better * _cautious_mean(groups, merits, sides)
         columns = {
-            "best_relation": written_signs(better * best.relations),
+            "best_relation": written_signs(better * best.relations).to_pandas(),
             "best": better * best.values,
-            "median_relation": written_signs(median.relations),
+            "median_relation": written_signs(median.relations).to_pandas(),
             "median": median.values,
             "bound": bound,
         }

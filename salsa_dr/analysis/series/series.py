@@ -106,7 +106,7 @@ def series(
             groups = group_analogs(points, reach, executor, saved)
         central = np.flatnonzero(groups.centers[groups.labels] == points.places)
         representatives = rows.one_of_each(central, groups.labels[central], len(groups.sizes))
-        ranking = activities and Ranking(rows, points.places, activities, wanted)
+        ranking = Ranking(rows, points.places, activities, wanted) if activities else None
         return AnalogSeries(representatives, reach, rows, groups, ranking)
 
     return on_driver(work, data)

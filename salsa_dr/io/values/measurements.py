@@ -324,15 +324,20 @@ def _qualified(read: Measurements, signs: pa.Array, units: pa.Array) -> Measurem
     )
 
 
+def written_signs(relations: np.ndarray) -> pa.Array:
+    """Return the sign of each relation, such as ">"; "" for an exact value."""
+    return pa.array(WRITTEN_SIGNS).take(ABOVE + relations)
+
+
 def reversed_signs(signs: pa.Array) -> pa.Array:
     """Return the signs that hold for a negative logarithm: IC50 > 10 uM is pIC50 < 5."""
-    return pa.array(WRITTEN_SIGNS).take(ABOVE - _relations(signs))
+    return written_signs(-_relations(signs))
 
 
 def with_signs(read: Measurements) -> pa.Array:
     """Return the cells as text in which every bound shows its sign."""
     text = as_text(read.cells)
-    signs = pa.array(WRITTEN_SIGNS).take(ABOVE + read.relations * read.known)
+    signs = written_signs(read.relations * read.known)
     signed = pc.binary_join_element_wise(signs, text, "")
     return pc.if_else(pa.array(measure(read.cells).relations != 0), text, signed)
 

@@ -1,4 +1,4 @@
-"""The median and the spread of groups of measurements, some of which are only bounds.
+"""The median, maximum and spread of groups of measurements, some of which are only bounds.
 
 A bound such as ``>10`` stands for every value that it allows. The median is lowest when each
 measurement is at the low end of what it allows, and highest when each is at the high end. Where
@@ -44,6 +44,25 @@ def medians(
         np.where(above, ABOVE, AT_LEAST),
     )
     return Estimates(np.where(np.isfinite(found), found, np.nan), found_relations)
+
+
+def maxima(
+    values: np.ndarray, relations: np.ndarray, groups: np.ndarray, n_groups: int
+) -> Estimates:
+    """Return the highest value of each group, or else a bound on it. No value may be NaN."""
+
+    def highest(chosen: np.ndarray) -> np.ndarray:
+        tops = np.full(n_groups, -np.inf)
+        np.maximum.at(tops, groups[chosen], values[chosen])
+        return tops
+
+    reached, limit = highest(relations >= 0), highest(relations < 0)
+    may_be_higher = (limit > reached) | np.isfinite(highest(relations > 0))
+    from_below = np.where(highest(relations == ABOVE) == reached, ABOVE, AT_LEAST * may_be_higher)
+    from_above = np.where(highest(relations == -AT_LEAST) == limit, -AT_LEAST, -ABOVE)
+    cases = [np.isfinite(reached), np.isfinite(limit)]
+    found = np.select(cases, [reached, limit], np.nan)
+    return Estimates(found, np.select(cases, [from_below, from_above]))
 
 
 def spreads(

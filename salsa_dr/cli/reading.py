@@ -137,6 +137,10 @@ def describe(summary: "Summary") -> str:
         lines.append(
             f"Structures changed by reducing them to their parents: {summary['changed']:,}."
         )
+    if repeats := summary.get("repeats"):
+        lines.append(_describe_repeats(repeats, summary["repeats_estimated"]))
+        if repeats.get("smiles") and "merged" not in summary:
+            lines.append("  --merge-duplicates gives each structure one row.")
     roles = {
         "ids": summary.get("id_column"),
         "SMILES": summary.get("smiles_column"),
@@ -154,3 +158,9 @@ def describe(summary: "Summary") -> str:
         counts = ", ".join(f"{number:,} {name}" for name, number in release.items())
         lines.append(f"Against the earlier release: {counts}.")
     return "\n".join([*lines, *summary.get("notes", ())])
+
+
+def _describe_repeats(repeats: dict[str, int], estimated: bool) -> str:
+    names = {"smiles": "SMILES string", "id": "id", "fingerprint": "fingerprint"}
+    counts = ", ".join(f"{number:,} by {names[kind]}" for kind, number in repeats.items())
+    return f"Repeats of an earlier row{' (estimated)' if estimated else ''}: {counts}."

@@ -1,62 +1,39 @@
-"""Writing a dataset from batches in input order. The result does not depend on their sizes."""
+"""The second pass of `ingest`: the parts become a dataset, whose bits do not depend on their sizes.
 
-import io
-import json
-from dataclasses import dataclass, field
-from typing import TypedDict
+Rejected records shift the rows, so only now is it known in which chunk a row belongs.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypedDict
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from salsa_dr.io.readers.batches import Batch, RoleSummary
+from salsa_dr import progress
+from salsa_dr.execution.workplace import Workplace
+from salsa_dr.io import repeats
+from salsa_dr.io.accounts import Account
+from salsa_dr.io.dataset_layout import DatasetLayout
+from salsa_dr.io.shares import ShareWriter, Written, count_values, cut_into_shares
 from salsa_dr.io.source_names import sources_of
-from salsa_dr.storage import paths, stores
-from salsa_dr.storage.cells import as_text, as_type
-from salsa_dr.storage.chunks import CHUNK_ROWS, TEXT, Appender
-from salsa_dr.storage.dataset import FileSummary, MemoryDataset, Summary
+from salsa_dr.storage import stores
+from salsa_dr.storage.bundles import Bundle, Bundles
+from salsa_dr.storage.cells import CELL_TYPES, as_type
+from salsa_dr.storage.chunks import CHUNK_ROWS, digest_of
+from salsa_dr.storage.dataset import MemoryDataset, Summary
 from salsa_dr.storage.listing import hash_json
 from salsa_dr.storage.maps import INSIDE
-from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.records import SOURCE, Column, MemoryColumn, RecordNumbers, SourceColumn
-from salsa_dr.storage.rows import Bits, Block, Form, MemorySource, form_of, to_dense
+from salsa_dr.storage.rows import Bits, Form, MemorySource
 from salsa_dr.storage.types import FeatureSpec
 
-_CHUNK_BYTES = 2**23
-_SPARSE_CHUNK = 2**18
-
-
-class TooNarrow(Exception):
-    """Later rows do not fit the form that the first ones suggested. Start again with `args`."""
-
-
-@dataclass
-class WriterState:
-    """What has been written so far, as JSON.
-
-    Attributes
-    ----------
-    form, dtype : how the features are stored; chosen by the first rows unless given
-    verdicts : whether a column is a feature, where an earlier pass over the input has shown that
-    spec, roles : what the features are, and which columns served what
-    skipped : the numbers of the rejected records
-    files : the records read and rejected in each input so far
-    columns : the array of each kept column, in order
-    reasons : the commonest reasons for rejection, with their counts
-    """
-
-    form: Form | None = None
-    dtype: str = "uint8"
-    verdicts: dict[str, bool] = field(default_factory=dict)
-    spec: FeatureSpec = field(default_factory=FeatureSpec)
-    roles: RoleSummary = field(default_factory=RoleSummary)
-    read: int = 0
-    kept: int = 0
-    changed: int = 0
-    skipped: list[int] = field(default_factory=list)
-    files: list[FileSummary] = field(default_factory=list)
-    columns: dict[str, str] = field(default_factory=dict)
-    reasons: dict[str, int] = field(default_factory=dict)
+_SHARES_A_WORKER = 2
+_FEWEST_SHARES = 32  # of a large dataset, so that its parts are removed as it grows
+_FEWEST_CHUNKS = 4  # in a share, since the parts at its ends are read twice
 
 
 class DatasetRoot(TypedDict, total=False):
@@ -72,212 +49,143 @@ class DatasetRoot(TypedDict, total=False):
     run: object
 
 
-class DatasetWriter:
-    """Appends whole chunks to a store. `save` and `load` carry the rest across a kill.
+@dataclass(frozen=True)
+class WritingPlan:
+    """All the parts, the rows in a share, and a name for this plan's work files."""
 
-    Without a `path`, the arrays are kept in memory, for an `UnsavedDataset`.
-    """
+    account: Account
+    share_rows: int
+    name: str
 
-    def __init__(self, path: str | None, state: WriterState) -> None:
-        self.path, self.state = path, state
-        self.arrays: dict[str, Appender] = {}
+    @classmethod
+    def of(cls, account: Account, bundles: Bundles, workplace: Workplace) -> "WritingPlan":
+        """Make the plan and save it: a run that finds it need not read the inputs again."""
+        if account.form == "sparse":
+            uncounted = [part for part in account.parts if part.n_values is None]
+            counted = iter(workplace.each(partial(count_values, bundles), uncounted))
+            account.parts = [next(counted) if p.n_values is None else p for p in account.parts]
+        n_shares = max(_FEWEST_SHARES, _SHARES_A_WORKER * workplace.executor.n_workers)
+        n_chunks = max(_FEWEST_CHUNKS, -(-account.kept // (CHUNK_ROWS * n_shares)))
+        share_rows = n_chunks * CHUNK_ROWS if workplace.folder else account.kept
+        plan = cls(account, share_rows, os.urandom(8).hex())
+        bundles.save("plan", Bundle(vars(plan) | {"account": vars(account)}))
+        return plan
 
-    def append(self, batch: Batch) -> None:
-        state, n_read = self.state, len(batch)
-        if not state.read:
-            state.spec, state.roles = batch.spec, batch.roles
-        state.files[batch.file]["read"] += n_read
-        state.files[batch.file]["rejected"] += len(batch.rejected)
-        kept = np.delete(np.arange(n_read), [*batch.rejected])
-        if batch.rejected:
-            self._append_rejections(batch)
-            batch = batch.take(kept)
-        if len(kept):
-            self._append_features(batch.rows)
-        self._append_records(batch, state.read + kept)
-        state.read += n_read
-        state.kept += len(kept)
+    @classmethod
+    def saved(cls, bundles: Bundles) -> "WritingPlan | None":
+        if (bundle := bundles.load("plan")) is None:
+            return None
+        return cls(**bundle.about | {"account": Account.from_json(bundle.about["account"])})
 
-    def finish(self) -> DatasetRoot:
-        """Write everything but the root, and return the description that belongs there."""
-        state, arrays = self.state, self.arrays
+
+@dataclass(frozen=True)
+class WrittenDataset:
+    """A dataset whose chunks are written, or whose `values` are in memory, array by array."""
+
+    layout: DatasetLayout
+    root: DatasetRoot
+    cell_types: dict[str, str]
+    values: dict[str, np.ndarray | pa.Array]
+
+    def describe(self) -> None:
+        """Write the metadata of every array and group but the root."""
+        layout = self.layout
         described: dict[tuple, bytes] = {}
-        for array in arrays.values():
-            array.finish(described)
-        if self.path:
-            self._write_groups()
-        features = state.spec
-        if features["kind"] == "numbers":
-            features = features | {"binary": state.form == "bits"}
-        is_sparse = state.form == "sparse"
-        digests = {name: array.digest for name, array in arrays.items()}
-        return {
-            "shape": [state.kept, features["n_features"]],
-            "form": state.form,
-            "row_bytes": self._row_bytes(),
-            "chunk_rows": CHUNK_ROWS if is_sparse else arrays["features"].chunk_rows,
-            "features": features,
-            "identity": hash_json([features, state.kept, [*state.columns], digests]),
-            "summary": self._summary(features),
+        for name in self.cell_types:
+            layout.appender(name, layout.length(name)).finish(described)
+        groups: dict[str, dict[str, object]] = {
+            name.split("/")[0]: {} for name in self.cell_types if "/" in name
         }
-
-    def save(self, path: str) -> None:
-        states = {name: array.state() for name, array in self.arrays.items()}
-        about = [vars(self.state), {name: state for name, (state, _) in states.items()}]
-        pending = [values for _, values in states.values()]
-        with paths.writing(path) as file:
-            np.savez(file, np.frombuffer(json.dumps(about).encode(), np.uint8), *pending)
-
-    def load(self, path: str) -> None:
-        about, *pending = np.load(io.BytesIO(paths.read_bytes(path))).values()
-        own_state, states = json.loads(about.tobytes())
-        self.state = WriterState(**own_state)
-        for (name, state), values in zip(states.items(), pending, strict=True):
-            self.array(name, state["dtype"]).restore(state, values)
-
-    def array(
-        self, name: str, dtype: str, width: int | None = None, chunk_rows: int = CHUNK_ROWS
-    ) -> Appender:
-        """Return the array of this name, which is begun if need be."""
-        if name not in self.arrays:
-            path = self.path and f"{self.path}/{name}"
-            self.arrays[name] = Appender(path, dtype, width, chunk_rows)
-        return self.arrays[name]
-
-    def _write_groups(self) -> None:
-        state, arrays = self.state, self.arrays
-        if "ids" not in arrays:
-            RecordNumbers(state.kept, state.skipped).write(f"{self.path}/ids")
-        types = [(name, arrays[array].cell_type) for name, array in state.columns.items()]
-        for group in {name.split("/")[0] for name in arrays if "/" in name}:
-            stores.write_group(f"{self.path}/{group}", {group: types} if group == "columns" else {})
-        if sources := sources_of(self._summary(state.spec)):
-            stores.write_group(f"{self.path}/columns", {"columns": types, "sources": sources})
-
-    def _summary(self, features: FeatureSpec) -> Summary:
-        state = self.state
-        state.roles.pop("guesses", None)
-        return {
-            "read": state.read,
-            "kept": state.kept,
-            "rejected": state.read - state.kept,
-            "changed": state.changed,
-            "reasons": dict(sorted(state.reasons.items(), key=lambda pair: -pair[1])),
-            "features": features,
-            "kept_columns": [*state.columns],
-            **state.roles,  # type: ignore[typeddict-unknown-key]
-            "files": state.files,
-        }
-
-    def _row_bytes(self) -> int:
-        state, width = self.state, self.state.spec["n_features"]
-        if state.form == "sparse":
-            return 8 + 12 * self.arrays["features/data"].length // state.kept
-        return -(-width // 8) if state.form == "bits" else width * np.dtype(state.dtype).itemsize
-
-    def _append_features(self, rows: Block) -> None:
-        state = self.state
-        if state.form in (None, "bits"):
-            rows = pack_if_binary(rows)
-        form, dtype = form_of(rows), _stored_type(rows)
-        if state.form is None:
-            state.form, state.dtype = form, dtype
-        elif (state.form == "bits" and form != "bits") or not np.can_cast(dtype, state.dtype):
-            form = form if state.form == "bits" else state.form
-            raise TooNarrow(form, np.result_type(dtype, state.dtype).name)
-        if state.form == "sparse":
-            matrix = sparse.csr_array(rows.toarray() if isinstance(rows, Bits) else rows)
-            data = self.array("features/data", state.dtype, None, _SPARSE_CHUNK)
-            ends = matrix.indptr[1:].astype(np.int64) + data.length
-            index_type = "int32" if matrix.shape[1] < 2**31 else "int64"
-            self.array("features/row_ends", "int64").append(ends)
-            self.array("features/indices", index_type, None, _SPARSE_CHUNK).append(matrix.indices)
-            data.append(matrix.data)
-            return
-        values = rows.packed if isinstance(rows, Bits) and state.form == "bits" else to_dense(rows)
-        most_rows = max(1, _CHUNK_BYTES // self._row_bytes())
-        chunk_rows = min(CHUNK_ROWS, 2 ** (most_rows.bit_length() - 1))  # a power of two
-        self.array("features", state.dtype, values.shape[1], chunk_rows).append(values)
-
-    def _append_records(self, batch: Batch, numbers: np.ndarray) -> None:
-        """Append text. A column that some files or SDF records lack is empty for their rows."""
-        state = self.state
-        if batch.ids is not None and "ids" not in self.arrays:
-            earlier = np.delete(np.arange(state.read), [n for n in state.skipped if n < state.read])
-            self.array("ids", TEXT).append(as_text(pa.array(earlier)))
-        if "ids" in self.arrays:
-            ids = as_text(pa.array(numbers)) if batch.ids is None else batch.ids
-            self.arrays["ids"].append(ids)
-        for name in [name for name in batch.columns if name not in state.columns]:
-            state.columns[name] = f"columns/{len(state.columns)}"
-            self.array(state.columns[name], TEXT).cell_type = "integer"
-        texts = {array: batch.columns.get(name) for name, array in state.columns.items()}
-        texts["smiles"] = batch.smiles
-        for name, cells in texts.items():
-            if cells is not None or name in self.arrays:
-                array = self.array(name, TEXT)
-                while array.length < state.kept:
-                    array.append(pa.repeat("", min(CHUNK_ROWS, state.kept - array.length)))
-                array.append(pa.repeat("", len(batch)) if cells is None else cells)
-        if batch.changed is not None and batch.digests is not None:
-            self.array("structures/changed", "bool").append(batch.changed)
-            self.array("structures/digest", "uint64").append(batch.digests)
-            state.changed += int(batch.changed.sum())
-
-    def _append_rejections(self, batch: Batch) -> None:
-        indices = sorted(batch.rejected)
-        reasons = [batch.rejected[index] for index in indices]
-        records = np.array(indices) + self.state.read
-        self.state.skipped += records.tolist()
-        self.array("rejections/record", "int64").append(records)
-        self.array("rejections/reason", TEXT).append(pa.array(reasons))
-        ids = as_text(pa.array(records)) if batch.ids is None else batch.ids.take(indices)
-        self.array("rejections/id", TEXT).append(ids)
-        smiles = pa.repeat("", len(indices)) if batch.smiles is None else batch.smiles.take(indices)
-        self.array("rejections/smiles", TEXT).append(smiles)
-        for reason in map(_without_atoms, reasons):
-            if reason in self.state.reasons or len(self.state.reasons) < 50:
-                self.state.reasons[reason] = self.state.reasons.get(reason, 0) + 1
+        types = [(name, self.cell_types[array]) for name, array in layout.columns.items()]
+        sources = sources_of(self.root["summary"])
+        if types or sources:
+            groups["columns"] = {"columns": types} | ({"sources": sources} if sources else {})
+        for group, attributes in groups.items():
+            stores.write_group(f"{layout.path}/{group}", attributes)
 
 
-def _without_atoms(reason: str) -> str:
-    """Leave out which atoms RDKit's message is about."""
-    known = {"valence": "impossible valence", "kekulize": "cannot be kekulised"}
-    return next((text for word, text in known.items() if word in reason), reason)
+def write_chunks(
+    plan: WritingPlan,
+    path: str | None,
+    inputs: list[str],
+    bundles: Bundles,
+    workplace: Workplace,
+    count_repeats: bool = True,
+) -> WrittenDataset:
+    """Have the dataset at `path` written from the parts of the `inputs`, which are names."""
+    layout, summary = DatasetLayout.of(plan.account, path), plan.account.summary(inputs)
+    counted = _counted(layout, summary["features"]) if count_repeats else {}
+    shares = cut_into_shares(plan.account.parts, plan.share_rows, plan.name)
+    is_small = len(shares) == 1  # the driver writes it sooner than it could be sent
+    each: Callable[..., Iterator[Any]] = map if is_small else workplace.each
+    writer = ShareWriter(layout, bundles, None if is_small else workplace.permit, counted)
+    runs: dict[str, list[Written]] = {name: [] for name in layout.dtypes}
+    with progress.task("Writing", layout.n_rows) as task:
+        for share, written in zip(shares, each(writer.write, shares), strict=True):
+            for name, run in written.items():
+                runs[name].append(run)
+            task.advance(len(share.rows))
+        ((rejections, counts),) = each(writer.conclude, [[share.name for share in shares]])
+    runs |= {name: [run] for name, run in rejections.items()}
+    if counts:
+        summary["repeats"] = counts
+        summary["repeats_estimated"] = repeats.sampling_step(layout.n_rows) > 1
+    digests = {
+        name: digest_of(bytes.fromhex("".join(run.checksums for run in some)))
+        for name, some in runs.items()
+    }
+    features = summary["features"]
+    root = DatasetRoot(
+        shape=[layout.n_rows, layout.n_features],
+        form=layout.form,
+        row_bytes=layout.row_bytes,
+        chunk_rows=layout.chunk_rows,
+        features=features,
+        identity=hash_json([features, layout.n_rows, [*layout.columns], digests]),
+        summary=summary,
+    )
+    cell_types = {
+        name: max((run.cell_type for run in some), key=CELL_TYPES.index)
+        for name, some in runs.items()
+    }
+    values = {} if path else {name: run.values for name, (run,) in runs.items()}
+    return WrittenDataset(layout, root, cell_types, values)
 
 
-def _stored_type(rows: Block) -> str:
-    name = "uint8" if isinstance(rows, Bits) else rows.dtype.name
-    return {"float16": "float32", "float128": "float64", "bool": "uint8"}.get(name, name)
+def _counted(layout: DatasetLayout, features: FeatureSpec) -> dict[str, str]:
+    """Return the arrays whose repeats are counted, each with its name in the summary."""
+    names = {"smiles": "smiles", "ids": "id"}
+    if features["kind"] == "fingerprint":
+        names["features"] = "fingerprint"
+    return {array: name for array, name in names.items() if array in layout.dtypes}
 
 
 class UnsavedDataset(MemoryDataset):
     """Files that were read into memory. Saved with a map, they become the dataset inside it."""
 
-    def __init__(self, writer: DatasetWriter, root: DatasetRoot) -> None:
-        state, arrays = writer.state, writer.arrays
+    def __init__(self, written: WrittenDataset) -> None:
+        layout, root, values = written.layout, written.root, written.values
 
         def column(name: str) -> Column:
-            return MemoryColumn(as_type(arrays[name].values(), arrays[name].cell_type))
+            return MemoryColumn(as_type(values[name], written.cell_types[name]))
 
-        if state.form == "sparse":
-            data, indices, ends = (
-                arrays[f"features/{part}"].values() for part in ("data", "indices", "row_ends")
-            )
+        if layout.form == "sparse":
+            data, indices, ends = (values[f"features/{n}"] for n in ("data", "indices", "row_ends"))
             block = sparse.csr_array((data, indices, np.append(0, ends)), tuple(root["shape"]))
         else:
-            block = arrays["features"].values()
-            block = Bits(block, root["shape"][1]) if state.form == "bits" else block
+            block = values["features"]
+            block = Bits(block, layout.n_features) if layout.form == "bits" else block
+        numbers = RecordNumbers(layout.n_rows, values.get("rejections/record", ()))
         super().__init__(
             MemorySource(block, root["features"]),
-            ids=column("ids") if "ids" in arrays else RecordNumbers(state.kept, state.skipped),
-            smiles=column("smiles") if "smiles" in arrays else None,
-            columns={name: column(array) for name, array in state.columns.items()},
+            ids=column("ids") if "ids" in values else numbers,
+            smiles=column("smiles") if "smiles" in values else None,
+            columns={name: column(array) for name, array in layout.columns.items()},
         )
         if sources := sources_of(root["summary"]):
             self.columns[SOURCE] = SourceColumn(sources)
         self.identity, self.summary = root["identity"], root["summary"]
-        self._writer, self._root = writer, root
+        self._written = written
 
     def write(self, path: str) -> None:
         """Give the map at `path` its ids, and the dataset inside it."""
@@ -286,10 +194,12 @@ class UnsavedDataset(MemoryDataset):
 
     def write_dataset(self, path: str) -> None:
         """Write the store that `ingest` would have made of the files."""
-        writer = DatasetWriter(path, self._writer.state)
-        for name, held in self._writer.arrays.items():
-            array = writer.array(name, held.dtype, held.width, held.chunk_rows)
-            array.cell_type = held.cell_type
-            array.append(held.values())
-        writer.finish()
-        stores.mark_complete(path, "dataset", self._root)
+        stored = replace(self._written, layout=replace(self._written.layout, path=path))
+        for name, values in stored.values.items():
+            array = stored.layout.appender(name)
+            array.append(values)
+            array.close()
+        if "ids" not in stored.values:
+            self.ids.write(f"{path}/ids")
+        stored.describe()
+        stores.mark_complete(path, "dataset", stored.root)

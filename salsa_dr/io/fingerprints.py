@@ -17,6 +17,7 @@ from salsa_dr.io.readers.batches import Batch
 from salsa_dr.io.types import RowsLike
 from salsa_dr.parameters import require
 from salsa_dr.sklearn_bases import BaseEstimator, TransformerMixin
+from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.feature_specs import FeatureSpec, computed_features, warn_of_other_rdkit
 from salsa_dr.storage.rows import to_dense
 
@@ -104,7 +105,9 @@ class Fingerprints(TransformerMixin, BaseEstimator):
         self, spec: FeatureSpec, smiles: pa.Array, executor: Executor
     ) -> np.ndarray | sparse.csr_array:
         blocks, done = [], 0
-        for batch in with_features((Batch(spec, structures=one) for one in [smiles]), executor):
+        starts = range(0, max(1, len(smiles)), CHUNK_ROWS)
+        batches = (Batch(spec, structures=smiles[n : n + CHUNK_ROWS]) for n in starts)
+        for batch in with_features(batches, executor):
             if batch.rejected and self.on_invalid == "raise":
                 index, why = min(batch.rejected.items())
                 raise InputError(

@@ -18,10 +18,9 @@ REASON = "a feature is missing, infinite or not a number"
 _ROWS_LISTED = 10
 
 
-def without_gaps(
-    batches: Iterator[Batch], options: ReadOptions, name: str, done: int
-) -> Iterator[Batch]:
-    """Yield one input's batches, which follow `done` records, and act on their gaps."""
+def without_gaps(batches: Iterator[Batch], options: ReadOptions, name: str) -> Iterator[Batch]:
+    """Yield one input's batches, and act on their gaps."""
+    done = 0
     for batch in batches:
         rows = _gaps(batch)[0]
         if len(rows) and options.drop_missing != "rows":

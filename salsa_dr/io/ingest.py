@@ -1,42 +1,38 @@
 """`ingest`: any input to a dataset, with every record accounted for."""
 
-import time
+import logging
+import os
 import warnings
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from salsa_dr import progress
-from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.execution.selection import current_executor
-from salsa_dr.io import gaps
-from salsa_dr.io.dataset_writer import (
-    DatasetRoot,
-    DatasetWriter,
-    TooNarrow,
-    UnsavedDataset,
-    WriterState,
-)
+from salsa_dr.execution.workplace import Workplace
+from salsa_dr.io.dataset_writer import UnsavedDataset, WritingPlan, WrittenDataset, write_chunks
+from salsa_dr.io.first_pass import FirstPass, PartMaker
 from salsa_dr.io.merging.merger import Merger
-from salsa_dr.io.pipeline import read_batches, with_features
-from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.pipeline import Rules
 from salsa_dr.io.readers.features import ReadAgain
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.reuse import EarlierRelease, spec_to_make
-from salsa_dr.io.sources import Input, RowsInput, inputs_of
+from salsa_dr.io.shares import WorkLost
+from salsa_dr.io.sources import Input, inputs_of
 from salsa_dr.io.types import RowsLike
 from salsa_dr.storage import listing, stores
 from salsa_dr.storage import paths as locations
-from salsa_dr.storage.dataset import Dataset, FileSummary, open_dataset
+from salsa_dr.storage.bundles import Bundles
+from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.feature_specs import FeatureSpec, installed_rdkit
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.staging import Stage, staged
 
-CHECKPOINT_SECONDS = 3.0
-_ENOUGH_TO_JUDGE = 5_000
+log = logging.getLogger(__name__)
 
 
 def ingest(
@@ -50,8 +46,8 @@ def ingest(
 ) -> Dataset:
     """Read molecules, fingerprints or numbers into a dataset that every method accepts.
 
-    Structures are fingerprinted on the current engine. A run that was stopped resumes when it is
-    started again, and every engine and worker count writes the same bits.
+    The workers of the current engine read, fingerprint and write. A run that was stopped resumes
+    when it is started again, and every engine and worker count writes the same bits.
 
     Parameters
     ----------
@@ -190,137 +186,108 @@ class Ingestion:
         """Write the dataset, as the driver. A run that was stopped resumes."""
         identity, read = self.identity(), [self.reused, [one.stored_at for one in self.inputs]]
         with current_executor() as executor, staged(out, identity, overwrite, inputs=read) as stage:
-            record, resumed = RunRecord(executor, "ingest"), locations.exists(stage.path)
-            earlier = EarlierRelease(self.reused, self.options.like) if self.reused else None
-            if self.options.merge_duplicates:
-                root = self._merge(executor, stage)
-            else:
-                root = self._read(executor, stage, earlier).finish()
+            record, resumed = RunRecord(executor, "ingest"), locations.exists(stage.scratch)
+            if resumed:
+                log.info("Resuming the reading of %s.", self.inputs[0].name)
+            write = self._merge if self.options.merge_duplicates else self._write
+            written = self._settled(partial(write, executor, stage, identity))
+            stage.flushed.update(f"{stage.path}/{name}/c" for name in written.layout.dtypes)
             for name in locations.list_files(stage.path) if resumed else ():
                 if name.endswith(".partial"):  # a write that the kill cut short
                     locations.remove(f"{stage.path}/{name}")
-            if earlier:
-                summary = root["summary"]
-                summary["release"] = earlier.differences(stage.path)
-                summary["notes"] = [*summary.get("notes", ()), *earlier.notes]
-            root["run"] = record.finish(identity["options"], identity["inputs"])
-            stores.mark_complete(stage.path, "dataset", root)
+            written.root["run"] = record.finish(identity["options"], identity["inputs"])
+            stores.mark_complete(stage.path, "dataset", written.root)
         return open_dataset(out)
 
     def to_memory(self, features_only: bool) -> UnsavedDataset:
         """Return the same dataset as `to_store`, without writing anything."""
 
+        def hold(options: ReadOptions) -> WrittenDataset:
+            maker = PartMaker(Rules(options), Bundles(None), features_only=features_only)
+            return self._both_passes(maker, Workplace(executor, None), None)
+
         def read() -> UnsavedDataset:
             record = RunRecord(executor, "ingest")
-            writer = self._read(executor, features_only=features_only)
-            root = writer.finish()
+            written = self._settled(hold)
             if not features_only:
                 identity = self.identity()
-                root["run"] = record.finish(identity["options"], identity["inputs"])
-            return UnsavedDataset(writer, root)
+                written.root["run"] = record.finish(identity["options"], identity["inputs"])
+            return UnsavedDataset(written)
 
         with current_executor() as executor:
             return executor.lead(read)
 
-    def _merge(self, executor: Executor, stage: Stage) -> DatasetRoot:
+    def _settled(self, attempt: Callable[[ReadOptions], WrittenDataset]) -> WrittenDataset:
+        """Start again whenever late records overturn what the first ones suggested."""
+        options = self.options
+        while True:
+            try:
+                return attempt(options)
+            except ReadAgain as found:
+                options = replace(options, verdicts=options.verdicts | found.verdicts)
+
+    def _write(
+        self, executor: Executor, stage: Stage, identity: object, options: ReadOptions
+    ) -> WrittenDataset:
+        """Write all of the dataset but its root."""
+        # What a worker of another run saves late must not pass for this one's.
+        folder = f"{stage.scratch}/{listing.hash_json([identity, options.verdicts])[:16]}"
+        with ExitStack() as stack:
+            earlier = None
+            if self.reused is None:
+                workplace = stack.enter_context(Workplace(executor, stage.scratch))
+            else:
+                index = stack.enter_context(_local_folder(stage.scratch))
+                needed = index, self.reused.path
+                workplace = stack.enter_context(Workplace(executor, stage.scratch, needed))
+                earlier = EarlierRelease(self.reused, options.like, index, workplace)
+            maker = PartMaker(Rules(options), Bundles(folder), earlier)
+            written = self._both_passes(maker, workplace, stage.path)
+            written.describe()
+            if earlier:
+                summary = written.root["summary"]
+                summary["release"] = earlier.differences(stage.path, summary["kept"], workplace)
+                summary["notes"] = [*summary.get("notes", ()), *earlier.notes]
+        return written
+
+    def _merge(
+        self, executor: Executor, stage: Stage, identity: object, options: ReadOptions
+    ) -> WrittenDataset:
         """Read every record into a dataset beside the output, and write its merged rows."""
         path = f"{stage.scratch}/records.zarr"
         if not stores.store_kind(path):
-            replace(self, options=replace(self.options, merge_duplicates=None)).to_store(path)
+            replace(self, options=replace(options, merge_duplicates=None)).to_store(path)
         merger = Merger(open_dataset(path), executor)
-        root = Ingestion([merger.rows], ReadOptions())._read(executor, stage).finish()
-        return root | {"summary": merger.account(stage.path, root["summary"])}
+        merged = Ingestion([merger.rows], ReadOptions())
+        written = merged._write(executor, stage, identity, merged.options)
+        written.root["summary"] = merger.account(stage.path, written.root["summary"])
+        return written
 
-    def _read(
-        self,
-        executor: Executor,
-        stage: Stage | None = None,
-        earlier: EarlierRelease | None = None,
-        features_only: bool = False,
-    ) -> DatasetWriter:
-        """Read every record. Start again if late ones overturn what the first ones suggested."""
-        state = WriterState()
-        while True:
-            state.files = [FileSummary(path=one.name, read=0, rejected=0) for one in self.inputs]
-            writer = DatasetWriter(stage.path if stage else None, state)
-            checkpoint = f"{stage.scratch}/writer.npz" if stage else None
-            if checkpoint and locations.exists(checkpoint):
-                writer.load(checkpoint)
-            verdicts = writer.state.verdicts
-            try:
-                with closing(self._remaining(writer.state, executor, earlier)) as batches:
-                    wanted = map(Batch.features_only, batches) if features_only else batches
-                    self._append(wanted, writer, checkpoint)
-                return writer
-            except TooNarrow as wider:
-                form, dtype = wider.args
-                state = WriterState(form, dtype, verdicts)
-            except ReadAgain as found:
-                state = WriterState(verdicts=verdicts | found.verdicts)
-            for path in filter(None, [checkpoint, writer.path]):
-                locations.remove(path)
-
-    def _remaining(
-        self, state: WriterState, executor: Executor, earlier: EarlierRelease | None
-    ) -> Generator[Batch, None, None]:
-        """Yield the records that are not written yet, with their features."""
-        begun = [(number, file["read"]) for number, file in enumerate(state.files) if file["read"]]
-        batches = read_batches(
-            self.inputs,
-            replace(self.options, verdicts=state.verdicts),
-            executor,
-            start=max(begun, default=(0, 0)),
-            spec=state.spec,
-            guesses=state.roles.get("guesses"),
+    def _both_passes(
+        self, maker: PartMaker, workplace: Workplace, path: str | None
+    ) -> WrittenDataset:
+        write = partial(
+            write_chunks,
+            path=path,
+            inputs=[one.name for one in self.inputs],
+            bundles=maker.bundles,
+            workplace=workplace,
+            count_repeats=not maker.features_only,
         )
-        return with_features(batches, executor, self.options.molecule_timeout, earlier)
-
-    def _append(
-        self, batches: Iterator[Batch], writer: DatasetWriter, checkpoint: str | None
-    ) -> None:
-        state, name = writer.state, self.inputs[0].name
-        lengths = [len(one.rows) for one in self.inputs if isinstance(one, RowsInput)]
-        total = sum(lengths) if len(lengths) == len(self.inputs) else None
-        saved, between_batches = time.monotonic(), True
-        with progress.task("Reading", total, "records") as task:
-            task.advance(state.read, f"resumed after {state.read:,}" if state.read else None)
-            try:
-                for batch in batches:
-                    if self.every_row and batch.rejected:
-                        index, why = min(batch.rejected.items())
-                        raise InputError(
-                            f"Record {state.read + index:,} (from 0) of {name} gives no row: "
-                            f"{why}. salsa_dr.ingest sets such records aside, and keeps the ids "
-                            "of the others."
-                        )
-                    between_batches = False
-                    writer.append(batch)
-                    between_batches = True
-                    task.advance(len(batch))
-                    if state.read >= _ENOUGH_TO_JUDGE and 20 * state.kept < state.read:
-                        break
-                    if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
-                        writer.save(checkpoint)
-                        saved = time.monotonic()
-            except KeyboardInterrupt:
-                if checkpoint and between_batches:
-                    writer.save(checkpoint)
-                raise
-        if 2 * state.kept < state.read:
-            raise InputError(_mostly_rejected(state, name))
+        if plan := WritingPlan.saved(maker.bundles):
+            with suppress(WorkLost):  # the first pass makes again what a crash has lost
+                return write(plan)
+            maker.bundles.remove("plan")
+        if path:
+            locations.remove(path)
+        account = FirstPass(self.inputs, maker, workplace, self.every_row).run()
+        return write(WritingPlan.of(account, maker.bundles, workplace))
 
 
-def _mostly_rejected(state: WriterState, name: str) -> str:
-    reason = max(state.reasons, key=state.reasons.__getitem__)
-    column = state.roles.get("smiles_column")
-    cause = "Is the file damaged, or of another format than its name says?"
-    if column and reason in ("not valid SMILES", "empty structure"):
-        cause = f"Column {column!r} probably does not hold SMILES; name one with --smiles-column."
-    if reason == gaps.REASON:
-        cause = "Give --drop-missing columns instead."
-    if "timed out" in reason:
-        cause = "Allow more time with --molecule-timeout."
-    return (
-        f"{state.read - state.kept:,} of {state.read:,} records read from {name} were rejected, "
-        f"most often as: {reason}. {cause}"
-    )
+def _local_folder(scratch: str) -> TemporaryDirectory[str]:
+    """Return a new folder whose files can be mapped: in `scratch`, unless that is a URL."""
+    if not locations.is_local(scratch):
+        return TemporaryDirectory(prefix="salsa-dr-")
+    locations.remove(parent := f"{scratch}/index")
+    os.makedirs(parent)
+    return TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)

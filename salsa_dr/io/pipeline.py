@@ -1,13 +1,13 @@
-"""From inputs to batches with features, in input order, on any engine."""
+"""From an input's batches to batches with features, in order, in any process."""
 
 import operator
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,6 @@ from salsa_dr.io.readers.batches import Batch, Guess
 from salsa_dr.io.readers.features import require_guesses
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.reuse import EarlierRelease, structure_digests
-from salsa_dr.io.sources import Input
 from salsa_dr.storage.feature_specs import (
     READY_MADE,
     FeatureSpec,
@@ -33,38 +32,46 @@ from salsa_dr.storage.feature_specs import (
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits
 
+_FEWEST_IN_A_JOB, _MOST_IN_A_JOB = 256, 5000  # structures
+_JOBS_A_WORKER = 2
 
-def read_batches(
-    inputs: list[Input],
-    options: ReadOptions,
-    executor: Executor,
-    start: tuple[int, int] = (0, 0),
-    spec: FeatureSpec | None = None,
-    guesses: dict[str, Guess] | None = None,
-) -> Generator[Batch, None, None]:
-    """Yield the inputs' records from `start`, an input's number and a record's number in it.
 
-    All must give features of one `spec`, which is by default that of the first, and bear out the
-    `guesses` on which it set columns aside. An input without records adds none.
+@dataclass
+class Rules:
+    """What all batches must agree with: the options, and what the very first batch showed.
+
+    Attributes
+    ----------
+    first : the number of the first input that has records, once one is found
+    spec : its features, which all inputs must give
+    guesses : why it set columns aside, which all records must bear out
     """
-    for number in range(start[0], len(inputs)):
-        source = inputs[number]
-        done = start[1] if number == start[0] else 0
-        chosen = options.following(options.like or spec)
-        batches = source.batches(chosen, done, executor)
-        for batch in without_gaps(batches, options, source.name, done):
-            guesses = batch.roles.get("guesses", {}) if guesses is None else guesses
-            ids = {batch.roles.get("id_column") or "": batch.ids}
-            require_guesses(guesses, batch.columns | ids)
-            _require_wanted(batch, chosen, source.name, explicit=options.fingerprint is not None)
-            spec = spec or batch.spec
-            require_one_rdkit(batch.spec, spec, source.name)
-            if batch.spec != spec and options.like:  # each suits `like`; they must suit each other
-                require_like(batch.spec, True, spec, source.name)
+
+    options: ReadOptions
+    first: int | None = None
+    spec: FeatureSpec | None = None
+    guesses: dict[str, Guess] = field(default_factory=dict)
+
+    def options_for(self, number: int) -> ReadOptions:
+        earlier = None if number == self.first else self.spec
+        return self.options.following(self.options.like or earlier)
+
+    def checked(self, batches: Iterator[Batch], number: int, name: str) -> Iterator[Batch]:
+        """Yield an input's batches, or refuse those that break a rule."""
+        options, chosen = self.options, self.options_for(number)
+        for batch in without_gaps(batches, options, name):
+            if self.spec is None:
+                self.spec, self.guesses = batch.spec, batch.roles.get("guesses", {})
+                self.first = number
+            if not batch.saved:
+                ids = {batch.roles.get("id_column") or "": batch.ids}
+                require_guesses(self.guesses, batch.columns | ids)
+                _require_wanted(batch, chosen, name, explicit=options.fingerprint is not None)
+                require_one_rdkit(batch.spec, self.spec, name)
+            if batch.spec != self.spec and options.like:  # they must also suit each other
+                require_like(batch.spec, True, self.spec, name)
             batch.file = number
             yield batch
-    if not spec:
-        raise InputError(f"There are no records in {inputs[0].name}. Is it the right input?")
 
 
 def _require_wanted(batch: Batch, options: ReadOptions, name: str, explicit: bool) -> None:
@@ -89,51 +96,70 @@ def _require_wanted(batch: Batch, options: ReadOptions, name: str, explicit: boo
 
 def with_features(
     batches: Generator[Batch, None, None],
-    executor: Executor,
+    executor: Executor | None,
     timeout: float | None = None,
     earlier: EarlierRelease | None = None,
+    watch: Callable[[Batch, int], None] = lambda batch, n_done: None,
 ) -> Generator[Batch, None, None]:
-    """Give fingerprints to the batches that have only structures, on the executor's workers."""
+    """Give fingerprints to the batches that have only structures.
+
+    The executor's workers make them, or else this thread. `watch` is told how many of a batch's
+    records are done, each time that only some are.
+    """
     with closing(batches):  # a traceback would keep the reader's threads and files until collected
         for ready, group in groupby(batches, lambda batch: batch.rows is not None):
-            if ready and earlier:
-                raise InputError("The input holds features, not structures. Leave out --reuse.")
-            if ready:
-                yield from group
-            else:
-                yield from _fingerprinted(group, executor, timeout, earlier)
+            if not ready:
+                yield from _fingerprinted(group, executor, timeout, earlier, watch)
+                continue
+            for batch in group:
+                if earlier and not batch.saved:
+                    raise InputError("The input holds features, not structures. Leave out --reuse.")
+                yield batch
 
 
 def _fingerprinted(
     batches: Iterator[Batch],
-    executor: Executor,
+    executor: Executor | None,
     timeout: float | None,
     earlier: EarlierRelease | None,
+    watch: Callable[[Batch, int], None],
 ) -> Iterator[Batch]:
-    # Half a second of work, or more where a scheduler would otherwise be the limit.
-    job_size = 512 if executor.n_workers <= 32 else 2048
-    waiting: deque[tuple[Batch, np.ndarray]] = deque()
+    waiting: deque[tuple[Batch, np.ndarray, int]] = deque()
 
     def jobs() -> Iterator[partial]:
+        n_seen = 0
         for batch in batches:
-            new = _start_rows(batch, earlier)
-            cuts = [0, *np.flatnonzero(new)[job_size::job_size], len(batch)]
-            for part in map(slice, cuts, cuts[1:]):
-                piece = batch.take(part)
-                waiting.append((piece, np.flatnonzero(new[part])))
-                texts = piece.structures.filter(new[part]).to_pylist()  # type: ignore[union-attr]
+            new = np.flatnonzero(_start_rows(batch, earlier))
+            n_seen += len(new)
+            n_jobs = max(1, -(-len(new) // _job_size(n_seen, executor)))
+            groups = np.array_split(new, n_jobs)
+            for places, following in pairwise([*groups, [len(batch)]]):
+                waiting.append((batch, places, int(following[0])))
+                texts = batch.structures.take(places).to_pylist()  # type: ignore[union-attr]
                 yield partial(supervisor.fingerprint, texts, batch.molblocks, batch.spec, timeout)
 
-    for result in executor.map(operator.call, jobs()):
-        if result.notice:
+    for result in (executor.map if executor else map)(operator.call, jobs()):
+        batch, new, n_done = waiting.popleft()
+        batch.notice = batch.notice or result.notice
+        if executor and result.notice:  # a worker leaves that to the driver, whom the user hears
             warnings.warn(result.notice, stacklevel=1)
-        batch, new = waiting.popleft()
         batch.rows.packed[new] = result.packed  # type: ignore[union-attr]
         batch.changed[new] = result.changed  # type: ignore[index]
-        batch.rejected = {int(new[index]): why for index, why in result.rejected.items()}
+        batch.rejected |= {int(new[index]): why for index, why in result.rejected.items()}
         if batch.molblocks and batch.smiles is not None:
             batch.smiles = _fill_gaps(batch.smiles, new, result.smiles)
-        yield replace(batch, structures=None)
+        if n_done < len(batch):
+            watch(batch, n_done)
+        else:
+            yield replace(batch, structures=None)
+
+
+def _job_size(n_seen: int, executor: Executor | None) -> int:
+    """Cut a small input so that every worker gets some of it, and a large one into few jobs."""
+    if executor is None:
+        return _MOST_IN_A_JOB
+    even_share = -(-n_seen // (_JOBS_A_WORKER * executor.n_workers))
+    return min(max(even_share, _FEWEST_IN_A_JOB), _MOST_IN_A_JOB)
 
 
 def _start_rows(batch: Batch, earlier: EarlierRelease | None) -> np.ndarray:

@@ -1,14 +1,19 @@
 """Reusing the fingerprints of an earlier release, and counting what has changed since."""
 
-import tempfile
+import os
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from salsa_dr import progress
 from salsa_dr.errors import InputError
+from salsa_dr.execution.workplace import Workplace
 from salsa_dr.io.readers.batches import Batch
+from salsa_dr.storage import paths
 from salsa_dr.storage.chunks import CHUNK_ROWS, ChunkedArray
 from salsa_dr.storage.dataset import Dataset
 from salsa_dr.storage.feature_specs import (
@@ -21,6 +26,8 @@ from salsa_dr.storage.feature_specs import (
 from salsa_dr.storage.records import Records, StoredColumn
 from salsa_dr.storage.rows import arrays_of
 
+_FEWEST_SEGMENTS = 32  # of a large dataset
+_FEWEST_CHUNKS = 8  # in a segment
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -45,12 +52,20 @@ def _keys(ids: pa.Array | None, digests: np.ndarray) -> tuple[np.ndarray, np.nda
     return names, names * _MIX + digests
 
 
-def _stored_keys(path: str) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+def _stored_keys(path: str, rows: range) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yield the first row and the keys of each chunk among some rows of a dataset."""
     ids, digests = Records(path).ids, ChunkedArray(f"{path}/structures/digest")
-    for start in range(0, len(ids), CHUNK_ROWS):
+    for start in rows[::CHUNK_ROWS]:
         stop = start + CHUNK_ROWS
         text = ids.arrow(start, stop) if isinstance(ids, StoredColumn) else None
-        yield slice(start, stop), *_keys(text, digests.read(start, stop))
+        yield start, *_keys(text, digests.read(start, stop))
+
+
+def _segments(n_rows: int, n_workers: int) -> list[range]:
+    """Cut rows into runs of whole chunks, of which all but the last are equally long."""
+    n_chunks = -(-n_rows // (CHUNK_ROWS * max(_FEWEST_SEGMENTS, n_workers)))
+    step = CHUNK_ROWS * max(_FEWEST_CHUNKS, n_chunks)
+    return [range(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
 def _look_up(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,11 +75,6 @@ def _look_up(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarr
     places[order] = np.searchsorted(keys, wanted[order]).clip(max=len(keys) - 1)
     found = keys[places] == wanted
     return found, places[found]
-
-
-def _on_disk(shape: int | tuple[int, int], dtype: type) -> np.ndarray:
-    with tempfile.TemporaryFile() as file:  # the mapping outlives the handle
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
 def spec_to_make(old: Dataset, like: FeatureSpec | None = None) -> FeatureSpec:
@@ -91,16 +101,19 @@ def _other_recipe(old: FeatureSpec, new: FeatureSpec) -> list[str]:
 
 
 class EarlierRelease:
-    """An index of a dataset's records, in temporary files, so that any order of input is quick.
+    """An index of a dataset's records, in files that every worker maps, for input in any order.
 
-    Its fingerprints are offered only if they were made by the recipe of the kind `wanted`.
+    Its fingerprints are offered only if they were made by the recipe of the kind `wanted`. The
+    index is built in a local `folder`. Each of its files has one writer.
 
     Attributes
     ----------
     notes : what the new dataset's summary should say
     """
 
-    def __init__(self, dataset: Dataset, wanted: FeatureSpec | None = None) -> None:
+    def __init__(
+        self, dataset: Dataset, wanted: FeatureSpec | None, folder: str, workplace: Workplace
+    ) -> None:
         if dataset.structures is None:
             raise InputError(
                 f"{dataset.path} was not wholly fingerprinted from structures, so it cannot be "
@@ -110,47 +123,95 @@ class EarlierRelease:
         self._reusable = not reasons
         note = f"Every fingerprint was made again: the earlier release {', and '.join(reasons)}."
         self.notes = [note] if reasons else []
-        self._dataset, n_rows = dataset, len(dataset)
-        self._names, self._records = _on_disk(n_rows, np.uint64), _on_disk(n_rows, np.uint64)
-        self._packed = _on_disk((n_rows, dataset.row_bytes), np.uint8)
-        self._changed, self._rows = _on_disk(n_rows, bool), _on_disk(n_rows, np.int64)
-        changed, _ = dataset.structures
-        for rows, names, records in _stored_keys(dataset.path):
-            self._names[rows], self._records[rows] = names, records
-            self._packed[rows] = arrays_of(dataset.read(rows.start, rows.stop))[0]
-            self._changed[rows] = changed.read(rows.start, rows.stop)
-        self._rows[:] = np.argsort(self._records)
-        self._records.sort()
-        self._names.sort()
+        self._dataset, self._folder = dataset, folder
+        segments = _segments(len(dataset), workplace.executor.n_workers)
+        self._step = len(segments[0])
+        with progress.task("Indexing the earlier release", len(dataset)) as task:
+            for n_rows in workplace.each(self._copy, segments):
+                task.advance(n_rows)
+            self._n_names, _ = workplace.each(self._sort, ["names", "records"])
 
     def find(self, ids: pa.Array | None, digests: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return which records it has with the same id and structure, and their rows in it."""
         if not self._reusable:
             return np.zeros(len(digests), bool), np.empty(0, np.int64)
-        found, places = _look_up(self._records, _keys(ids, digests)[1])
-        return found, self._rows[places]
+        found, places = _look_up(self._mapped("records", np.uint64), _keys(ids, digests)[1])
+        return found, self._mapped("rows", np.int64)[places]
 
     def results(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows' fingerprints, and whether standardising changed their structures."""
-        return self._packed[rows], self._changed[rows]
+        width = self._dataset.row_bytes
+        packed, changed = np.empty((len(rows), width), np.uint8), np.empty(len(rows), bool)
+        starts = rows - rows % self._step
+        for start in np.unique(starts):
+            places = np.flatnonzero(starts == start)
+            inside = rows[places] - start
+            packed[places] = self._mapped(f"packed.{start}", np.uint8).reshape(-1, width)[inside]
+            changed[places] = self._mapped(f"changed.{start}", bool)[inside]
+        return packed, changed
 
     def smiles(self, rows: np.ndarray) -> list[str]:
         assert self._dataset.smiles is not None
         return list(self._dataset.smiles[rows])
 
-    def differences(self, path: str) -> dict[str, int]:
-        """Count the rows of the new dataset by what is new about them, and the ids withdrawn."""
-        total = unchanged = known = 0
-        present = _on_disk(len(self._names), bool)
-        for _, names, records in _stored_keys(path):
-            found, places = _look_up(self._names, names)
-            present[places] = True
-            total, known = total + len(names), known + int(found.sum())
-            unchanged += int(_look_up(self._records, records)[0].sum())
-        distinct = 1 + np.count_nonzero(self._names[1:] != self._names[:-1])
+    def differences(self, path: str, n_rows: int, workplace: Workplace) -> dict[str, int]:
+        """Count the new dataset's rows by what is new about them, and the ids withdrawn.
+
+        This uses up the index.
+        """
+        segments = _segments(n_rows, workplace.executor.n_workers)
+        counts = list(workplace.each(partial(self._compare, path), segments))
+        known, unchanged = np.sum(counts, axis=0).tolist()
+        (present,) = workplace.each(self._count_present, [segments])
         return {
             **({"reused": unchanged} if self._reusable else {"reused": 0, "remade": unchanged}),
-            "added": total - known,
+            "added": n_rows - known,
             "changed": known - unchanged,
-            "withdrawn": int(distinct - np.count_nonzero(present)),
+            "withdrawn": self._n_names - present,
         }
+
+    def _mapped(self, name: str, dtype: type) -> np.ndarray:
+        return np.asarray(np.memmap(f"{self._folder}/{name}", dtype, "r"))
+
+    def _copy(self, rows: range) -> int:
+        """Write a segment's keys and results, without compression, and return its length."""
+        dataset, kinds = self._dataset, ("names", "records", "packed", "changed")
+        assert dataset.structures is not None
+        with ExitStack() as stack:
+            targets = (f"{self._folder}/{kind}.{rows.start}" for kind in kinds)
+            files = [stack.enter_context(paths.writing(path)) for path in targets]
+            for start, names, records in _stored_keys(dataset.path, rows):
+                span = start, start + CHUNK_ROWS
+                results = arrays_of(dataset.read(*span))[0], dataset.structures[0].read(*span)
+                for file, values in zip(files, (names, records, *results), strict=True):
+                    file.write(values.tobytes())
+        return len(rows)
+
+    def _sort(self, kind: str) -> int:
+        """Join and sort the segments' "names" or "records", and return how many are distinct."""
+        starts = range(0, len(self._dataset), self._step)
+        keys = np.concatenate([self._mapped(f"{kind}.{start}", np.uint64) for start in starts])
+        if kind == "records":
+            paths.write_bytes(f"{self._folder}/rows", np.argsort(keys).data)
+        keys.sort()
+        paths.write_bytes(f"{self._folder}/{kind}", keys.data)
+        return 1 + int(np.count_nonzero(keys[1:] != keys[:-1]))
+
+    def _compare(self, path: str, rows: range) -> tuple[int, int]:
+        """Count the new rows whose ids it has, and those unchanged. Save which ids those are."""
+        old_names, old_records = (self._mapped(kind, np.uint64) for kind in ("names", "records"))
+        present, unchanged = [], 0
+        for _, names, records in _stored_keys(path, rows):
+            present.append(_look_up(old_names, names)[1])
+            unchanged += int(_look_up(old_records, records)[0].sum())
+        places = np.concatenate(present)
+        paths.write_bytes(f"{self._folder}/present.{rows.start}", places.tobytes())
+        return len(places), unchanged
+
+    def _count_present(self, segments: list[range]) -> int:
+        present = np.zeros(len(self._dataset), bool)
+        for rows in segments:
+            present[np.fromfile(f"{self._folder}/present.{rows.start}", np.int64)] = True
+        for name in os.listdir(self._folder):  # giving back their pages is work, too
+            os.remove(f"{self._folder}/{name}")
+        return int(np.count_nonzero(present))

@@ -7,7 +7,8 @@ import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 
 import pyarrow as pa
 
@@ -15,10 +16,11 @@ from salsa_dr.chemistry.recipes import by_parent_rule_of
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io import objects
-from salsa_dr.io.readers.ahead import ahead
 from salsa_dr.io.readers.arrays import array_batches
 from salsa_dr.io.readers.batches import Batch
-from salsa_dr.io.readers.formats import read_file
+from salsa_dr.io.readers.blocks import Recall, from_record, resumed
+from salsa_dr.io.readers.files import is_compressed
+from salsa_dr.io.readers.formats import OpenFile, open_file
 from salsa_dr.io.readers.groups import anndata_batches
 from salsa_dr.io.readers.layout import ColumnRoles
 from salsa_dr.io.readers.matrix_market import label_files
@@ -35,6 +37,7 @@ from salsa_dr.storage.records import Column, StoredColumn
 from salsa_dr.storage.rows import RowSource
 
 _BATCH_BYTES = 2**23
+_USUAL_COMPRESSION = 4
 
 
 class Input(ABC):
@@ -51,6 +54,12 @@ class Input(ABC):
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
         """Yield the records from number `start` on."""
 
+    def named_batches(
+        self, options: ReadOptions, executor: Executor, recall: Recall
+    ) -> Iterator[Batch]:
+        """Yield all the records, in batches with names. Those recalled are not made again."""
+        return resumed(0, lambda start: self.batches(options, start, executor), recall)
+
 
 class FileInput(Input):
     """A file, or a member of an `archive`. `suffix` names its format if its ending does not."""
@@ -60,17 +69,39 @@ class FileInput(Input):
     def __init__(self, path: str, archive: str | None = None, suffix: str | None = None) -> None:
         self.name, self.stored_at, self._suffix = path, archive or path, suffix
 
-    @property
+    @cached_property
     def n_bytes(self) -> int:
         return paths.size(self.stored_at)
 
+    @property
+    def unpacked_bytes(self) -> int:
+        """A rough guess at its size without compression."""
+        return self.n_bytes * (_USUAL_COMPRESSION if is_compressed(self.name) else 1)
+
+    @cached_property
+    def stamp(self) -> str:
+        return listing.stamp(self.stored_at)
+
     def identity(self) -> str:
         beside = label_files(self.name) if self.stored_at == self.name else []
-        return "".join(map(listing.stamp, [self.stored_at, *beside]))
+        return self.stamp + "".join(map(listing.stamp, beside))
+
+    def is_unchanged(self) -> bool:
+        """Tell whether this process finds the same file as that which took the `stamp`."""
+        with suppress(Exception):  # it may lack a file system's library or its keys
+            return listing.stamp(self.stored_at) == self.stamp
+        return False
+
+    def open(self, options: ReadOptions) -> OpenFile:
+        return open_file(self.name, options, self._suffix)
 
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
-        batches = _from_record(read_file(self.name, options, self._suffix), start)
-        return ahead(batches) if executor.n_workers > 1 else batches
+        return from_record(self.open(options).batches(), start)
+
+    def named_batches(
+        self, options: ReadOptions, executor: Executor, recall: Recall
+    ) -> Iterator[Batch]:
+        return self.open(options).batches(recall=recall)
 
 
 class ObjectInput(Input):
@@ -85,7 +116,7 @@ class ObjectInput(Input):
         return _hash_object(self._data)
 
     def batches(self, options: ReadOptions, start: int, executor: Executor) -> Iterator[Batch]:
-        return _from_record(self._read(options), start)
+        return from_record(self._read(options), start)
 
 
 def table_input(frame: object, roles: ColumnRoles | None = None) -> Input:
@@ -103,7 +134,12 @@ def table_input(frame: object, roles: ColumnRoles | None = None) -> Input:
 
 
 class RowsInput(Input):
-    """An array, a dataset or any other source of rows."""
+    """An array, a dataset or any other source of rows.
+
+    A dataset that `is_one_of_several` inputs is itself the `source` of its rows.
+    """
+
+    is_one_of_several = False
 
     def __init__(self, rows: RowSource) -> None:
         self.rows, self.name = rows, getattr(rows, "path", "the array")
@@ -128,11 +164,11 @@ class RowsInput(Input):
                 has_gaps = rows.summary["read"] > len(rows)
                 if batch.ids is None and has_gaps:  # the ids are the records' numbers
                     batch.ids = as_text(rows.ids.arrow(*span))
-                batch.columns = {
-                    name: one.text.read(*span)
-                    for name, one in rows.columns.items()
-                    if isinstance(one, StoredColumn)
-                }
+                for name, column in rows.columns.items():
+                    if isinstance(column, StoredColumn):
+                        batch.columns[name] = column.text.read(*span)
+                    elif not self.is_one_of_several:
+                        batch.columns[name] = column.arrow(*span)
                 if rows.structures:
                     batch.changed, batch.digests = (one.read(*span) for one in rows.structures)
             yield batch
@@ -140,13 +176,6 @@ class RowsInput(Input):
 
 def _text(column: Column | None, span: tuple[int, int]) -> pa.Array | None:
     return column.text.read(*span) if isinstance(column, StoredColumn) else None
-
-
-def _from_record(batches: Iterator[Batch], start: int) -> Iterator[Batch]:
-    for batch in batches:
-        if start < len(batch):
-            yield batch.take(slice(start, None)) if start else batch
-        start = max(0, start - len(batch))
 
 
 def _hash_object(value: object) -> str:
@@ -182,6 +211,9 @@ def inputs_of(data: object, options: ReadOptions) -> list[Input]:
         files = [file for path in given for file in listing.expand(path)]
         inputs = [one for file in files for one in _inputs_at(file, options)]
         labels = {file for one in inputs for file in label_files(one.name)}
+        for one in inputs:
+            if isinstance(one, RowsInput):
+                one.is_one_of_several = len(inputs) > 1
         return [one for one in inputs if one.name not in labels]
     if isinstance(data, list | tuple) and not data:
         raise InputError("There is no input. Give at least one file.")

@@ -21,6 +21,7 @@ MISSING: tuple[str, ...] = (
     "-",
 )
 MISSING += ("#N/A", "#DIV/0!", "#VALUE!", "#NUM!")  # a spreadsheet's
+CELL_TYPES = "integer", "number", "text"  # each holds all that those before it do
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[iI]nf(inity)?)", re.ASCII)
 
 

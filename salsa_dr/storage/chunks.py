@@ -40,19 +40,34 @@ def _join(pieces: list[np.ndarray | pa.Array]) -> np.ndarray | pa.Array:
     return np.concatenate(pieces) if isinstance(pieces[0], np.ndarray) else pa.concat_arrays(pieces)
 
 
+def digest_of(checksums: bytes) -> str:
+    """Return a hash of an array, from the checksums of its chunks end to end."""
+    digest = ""
+    for start in range(0, len(checksums), 4):
+        digest = hashlib.sha256(digest.encode() + checksums[start : start + 4]).hexdigest()
+    return digest
+
+
 class Appender:
     """Builds an array whose length is known only at the end. `dtype` is NumPy's name, or `TEXT`.
 
     Set `cell_type` to "integer" to have it widened to a type that holds all the text written.
     Without a `path`, nothing is written: the array is kept in memory, and `values` gives it.
+    Several may write one array side by side, each from a `start` at which a chunk begins.
     """
 
     def __init__(
-        self, path: str | None, dtype: str, width: int | None = None, chunk_rows: int = CHUNK_ROWS
+        self,
+        path: str | None,
+        dtype: str,
+        width: int | None = None,
+        chunk_rows: int = CHUNK_ROWS,
+        start: int = 0,
     ) -> None:
         self.path, self.dtype, self.width, self.chunk_rows = path, dtype, width, chunk_rows
-        self.length = 0
-        self.digest = ""  # a hash of the chunks so far
+        self.length = start
+        self.checksums = bytearray()  # of the chunks so far
+        self.files: list[str] = []
         self.cell_type = "text"
         self._pending: list[np.ndarray | pa.Array] = []  # what is in no chunk yet
         self._kept: list[np.ndarray | pa.Array] = []
@@ -76,8 +91,8 @@ class Appender:
         self._kept = [whole if self.dtype == TEXT else np.ascontiguousarray(whole, self.dtype)]
         return self._kept[0]
 
-    def finish(self, described: dict[tuple, bytes]) -> None:
-        """Write the last chunk and the metadata, which `described` keeps for arrays alike."""
+    def close(self) -> None:
+        """Write the last chunk."""
         if self._pending:
             spare = -self.length % self.chunk_rows if self.length > self.chunk_rows else 0
             if self.dtype == TEXT:  # zeros leave `cell_type` as it is
@@ -85,6 +100,10 @@ class Appender:
             else:
                 self._pending.append(np.zeros((spare, *self._row_shape), self.dtype))
             self._write()
+
+    def finish(self, described: dict[tuple, bytes]) -> None:
+        """Write the last chunk and the metadata, which `described` keeps for arrays alike."""
+        self.close()
         if self.path is None:
             return
         shape = (self.length, *self._row_shape)
@@ -94,18 +113,6 @@ class Appender:
             paths.write_bytes(f"{self.path}/zarr.json", described[layout])
         else:
             described[layout] = stores.create_array(self.path, *layout)
-
-    def state(self) -> tuple[dict[str, object], np.ndarray]:
-        """Return what `restore` needs: JSON, and the values that are in no chunk yet."""
-        pending = _join(self._pending) if self._pending else np.empty(0)
-        if isinstance(pending, pa.Array):
-            pending = encode_text(pending)
-        return {k: v for k, v in vars(self).items() if k != "path" and k[0] != "_"}, pending
-
-    def restore(self, state: dict[str, object], pending: np.ndarray) -> None:
-        vars(self).update(state)
-        if pending.size:
-            self._pending = [decode_text(pending) if self.dtype == TEXT else pending]
 
     @property
     def _row_shape(self) -> tuple[int, ...]:
@@ -130,7 +137,8 @@ class Appender:
             index = (self.length - 1) // self.chunk_rows
             file = chunk_path(self.path, index, 1 + len(self._row_shape))
             checksum = write_checked(file, *self._encoded())
-        self.digest = hashlib.sha256(self.digest.encode() + checksum).hexdigest()
+            self.files.append(file)
+        self.checksums += checksum
         self._pending = []
 
 

@@ -58,6 +58,8 @@ class Summary(ColumnSummary, total=False):
     measurements : the columns of medians that merging made
     changed : how many structures differ from their parents
     reasons : the commonest reasons for rejection with their counts, the commonest first
+    repeats : how many rows have the "smiles", the "id" or the "fingerprint" of an earlier row
+    repeats_estimated : whether those counts are estimates, as they are beyond five million rows
     release : how the records differ from those of the dataset that was reused
     """
 
@@ -71,6 +73,8 @@ class Summary(ColumnSummary, total=False):
     features: FeatureSpec
     kept_columns: list[str]
     files: list[FileSummary]
+    repeats: dict[str, int]
+    repeats_estimated: bool
     release: dict[str, int]
 
 

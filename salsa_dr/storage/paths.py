@@ -5,7 +5,8 @@ import glob
 import io
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import IO, TypeAlias
 
@@ -15,6 +16,8 @@ from fsspec.implementations.local import LocalFileSystem
 from salsa_dr.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_FLUSHING_THREADS = 8
 
 
 def locate(path: PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -127,6 +130,12 @@ def flush(path: str) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def flush_all(members: Collection[str]) -> None:
+    """Flush files and folders side by side, which a disk does sooner than one by one."""
+    with ThreadPoolExecutor(_FLUSHING_THREADS) as threads:
+        list(threads.map(flush, members))
 
 
 def read_bytes(path: PathLike) -> bytes:

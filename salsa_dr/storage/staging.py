@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.storage import paths
@@ -21,7 +21,7 @@ from salsa_dr.storage.stores import FORMAT_VERSION
 log = logging.getLogger(__name__)
 
 _WORTH_KEEPING_SECONDS = 10.0
-_FLUSHING_THREADS = 8
+_VERIFYING_THREADS = 8
 _MARKS = {"lock", "identity", "ready"}  # any of these shows that a work folder is ours
 
 
@@ -32,6 +32,8 @@ class Stage:
     path: str
     scratch: str
     output: str  # where it will stand
+    # Folders of the output whose writers have flushed all that is in them.
+    flushed: set[str] = field(default_factory=set, compare=False)
 
     def side_file(self, ending: str) -> str:
         """Return where to write the file that will stand beside the output, with this ending."""
@@ -149,11 +151,12 @@ class _WorkFolder:
         members = [built]
         for folder, folders, files in os.walk(built):
             members += [f"{folder}/{name}" for name in (*folders, *files)]
-        with ThreadPoolExecutor(_FLUSHING_THREADS) as threads:
-            if verify and os.path.isdir(built):
-                chunks = [name for name in member_files(built) if not name.endswith("zarr.json")]
+            folders[:] = [name for name in folders if f"{folder}/{name}" not in self.stage.flushed]
+        if verify and os.path.isdir(built):
+            chunks = [name for name in member_files(built) if not name.endswith("zarr.json")]
+            with ThreadPoolExecutor(_VERIFYING_THREADS) as threads:
                 list(threads.map(_verify, (f"{built}/{name}" for name in chunks)))
-            list(threads.map(paths.flush, members))
+        paths.flush_all(members)
 
     def publish(self, kind: str, side_files: Sequence[str]) -> None:
         paths.remove(f"{self.path}/identity")

@@ -50,7 +50,6 @@ def _signal_after(passes, number):
 
 
 def _main(save_seconds, kill, stop, arguments, logs, folder):
-    import salsa_dr.io.ingest as ingest
     from salsa_dr.cli import reporting
     from salsa_dr.cli.main import main
     from salsa_dr.storage import checkpoints
@@ -59,7 +58,7 @@ def _main(save_seconds, kill, stop, arguments, logs, folder):
     os.chdir(folder)
     for descriptor, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(f"{logs}/{name}", os.O_WRONLY | os.O_CREAT), descriptor)
-    checkpoints.SAVE_SECONDS = ingest.CHECKPOINT_SECONDS = save_seconds
+    checkpoints.SAVE_SECONDS = save_seconds
     reporting._QUIET_SECONDS = reporting._LINE_SECONDS = 0
     if kill:
         _die_before(*kill)

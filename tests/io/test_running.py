@@ -15,21 +15,21 @@ import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.storage.rows import MemorySource
 
-# Small chunks and a checkpoint after every batch. The run signals itself after its third chunk of
-# ids, which lies between two checkpoints.
+# Small chunks and blocks. The run signals itself when it has saved so many work files.
 HURRIED = """
-import os, sys
+import itertools, os, sys
 from salsa_dr.storage import chunks
 chunks.CHUNK_ROWS = 256
-from salsa_dr.io import ingest
-ingest.CHECKPOINT_SECONDS = 0
-number, written, write = int(sys.argv.pop(1)), [], chunks.Appender._write
-def writing(array):
-    write(array)
-    written.append(os.path.basename(array.path))
-    if written[-1] == "ids" and written.count("ids") == 3:
+from salsa_dr.io.readers import blocks
+blocks.BLOCK_BYTES = 4096
+from salsa_dr.storage import bundles
+number, after, save = int(sys.argv.pop(1)), int(sys.argv.pop(1)), bundles.Bundles.save
+count = itertools.count(1)
+def saving(*arguments, **options):
+    save(*arguments, **options)
+    if next(count) == after:
         os.kill(os.getpid(), number)
-chunks.Appender._write = writing
+bundles.Bundles.save = saving
 from salsa_dr.cli.main import main
 main()
 """
@@ -80,17 +80,19 @@ def test_the_command_reports_counts_and_mistakes(files, expected, tmp_path):
 
 
 def test_a_killed_run_resumes_to_the_same_bits(files, tmp_path):
-    def status(name, workers, number=0):
-        options = "-o", tmp_path / name, "--workers", str(workers)
-        line = [sys.executable, "-c", HURRIED, str(int(number)), "ingest", files, *options]
-        return subprocess.run(line, capture_output=True, timeout=300).returncode
+    def status(name, workers, number=0, after=0):
+        options = "-o", tmp_path / name, "--workers", workers
+        line = [sys.executable, "-c", HURRIED, int(number), after, "ingest", files, *options]
+        return subprocess.run([*map(str, line)], capture_output=True, timeout=300).returncode
 
     assert status("whole.zarr", 1) == 0
-    for workers, number in ((1, signal.SIGKILL), (2, signal.SIGTERM), (1, signal.SIGKILL)):
-        assert status("a.zarr", workers, number) in (-number, 128 + number)
-        assert (tmp_path / "a.zarr.partial/scratch/writer.npz").exists()
+    for workers, number, after in ((1, signal.SIGKILL, 5), (2, signal.SIGTERM, 5)):
+        assert status("a.zarr", workers, number, after) in (-number, 128 + number)
         with pytest.raises(sd.StoreError, match="unfinished"):
             sd.open_dataset(tmp_path / "a.zarr")
+    parts = sorted((tmp_path / "a.zarr.partial/scratch").glob("*/parts/*[0-9]"))
+    assert len(parts) >= 10
+    parts[0].write_bytes(parts[0].read_bytes()[:100])  # as a crash of the machine may leave it
     assert status("a.zarr", 3) == 0
     assert contents(tmp_path / "a.zarr") == contents(tmp_path / "whole.zarr")
 

@@ -19,7 +19,7 @@ from support import made_up_smiles
 
 import salsa_dr as sd
 from salsa_dr.cli.main import cli
-from salsa_dr.io import dataset_writer
+from salsa_dr.io import dataset_layout
 from salsa_dr.search import full_rows
 from salsa_dr.storage import chunks
 
@@ -181,7 +181,7 @@ def test_ids_and_sparse_rows_are_saved(tmp_path):
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset_writer, "_CHUNK_BYTES", 1 << 16)
+    monkeypatch.setattr(dataset_layout, "_CHUNK_BYTES", 1 << 16)
     for name in ("_READ_BYTES", "_SHARD_BYTES"):
         monkeypatch.setattr(full_rows, name, 1 << 16)
     return sd.ingest(walks(8000, 128), tmp_path / "data.zarr")

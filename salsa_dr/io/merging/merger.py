@@ -20,7 +20,7 @@ from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.sources import Input, ObjectInput, RowsInput
 from salsa_dr.storage import paths, stores
 from salsa_dr.storage.dataset import Dataset, Summary, TemporaryFolder
-from salsa_dr.storage.records import SOURCE, RecordNumbers, SourceColumn
+from salsa_dr.storage.records import RecordNumbers
 
 
 class Merger:
@@ -44,7 +44,7 @@ class Merger:
         self._dataset, self._folder = dataset, TemporaryFolder()
         self._has_ids = not isinstance(dataset.ids, RecordNumbers)
         self._gathering = Gathering(
-            partial(_with_sources, dataset, executor),
+            partial(RowsInput(dataset).batches, ReadOptions(), 0, executor),
             first_rows(dataset, dataset.smiles, executor),
             Path(self._folder.name, "repeats"),
         )
@@ -82,6 +82,8 @@ class Merger:
             merged=len(merged),
             changed=written["changed"],
             kept_columns=written["kept_columns"],
+            repeats=written["repeats"],
+            repeats_estimated=written["repeats_estimated"],
             measurements=measurements,
             notes=[*dataset.summary.get("notes", ()), *self._plan.notes],
         )
@@ -97,13 +99,3 @@ class Merger:
             if not self._has_ids:  # the numbers of the records are written by `account`
                 firsts, records = replace(firsts, ids=None), replace(records, ids=None)
             yield replace(firsts, columns=merged_columns(self._plan, records))
-
-
-def _with_sources(dataset: Dataset, executor: Executor) -> Iterator[Batch]:
-    """Yield a dataset's rows. The names of their files become cells like any others."""
-    start = 0
-    for batch in RowsInput(dataset).batches(ReadOptions(), 0, executor):
-        if isinstance(sources := dataset.columns.get(SOURCE), SourceColumn):
-            batch.columns[SOURCE] = sources.arrow(start, start + len(batch))
-        start += len(batch)
-        yield batch

@@ -33,7 +33,10 @@ class Batch:
     unreadable : where the first cell is that should be a number and is a word, and what it holds
     changed : which structures differ from their parents
     digests : a hash of each structure, by which a later release can reuse its row
-    file : the input's number
+    number_type : the type of the rows as they were read, if they have been packed since
+    file, name : the input's number, and what tells this batch from its others in every run
+    notice : what the user should be told of how the fingerprints were made
+    saved : whether an earlier run made and saved it
     roles : which column serves what, and remarks, for the summary
     """
 
@@ -48,11 +51,19 @@ class Batch:
     unreadable: str | None = None
     changed: np.ndarray | None = None
     digests: np.ndarray | None = None
+    number_type: str | None = None
     file: int = 0
+    name: str = ""
+    notice: str | None = None
+    saved: bool = False
     roles: RoleSummary = field(default_factory=RoleSummary)
 
     def __len__(self) -> int:
         return len(self.structures or ()) if self.rows is None else self.rows.shape[0]
+
+    def kept(self) -> np.ndarray:
+        """Return the indices of the records that are not rejected."""
+        return np.delete(np.arange(len(self)), [*self.rejected])
 
     def features_only(self) -> "Batch":
         return replace(self, ids=None, smiles=None, columns={}, changed=None)

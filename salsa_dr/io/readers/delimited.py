@@ -4,26 +4,21 @@ Python's `csv` defines how a block reads, and says what is wrong where. Arrow gi
 faster if each line is one whole row, and Polars faster still if they are mostly numbers.
 """
 
-import codecs
 import csv
 import io
-import re
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from salsa_dr.errors import InputError
-from salsa_dr.io.readers.ahead import ahead
-from salsa_dr.io.readers.files import LONG_LINE, MAX_LINE, open_bytes
+from salsa_dr.io.readers.blocks import RunsOn, count_lines
+from salsa_dr.io.readers.files import MAX_LINE
 from salsa_dr.io.readers.headers import Heading, Row
 
 FURTHER_CELLS = "further cells"  # the column for what a row has beyond the header's width
-_BLOCK = 2**23
+_FEWEST_FOR_POLARS = 2**22  # bytes: a small file does not pay for importing it
 _PEEK = 2**16
 _WIDEST_FOR_POLARS = 4096
 _END = "\x1a"  # DOS's end of file. Put after a block, it is a row unless a quotation is open.
@@ -50,30 +45,16 @@ class DelimitedParser:
     numbers: set[str]
     ragged: bool
 
-    def read(
-        self, path: str, encoding: str | None, skipped: int
-    ) -> Generator[pa.Table, None, None]:
-        """Yield the table below the first `skipped` lines."""
-
-        def begun() -> Iterator[tuple[bytes, Future[pa.Table | None]]]:
-            size = _BLOCK if self.numbers else MAX_LINE  # text takes more memory than numbers
-            for block in _blocks(path, encoding, skipped=skipped, size=size):
-                yield block, parsers.submit(self._parse_quickly, block)
-
-        line = skipped
-        # Part of each parse is serial, and a second parse fills the cores meanwhile.
-        with (
-            ThreadPoolExecutor(2, "salsa-dr-parser") as parsers,
-            closing(ahead(begun())) as blocks,
-        ):
-            for block, parsed in blocks:
-                if (table := parsed.result()) is None:
-                    rows = self._whole_rows(block, (later for later, _ in blocks))
-                    yield self._table(rows, line)
-                    line += rows[-1][1] if rows else 0
-                else:
-                    yield table
-                    line += len(table)
+    def parse(self, block: bytes, lines_before: int) -> pa.Table:
+        """Return the cells of whole lines. Raises `RunsOn` if the last is inside a quotation."""
+        block = block if block.endswith(b"\n") else block + b"\n"
+        if (table := self._parse_quickly(block)) is not None:
+            return table
+        *rows, (last, _) = split_rows(io.StringIO(block.decode() + _END, None), self.delimiter)
+        if last != [_END]:
+            error = InputError if len(last[-1]) > MAX_LINE else RunsOn
+            raise error(_left_open(last[-1].removesuffix(_END)))
+        return self._table(rows, lines_before)
 
     def _parse_quickly(self, block: bytes) -> pa.Table | None:
         """Parse a block if each of its lines is one whole row."""
@@ -83,14 +64,13 @@ class DelimitedParser:
             spaced = f'{self.delimiter} "'.encode() in block[:_PEEK]  # only `csv` unquotes these
             if spaced or last_line.count(b'"') % 2:
                 return None
-        large = 2 * len(block) > _BLOCK  # a small file does not pay for importing Polars
         table = None
-        if large and 0 < len(self.numbers) <= _WIDEST_FOR_POLARS:
+        if len(block) > _FEWEST_FOR_POLARS and 0 < len(self.numbers) <= _WIDEST_FOR_POLARS:
             table = self._by_polars(block, quote)
         table = table or self._by_arrow(block, quote, self.numbers)
         if table is None and self.numbers:
             table = self._by_arrow(block, quote, set())
-        if table is None or (quote and len(table) != _n_lines(block)):
+        if table is None or (quote and len(table) != count_lines(block)):
             return None
         return self.heading.table(table.columns)
 
@@ -124,16 +104,6 @@ class DelimitedParser:
             return arrow_csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
         except pa.ArrowInvalid:
             return None
-
-    def _whole_rows(self, block: bytes, later: Iterator[bytes]) -> list[tuple[Row, int]]:
-        """Parse a block, with the `later` ones that a quoted cell runs on into."""
-        while True:
-            *rows, (last, _) = split_rows(io.StringIO(block.decode() + _END, None), self.delimiter)
-            if last == [_END]:
-                return rows
-            if len(last[-1]) > MAX_LINE or not (more := next(later, b"")):
-                raise _left_open(last[-1].removesuffix(_END))
-            block += more
 
     def _table(self, rows: list[tuple[Row, int]], lines_before: int) -> pa.Table:
         names, delimiter = self.heading.names, self.delimiter
@@ -170,36 +140,12 @@ class DelimitedParser:
             # In a narrow table, prose has as many commas by chance. It does not end in a line end.
             telling = gaps > 2 or self.delimiter == "\t" or cell.endswith("\n")
             if telling and n_lines > 0 and cell.count(self.delimiter) == n_lines * gaps:
-                raise _left_open(cell)
+                raise InputError(_left_open(cell))
 
 
-def _n_lines(block: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-
-
-def _left_open(cell: str) -> InputError:
+def _left_open(cell: str) -> str:
     n_lines = cell.strip().count("\n")
-    return InputError(
+    return (
         f"a quotation mark before {cell[:40]!r} is left open, and takes in the next "
         f"{n_lines:,} line(s). Close it or remove it; or is the file truncated?"
     )
-
-
-def _blocks(path: str, encoding: str | None, *, skipped: int, size: int) -> Iterator[bytes]:
-    """Yield a file as UTF-8 in runs of whole lines, without the first `skipped` lines."""
-    with open_bytes(path) as raw:
-        file = codecs.EncodedFile(raw, "utf-8", encoding) if encoding else raw
-        rest, more = b"", file.read(size)
-        while more:
-            following = file.read(size)
-            cut = (more.rfind(b"\n") + 1 or more.rfind(b"\r") + 1) if following else len(more)
-            if not cut or len(more) - cut > MAX_LINE:
-                raise InputError(LONG_LINE)
-            block, rest = b"".join([rest, memoryview(more)[:cut]]), more[cut:]
-            if not following and not block.endswith(b"\n"):
-                block += b"\n"
-            more = following
-            if skipped:
-                *passed, block = re.split(rb"\r\n?|\n", block, maxsplit=skipped)
-                skipped -= len(passed)
-            yield block.removeprefix(codecs.BOM_UTF8)

@@ -11,7 +11,7 @@ from salsa_dr.io.readers.headers import Row, find_heading
 from salsa_dr.io.readers.layout import choose_roles
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.sample import SAMPLE_ROWS
-from salsa_dr.io.readers.tables import text_batches
+from salsa_dr.io.readers.tables import TextTables
 
 _BATCH_ROWS = 16_384
 
@@ -22,12 +22,14 @@ def read(path: str, options: ReadOptions) -> Iterator[Batch]:
     first = rows[: SAMPLE_ROWS + (options.skip_rows or 0)]
     if (heading := find_heading(first, options)) is None:
         return
-    starts = range(heading.first_row, len(rows), _BATCH_ROWS)
-    cells = (heading.from_rows(rows[start : start + _BATCH_ROWS]) for start in starts)
     sample = heading.sample(first)
     roles = choose_roles(sample, options)
     roles.notes += heading.notes
-    yield from text_batches(cells, sample, roles, options)
+    tables, done = TextTables.of(sample, roles, options), 0
+    for start in range(heading.first_row, len(rows), _BATCH_ROWS):
+        if batch := tables.batch(heading.from_rows(rows[start : start + _BATCH_ROWS]), done):
+            done += len(batch)
+            yield batch
 
 
 def read_sheet(path: str, options: ReadOptions) -> list[Row]:

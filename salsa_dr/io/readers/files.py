@@ -28,6 +28,15 @@ def suffix_of(path: str) -> str:
     return (name.with_suffix("") if fsspec.utils.infer_compression(name.name) else name).suffix
 
 
+def is_compressed(path: str) -> bool:
+    return bool(fsspec.utils.infer_compression(path.lower()))
+
+
+def is_seekable(path: str, encoding: str | None) -> bool:
+    """Tell whether text can be read from any place: it is UTF-8, and not packed in any way."""
+    return not encoding and not is_compressed(path) and paths.exists(path)
+
+
 @contextmanager
 def open_bytes(path: str) -> Iterator[IO[bytes]]:
     """Open a file, or a member of an archive as "data.zip/member.csv", and decompress it."""

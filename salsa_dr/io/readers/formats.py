@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ import pyarrow as pa
 
 from salsa_dr.errors import InputError, StoreError
 from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.blocks import BlockReader, OneBlock, Recall, TextReader, nothing_saved
 from salsa_dr.io.readers.files import open_bytes, partition_keys, suffix_of
 from salsa_dr.io.readers.options import ReadOptions
 
 _SIGNATURE_BYTES = 1024
+_IF_NOT_TEXT = "the file ending of its format"
 _EXPORT = "Export its data as CSV, Parquet, SDF or .npy."
 _UNPACK = "Unpack it, and give the files or their folder."
 
@@ -23,6 +26,7 @@ HDF5 = (".h5", ".hdf5", ".hdf", ".h5ad")
 MATRIX_MARKET = (".mtx", ".mm")
 ARRAYS = (".npy", ".npz", ".mat", ".zarr", *HDF5, *MATRIX_MARKET)
 # Readers are imported on first use: most bring a library with them. Any other ending is text.
+# Each returns a `BlockReader`, the batches of a file that cannot be cut, or None for an empty one.
 _READERS = {
     (".sdf", ".sd", ".mol"): ("sdf", "read"),
     (".fps",): ("fps", "read"),
@@ -110,19 +114,48 @@ def _is_binary(start: bytes) -> bool:
     return not utf_16 and bool(re.search(rb"[\x01-\x08\x0e-\x19]|\x00{4}", start))
 
 
-def read_file(path: str, options: ReadOptions, suffix: str | None = None) -> Iterator[Batch]:
-    """Yield a file's records, with a column for each folder above it that is named key=value."""
-    with reading(path, options, "the file ending of its format"):
+@dataclass(frozen=True)
+class OpenFile:
+    """A file with the reader of its format. Every failure is an `InputError` that names it."""
+
+    path: str
+    options: ReadOptions
+    reader: BlockReader
+
+    def batches(
+        self, numbers: range | None = None, recall: Recall = nothing_saved
+    ) -> Iterator[Batch]:
+        """Yield the records of some blocks, with a column for each folder named key=value."""
+        with reading(self.path, self.options, _IF_NOT_TEXT):
+            keys = partition_keys(self.path)
+            for batch in self.reader.batches(numbers, recall):
+                for key, value in keys.items():
+                    if key not in (*batch.roles.values(), *(batch.spec.get("columns") or ())):
+                        batch.columns.setdefault(key, pa.repeat(value, len(batch)))
+                yield batch
+
+    def deal(self) -> Iterator["OpenFile"]:
+        """Read a stream of text in order, and yield each block as a file that holds its bytes."""
+        assert isinstance(self.reader, TextReader)
+        with reading(self.path, self.options, _IF_NOT_TEXT):
+            for reader in self.reader.deal():
+                yield replace(self, reader=reader)
+
+
+def open_file(path: str, options: ReadOptions, suffix: str | None = None) -> OpenFile:
+    """Choose a file's reader. `suffix` names the format if the file's ending does not."""
+    with reading(path, options, _IF_NOT_TEXT):
         suffix = suffix or _format_of(path)
         suited = (reader for endings, reader in _READERS.items() if suffix in endings)
         module, name = next(suited, ("text", "read"))
-        reader = getattr(import_module(f"{__package__}.{module}"), name)
-        keys = partition_keys(path)
-        for batch in reader(path, options):
-            for key, value in keys.items():
-                if key not in (*batch.roles.values(), *(batch.spec.get("columns") or ())):
-                    batch.columns.setdefault(key, pa.repeat(value, len(batch)))
-            yield batch
+        found = getattr(import_module(f"{__package__}.{module}"), name)(path, options)
+    reader = found if isinstance(found, BlockReader) else OneBlock(iter(found or ()))
+    return OpenFile(path, options, reader)
+
+
+def read_file(path: str, options: ReadOptions) -> Iterator[Batch]:
+    """Yield all of a file's records."""
+    yield from open_file(path, options).batches()
 
 
 def _format_of(path: str) -> str:

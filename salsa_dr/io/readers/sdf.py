@@ -1,7 +1,8 @@
 """SD files. Records and tags are cut out a block of text at a time, without a chemistry toolkit."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
+from salsa_dr.io.readers import blocks
 from salsa_dr.io.readers import layout as layouts
 from salsa_dr.io.readers.batches import Batch
-from salsa_dr.io.readers.files import MAX_LINE, text_blocks
+from salsa_dr.io.readers.blocks import Position, RecordEnd, TextReader
+from salsa_dr.io.readers.files import MAX_LINE
 from salsa_dr.io.readers.layout import ColumnRoles
 from salsa_dr.io.readers.lines import cut_out
 from salsa_dr.io.readers.options import ReadOptions
@@ -19,34 +22,48 @@ from salsa_dr.io.readers.sample import TableSample
 from salsa_dr.io.readers.tables import make_batch, typed_batches
 
 MAX_RECORD = 8 * MAX_LINE
+_RECORD_END = RecordEnd(
+    rb"[\r\n]\$\$\$\$[^\r\n]*(\r?\n|\r(?=[^\n]))",
+    MAX_RECORD,
+    f"no '$$$$' ends a record within {MAX_RECORD:,} bytes. Is this SDF?",
+)
 _TITLE = "title"
 # A run of records: their number, a way to get their mol blocks, and their titles and tags.
 _Records = tuple[int, Callable[[], pa.Array], dict[str, pa.Array]]
 
 
-def read(path: str, options: ReadOptions) -> Iterator[Batch]:
-    """Yield the records of an SD file, or the one of a .mol file."""
-    blocks = map(_split, _whole_records(path, options))
+def read(path: str, options: ReadOptions) -> TextReader | None:
+    """Open an SD file or a .mol file, or return None if it has no records."""
+    size = blocks.BLOCK_BYTES
+    first = next(blocks.cut_text(path, options.encoding, size, _RECORD_END), b"")
+    if not (text := _whole_records(blocks.as_utf8_lines(first))):
+        return None
+    n_records, _, tags = _split(text)
     if options.columns or (options.like or {}).get("columns"):
-        yield from typed_batches(_tables(blocks), options)
-        return
-    roles = None
-    for n_records, molblocks, tags in blocks:
-        roles = roles or _choose_tag_roles(tags, n_records, options)
-        named = filter(None, [roles.id, roles.smiles, roles.fingerprint])
-        batch = make_batch(roles, _with_empty(tags, named, n_records))
+        roles = layouts.choose_roles(TableSample(pa.table(tags)), options)
+    else:
+        roles = _choose_tag_roles(tags, n_records, options)
+    return TextReader(path, options.encoding, _Parser(roles, options), size, _RECORD_END)
+
+
+@dataclass(frozen=True)
+class _Parser:
+    roles: ColumnRoles
+    options: ReadOptions
+
+    def __call__(self, block: bytes, before: Position) -> Batch | None:
+        if not (text := _whole_records(block)):
+            return None
+        roles, options = self.roles, self.options
+        n_records, molblocks, tags = _split(text)
+        named = filter(None, [roles.id, roles.smiles, roles.fingerprint, *roles.features])
+        tags = _with_empty(tags, named, n_records)
+        if roles.features:
+            return next(typed_batches([pa.table(tags)], options, roles, before.records))
+        batch = make_batch(roles, tags)
         if batch.rows is None and not options.smiles_column:
             batch.structures, batch.molblocks = molblocks(), True
-        yield batch
-
-
-def _tables(blocks: Iterable[_Records]) -> Iterator[pa.Table]:
-    """Yield the tags as tables, each with all the columns of those before it."""
-    names: list[str] = []
-    for n_records, _, tags in blocks:
-        table = pa.table(_with_empty(tags, names, n_records))
-        names = table.column_names
-        yield table
+        return batch
 
 
 def _with_empty(
@@ -71,20 +88,15 @@ def _choose_tag_roles(
     return roles
 
 
-def _whole_records(path: str, options: ReadOptions) -> Iterator[memoryview]:
-    rest = b""
-    for block in text_blocks(path, options.encoding, MAX_LINE):
-        text = b"".join([rest, block.encode(), b"" if block.endswith("\n") else b"\n"])
-        last = text.rfind(b"\n$$$$")
-        cut = 0 if last < 0 else text.index(b"\n", last + 1) + 1
-        rest = text[cut:]
-        if len(rest) > MAX_RECORD:
-            raise InputError(f"no '$$$$' ends a record within {MAX_RECORD:,} bytes. Is this SDF?")
-        if cut:
-            yield memoryview(text)[:cut]
+def _whole_records(block: bytes) -> memoryview:
+    """Return a block with each of its records closed. Only a file's last one may be open."""
+    text = block if block.endswith(b"\n") else block + b"\n"
+    last = text.rfind(b"\n$$$$")
+    cut = 0 if last < 0 else text.index(b"\n", last + 1) + 1
+    rest = text[cut:]
     last_record = rest.rstrip(b"\x1a \t\n")
     if not last_record:
-        return
+        return memoryview(text)[:cut]
     # Without its '$$$$', a record is whole if its mol block ends it, or a tag's blank line does.
     ends_a_tag = re.search(rb"\nM  END\s+>", rest) and rest.endswith(b"\n\n")
     if rest.count(b"\nM  END") > 1:
@@ -94,7 +106,7 @@ def _whole_records(path: str, options: ReadOptions) -> Iterator[memoryview]:
             "the file is truncated: it ends inside a mol block or a tag. Download it again, or "
             "add a last line '$$$$' if the record is whole."
         )
-    yield memoryview(rest + b"$$$$\n")
+    return memoryview(text + b"$$$$\n")
 
 
 def _split(text: memoryview) -> _Records:

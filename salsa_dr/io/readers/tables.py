@@ -1,6 +1,7 @@
 """From the cells of any table to batches of records."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +25,15 @@ from salsa_dr.storage.cells import as_text
 
 
 def typed_batches(
-    tables: Iterable[pa.Table], options: ReadOptions, roles: ColumnRoles | None = None
+    tables: Iterable[pa.Table],
+    options: ReadOptions,
+    roles: ColumnRoles | None = None,
+    done: int = 0,
 ) -> Iterator[Batch]:
-    """Read tables whose columns have types and whose text is verbatim, such as Parquet's."""
-    done = 0
+    """Read tables whose columns have types and whose text is verbatim, such as Parquet's.
+
+    They follow `done` records.
+    """
     for table in filter(len, tables):
         roles = roles or choose_roles(TableSample(table), options)
         batch = make_batch(roles, _other_columns(table, roles))
@@ -38,31 +44,44 @@ def typed_batches(
         yield batch
 
 
-def text_batches(
-    tables: Iterable[pa.Table], sample: TableSample, roles: ColumnRoles, options: ReadOptions
-) -> Iterator[Batch]:
-    """Read tables of text as people and spreadsheets write them."""
-    features = end_to_end([sample.columns[name] for name in roles.features])
-    decimal = options.decimal or require_decimal_mark(features)
-    with_commas = {
-        name
-        for name in sample.numeric.keys() - {roles.id, *roles.features}
-        if decimal == "," or (options.decimal or decimal_mark(as_text(sample.columns[name]))) == ","
-    }
-    done = 0
-    for table in filter(len, map(_without_blank_rows, tables)):
+@dataclass(frozen=True)
+class TextTables:
+    """Reads tables of text as people and spreadsheets write them.
+
+    `with_commas` are the columns besides the features whose numbers have decimal commas.
+    """
+
+    roles: ColumnRoles
+    decimal: str
+    with_commas: set[str]
+
+    @classmethod
+    def of(cls, sample: TableSample, roles: ColumnRoles, options: ReadOptions) -> "TextTables":
+        features = end_to_end([sample.columns[name] for name in roles.features])
+        decimal = options.decimal or require_decimal_mark(features)
+        with_commas = {
+            name
+            for name in sample.numeric.keys() - {roles.id, *roles.features}
+            if "," in (decimal, options.decimal or decimal_mark(as_text(sample.columns[name])))
+        }
+        return cls(roles, decimal, with_commas)
+
+    def batch(self, table: pa.Table, done: int) -> Batch | None:
+        """Return the records of a table that follows `done` others, or None if it is blank."""
+        roles, table = self.roles, _without_blank_rows(table)
+        if not len(table):
+            return None
         columns = _other_columns(table, roles)
         for name, cells in columns.items():
             columns[name] = cells = restore_formulas(pc.utf8_trim_whitespace(cells))
-            if name in with_commas:
+            if name in self.with_commas:
                 columns[name] = pc.replace_substring_regex(cells, COMMA_NUMBER, r"\1.\2")
         batch = make_batch(roles, columns)
         if roles.features:
-            batch.rows, batch.unreadable = to_rows(table.select(roles.features), done, decimal)
+            batch.rows, batch.unreadable = to_rows(table.select(roles.features), done, self.decimal)
             if batch.ids is not None and batch.ids[-1].as_py().lower() in ("total", "sum"):
                 raise InputError(f"row {done + len(table):,} is a total, not a sample. Remove it.")
-        done += len(table)
-        yield batch
+        return batch
 
 
 def make_batch(roles: ColumnRoles, columns: dict[str, pa.Array]) -> Batch:

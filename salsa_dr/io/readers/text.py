@@ -1,17 +1,19 @@
 """Text tables: CSV, TSV, whitespace tables, .smi and CID-SMILES."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from salsa_dr.errors import InputError
-from salsa_dr.io.readers import delimited
+from salsa_dr.io.readers import blocks, delimited
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.batches import Batch
+from salsa_dr.io.readers.blocks import Position, TextReader
 from salsa_dr.io.readers.files import suffix_of, text_blocks
 from salsa_dr.io.readers.headers import Heading, Row, find_heading
 from salsa_dr.io.readers.layout import choose_roles
@@ -19,9 +21,10 @@ from salsa_dr.io.readers.lines import split_lines
 from salsa_dr.io.readers.numbers import TRUTHS
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.io.readers.sample import SAMPLE_ROWS
-from salsa_dr.io.readers.tables import text_batches
+from salsa_dr.io.readers.tables import TextTables
 
 SMILES_SUFFIXES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles")
+_BLOCKS_OF_NUMBERS = 4  # times as long as others: numbers take less memory and work than text
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
 _EXTENSION = re.compile(r" (\|\S*\|)(?=\s|$)")  # of CXSMILES: it belongs to the SMILES before it
 # A line up to its 1,024th possible delimiter outside quotation marks, which is enough to judge by.
@@ -29,14 +32,14 @@ _FIRST_CELLS = re.compile(r'(?:(?:"[^"]*"|[^"\t;,|])*+[\t;,|]){1024}')
 _GLUE = "\x7f"  # stands for that space while a line is split at white space
 
 
-def read(path: str, options: ReadOptions) -> Iterator[Batch]:
-    """Yield the records of a text table."""
+def read(path: str, options: ReadOptions) -> TextReader | None:
+    """Open a text table, or return None if it has no records."""
     is_smi = suffix_of(path) in SMILES_SUFFIXES
     lines = _first_lines(path, options)
     delimiter = _delimiter(lines, options, is_smi)
     rows, line_ends = _rows(lines, delimiter)
     if (heading := find_heading(rows, options, molecules=is_smi)) is None:
-        return
+        return None
     heading = _continued(heading, path, delimiter, options)
     skipped = line_ends[heading.first_row - 1] if heading.first_row else 0
     quoted = any('"' in line for line in lines)
@@ -51,14 +54,14 @@ def read(path: str, options: ReadOptions) -> Iterator[Batch]:
     if is_list and is_smi and not options.smiles_column:
         second = [naming.smiles_atoms(cell) > 3 for cell in sample.cells("2")]
         options = replace(options, smiles_column="2" if 2 * sum(second) > len(rows) else "1")
+    size = max(blocks.BLOCK_BYTES, sum(len(line.encode()) + 2 for line in lines[:skipped]))
     del lines, rows  # for a wide table, these cells take hundreds of megabytes
     roles = choose_roles(sample, options)
     roles.notes += heading.notes
-    tables: Iterator[pa.Table]
+    cells: Callable[[bytes, int], pa.Table]
     if is_list or (delimiter == " " and not quoted):
-        tables = cells = _split(path, options, delimiter, heading, skipped)
-        if is_list:
-            tables = (_without_empty(table, {roles.smiles, roles.id}) for table in tables)
+        optional = {"1", "2", "comment"} - {roles.smiles, roles.id} if is_list else set()
+        cells = partial(_split, delimiter, heading, optional)
     else:
         numbers = {
             name
@@ -69,10 +72,16 @@ def read(path: str, options: ReadOptions) -> Iterator[Batch]:
         ragged = (
             delimiter == "\t" and not roles.features and bool(roles.smiles or options.cells_only)
         )
-        parser = delimited.DelimitedParser(delimiter, heading, numbers, ragged)
-        tables = cells = parser.read(path, options.encoding, skipped)
-    with closing(cells):  # after an error, the garbage collector must not be left to join threads
-        yield from text_batches(tables, sample, roles, options)
+        cells = delimited.DelimitedParser(delimiter, heading, numbers, ragged).parse
+        size *= _BLOCKS_OF_NUMBERS if numbers else 1
+    parse = partial(_parse, cells, TextTables.of(sample, roles, options))
+    return TextReader(path, options.encoding, parse, size, skipped=skipped)
+
+
+def _parse(
+    cells: Callable[[bytes, int], pa.Table], tables: TextTables, block: bytes, before: Position
+) -> Batch | None:
+    return tables.batch(cells(block, before.lines), before.records)
 
 
 def read_rows(path: str, options: ReadOptions) -> list[Row]:
@@ -85,8 +94,8 @@ def read_rows(path: str, options: ReadOptions) -> list[Row]:
 def _first_lines(path: str, options: ReadOptions) -> list[str]:
     lines: list[str] = []
     size, wanted = 0, SAMPLE_ROWS + (options.skip_rows or 0)
-    with closing(text_blocks(path, options.encoding, 2**16)) as blocks:
-        for block in blocks:
+    with closing(text_blocks(path, options.encoding, 2**16)) as start:
+        for block in start:
             if "\0" in block:
                 raise InputError("it holds NUL bytes. If it is text, give its --encoding.")
             if block.startswith("<datawarrior-fileinfo>"):
@@ -147,22 +156,13 @@ def _glued(text: str) -> str:
 
 
 def _split(
-    path: str, options: ReadOptions, delimiter: str, heading: Heading, skipped: int
-) -> Generator[pa.Table, None, None]:
-    for block in text_blocks(path, options.encoding):
-        if skipped:
-            *passed, block = block.split("\n", skipped)
-            skipped -= len(passed)
-        extended = delimiter == " " and " |" in block
-        cells = split_lines(_glued(block) if extended else block, delimiter, len(heading.names))
-        if extended:
-            cells = [pc.replace_substring(column, _GLUE, " ") for column in cells]
-        yield heading.table(cells)
-
-
-def _without_empty(table: pa.Table, needed: set[str | None]) -> pa.Table:
-    """Leave out the optional fields of a list of molecules where no line has them."""
-    optional = set(table.column_names) - needed
-    return table.drop_columns(
-        [name for name in optional if pc.all(pc.equal(table[name], "")).as_py()]
-    )
+    delimiter: str, heading: Heading, optional: set[str], block: bytes, lines_before: int
+) -> pa.Table:
+    """Return the cells of unquoted lines, without the `optional` fields that no line has."""
+    text = block.decode()
+    extended = delimiter == " " and " |" in text
+    cells = split_lines(_glued(text) if extended else text, delimiter, len(heading.names))
+    if extended:
+        cells = [pc.replace_substring(column, _GLUE, " ") for column in cells]
+    table = heading.table(cells)
+    return table.drop_columns([one for one in optional if pc.all(pc.equal(table[one], "")).as_py()])

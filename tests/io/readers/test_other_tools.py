@@ -17,7 +17,7 @@ import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.matrices import open_matrix
-from salsa_dr.io.readers import delimited
+from salsa_dr.io.readers import blocks
 
 X = np.array([[0, 1.5], [2.5, 0], [0, 4.5]])
 IDS = ["a", "bcd", "é"]
@@ -111,7 +111,7 @@ def test_chembls_later_parts_take_the_header_of_the_first(ingest, tmp_path, zipp
 
 @pytest.mark.parametrize("fault", ["a total", "the listener"])
 def test_a_failed_read_leaves_no_threads_for_the_garbage_collector(ingest, monkeypatch, fault):
-    monkeypatch.setattr(delimited, "_BLOCK", 64)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 16)
     name = "total" if fault == "a total" else "s"
     text = "id,a,b\n" + "".join(f"{name},{n}.5,{n * 7 % 11}.25\n" for n in range(300))
 

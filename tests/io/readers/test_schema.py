@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import salsa_dr as sd
 from salsa_dr import progress
 from salsa_dr.io.inputs import open_rows
-from salsa_dr.io.readers import delimited
+from salsa_dr.io.readers import blocks, delimited
 from salsa_dr.io.readers.formats import read_file
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.storage.rows import to_dense
@@ -83,7 +83,8 @@ def test_row_order_separator_and_way_in_change_no_feature(tmp_path, names, seed)
 @pytest.mark.parametrize("odd", ["ND", ""])
 @pytest.mark.parametrize("n_odd", [20, 2900])
 def test_odd_cells_are_named_wherever_they_lie(ingest, monkeypatch, odd, n_odd):
-    monkeypatch.setattr(delimited, "_BLOCK", 4096)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(delimited, "_FEWEST_FOR_POLARS", 2048)
     lines = [f"{n}.5,{odd if n < n_odd else n / 4},{n % 7}.25\n" for n in range(3000)]
     for ordered in (lines, lines[::-1]):
         text = "a,b,c\n" + "".join(ordered)
@@ -286,9 +287,9 @@ def test_a_frames_odd_cells_are_named_wherever_they_lie(odd):
     derandomize=True,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
-@given(st.lists(st.text('ab,"\n é', max_size=8), min_size=30, max_size=30), st.integers(48, 400))
+@given(st.lists(st.text('ab,"\n é', max_size=8), min_size=30, max_size=30), st.integers(1, 100))
 def test_quoted_cells_read_the_same_wherever_blocks_end(tmp_path, monkeypatch, notes, size):
-    monkeypatch.setattr(delimited, "_BLOCK", size)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
     notes = [f"x{note}x" for note in notes]
     frame = pd.DataFrame({"a": np.arange(30) / 4, "b": 1.5, "name": notes})
     frame.to_csv(tmp_path / "a.csv", index=False)
@@ -300,7 +301,7 @@ def test_quoted_cells_read_the_same_wherever_blocks_end(tmp_path, monkeypatch, n
 @pytest.mark.parametrize("stop_at", [3, 40])
 def test_a_stopped_run_resumes_to_the_same_features(tmp_path, monkeypatch, stop_at):
     """Row 2,000 makes `activity` a feature. The run stops before that is found, or after."""
-    monkeypatch.setattr(delimited, "_BLOCK", 1024)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 256)
     activity = but_last(np.arange(2000) % 2, 0.5)
     frame = pd.DataFrame({"a": np.arange(2000) / 4, "b": 1.5, "activity": activity})
     frame.to_csv(path := tmp_path / "a.csv", index=False)

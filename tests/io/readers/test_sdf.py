@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rdkit import Chem
 
 import salsa_dr as sd
-from salsa_dr.io.readers import sdf
+from salsa_dr.io.readers import blocks
 from salsa_dr.io.readers.formats import read_file
 from salsa_dr.io.readers.options import ReadOptions
 
@@ -88,7 +88,7 @@ def test_the_id_is_filled_and_distinct(ingest, others):
 
 @pytest.mark.parametrize("options", [{}, {"columns": ["a", "b"]}])
 def test_tags_may_come_and_go(ingest, monkeypatch, options):
-    monkeypatch.setattr(sdf, "MAX_LINE", 2000)  # the size of a block
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
     records = [{"ID": f"c{n}", "a": n / 2, "b": 1.5} for n in range(30)]
     records[0]["early"], records[-1]["late"] = 1, 2
     data = ingest(written(*records), "a.sdf", **options)

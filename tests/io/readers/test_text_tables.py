@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from salsa_dr import InputError
-from salsa_dr.io.readers import delimited
+from salsa_dr.io.readers import blocks, delimited
 from salsa_dr.io.readers.files import MAX_LINE
 from salsa_dr.io.readers.lines import split_lines
 
@@ -192,7 +192,8 @@ def test_large_tables_read_the_same_wherever_the_quick_parser_stops(ingest, monk
     lines = [f"r{n},{a!r},{b!r},x\n" for n, (a, b) in enumerate(values.tolist())]
     text = "Title\nid,a,b,label\n" + "".join([*lines[:500], blemish, *lines[500:]])
     careful = ingest(text, "a.csv")
-    monkeypatch.setattr(delimited, "_BLOCK", 4096)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1024)
+    monkeypatch.setattr(delimited, "_FEWEST_FOR_POLARS", 2048)
     assert ingest(gzip.compress(text.encode()), "a.csv.gz").identity == careful.identity
     np.testing.assert_array_equal(np.asarray(careful)[-400:], values[-400:])
     with pytest.raises(InputError, match="line 803 has 3 cells"):

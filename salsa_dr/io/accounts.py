@@ -1,7 +1,7 @@
 """The account of records that were read: their parts, their columns, and why some gave no row."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -88,7 +88,7 @@ class Account:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Account":
         """Undo `vars`, and a journey through JSON."""
-        return cls(**fields | {"parts": [Part(*part) for part in fields["parts"]]})
+        return replace(cls(**fields), parts=[Part(*part) for part in fields["parts"]])
 
     def add(self, later: "Account") -> None:
         if not self.read:

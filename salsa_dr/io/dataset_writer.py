@@ -62,8 +62,9 @@ class WritingPlan:
         """Make the plan and save it: a run that finds it need not read the inputs again."""
         if account.form == "sparse":
             uncounted = [part for part in account.parts if part.n_values is None]
-            counted = iter(workplace.each(partial(count_values, bundles), uncounted))
-            account.parts = [next(counted) if p.n_values is None else p for p in account.parts]
+            found = workplace.each(partial(count_values, bundles), uncounted)
+            counted = {part.name: part for part in found}
+            account.parts = [counted.get(part.name, part) for part in account.parts]
         n_shares = max(_FEWEST_SHARES, _SHARES_A_WORKER * workplace.executor.n_workers)
         n_chunks = max(_FEWEST_CHUNKS, -(-account.kept // (CHUNK_ROWS * n_shares)))
         share_rows = n_chunks * CHUNK_ROWS if workplace.folder else account.kept

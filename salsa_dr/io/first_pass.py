@@ -57,7 +57,9 @@ class PartMaker:
     def recall(self, number: int, name: str) -> Batch | None:
         return load_part(self.bundles, part_name(number, name))
 
-    def make(self, batches: Iterator[Batch], executor: Executor | None, watch: Watch) -> Account:
+    def make(
+        self, batches: Generator[Batch, None, None], executor: Executor | None, watch: Watch
+    ) -> Account:
         account, timeout = Account(), self.rules.options.molecule_timeout
         made = with_features(batches, executor, timeout, self.earlier, partial(watch, account))
         with closing(made):
@@ -83,7 +85,7 @@ class Piece:
     opened: OpenFile | None = None
     dealt: bool = False
 
-    def batches(self, maker: PartMaker) -> Iterator[Batch]:
+    def batches(self, maker: PartMaker) -> Generator[Batch, None, None]:
         if not (self.dealt or self.file.is_unchanged()):
             raise Unseen(self.file.name)
         opened = self.opened or self.file.open(maker.rules.options_for(self.number))
@@ -239,7 +241,7 @@ class FirstPass:
         yield from self._rules.checked(batches, number, source.name)
 
     def _read_here(self, numbers: Iterable[int]) -> Account:
-        def batches() -> Iterator[Batch]:
+        def batches() -> Generator[Batch, None, None]:
             for number in numbers:
                 is_file = isinstance(self._inputs[number], FileInput)
                 found = self._batches(number)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -133,8 +133,9 @@ def _fingerprinted(
             n_seen += len(new)
             n_jobs = max(1, -(-len(new) // _job_size(n_seen, executor)))
             groups = np.array_split(new, n_jobs)
-            for places, following in pairwise([*groups, [len(batch)]]):
-                waiting.append((batch, places, int(following[0])))
+            stops = [*(int(group[0]) for group in groups[1:]), len(batch)]
+            for places, stop in zip(groups, stops, strict=True):
+                waiting.append((batch, places, stop))
                 texts = batch.structures.take(places).to_pylist()  # type: ignore[union-attr]
                 yield partial(supervisor.fingerprint, texts, batch.molblocks, batch.spec, timeout)
 

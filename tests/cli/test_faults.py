@@ -74,7 +74,7 @@ def test_twenty_kills_damage_nothing_and_the_rerun_gives_the_same_bits(old_and_n
 
     for change in (1, 2, 3, 4, 5, 6, 3, 4, 5, 2, 4, 5):  # each run goes on from the one before
         assert kill(change) == older
-    assert any(Path(f"{partial}/scratch").glob("*.npz"))
+    assert any(Path(f"{partial}/scratch").glob("*/parts/*" if new[0] == "ingest" else "*.npz"))
 
     assert kill(1, swapping=True) == older
     shell(f"mkdir before && cp -r {output} {partial} before")

@@ -130,9 +130,11 @@ class TextReader(BlockReader):
             if number == 0:
                 block, lines = block.split(b"\n", self.skipped)[-1], self.skipped
             text += block
-            name = f"{first}-{number}"
+            name = f"{first * self.size}-{(number + 1) * self.size}"
             try:
-                batch = recall(name) or (text and self.parse(text, Position(lines, records)))
+                batch = recall(name)
+                if batch is None and text:
+                    batch = self.parse(text, Position(lines, records))
             except RunsOn as error:
                 unfinished = error
                 continue

@@ -44,6 +44,18 @@ class Folder:
         weakref.finalize(folder, paths.remove, folder.path)
         return folder
 
+    @classmethod
+    def for_work(
+        cls, name: str, in_memory: bool, executor: Executor, checkpoint: Checkpoint
+    ) -> "Folder | None":
+        """Return a folder within the checkpoint's, or else a temporary one where that will do.
+
+        It will not do for other processes, and is of no use for rows that are `in_memory`.
+        """
+        if checkpoint.folder:
+            return cls(f"{checkpoint.folder}/{name}")
+        return cls.temporary() if executor.on_driver is executor and not in_memory else None
+
 
 @dataclass(frozen=True)
 class Bin:

@@ -18,10 +18,10 @@ from salsa_dr.execution.executor import Executor, Loaded
 from salsa_dr.execution.tasks import Tasks
 from salsa_dr.metrics.choice import choose_metric
 from salsa_dr.neighbors.closeness import Closeness
-from salsa_dr.neighbors.exact import queries_per_task, quickest_order
 from salsa_dr.neighbors.lists import NeighborLists
+from salsa_dr.neighbors.piecewise import AnySearcher
 from salsa_dr.neighbors.points import DistinctRows, gather_points
-from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.neighbors.search import queries_per_task, quickest_order
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import storable
@@ -84,7 +84,7 @@ class _Spheres:
     """What each worker holds: the points, and their searcher."""
 
     points: DistinctRows
-    searcher: Searcher
+    searcher: AnySearcher
     radius: float
 
     @property

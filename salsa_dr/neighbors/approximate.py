@@ -25,7 +25,7 @@ from salsa_dr.neighbors.inverted_file import (
     can_partition,
 )
 from salsa_dr.neighbors.lists import Table
-from salsa_dr.neighbors.points import DistinctRows, gather_points
+from salsa_dr.neighbors.points import DistinctRows, fits_in_memory, gather_points
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import Bits, Block, RowSource
 
@@ -41,11 +41,15 @@ def is_approximate(
     approximate: Approximate, points: DistinctRows, queries: RowSource | None
 ) -> bool:
     """Tell whether to search approximately. Rows that cells do not suit are searched exactly."""
-    if len(points) == 1 or not can_partition(points.rows, points.metric):
+    if not approximate or len(points) == 1 or points.matrix is not None:
+        return False
+    if not can_partition(points.take(np.arange(1)), points.metric):
         return False
     if approximate != "auto":
-        return bool(approximate)
-    if queries is not None and isinstance(points.rows, Bits) and queries.form != "bits":
+        return True
+    if queries is not None and points.are_bits and queries.form != "bits":
+        return False
+    if points.on_disk and not fits_in_memory(points.rows):
         return False
     n_queries = len(queries or points)
     slow = points.searcher.seconds * n_queries > _MOST_EXACT_SECONDS
@@ -60,6 +64,7 @@ def approximate_search(
     checkpoint: Checkpoint,
 ) -> tuple[Table, float]:
     """Return `k` near points for each query or point, and the measured recall."""
+    points = points.in_memory()
     asked = points if queries is None else gather_points(queries, executor, points.metric)
     if isinstance(points.rows, Bits) and not isinstance(asked.rows, Bits):
         raise InputError(

@@ -9,9 +9,10 @@ from scipy.sparse.csgraph import connected_components
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.neighbors.approximate import Approximate
-from salsa_dr.neighbors.exact import Search, nearest_points, within_points
+from salsa_dr.neighbors.exact import nearest_points, within_points
 from salsa_dr.neighbors.lists import NeighborLists, starts_of
 from salsa_dr.neighbors.points import DistinctRows
+from salsa_dr.neighbors.search import Search
 from salsa_dr.storage.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -139,7 +140,7 @@ def _shortest_exits(
     if fewest < _SMALL:
         k = min(int(counts[counts < min(_SMALL, 2 * fewest + 8)].max()) + 1, len(points))
         heads = np.flatnonzero((asking & (counts < k))[labels])
-        found = Search(points.searcher, points.subset(heads), k).run(executor, Checkpoint())
+        found = Search(points.searcher, points.subset(heads), k).run(executor)
         outside = (labels[found.indices] != labels[heads][found.owners]) | (found.indices < 0)
         found = found.where(outside).first(1)
         return heads, found.indices, found.distances
@@ -151,7 +152,7 @@ def _shortest_exits(
         if len(ours):
             theirs = np.sort(theirs)
             search = Search(points.subset(theirs).searcher, points.subset(ours), k=1)
-            found = search.run(executor, Checkpoint())
+            found = search.run(executor)
             near, far = theirs[found.indices], lengths[ours]
             better = (found.distances < far) | ((found.distances == far) & (near < tails[ours]))
             tails[ours[better]], lengths[ours[better]] = near[better], found.distances[better]

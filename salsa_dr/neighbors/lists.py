@@ -53,6 +53,12 @@ class NeighborLists:
         counts, indices, distances = map(np.concatenate, columns)
         return cls(starts_of(counts), indices, distances)
 
+    @classmethod
+    def united(cls, parts: Sequence["NeighborLists"]) -> "NeighborLists":
+        """Merge several sets of lists for the same queries."""
+        columns = zip(*((one.owners, one.indices, one.distances) for one in parts), strict=True)
+        return cls.of(len(parts[0]), *map(np.concatenate, columns))
+
     def table(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the distances and indices of lists that are equally long."""
         return self.distances.reshape(len(self), -1), self.indices.reshape(len(self), -1)

@@ -22,7 +22,9 @@ from salsa_dr.neighbors import exact, graphs
 from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.neighbors.points import DistinctRows, gather_points
+from salsa_dr.neighbors.sharded_rows import SHARDS
 from salsa_dr.parameters import Count, NonNegative, as_json, require
+from salsa_dr.storage import paths
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.rows import MemorySource, RowSource
@@ -74,8 +76,8 @@ class Neighborhood:
         contents = [one and [one.shape, content_of(as_given(one), executor)] for one in sources]
         return [__version__, settings, code, contents]
 
-    def points(self, source: RowSource, executor: Executor) -> DistinctRows:
-        return gather_points(source, executor, choose_metric(self.metric, source))
+    def points(self, source: RowSource, executor: Executor, saved: Checkpoint) -> DistinctRows:
+        return gather_points(source, executor, choose_metric(self.metric, source), saved)
 
     def search(
         self, source: RowSource, queries: RowSource | None, executor: Executor, saved: Checkpoint
@@ -87,11 +89,11 @@ class Neighborhood:
                 "dense one, with NaN for what is unknown."
             )
         if self.radius is not None:
-            points = self.points(source, executor)
+            points = self.points(source, executor, saved)
             return exact.within_rows(points, self.radius, executor, saved, queries), 1.0
         k = self.n_neighbors or N_NEIGHBORS
         exact.require_enough(k, len(source), queries)
-        points = self.points(source, executor)
+        points = self.points(source, executor, saved)
         return exact.nearest_rows_and_recall(points, k, executor, saved, queries, self.approximate)
 
     def graph(
@@ -99,7 +101,7 @@ class Neighborhood:
         source: RowSource,
         executor: Executor,
         checkpoint: Checkpoint,
-        gather: Callable[[RowSource, Executor], DistinctRows] | None = None,
+        gather: Callable[[RowSource, Executor, Checkpoint], DistinctRows] | None = None,
     ) -> tuple[sparse.csr_array, DistinctRows]:
         """Return the graph of the distinct rows, and those. A user's graph is left unjoined."""
         if (given := graph_in(source)) is not None:
@@ -108,7 +110,7 @@ class Neighborhood:
             points = DistinctRows(None, own, np.ones(len(own)), own, Metric("precomputed"))
             return graphs.graph_of(links), points
         exact.require_enough(self.n_neighbors or 0, len(source))
-        points = (gather or self.points)(source, executor)
+        points = (gather or self.points)(source, executor, checkpoint)
         wanted = self.n_neighbors or N_NEIGHBORS, self.radius, self.approximate
         return graphs.connected_graph(points, executor, checkpoint, *wanted), points
 
@@ -125,7 +127,10 @@ class Neighborhood:
             source = self.open(X)
             asked = None if queries is None else self.open(queries, source)
             with checkpointing(checkpoint, lambda: self.identity(executor, source, asked)) as saved:
-                return work(source, asked, executor, saved)
+                result = work(source, asked, executor, saved)
+            if saved.folder:
+                paths.remove(f"{saved.folder}/{SHARDS}")
+            return result
 
         with current_executor(X) as executor:
             return executor.lead(drive)
@@ -159,7 +164,8 @@ def nearest_neighbors(
     """Find the rows of `X` that are nearest to each of its rows, or to each of some queries.
 
     Rows at one distance are listed in an order that follows from their content, so shuffling `X`
-    changes nothing but the order of equal rows. Every worker holds the distinct rows.
+    changes nothing but the order of equal rows. Stored rows that are too many for a worker's memory
+    are searched from disk.
 
     Parameters
     ----------

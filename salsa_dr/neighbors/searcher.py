@@ -43,7 +43,11 @@ class Searcher:
     @property
     def seconds(self) -> float:
         """About what a query costs one core."""
-        return self._choose(self._in_bits)[1]
+        return self.seconds_among(len(self))
+
+    def seconds_among(self, n_rows: int) -> float:
+        """Return about what a query would cost among so many rows like these."""
+        return self._choose(self._in_bits, n_rows)[1]
 
     @property
     def order(self) -> np.ndarray | None:
@@ -93,12 +97,12 @@ class Searcher:
     def _algorithm(self, in_bits: bool) -> SearchAlgorithm:
         with self._lock:
             if in_bits not in self._built:
-                self._built[in_bits] = self._choose(in_bits)[0]()
+                self._built[in_bits] = self._choose(in_bits, len(self))[0]()
             return self._built[in_bits]
 
-    def _choose(self, in_bits: bool) -> tuple[Callable[[], SearchAlgorithm], float]:
+    def _choose(self, in_bits: bool, count: int) -> tuple[Callable[[], SearchAlgorithm], float]:
         """Return what builds the algorithm for these queries, and the seconds that one takes."""
-        rows, metric, count = self.rows, self.metric, len(self)
+        rows, metric = self.rows, self.metric
         if isinstance(rows, ReferencePoints):
             return partial(scans.TileScan, rows, metric), 4e-9 * count
         if in_bits and isinstance(rows, Bits):
@@ -109,7 +113,8 @@ class Searcher:
         small = width <= _MOST_DENSIFIED_COLUMNS and count * width <= _MOST_DENSIFIED_VALUES
         stays_sparse = metric.name == "tanimoto" or (euclidean and not small)
         if isinstance(rows, sparse.csr_array) and stays_sparse:
-            return partial(scans.SparseScan, rows, metric), 1e-5 + 1e-9 * count + 5e-11 * rows.nnz
+            row_seconds = 1e-9 + 5e-11 * rows.nnz / len(self)
+            return partial(scans.SparseScan, rows, metric), 1e-5 + row_seconds * count
         if euclidean:
             return partial(scans.FloatScan, rows, metric), 1e-5 + 1.2e-11 * count * (width + 8)
         pair_seconds = metric.tiler(rows[:1], rows[:1]).seconds

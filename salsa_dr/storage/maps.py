@@ -139,6 +139,15 @@ def read_model(path: str, about: dict[str, Any]) -> Any:
     return unpack(about["value"], whole)
 
 
+def write_value(path: str, value: object) -> None:
+    """Store anything that is `storable` as a group of its own."""
+    stores.write_group(path, write_model(path, value))
+
+
+def read_value(path: str) -> Any:
+    return read_model(path, stores.read_attributes(path))
+
+
 class MapStore:
     """A fitted map, or rows placed on one. `about` is its description."""
 

@@ -95,9 +95,12 @@ def by_chunk(rows: np.ndarray, chunk_rows: int) -> Iterator[tuple[int, int, np.n
 
 
 def read_chosen(source: RowSource, rows: np.ndarray) -> Block:
-    """Return a source's `rows`, which are sorted. Only the chunks that hold them are read."""
+    """Return a source's `rows`, in the order given. Only the chunks that hold them are read."""
     if isinstance(source, MemorySource):
         return source.block[rows]
+    if (np.diff(rows) < 0).any():
+        in_order, places = np.unique(rows, return_inverse=True)
+        return read_chosen(source, in_order)[places]
     stretch = source.chunk_rows * max(1, _READ_BYTES // source.row_bytes // source.chunk_rows)
     blocks = [source.read(start, stop)[inside] for start, stop, inside in by_chunk(rows, stretch)]
     return stack(blocks or [source.read(0, 1)[:0]])

@@ -33,7 +33,9 @@ Block: TypeAlias = Bits | np.ndarray | sparse.csr_array
 Form: TypeAlias = Literal["bits", "dense", "sparse"]
 
 
-def form_of(block: Block) -> Form:
+def form_of(block: "Block | RowSource") -> Form:
+    if isinstance(block, RowSource):
+        return block.form
     if isinstance(block, Bits):
         return "bits"
     return "dense" if isinstance(block, np.ndarray) else "sparse"

@@ -21,8 +21,8 @@ def subset(source: RowSource, rows: np.ndarray | None) -> RowSource:
 class Subset(RowSource):
     """Reads only the chunks that hold its rows."""
 
-    def __init__(self, source: RowSource, rows: np.ndarray) -> None:
-        self.source, self.rows = source, rows
+    def __init__(self, source: RowSource, rows: np.ndarray, chunk_rows: int = 1) -> None:
+        self.source, self.rows, self.chunk_rows = source, rows, chunk_rows
         self._draw_from(source, len(rows))
 
     def read(self, start: int, stop: int) -> Block:

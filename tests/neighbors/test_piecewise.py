@@ -1,7 +1,5 @@
 """The search of rows a piece at a time, against SciPy's distances and a plain sort."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,18 +8,15 @@ from scipy.spatial.distance import cdist
 
 import salsa_dr as sd
 from salsa_dr.metrics.metrics import Metric
-from salsa_dr.neighbors.piecewise import PiecewiseSearch
+from salsa_dr.neighbors.piecewise import PiecewiseSearcher, earlier_first
+from salsa_dr.neighbors.search import Search
 from salsa_dr.storage.rows import MemorySource
 
 
-def search(rows, queries, metric="euclidean", **settings):
-    with sd.using(workers=2) as executor:
-        piecewise = PiecewiseSearch(MemorySource(rows), Metric(metric), **settings)
-        return piecewise.run(executor, MemorySource(queries), "Searching")
-
-
-def keys_of(keys, first_row, n_rows):
-    return keys[first_row : first_row + n_rows]
+def search(rows, queries, k=1, workers=2, **settings):
+    with sd.using(workers=workers) as executor:
+        searcher = PiecewiseSearcher(MemorySource(rows), Metric("euclidean"), **settings)
+        return Search(searcher, MemorySource(queries), k).run(executor).table()
 
 
 def on_a_grid(seed, n_rows, width):
@@ -34,13 +29,13 @@ def on_a_grid(seed, n_rows, width):
     seed=st.integers(0, 99),
     width=st.sampled_from([2, 8]),
     k=st.integers(1, 12),
-    piece_rows=st.sampled_from([5, 16, 64]),
+    piece_rows=st.sampled_from([2, 5, 16, 64]),
     by_keys=st.booleans(),
 )
 def test_ties_follow_the_policy_whatever_the_pieces(seed, width, k, piece_rows, by_keys):
     rows, queries = on_a_grid(seed, 50, width)
     keys = np.random.default_rng(seed).random(50) if by_keys else np.arange(50)
-    ties = partial(keys_of, keys) if by_keys else None
+    ties = keys.take if by_keys else earlier_first
     distances, indices = search(rows, queries, k=k, piece_rows=piece_rows, ties=ties)
     table = cdist(queries, rows)
     expected = np.lexsort((np.broadcast_to(keys, table.shape), table))[:, :k]

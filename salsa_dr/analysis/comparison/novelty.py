@@ -16,7 +16,9 @@ from salsa_dr.analysis.picking import Picked
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.metrics.metrics import Metric
-from salsa_dr.neighbors.piecewise import PiecewiseSearch, piece_rows
+from salsa_dr.neighbors.piecewise import PiecewiseSearcher, piece_rows
+from salsa_dr.neighbors.search import Search
+from salsa_dr.numerics.mixing import mixed
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack, to_dense
 
@@ -42,7 +44,7 @@ class Coverage:
     rule : the same in words, which follow "nothing lies within"
     """
 
-    search: PiecewiseSearch
+    searcher: PiecewiseSearcher
     threshold: float
     rule: str
 
@@ -51,7 +53,7 @@ class Coverage:
         cls, executor: Executor, reference: RowSource, metric: Metric, threshold: float | None
     ) -> Self | None:
         """Fill in the default threshold. Return None if the reference is too small for that."""
-        search = partial(PiecewiseSearch, reference, metric, piece_rows(reference, metric))
+        searcher = partial(PiecewiseSearcher, reference, metric, piece_rows(reference, metric))
         if metric.name == "tanimoto":
             threshold = TANIMOTO_THRESHOLD if threshold is None else threshold
             if threshold > 1:
@@ -65,29 +67,31 @@ class Coverage:
                 sample = MemorySource(_sample_by_content(executor, reference, metric))
                 if len(sample) < FEWEST_ROWS:
                     return None
-                gaps, _ = search(others_only=True).run(
-                    executor, sample, "Finding the usual distance"
-                )
+                search = Search(searcher(others_only=True), sample, k=1)
+                gaps = search.run(executor, title="Finding the usual distance").distances
                 threshold = float(np.quantile(gaps, QUANTILE))
                 basis += f", the {QUANTILE:.0%} quantile of its own nearest-neighbour distances"
             radius, rule = threshold, f"a distance of {threshold:.4g} ({basis})"
-        return cls(search(near_enough=float(radius) * (1 + _ROUNDING)), float(threshold), rule)
+        return cls(searcher(near_enough=float(radius) * (1 + _ROUNDING)), float(threshold), rule)
 
     def count_new(self, executor: Executor, rows: RowSource) -> int:
         """Return how many of the rows are not covered."""
-        inexact = replace(self.search, limit=self.search.near_enough)
+        inexact = replace(self.searcher, limit=self.searcher.near_enough)
         return sum(len(new.rows) for new in _uncovered(executor, inexact, rows))
 
     def pick_new(self, executor: Executor, rows: RowSource) -> Picked:
         """Return the rows that are not covered, each with its distance from the reference."""
-        return sum(_uncovered(executor, self.search, rows), Picked(np.empty(0, int), np.empty(0)))
+        return sum(_uncovered(executor, self.searcher, rows), Picked(np.empty(0, int), np.empty(0)))
 
 
-def _uncovered(executor: Executor, search: PiecewiseSearch, rows: RowSource) -> Iterator[Picked]:
+def _uncovered(
+    executor: Executor, searcher: PiecewiseSearcher, rows: RowSource
+) -> Iterator[Picked]:
     for start, stop in spans(len(rows), _STRETCH_ROWS):
         stretch = rows if stop - start == len(rows) else rows.part(start, stop)
-        distances = search.run(executor, stretch, "Finding new rows", start)[0][:, 0]
-        new = np.flatnonzero(distances > search.near_enough)
+        search = Search(searcher, stretch, k=1, first_query=start)
+        distances = search.run(executor, title="Finding new rows").distances
+        new = np.flatnonzero(distances > searcher.near_enough)
         yield Picked(start + new, distances[new])
 
 
@@ -127,13 +131,6 @@ def _hashes(block: Block) -> np.ndarray:
     rows = sparse.csr_array(block if sparse.issparse(block) else to_dense(block)).astype(np.float64)
     rows.sum_duplicates()
     rows.eliminate_zeros()
-    entries = _mixed(_mixed(rows.indices.astype(np.uint64) + 1) ^ rows.data.view(np.uint64))
+    entries = mixed(mixed(rows.indices.astype(np.uint64) + 1) ^ rows.data.view(np.uint64))
     totals = np.append(np.uint64(0), np.cumsum(entries))
     return np.diff(totals[rows.indptr])
-
-
-def _mixed(words: np.ndarray) -> np.ndarray:
-    for _ in range(3):  # fold the high bits down, and multiply by 2**64 over the golden ratio
-        words ^= words >> np.uint64(32)
-        words *= np.uint64(0x9E3779B97F4A7C15)
-    return words

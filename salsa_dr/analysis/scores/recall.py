@@ -89,7 +89,7 @@ def _nearest_in_piece(
 ) -> _Nearest:
     first_row, rows, spaces = item
     n_rows = len(spaces[0].source)
-    draws = (ties(first_row, n_rows) * 2**32).astype(np.uint64)
+    draws = (ties(first_row + np.arange(n_rows)) * 2**32).astype(np.uint64)
     found = _Nearest.none((len(spaces), len(rows), k))
     lines = zip(*(_distances_of_each_query(space, first_row) for space in spaces), strict=True)
     for query, distances in enumerate(lines):

@@ -11,8 +11,10 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.metrics.metrics import Metric, power_of_two
 from salsa_dr.metrics.pairs import distinct_rows
 from salsa_dr.metrics.tiles import Tiler, padded
-from salsa_dr.neighbors.piecewise import PiecewiseSearch
+from salsa_dr.neighbors.piecewise import PiecewiseSearcher
+from salsa_dr.neighbors.search import Search
 from salsa_dr.numerics.lanes import aligned
+from salsa_dr.numerics.mixing import mixed
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, to_dense
 from salsa_dr.storage.subsets import subset
@@ -89,8 +91,8 @@ def nearest_others(
 ) -> np.ndarray:
     """Return the numbers of each query's `k` nearest rows but itself, which is among `rows`."""
     queries = space.queries if space.matrix is None else space.matrix[rows]
-    search = PiecewiseSearch(space.source, space.metric, ties.piece_rows, k=k + 1, ties=ties)
-    _, numbers = search.run(executor, MemorySource(queries), "Finding neighbours")
+    searcher = PiecewiseSearcher(space.source, space.metric, space.piece_rows, ties=ties)
+    _, numbers = Search(searcher, MemorySource(queries), k + 1).run(executor).table()
     dropped = numbers == rows[:, None]
     dropped[:, -1] |= ~dropped.any(axis=1)
     return numbers[~dropped].reshape(len(rows), k)
@@ -103,16 +105,17 @@ class RandomOrder:
     """
 
     def __init__(self, data: Space, seed: int) -> None:
-        self.piece_rows, self.seed = data.piece_rows, seed
+        self.salt = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
         self.keys = None
         if len(data.source) <= data.piece_rows:
             _, places, masses = distinct_rows(data.source.read_all())
             self.keys = np.random.default_rng(seed).random(len(masses))[places]
 
-    def __call__(self, first_row: int, n_rows: int) -> np.ndarray:
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Return a key between 0 and 1 for the rows with these numbers."""
         if self.keys is not None:
-            return self.keys
-        return np.random.default_rng([self.seed, first_row]).random(n_rows)
+            return self.keys[rows]
+        return (mixed(rows.astype(np.uint64) + self.salt) >> np.uint64(11)) / 2.0**53
 
 
 def distances_to(executor: Executor, space: Space, numbers: np.ndarray) -> np.ndarray:

@@ -100,16 +100,12 @@ class AtlasModel:
 
     def stored_tiles(self, path: str) -> tuple[Callable[[], Columns], ...]:
         """Return the readers of the tiles that `write_tiles` stored."""
-        return tuple(partial(_read_tile, f"{path}/{n}") for n in range(len(self.boxes.low)))
+        return tuple(partial(maps.read_value, f"{path}/{n}") for n in range(len(self.boxes.low)))
 
 
 def _write_tile(item: tuple[str, Callable[[], Columns]]) -> None:
     path, tile = item
-    stores.write_group(path, maps.write_model(path, tile()))
-
-
-def _read_tile(path: str) -> Columns:
-    return dict(maps.read_model(path, stores.read_attributes(path)))
+    maps.write_value(path, tile())
 
 
 class AtlasPlacer:

@@ -77,10 +77,7 @@ def work_folder(
     """Return where the tiles are kept, or None for memory. Refuse a fit that has no room."""
     folder = None
     if plan.work_bytes > MOST_HELD_BYTES:
-        if checkpoint.folder:
-            folder = Folder(f"{checkpoint.folder}/atlas")
-        elif executor.on_driver is executor and not in_memory:
-            folder = Folder.temporary()
+        folder = Folder.for_work("atlas", in_memory, executor, checkpoint)
     what, memory = f"An atlas of {plan.n_rows:,} rows", plan.memory_bytes(executor.threads)
     require_memory(memory, what, "Use fewer workers, or a smaller tile_rows.")
     if folder is None:

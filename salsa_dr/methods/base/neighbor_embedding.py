@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, Protocol, TypeVar
+from typing import ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,20 +12,20 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.checks import all_rows_equal, require_two_rows
-from salsa_dr.methods.base.dissimilarities import DissimilarityMethod, landmark_rows
+from salsa_dr.methods.base.dissimilarities import landmark_rows
+from salsa_dr.methods.base.held_rows import RowHoldingMethod
 from salsa_dr.metrics.choice import choose_metric
 from salsa_dr.metrics.matrix_checks import check_matrix
 from salsa_dr.metrics.metrics import Metric
-from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.exact import nearest_points
 from salsa_dr.neighbors.nearest import graph_in
-from salsa_dr.neighbors.points import DistinctRows, gather_points
-from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.neighbors.piecewise import AnySearcher, searcher_of
+from salsa_dr.neighbors.points import DistinctRows, Reference, gather_points
 from salsa_dr.neighbors.weights import over_farthest
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.matrices import Matrix
-from salsa_dr.storage.rows import Bits, Block, Form, MemorySource, RowSource
+from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource
 from salsa_dr.storage.serialization import storable
 
 MOST_EXACT, LANDMARKS = 200_000, 50_000
@@ -54,7 +54,7 @@ class NeighborModel(Generic[Layout]):
     ----------
     layout : Layout
         The method's own result, with the `coordinates` of those rows.
-    reference : Block or ReferencePoints
+    reference : Reference
         The rows, or their columns in a precomputed matrix.
     metric : str
         The name of the metric.
@@ -65,16 +65,17 @@ class NeighborModel(Generic[Layout]):
     """
 
     layout: Layout
-    reference: Block | ReferencePoints
+    reference: Reference
     metric: str
     places: np.ndarray
     landmarks: np.ndarray | None
 
 
-class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
+class NeighborEmbedding(RowHoldingMethod[NeighborModel[Layout]]):
     """Embeds the distinct rows, each counting once, and places a new row by its nearest ones."""
 
     approximate: Approximate = False
+    _reads_shards: ClassVar[bool] = False  # whether `_lay_out` can use rows that are on disk
 
     @abstractmethod
     def _lay_out(
@@ -109,7 +110,8 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
             if count < len(source):
                 block, landmarks = landmark_rows(source, executor, count, seed)
                 rows = MemorySource(block)
-            points = gather_points(rows, executor, metric)
+            for_shards = checkpoint if self._reads_shards else None
+            points = gather_points(rows, executor, metric, for_shards)
         if len(points) == 1:
             raise all_rows_equal(count)
         layout = self._lay_out(points, executor, checkpoint, seed)
@@ -134,7 +136,7 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
 
     def _model_placer(self, form: Form, outputs: tuple[str, ...]) -> placing.Placer:
         model = self._model
-        searcher = Searcher(model.reference, Metric(model.metric).with_function(self.metric))
+        searcher = searcher_of(model.reference, Metric(model.metric).with_function(self.metric))
         count, estimate = self._estimate()
         count = min(count, len(searcher))
         return partial(_place, searcher, count, model.layout.coordinates, estimate)
@@ -143,9 +145,6 @@ class NeighborEmbedding(DissimilarityMethod[NeighborModel[Layout]]):
         model = self._model
         everything = model.landmarks is None
         return {"embedding": model.layout.coordinates[model.places]} if everything else None
-
-    def _holds_rows(self) -> bool:
-        return True
 
     def _set_attributes(self) -> None:
         self.landmarks_ = self._model.landmarks
@@ -171,11 +170,11 @@ def neighbor_count(n_neighbors: int | None, n_points: int) -> int:
 
 def is_asinh(scale: str, points: DistinctRows) -> bool:
     """Tell what the parameter `scale` means for these points."""
-    return scale == "asinh" or (scale == "auto" and isinstance(points.rows, Bits))
+    return scale == "asinh" or (scale == "auto" and points.are_bits)
 
 
 def _place(
-    searcher: Searcher,
+    searcher: AnySearcher,
     count: int,
     coordinates: np.ndarray,
     estimate: Estimate,

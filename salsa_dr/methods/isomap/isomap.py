@@ -12,18 +12,18 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import checks, placing
 from salsa_dr.methods.base import declaration as declare
-from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS, DissimilarityMethod
+from salsa_dr.methods.base.dissimilarities import SHEPARD_POINTS
+from salsa_dr.methods.base.held_rows import RowHoldingMethod
 from salsa_dr.methods.isomap.fit import GeodesicScaling, IsomapPlacer, residual_variances, unfold
 from salsa_dr.metrics.choice import MetricLike, Proximity
 from salsa_dr.metrics.matrix_checks import check_matrix
 from salsa_dr.metrics.metrics import FUNCTION, Metric
-from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.neighbors.approximate import Approximate
 from salsa_dr.neighbors.graphs import given_links
 from salsa_dr.neighbors.lists import NeighborLists
 from salsa_dr.neighbors.nearest import N_NEIGHBORS, Neighborhood, as_given, graph_in
-from salsa_dr.neighbors.points import DistinctRows
-from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.neighbors.piecewise import AnySearcher, searcher_of
+from salsa_dr.neighbors.points import DistinctRows, Reference
 from salsa_dr.neighbors.shortest_paths import PathGraph
 from salsa_dr.parameters import Count, NonNegative, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
@@ -50,7 +50,7 @@ class IsomapModel:
     """
 
     scaling: GeodesicScaling
-    reference: Block | ReferencePoints | None
+    reference: Reference | None
     metric: str
     n_neighbors: int | None
     radius: float | None
@@ -65,12 +65,12 @@ class IsomapModel:
         return IsomapPlacer(self.scaling)
 
     @cached_property
-    def searcher(self) -> Searcher | None:
-        return None if self.reference is None else Searcher(self.reference, Metric(self.metric))
+    def searcher(self) -> AnySearcher | None:
+        return None if self.reference is None else searcher_of(self.reference, Metric(self.metric))
 
 
 @declare.estimator
-class Isomap(DissimilarityMethod[IsomapModel]):
+class Isomap(RowHoldingMethod[IsomapModel]):
     """Isometric mapping (Tenenbaum, de Silva and Langford), exact or by landmarks.
 
     Rows are linked to their neighbours, and the lengths of the shortest paths between them are
@@ -202,11 +202,11 @@ class Isomap(DissimilarityMethod[IsomapModel]):
             fitted=fit.coordinates[points.places],
         )
 
-    def _points(self, source: RowSource, executor: Executor) -> DistinctRows:
+    def _points(self, source: RowSource, executor: Executor, saved: Checkpoint) -> DistinctRows:
         if isinstance(source, Matrix):
             checked = check_matrix(executor, source, None, self.symmetrize, self.proximity)
             return DistinctRows.of_matrix(executor, checked)
-        if len(points := self._neighborhood().points(source, executor)) == 1:
+        if len(points := self._neighborhood().points(source, executor, saved)) == 1:
             raise checks.all_rows_equal(len(source))
         return points
 
@@ -234,14 +234,11 @@ class Isomap(DissimilarityMethod[IsomapModel]):
             return partial(_refuse_form, fitted_on)
         searcher = model.searcher
         if searcher is not None and model.metric == FUNCTION:
-            searcher = Searcher(searcher.rows, searcher.metric.with_function(self.metric))
+            searcher = searcher_of(searcher.rows, searcher.metric.with_function(self.metric))
         return partial(_place, model.placer, searcher, model.n_neighbors, model.radius)
 
     def _fitted(self) -> placing.Results:
         return {"embedding": self._model.fitted}
-
-    def _holds_rows(self) -> bool:
-        return True
 
     def _set_attributes(self) -> None:
         self.residual_variance_ = self._model.residual_variance
@@ -261,7 +258,7 @@ def _refuse_form(fitted_on: str, block: Block, first_row: int) -> placing.Result
 
 def _place(
     placer: IsomapPlacer,
-    searcher: Searcher | None,
+    searcher: AnySearcher | None,
     n_neighbors: int | None,
     radius: float | None,
     block: Block,

@@ -113,6 +113,8 @@ def _shelve(widths: np.ndarray, count: int) -> np.ndarray:
 class SpectralEmbedding(NeighborEmbedding[PartsLayout]):
     """A method whose axes are the lowest eigenvectors of a matrix on the graph of neighbours."""
 
+    _reads_shards = True
+
     n_components: Dimensions = 2
     _: KW_ONLY
     n_neighbors: Count | None = None

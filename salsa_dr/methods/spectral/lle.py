@@ -25,7 +25,8 @@ from salsa_dr.parameters import Range, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import Bits, Block, to_dense
+from salsa_dr.storage.records import read_chosen
+from salsa_dr.storage.rows import Bits, Block, RowSource, form_of, to_dense
 
 REG, REG_OF_BITS = 1e-3, 0.1
 
@@ -138,10 +139,10 @@ class LLE(SpectralEmbedding):
         self, points: DistinctRows, executor: Executor, checkpoint: Checkpoint, seed: int
     ) -> PartsLayout:
         count = neighbor_count(self.n_neighbors, len(points))
-        auto = "symmetric" if isinstance(points.rows, Bits) else "nearest"
+        auto = "symmetric" if points.are_bits else "nearest"
         symmetric = (auto if self.neighborhood == "auto" else self.neighborhood) == "symmetric"
         graph = neighborhoods(*self._nearest(points, count, executor, checkpoint), symmetric)
-        weights = fit_locally(points.rows, graph, _ridge(self.reg, points.rows), executor)
+        weights = fit_locally(points, graph, _ridge(self.reg, points.rows), executor)
         embed = partial(embed_weights, self.n_components, executor.threads)
         return side_by_side(weights, self.n_components, embed, is_asinh(self.scale, points))
 
@@ -160,13 +161,13 @@ class LLE(SpectralEmbedding):
         return super()._headlines() | self._attributes(*names)
 
 
-def _ridge(reg: float | None, rows: Block) -> float:
-    return float(reg or (REG_OF_BITS if isinstance(rows, Bits) else REG))
+def _ridge(reg: float | None, rows: Block | RowSource) -> float:
+    return float(reg or (REG_OF_BITS if form_of(rows) == "bits" else REG))
 
 
 def _mixture(
     layout: PartsLayout,
-    rows: Block,
+    rows: Block | RowSource,
     reg: float,
     block: Block,
     distances: np.ndarray,
@@ -218,12 +219,18 @@ def _closed_groups(graph: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.
     return groups, np.bincount(own[crossing], minlength=count) == 0, crossing
 
 
-def local_weights(rows: Block, block: Block, graph: sparse.csr_array, reg: float) -> np.ndarray:
+def local_weights(
+    rows: Block | RowSource, block: Block, graph: sparse.csr_array, reg: float
+) -> np.ndarray:
     """Return the weights, summing to 1, that best rebuild each row of `block` from its neighbours.
 
     Those are the `rows` that `graph` lists for it, and the weights are in the order of its values.
     `reg` times the trace is added to the diagonal of each Gram matrix, so none is singular.
     """
+    if isinstance(rows, RowSource):
+        needed, places = np.unique(graph.indices, return_inverse=True)
+        rows = read_chosen(rows, needed)
+        graph = sparse.csr_array((graph.data, places, graph.indptr), (graph.shape[0], len(needed)))
     block = pack_if_binary(block) if isinstance(rows, Bits) else block
     weights, counts = np.empty(graph.nnz), np.diff(graph.indptr)
     for count in np.unique(counts):
@@ -271,24 +278,26 @@ def _grams(neighbors: Block, centers: Block, count: int) -> np.ndarray:
 
 
 def fit_locally(
-    rows: Block, graph: sparse.csr_array, reg: float, executor: Executor
+    points: DistinctRows, graph: sparse.csr_array, reg: float, executor: Executor
 ) -> sparse.csr_array:
-    """Return `graph` with the rows' own local weights as its values. One pass."""
-    most = int(np.diff(graph.indptr).max())
-    cell = 40 + (2 * rows.packed.shape[1] if isinstance(rows, Bits) else 0)
+    """Return `graph` with the points' own local weights as its values. One pass."""
+    most, one_row = int(np.diff(graph.indptr).max()), points.take(np.arange(1))
+    cell = 40 + (2 * one_row.packed.shape[1] if isinstance(one_row, Bits) else 0)
     what = f"Local fits to {most:,} neighbours"
     require_memory(executor.threads * most**2 * cell, what, "Give a smaller n_neighbors.")
-    work = partial(_own_weights, rows, graph, reg)
-    seconds = 2e-9 * graph.nnz * _width(rows, rows)
-    tasks = Tasks(work, rows.shape[0], _TASK_ROWS, seconds, np.concatenate)
+    work = partial(_own_weights, points, graph, reg)
+    seconds = 2e-9 * graph.nnz * _width(one_row, one_row)
+    # A task reads every shard, so it takes as many rows as have a few shards' worth of neighbours.
+    step = -(-4 * points.rows.chunk_rows // most) if points.on_disk else _TASK_ROWS
+    tasks = Tasks(work, len(points), step, seconds, np.concatenate)
     weights = tasks.run(executor, Checkpoint(), "Local fits")
     return sparse.csr_array((weights, graph.indices, graph.indptr), graph.shape)
 
 
 def _own_weights(
-    rows: Block, graph: sparse.csr_array, reg: float, start: int, stop: int
+    points: DistinctRows, graph: sparse.csr_array, reg: float, start: int, stop: int
 ) -> np.ndarray:
-    return local_weights(rows, rows[start:stop], graph[start:stop], reg)
+    return local_weights(points.rows, points.take(np.arange(start, stop)), graph[start:stop], reg)
 
 
 def embed_weights(

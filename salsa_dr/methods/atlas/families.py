@@ -13,7 +13,8 @@ from salsa_dr.methods.atlas.tiling import Box, cut, z_order
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.neighbors.inverted_file import nearest_among
 
-MOST_TILES_SEARCHED = 8  # the candidates for a tile's points are at most so many full tiles
+# Of so many full tiles' worth of points around a tile, its candidates are the nearest few tiles'.
+MOST_TILES_READ, _MOST_TILES_SEARCHED = 8, 3
 _PATCHES, _LEAST_PATCH = 256, 512  # the points of a patch share their candidates
 _SPARE = 1.4  # more neighbours are sought than kept, since some of a patch's are out of reach
 
@@ -83,14 +84,8 @@ class Linker:
         """Search a tile, given those `around` it, nearest first."""
         first, stop = firsts[tile : tile + 2]
         own = around[tile].read() | {"number": np.arange(first, stop)}
-        box, parts = Box.around(own["anchor"]), [own]
-        for other, points in around.items():
-            room = MOST_TILES_SEARCHED * self.tile_rows - sum(len(one["number"]) for one in parts)
-            if other != tile and room > 0:
-                halo = points.read() | {"number": np.arange(*firsts[other : other + 2])}
-                parts.append(taken(halo, box.gaps(halo["anchor"]) <= self.canvas.reach))
-        candidates = joined(parts)
-        del parts
+        others = {other: points for other, points in around.items() if other != tile}
+        candidates = self._candidates(own, others, firsts)
 
         keys = z_order(own["anchor"])
         starts = cut(keys, np.ones(len(keys)), max(_LEAST_PATCH, self.canvas.n_points / _PATCHES))
@@ -105,6 +100,21 @@ class Linker:
         yield "neighbors", tile, {"neighbors": neighbors}
         yield "labels", tile, {"family": hierarchy.families()}
         yield "families", tile, {"mass": top.masses, "anchor": top.anchors}
+
+    def _candidates(self, own: Columns, others: dict[int, Bin], firsts: np.ndarray) -> Columns:
+        """Return a tile's points, and a bounded number of those within reach of its box."""
+        box, parts = Box.around(own["anchor"]), [own]
+        for other, points in others.items():
+            if sum(len(one["number"]) for one in parts) >= MOST_TILES_READ * self.tile_rows:
+                break
+            halo = points.read() | {"number": np.arange(*firsts[other : other + 2])}
+            parts.append(taken(halo, box.gaps(halo["anchor"]) <= self.canvas.reach))
+        candidates = joined(parts)
+        del parts
+        if len(candidates["number"]) <= (most := _MOST_TILES_SEARCHED * self.tile_rows):
+            return candidates
+        gaps = box.gaps(candidates["anchor"])
+        return taken(candidates, gaps <= np.partition(gaps, most)[most])
 
     def _neighbors(self, patch: Columns, candidates: Columns) -> np.ndarray:
         """Return the numbers of each point's nearest within reach, padded with -1."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_disk, require_memory
 from salsa_dr.execution.shuffle import Folder
-from salsa_dr.methods.atlas.families import MOST_TILES_SEARCHED
+from salsa_dr.methods.atlas.families import MOST_TILES_READ
 from salsa_dr.storage.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Plan:
 
     def memory_bytes(self, threads: int) -> int:
         """Return about the most memory that a process needs beside `work_bytes`."""
-        candidates = min(self.n_rows, MOST_TILES_SEARCHED * self.tile_rows)
+        candidates = min(self.n_rows, MOST_TILES_READ * self.tile_rows)
         searching = candidates * (4 * self.row_bytes + 100) + self.tile_rows * 60 * self.n_neighbors
         opening = min(self.n_rows, 3 * self.layout_rows) * 80 * self.n_neighbors
         families = min(self.n_rows, self.most_families()) * 150 * self.n_neighbors

@@ -69,13 +69,13 @@ class PiecewiseSearcher:
     @cached_property
     def seconds(self) -> float:
         """About what a query costs one core."""
-        one_row = self._searcher(self._part(slice(0, 1))._checked_rows())
+        one_row = self._searcher(self.part(slice(0, 1))._checked_rows())
         return one_row.seconds_among(len(self))
 
     def split(self, most: int) -> list[Self]:
         """Return at `most` so many searchers, which share the pieces out between them."""
         size = -(-self.n_pieces // most) * self.piece_rows
-        return [self._part(span) for span in slices(len(self), size)]
+        return [self.part(span) for span in slices(len(self), size)]
 
     def nearest(self, block: Block, k: int, first_row: int = 0) -> Table:
         """Return the distances and numbers, (n_queries, k), of each query's nearest rows."""
@@ -110,7 +110,8 @@ class PiecewiseSearcher:
         best = np.lexsort((self.ties(numbers), distances))[:, :k]
         return np.take_along_axis(distances, best, 1), np.take_along_axis(numbers, best, 1)
 
-    def _part(self, span: slice) -> Self:
+    def part(self, span: slice) -> Self:
+        """Return the searcher of a range of the rows, which keep their numbers."""
         rows = self.rows.part(span.start, span.stop)
         return replace(self, rows=rows, first_row=self.first_row + span.start)
 

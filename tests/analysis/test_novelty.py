@@ -15,13 +15,14 @@ from support import clusters
 import salsa_dr as sd
 from salsa_dr.analysis.comparison import novelty
 from salsa_dr.neighbors import piecewise
+from salsa_dr.neighbors.searcher import Searcher
 
 REAL = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(piecewise, "_FEWEST_PIECE_ROWS", 16)
+    monkeypatch.setattr(piecewise, "FEWEST_PIECE_ROWS", 16)
     monkeypatch.setattr(piecewise, "_MOST_PIECE_ROWS", 128)
     monkeypatch.setattr(novelty, "_STRETCH_ROWS", 200)
 
@@ -89,11 +90,11 @@ def test_neither_order_nor_repeats_change_a_sampled_threshold(seed):
 def test_covered_rows_are_searched_no_further(small_pieces, monkeypatch):
     X, searched = clusters(1280)[0], []
 
-    def counting(*arguments, search=piecewise._search_piece):
-        searched.append(len(arguments[-1].numbers))
-        return search(*arguments)
+    def counting(self, block, *arguments, search=Searcher.nearest, **options):
+        searched.append(block.shape[0])
+        return search(self, block, *arguments, **options)
 
-    monkeypatch.setattr(piecewise, "_search_piece", counting)
+    monkeypatch.setattr(Searcher, "nearest", counting)
     model = sd.PCA(2).fit(X)
     with sd.using("threads", workers=1):
         assert sd.select(model, X[:100], uncovered_by=X, threshold=0).empty

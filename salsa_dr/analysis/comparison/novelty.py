@@ -21,6 +21,7 @@ from salsa_dr.neighbors.search import Search
 from salsa_dr.numerics.mixing import mixed
 from salsa_dr.numerics.moments import require_finite
 from salsa_dr.storage.rows import Block, MemorySource, RowSource, stack, to_dense
+from salsa_dr.storage.subsets import subset
 
 TANIMOTO_THRESHOLD = 0.4
 QUANTILE = 0.95
@@ -87,11 +88,18 @@ class Coverage:
 def _uncovered(
     executor: Executor, searcher: PiecewiseSearcher, rows: RowSource
 ) -> Iterator[Picked]:
+    """Search a piece for each worker first, and the others only for the rows that are still new."""
+    cut = min(len(searcher), executor.n_workers * searcher.piece_rows)
     for start, stop in spans(len(rows), _STRETCH_ROWS):
         stretch = rows if stop - start == len(rows) else rows.part(start, stop)
-        search = Search(searcher, stretch, k=1, first_query=start)
+        search = Search(searcher.part(slice(0, cut)), stretch, k=1, first_query=start)
         distances = search.run(executor, title="Finding new rows").distances
         new = np.flatnonzero(distances > searcher.near_enough)
+        if len(new) and cut < len(searcher):
+            search = Search(searcher.part(slice(cut, len(searcher))), subset(stretch, new), k=1)
+            others = search.run(executor, title="Finding new rows").distances
+            distances[new] = np.minimum(distances[new], others)
+            new = np.flatnonzero(distances > searcher.near_enough)
         yield Picked(start + new, distances[new])
 
 

@@ -21,7 +21,12 @@ class FastFeaturizer:
         self.knows_salts = parent_rule(spec) == 2
         self.fingerprint: Callable[[chematic.Mol], bytes] = chematic.Mol.maccs
         if spec["fingerprint"] == "morgan":
-            self.fingerprint = methodcaller("rdkit_ecfp_config", spec["radius"], spec["n_features"])
+            self.fingerprint = methodcaller(
+                "rdkit_ecfp_config",
+                spec["radius"],
+                spec["n_features"],
+                spec.get("chirality", False),
+            )
 
     def __call__(self, smiles: list[str]) -> tuple[list[bytes | None], dict[int, str]]:
         """Return each structure's bits, lowest first, or None; and the substances of the salts.

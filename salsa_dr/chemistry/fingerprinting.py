@@ -27,8 +27,8 @@ _CHARGED = Chem.MolFromSmarts(f"[!+0&{_NOT_NITRO}]")
 _CARBON = Chem.MolFromSmarts("[#6]")
 _ANION = Chem.MolFromSmarts("[-,--,---;!$(*~[+])]")
 
-# No fingerprint here looks at stereochemistry, hybridisation or conjugation, and perceiving them
-# is a third of the cost of parsing.
+# Without chirality, no fingerprint here looks at stereochemistry, hybridisation or conjugation, and
+# perceiving them is a third of the cost of parsing.
 _FLAGS = Chem.SanitizeFlags
 _SANITIZE = _FLAGS.SANITIZE_ALL ^ (
     _FLAGS.SANITIZE_SETCONJUGATION
@@ -51,26 +51,28 @@ class Featurizer:
     def __init__(self, spec: FeatureSpec) -> None:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
         self.parent_rule = parent_rule(spec)
+        self.chirality = spec.get("chirality", False)
         self.is_maccs = spec["fingerprint"] == "maccs"
         self.fingerprint: Callable[[Chem.Mol], DataStructs.ExplicitBitVect]
         self.fingerprint = rdMolDescriptors.GetMACCSKeysFingerprint
         size = spec["n_features"]
         if spec["fingerprint"] == "morgan":
-            generator = rdFingerprintGenerator.GetMorganGenerator(spec["radius"], fpSize=size)
-            self.fingerprint = generator.GetFingerprint
+            self.fingerprint = morgan_generator(spec).GetFingerprint
         elif spec["fingerprint"] == "rdkit":
             generator = rdFingerprintGenerator.GetRDKitFPGenerator(fpSize=size)
             self.fingerprint = generator.GetFingerprint
 
     def __call__(self, text: str) -> tuple[bytes, bool, str]:
         """Return the bits, lowest first, whether the parent differs, and a mol block's SMILES."""
-        return *self._of_parent(from_smiles(text), text), ""
+        return *self._of_parent(from_smiles(text, stereo=self.chirality), text), ""
 
     def _of_parent(self, mol: Chem.Mol, smiles: str) -> tuple[bytes, bool]:
         changed = False
         if self.parent_rule:
             original, mol = mol, parent(mol, several="." in smiles, rule=self.parent_rule)
             changed = mol is not original and _differ(mol, original)
+            if self.chirality and mol is not original:
+                mol = _with_stereo_perceived(mol)
         bits = DataStructs.BitVectToBinaryText(self.fingerprint(mol))
         if self.is_maccs:  # RDKit leaves bit 0 unused
             bits = (int.from_bytes(bits, "little") >> 1).to_bytes(len(bits), "little")
@@ -113,15 +115,27 @@ class Substructures(Featurizer):
         return array("I", [word for _, _, word in words]).tobytes(), False, ""
 
 
-def from_smiles(text: str) -> Chem.Mol:
-    """Read a SMILES, or raise an error that says why it is rejected."""
+def morgan_generator(spec: FeatureSpec) -> rdFingerprintGenerator.FingerprintGenerator64:
+    """Return RDKit's generator of the Morgan fingerprint that `spec` describes."""
+    return rdFingerprintGenerator.GetMorganGenerator(
+        spec["radius"], fpSize=spec["n_features"], includeChirality=spec.get("chirality", False)
+    )
+
+
+def from_smiles(text: str, stereo: bool = False) -> Chem.Mol:
+    """Read a SMILES, or raise an error that says why not. `stereo` perceives stereochemistry."""
     if len(text) > MAX_SMILES:
         raise Rejected(f"SMILES longer than the limit of {MAX_SMILES:,} characters")
     # RDKit would silently stop at a line break, and drop other alphabets from either end.
     readable = text.isascii() and text.isprintable()
     mol = _checked(Chem.MolFromSmiles(text, _SYNTAX) if readable else None, "not valid SMILES")
     # Stereochemistry does decide which explicit hydrogen atoms stay.
-    return Chem.MolFromSmiles(text) if "[H" in text else mol
+    return Chem.MolFromSmiles(text) if stereo or "[H" in text else mol
+
+
+def _with_stereo_perceived(mol: Chem.Mol) -> Chem.Mol:
+    """Read a parent afresh: losing a charge or a metal can remove a centre, or reorder it."""
+    return Chem.MolFromSmiles(Chem.MolToSmiles(mol)) or mol
 
 
 def _from_molblock(text: str) -> Chem.Mol:

@@ -31,6 +31,7 @@ _add_options = options.together(
         type=click.Choice([*COMPUTED, *ALIASES, *READY_MADE], case_sensitive=False),
     ),
     value("--morgan-radius", "N", "Morgan's radius.  [default: 2]", type=int),
+    switch("--chirality", "Let Morgan fingerprints tell stereoisomers apart.", None),
     count("--n-bits", "The fingerprint's size, or the bits in a packed row.  [default: 2048]"),
     choice(
         "--structures", "parent as-is", "Strip salts and neutralise, or not.  [default: parent]"

@@ -34,6 +34,8 @@ class Fingerprints(TransformerMixin, BaseEstimator):
         The radius of a Morgan fingerprint, from 0 to 16. None means 2.
     n_bits : int, default=None
         The size of a Morgan or RDKit fingerprint. None means 2,048.
+    chirality : bool, default=False
+        Let a Morgan fingerprint tell stereoisomers apart, by their centres and double bonds.
     structures : {"parent", "as-is"}, default="parent"
         "parent" removes counter-ions and solvents, and neutralises charges, first.
     on_invalid : {"raise", "zeros"}, default="raise"
@@ -64,6 +66,7 @@ class Fingerprints(TransformerMixin, BaseEstimator):
     _: KW_ONLY
     radius: int | None = None
     n_bits: int | None = None
+    chirality: bool = False
     structures: Literal["parent", "as-is"] = "parent"
     on_invalid: Literal["raise", "zeros"] = "raise"
     sparse_output: bool = False
@@ -121,8 +124,14 @@ class Fingerprints(TransformerMixin, BaseEstimator):
 
     def _spec(self, like: FeatureSpec | None = None) -> FeatureSpec:
         require("on_invalid", self.on_invalid, Literal["raise", "zeros"])
+        require("chirality", self.chirality, bool)
         return computed_features(
-            self.fingerprint, self.radius, self.n_bits, self.structures, like=like
+            self.fingerprint,
+            self.radius,
+            self.n_bits,
+            self.structures,
+            chirality=self.chirality,
+            like=like,
         )
 
     def __sklearn_tags__(self) -> Tags:

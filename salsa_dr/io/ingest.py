@@ -69,6 +69,8 @@ def ingest(
     n_bits : int, default=None
         The size of a Morgan or RDKit fingerprint; None means 2,048. For a uint8 array, it says
         that the rows are packed bits.
+    chirality : bool, default=False
+        Let a Morgan fingerprint tell stereoisomers apart, by their centres and double bonds.
     structures : {"parent", "as-is"}, default=None
         Unless it is "as-is", salts are stripped and charges neutralised before fingerprinting.
     merge_duplicates : bool, default=False

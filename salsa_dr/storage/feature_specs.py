@@ -66,6 +66,7 @@ def computed_features(
     n_bits: int | None,
     structures: str | None,
     *,
+    chirality: bool | None = None,
     like: FeatureSpec | None = None,
 ) -> FeatureSpec:
     """Describe a fingerprint that RDKit makes, filling in the defaults for what is None.
@@ -84,6 +85,8 @@ def computed_features(
         raise InputError(f"structures is 'parent' or 'as-is', not {structures!r}.")
     if radius is not None and (name != "morgan" or not 0 <= radius <= 16):
         raise InputError("Only Morgan fingerprints take a radius, from 0 to 16.")
+    if chirality and name != "morgan":
+        raise InputError(f"Only Morgan fingerprints see chirality. Leave it out for {name!r}.")
     if name == "maccs":
         if n_bits not in (None, MACCS_BITS):
             raise InputError(f"MACCS keys have {MACCS_BITS} bits, not {n_bits}. Omit the size.")
@@ -94,6 +97,8 @@ def computed_features(
     spec = bit_features(name, n_bits) | recipe(structures, like)
     if name == "morgan":
         spec["radius"] = 2 if radius is None else int(radius)
+    if chirality:
+        spec["chirality"] = True
     return spec
 
 
@@ -105,8 +110,9 @@ def describe_features(spec: FeatureSpec) -> str:
     if spec["kind"] == "numbers":
         names = f" ({some_of(spec['columns'])})" if spec["columns"] else ""
         return f"{width:,} numeric columns{names}"
+    chirality = ", with chirality" if spec.get("chirality") else ""
     name = {
-        "morgan": f"Morgan fingerprints (radius {spec.get('radius')})",
+        "morgan": f"Morgan fingerprints (radius {spec.get('radius')}{chirality})",
         "maccs": "MACCS keys",
         "rdkit": "RDKit path fingerprints",
         "pubchem": "PubChem CACTVS keys",

@@ -12,6 +12,7 @@ class FeatureSpec(TypedDict, total=False):
     n_features : the width of a row
     fingerprint : one of `COMPUTED` or `READY_MADE`; "fps" for chemfp's; or "substructures"
     radius : of a Morgan fingerprint
+    chirality : True for a Morgan fingerprint that tells stereoisomers apart; otherwise absent
     type : the "#type" line of an FPS file
     structures : "parent" or "as-is", where RDKit made the features from structures
     parent_rule : the number of the rule that reduced salts to their parents
@@ -26,6 +27,7 @@ class FeatureSpec(TypedDict, total=False):
     n_features: int
     fingerprint: str
     radius: int
+    chirality: bool
     type: str
     structures: str
     parent_rule: int

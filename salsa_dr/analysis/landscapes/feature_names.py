@@ -42,7 +42,7 @@ def _morgan_fragments(kind: FeatureSpec, smiles: str, bits: set[int]) -> dict[in
     from rdkit import Chem, rdBase
     from rdkit.Chem import rdFingerprintGenerator
 
-    from salsa_dr.chemistry.fingerprinting import parent
+    from salsa_dr.chemistry.fingerprinting import morgan_generator, parent
 
     with rdBase.BlockLogs():
         if (mol := Chem.MolFromSmiles(smiles)) is None:
@@ -51,8 +51,7 @@ def _morgan_fragments(kind: FeatureSpec, smiles: str, bits: set[int]) -> dict[in
             mol = parent(mol, several="." in smiles, rule=rule)
     output = rdFingerprintGenerator.AdditionalOutput()
     output.AllocateBitInfoMap()
-    generator = rdFingerprintGenerator.GetMorganGenerator(kind["radius"], fpSize=kind["n_features"])
-    generator.GetFingerprint(mol, additionalOutput=output)
+    morgan_generator(kind).GetFingerprint(mol, additionalOutput=output)
     places = output.GetBitInfoMap()
     return {bit: _environment(mol, *places[bit][0]) for bit in bits & set(places)}
 

@@ -24,6 +24,7 @@ class ReadOptions:
     fingerprint: str | None = None
     morgan_radius: int | None = None
     n_bits: int | None = None
+    chirality: bool | None = None
     structures: str | None = None
     smiles_column: str | None = None
     id_column: str | None = None
@@ -65,12 +66,14 @@ class ReadOptions:
             ) from None
         if self.fingerprint is not None:
             object.__setattr__(self, "fingerprint", self.fingerprint.lower())
-        for name in ("decimal", "drop_missing", "molecule_timeout"):
+        elif self.chirality:
+            object.__setattr__(self, "fingerprint", "morgan")
+        for name in ("chirality", "decimal", "drop_missing", "molecule_timeout"):
             if (value := getattr(self, name)) is not None:
                 require(name, value, self.__annotations__[name])
         if self.columns and (self.fingerprint or self.fingerprint_column):
             raise InputError("Features are numeric columns or a fingerprint. Ask for only one.")
-        if self.fingerprint not in (None, *feature_specs.READY_MADE):
+        if self.chirality or self.fingerprint not in (None, *feature_specs.READY_MADE):
             self.fingerprint_spec()
 
     @classmethod
@@ -85,7 +88,12 @@ class ReadOptions:
     def fingerprint_spec(self) -> FeatureSpec:
         """Return the fingerprint to make from structures."""
         return feature_specs.computed_features(
-            self.fingerprint, self.morgan_radius, self.n_bits, self.structures, like=self.like
+            self.fingerprint,
+            self.morgan_radius,
+            self.n_bits,
+            self.structures,
+            chirality=self.chirality,
+            like=self.like,
         )
 
     @property
@@ -107,5 +115,6 @@ class ReadOptions:
             fingerprint=self.fingerprint or ("bits" if name == "fps" else name),
             n_bits=self.n_bits or like["n_features"],
             morgan_radius=like.get("radius") if self.morgan_radius is None else self.morgan_radius,
+            chirality=like.get("chirality") if self.chirality is None else self.chirality,
             structures=self.structures or like.get("structures"),
         )

@@ -24,8 +24,8 @@ _SPELLING = re.compile(
 
 # Matching `_ATOMS` costs a quarter of all the time, and only these spellings call for it.
 _MAY_HIDE_OTHER_ATOMS = re.compile(
-    r"""[PI] | B(?!r) | \[(?!nH|C@)
-      | \# (?<!C\#) (?!C)                                   # a triple bond, but not to carbon
+    r"""[PIs] | B(?!r) | \[(?!nH|C@)
+      | \# (?!(?<=^N\#)C) (?!(?<=C\#)N(?:\)|$))                   # a triple bond, but not in a nitrile
       | =O (?<![Cc]\(=O) (?<![Cc][1-9]=O) (?<!C\([CN]\)=O)  # an oxo group, but not on carbon,
            (?<!S\(=O\)\(=O) (?!(?<=S\(=O)\)\(=O\))          # nor in a sulfonyl group
       | O (?<!.O) [=(] (?!C[^l]|c)                          # the same, as the first atom
@@ -38,7 +38,8 @@ _MAY_HIDE_OTHER_ATOMS = re.compile(
 _CATION = "#7&+&v4&H0"
 _CONJUGATED = "$(*=*~[#7,#8;!H0]),$(*=*~*~*~[#7,#8;!H0])"
 _ATOMS = (
-    "#6&+0&v4",
+    "#6&+0&v4&!X2",
+    "#6&+0&v4&!R",  # no triple bond in a ring
     "#8&+0&v2",
     "#7&+0&v3",
     "#16&+0&v2",
@@ -58,17 +59,33 @@ _ATOMS = (
 )
 _ANY_OTHER_ATOM = chematic.SmartsQuery(f"[!$([{','.join(_ATOMS)}])]")
 
+# chematic takes a ring in lower case at its word if the electrons add up. RDKit does not if an atom
+# has four neighbours or a double bond in another ring, or if a bridge divides the ring.
+_LOWER_CASE = re.compile("[cnos]")
+_MAY_NOT_BE_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*-,=[R])]")
+_NOT_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*=[R])]")
+
 
 def allowed(smiles: str) -> chematic.Mol | None:
     """Return the molecule if it is on the list, or else None."""
     if len(smiles) > MAX_LENGTH or not _SPELLING.fullmatch(smiles):
         return None
     try:
-        if chematic.rdkit_detect_chemistry_problems(smiles):
-            return None
-        molecule = chematic.from_smiles(smiles)
-        if _MAY_HIDE_OTHER_ATOMS.search(smiles) and _ANY_OTHER_ATOM.matches(molecule):
-            return None
+        return _allowed(smiles)
     except ValueError:
+        return None
+
+
+def _allowed(smiles: str) -> chematic.Mol | None:
+    if chematic.rdkit_detect_chemistry_problems(smiles):
+        return None
+    molecule = chematic.from_smiles(smiles)
+    if (
+        _LOWER_CASE.search(smiles)
+        and _MAY_NOT_BE_AROMATIC.matches(molecule)
+        and (molecule.num_bridgehead_atoms or _NOT_AROMATIC.matches(molecule))
+    ):
+        molecule = chematic.from_smiles_rdkit(smiles)  # it perceives rings afresh, but is slow
+    if _MAY_HIDE_OTHER_ATOMS.search(smiles) and _ANY_OTHER_ATOM.matches(molecule):
         return None
     return molecule

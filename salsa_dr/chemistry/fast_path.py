@@ -1,5 +1,6 @@
 """Fingerprints by chematic, for SMILES on its allow-list. Runs only in supervised subprocesses."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from operator import methodcaller
@@ -11,6 +12,9 @@ from salsa_dr.chemistry import salts
 from salsa_dr.chemistry.allow_list import MAX_LENGTH, allowed
 from salsa_dr.chemistry.fingerprinting import from_smiles, has_bonded_metal
 from salsa_dr.storage.feature_specs import FeatureSpec, parent_rule
+
+# RDKit may read a fragment differently beside a hydrogen atom, an unusual bond or an extension.
+_NOT_SEPARABLE = re.compile(r"\[H|[^A-Za-z0-9.()\[\]@+=#/\\%-]")
 
 
 class FastFeaturizer:
@@ -49,8 +53,7 @@ class FastFeaturizer:
 
 def _substance(smiles: str) -> str | None:
     """Return the organic fragment that `salts.without_salts` would keep, if that is evident."""
-    # Text after a space, and a hydrogen atom, change how RDKit reads the other fragments.
-    if len(smiles) > MAX_LENGTH or " " in smiles or "[H" in smiles:
+    if len(smiles) > MAX_LENGTH or _NOT_SEPARABLE.search(smiles):
         return None
     fragments = list(set(smiles.split(".")))
     claims = [found for one in fragments if (found := _claim(one))]

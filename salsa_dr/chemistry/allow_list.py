@@ -25,10 +25,10 @@ _SPELLING = re.compile(
 # Matching `_ATOMS` costs a quarter of all the time, and only these spellings call for it.
 _MAY_HIDE_OTHER_ATOMS = re.compile(
     r"""[PIs] | B(?!r) | \[(?!nH|C@)
-      | \# (?!(?<=^N\#)C) (?!(?<=C\#)N(?:\)|$))                   # a triple bond, but not in a nitrile
+      | \# (?!(?<=^N\#)C) (?!(?<=C\#)N(?:\)|$))             # a triple bond, but not in a nitrile
       | =O (?<![Cc]\(=O) (?<![Cc][1-9]=O) (?<!C\([CN]\)=O)  # an oxo group, but not on carbon,
            (?<!S\(=O\)\(=O) (?!(?<=S\(=O)\)\(=O\))          # nor in a sulfonyl group
-      | O (?<!.O) [=(] (?!C[^l]|c)                          # the same, as the first atom
+      | O (?<!.O) [=(] (?!C[^l]|c)                           # the same, as the first atom
     """,
     re.VERBOSE,
 )

@@ -1,5 +1,6 @@
 """Seeded changes to SMILES, valid and not, that look for where two toolkits part ways."""
 
+# ruff: noqa: SIM905
 import random
 import re
 
@@ -11,16 +12,16 @@ TOKEN = re.compile(r"\[[^\]]*\]|Cl|Br|%\d\d|.")
 COMMON = r"""C N O S P F Cl Br I B c n o s ( ) = # - / \ 1 2 3 %10 . (=O) =O (C) (O) (N) (=C) (=N)
     (=S) #N [nH] [C@H] [C@@H] [C@] [C@@] [N+] [n+] [O-] [N-] [C-] [P+] [Si] [2H] ([O-]) ([2H])
     [N+](=O)[O-] N(=O)=O S(=O) S(=O)(=O) N=[N+]=[N-] N=N#N [N+]#[C-] P(=O)(O) c9ccccc9 C9CC9 O=
-    C9=CC=CC=C9 C9=CNC=C9""".split()  # noqa: SIM905
+    C9=CC=CC=C9 C9=CNC=C9""".split()
 RARE = r"""[H] [H+] [NH+] [NH2+] [NH3+] [nH+] [n-] [O+] [o+] [S+] [S-] [S@] [P@] [N@+] [CH] [CH2]
     [C] [C+] [13C] [Se] [se] [B-] [Na] [Na+] [Fe] [Hg] [As] [CH3:1] * : $ ~ -> p b 0 %01 %(100)
-    [ ] @ + H l r () (( )) == |""".split()  # noqa: SIM905
+    [ ] @ + H l r () (( )) == |""".split()
 RING_ATOMS = ["c"] * 12 + ["n"] * 3
 RING_ATOMS += (
     "[nH] o s c(=O) c(=O) n(C) c(=C) c(=N) c(=S) [n+](C) [n+]([O-]) n(=O) s(=O) C N".split()
-)  # noqa: SIM905
+)
 PARTNERS = [one for group in KNOWN_FRAGMENTS.values() for one in group.values()]
-PARTNERS += "Cl Br O N [Na+] [K+] [Cl-] [I-] [OH-] [Zn+2] OS(=O)(=O)O Cl[Pt]Cl".split() * 10  # noqa: SIM905
+PARTNERS += "Cl Br O N [Na+] [K+] [Cl-] [I-] [OH-] [Zn+2] OS(=O)(=O)O Cl[Pt]Cl".split() * 10
 
 
 def mutations(smiles, count, seed):

@@ -75,10 +75,8 @@ def _placed(indexed: IndexedMap, features: Features, query: MemorySource) -> np.
     if fitted is None or fitted.takes_matrix or features.spec != fitted.features:
         return None
     rows = fitted.open_like(query)
-    make = partial(fitted.placer, rows.form)
     try:
-        # An atlas's placer keeps the tiles that it has read, and those of a huge one are large.
-        placer = indexed.results.get("placer", make) if features.is_held else make()
+        placer = indexed.results.get("placer", partial(fitted.placer, rows.form))
     except InputError:
         return None
     return np.asarray(placer(rows.read_all(), 0)["embedding"][0], np.float64)

@@ -4,6 +4,7 @@ The map is cut into squares of the view's lattice, and each is named alone. So n
 are when the view is moved, and there are more of them when it is enlarged.
 """
 
+import re
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -35,11 +36,11 @@ _LEAST_ROWS = 5  # around a peak that gets a name
 _SAMPLE_CHUNKS, _SAMPLE_ROWS = 6, 96
 _MOST_TRIED_COLUMNS = 8
 
-# Far out, a sample holds no close analogues. The series is widened until it holds enough of it.
-_RADII = (0.4, 0.55, 0.7, 0.8)
-_LEAST_SERIES_SHARE = 0.2
-_CORE_MEMBERS = 8
+_RADII = (0.4, 0.6, 0.75)  # of a series: far out, a sample holds no close analogues
+_LEAST_MEMBERS, _CORE_MEMBERS = 3, 8
 _LEAST_CORE_ATOMS = 5
+_LEAST_SHARE = 0.15
+_BENZENE = "c1ccccc1"  # which would name half of any map
 
 
 class _Peak(NamedTuple):
@@ -149,20 +150,39 @@ def _commonest_class(
 
 
 def _core_of(smiles: list[str]) -> Answer | None:
-    """Return the core of a sample's largest series, and the share of the sample that has it."""
+    """Return the core that says most about a sample, and the share of the sample that has it.
+
+    A large core says more than a small one, as long as it is not much rarer.
+    """
+    shares = {
+        core: float(contains(smiles, _as_pattern(core)).mean())
+        for core in dict.fromkeys(common_cores(_largest_series(smiles)))
+        if smiles_atoms(core) >= _LEAST_CORE_ATOMS and core != _BENZENE
+    }
+    cores = [core for core, share in shares.items() if share >= _LEAST_SHARE]
+    if not cores:
+        return None
+    core = max(cores, key=lambda core: shares[core] * smiles_atoms(core))
+    (drawing,) = supervisor.depict([core])
+    return {"text": core, "smiles": core, "drawing": drawing, "share": shares[core]}
+
+
+def _largest_series(smiles: list[str]) -> list[list[str]]:
+    """Return the most typical members of a sample's largest series, at each of the radii."""
     points = DistinctRows.of(fingerprints(smiles, usual_fingerprint()), Metric("tanimoto"))
+    found = []
     with current_executor() as executor:
         for radius in _RADII:
             groups = group_analogs(points, radius, executor)
-            if groups.sizes[0] >= max(2, _LEAST_SERIES_SHARE * len(smiles)):
-                break
-        else:
-            return None
-    members = np.flatnonzero(groups.labels == 0)
-    members = members[np.argsort(groups.distances[members], kind="stable")[:_CORE_MEMBERS]]
-    (core,) = common_cores([[smiles[n] for n in members]])
-    if not core or smiles_atoms(core) < _LEAST_CORE_ATOMS:
-        return None
-    (drawing,) = supervisor.depict([core])
-    share = float(contains(smiles, core.replace("[nH]", "n")).mean())
-    return {"text": core, "smiles": core, "drawing": drawing, "share": share}
+            members = np.flatnonzero(groups.labels == 0)
+            members = members[np.argsort(groups.distances[members], kind="stable")]
+            nearer_half = members[: max(_CORE_MEMBERS, len(members) // 2)]
+            if len(members) >= _LEAST_MEMBERS:
+                typical = nearer_half[evenly_spread(len(nearer_half), _CORE_MEMBERS)]
+                found.append([smiles[n] for n in typical])
+    return found
+
+
+def _as_pattern(core: str) -> str:
+    """Return a core as a SMARTS. Its hydrogens may stand where a substituent was cut off."""
+    return re.sub(r"(?<=[A-Za-z])H\d?(?=[-+\]])", "", core)

@@ -161,11 +161,12 @@ class AtlasPlacer:
         distances = np.full((len(anchors), _VOTERS), np.inf)
         remoteness = np.full(distances.shape, 3)
         positions = np.zeros((*distances.shape, anchors.shape[1]), np.float32)
+        load = self._tile if len(anchors) > 1 else self._load  # a lone query keeps no tiles
         for number in tiles:
             rows = np.flatnonzero(boxes[number].gaps(anchors) <= np.maximum(reach, least_gaps))
             if not len(rows):
                 continue
-            searcher, held_anchors, held_positions = self._tile(number)
+            searcher, held_anchors, held_positions = load(number)
             near, found = searcher.nearest(block[rows], min(_SOUGHT, len(searcher)))
             # A row's remoteness is 0 if it is the query itself, 1 within reach, and otherwise 2.
             same = (near == 0) & within_reach(held_anchors, found, anchors[rows], 0)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-MOST_BYTES = 8 << 20
+MOST_BYTES = 4 << 20
 MOST_POINTS = 200_000
 MOST_LISTED = 400
 MOST_NAMED_ROWS = 100_000  # in a list of ids or of row numbers

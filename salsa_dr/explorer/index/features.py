@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from salsa_dr import progress
-from salsa_dr.analysis.comparison.feature_space import FeatureSpace
+from salsa_dr.analysis.comparison.feature_space import FeatureSpace, measurable_rows
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
 from salsa_dr.analysis.maps.row_sources import has_features
 from salsa_dr.chemistry import supervisor
@@ -103,13 +103,13 @@ class Features:
         return MemorySource(Bits(made.packed, self.spec["n_features"]), self.spec)
 
     def scaled(self, rows: MemorySource) -> Block:
-        """Return fingerprints in the space where the metric applies."""
+        """Return rows in the space where the metric applies."""
         return (self._space.scaled(rows) if self._space else rows).read_all()
 
     def of_overlay(self, overlay: MapRows, row: int) -> Block:
         """Return the features of another library's row, as the map's rows have them."""
-        rows = FeatureSpace(overlay, "auto", "Finding neighbours").rows
-        return rows.read(row, row + 1)
+        rows = measurable_rows(overlay, "Finding neighbours")
+        return self.scaled(MemorySource(rows.read(row, row + 1), rows.features))
 
     def hold(self) -> None:
         """Read all the rows into memory, unless that is done."""

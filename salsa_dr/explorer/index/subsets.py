@@ -121,9 +121,12 @@ class Subset:
                 task.advance()
 
     def rows(self) -> np.ndarray:
-        """Return the members' sorted row numbers."""
-        found = self.scan(lambda chunk, places: self.plane.rows(chunk)[places], "Finding the rows")
-        rows = np.concatenate([np.empty(0, np.int64), *found])
+        """Return the members' sorted row numbers, in 32 bits."""
+
+        def read(chunk: int, places: np.ndarray) -> np.ndarray:
+            return self.plane.rows(chunk)[places].astype(np.uint32)
+
+        rows = np.concatenate([np.empty(0, np.uint32), *self.scan(read, "Finding the rows")])
         rows.sort()
         return rows
 

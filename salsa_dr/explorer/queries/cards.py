@@ -5,14 +5,15 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from salsa_dr.analysis.maps.row_sources import has_features
 from salsa_dr.chemistry import supervisor
 from salsa_dr.chemistry.properties import PROPERTIES
 from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.explorer.index.features import Features, Nearest
 from salsa_dr.explorer.index.indexed_map import IndexedMap
+from salsa_dr.explorer.index.layer import Layer
 from salsa_dr.explorer.index.plane import Plane
+from salsa_dr.explorer.jobs import publish
 from salsa_dr.explorer.links import link_of
 from salsa_dr.explorer.messages import Answer
 from salsa_dr.explorer.queries.records import add_drawings, property_texts, records
@@ -37,20 +38,23 @@ def card(indexed: IndexedMap, request: CardRequest) -> Answer:
     (own,) = records(indexed, row, axes, [*dict.fromkeys([*indexed.hover, *stored, *computed])])
     add_drawings([own])
     own["link"] = link_of(placed, own["id"])
-    base = indexed.base.placed
-    if not request.neighbors or not (has_features(base) or base.smiles):
+    if not request.neighbors:
         return own | {"neighbors": []}
-
-    features = indexed.features()
-    if layer is indexed.base:
-        query = features.of_rows(row)
-    elif features.spec and "smiles" in own:
-        query = features.of_smiles([own["smiles"]])
-    elif has_features(placed):
-        query = features.of_overlay(placed, request.row - layer.first)
-    else:
-        return own | {"neighbors": [], "note": "This row's features are not known."}
+    publish(own)
+    try:
+        query = _features_of(indexed, layer, own)
+    except InputError as error:  # the rest of the card still stands
+        return own | {"neighbors": [], "note": str(error)}
     return own | _neighbors(indexed, request, own, query)
+
+
+def _features_of(indexed: IndexedMap, layer: Layer, own: Answer) -> Block:
+    features, row = indexed.features(), own["row"] - layer.first
+    if layer is indexed.base:
+        return features.of_rows(np.array([row]))
+    if features.spec and "smiles" in own:
+        return features.of_smiles([own["smiles"]])
+    return features.of_overlay(layer.placed, row)
 
 
 def card_of_smiles(indexed: IndexedMap, request: NeighborsRequest, smiles: str) -> Answer:

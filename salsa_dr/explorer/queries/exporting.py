@@ -73,11 +73,11 @@ def frame(indexed: IndexedMap, request: ChoiceRequest) -> "pd.DataFrame":
     chosen = _selections(indexed, request)
     with current_executor() as executor:
         if len(indexed.layers) == 1:
-            return chosen[0].to_frame(executor)
-        table = pa.concat_tables(_tables(indexed, executor, chosen))
-    return table.to_pandas().set_axis(
-        np.concatenate([one.numbers(0, len(one)) for one in chosen.values()])
-    )
+            table = chosen[0].to_frame(executor)
+        else:
+            table = pa.concat_tables(_tables(indexed, executor, chosen)).to_pandas()
+    rows = [one.numbers(0, len(one)) for one in chosen.values()]
+    return table.set_axis(np.concatenate(rows, dtype=np.int64))
 
 
 def save(indexed: IndexedMap, request: ChoiceRequest, path: Path) -> int:

@@ -28,12 +28,16 @@ def find(indexed: IndexedMap, request: FindRequest) -> Answer:
         raise InputError("Type or paste something to find.")
     if request.kind in ("auto", "ids"):
         return _by_ids(indexed, request, text)
+    _require_short(text)
+    search = {"smiles": _by_smiles, "smarts": _by_smarts, "where": _by_conditions}[request.kind]
+    return search(indexed, request, text)
+
+
+def _require_short(text: str) -> None:
     if len(text) > MOST_QUERY_CHARACTERS:
         raise InputError(
             f"A query may have {MOST_QUERY_CHARACTERS:,} characters, and this has {len(text):,}."
         )
-    search = {"smiles": _by_smiles, "smarts": _by_smarts, "where": _by_conditions}[request.kind]
-    return search(indexed, request, text)
 
 
 def _answer(
@@ -63,8 +67,8 @@ def _by_ids(indexed: IndexedMap, request: FindRequest, text: str) -> Answer:
     ids = [*dict.fromkeys(request.ids or _ids_in(indexed, text))]
     matches = [layer.ids().look_up(ids) for layer in indexed.layers]
     if len(ids) == 1 and not any(matches):
-        is_structure = indexed.base.placed.smiles and smiles_atoms(ids[0])
-        if request.kind == "auto" and is_structure and len(ids[0]) <= MOST_QUERY_CHARACTERS:
+        _require_short(ids[0])
+        if request.kind == "auto" and indexed.base.placed.smiles and smiles_atoms(ids[0]):
             return _by_smiles(indexed, request, ids[0])
         return _by_part_of_id(indexed, request, ids[0])
 

@@ -42,7 +42,7 @@ def asking():
 
 @pytest.fixture(scope="session")
 def cloud():
-    """Another tool's coordinates: islands, a stack of equal rows and a far outlier, with columns."""
+    """Another tool's coordinates: islands, a stack of equal rows, and a far outlier."""
     rng, count = np.random.default_rng(0), 150_000
     centers = rng.uniform(0, 100, (12, 2))
     islands = rng.integers(12, size=count)

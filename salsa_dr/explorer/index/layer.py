@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +15,7 @@ from salsa_dr.explorer.index.files import made_once, stamps
 from salsa_dr.explorer.index.plane import Plane, stored_texts
 from salsa_dr.explorer.index.values import ComputedValues, OrderedValues, SortedValues
 from salsa_dr.explorer.jobs import SharedResults
+from salsa_dr.explorer.links import link_rules
 from salsa_dr.plots.coloring import Coloring
 from salsa_dr.plots.scene import MOST_COMPUTED_ROWS
 from salsa_dr.storage.cache import cache_folder
@@ -41,6 +42,10 @@ class Layer:
 
     def __len__(self) -> int:
         return len(self.placed)
+
+    @cached_property
+    def link_rules(self) -> list[dict[str, str]]:
+        return link_rules(self.placed)
 
     def is_partial(self, name: str) -> bool:
         """Tell whether a column is computed, and the rows are too many to compute it for all."""

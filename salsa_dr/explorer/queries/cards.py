@@ -37,7 +37,7 @@ def card(indexed: IndexedMap, request: CardRequest) -> Answer:
     computed = [name for name in _CARD_PROPERTIES if name in placed.computed]
     (own,) = records(indexed, row, axes, [*dict.fromkeys([*indexed.hover, *stored, *computed])])
     add_drawings([own])
-    own["link"] = link_of(placed, own["id"])
+    own["link"] = link_of(layer.link_rules, own["id"])
     if not request.neighbors:
         return own | {"neighbors": []}
     publish(own)
@@ -107,7 +107,7 @@ def _neighbors(indexed: IndexedMap, request: NeighborsRequest, own: Answer, quer
     is_similarity = features.metric.name == "tanimoto"
     for neighbor, distance in zip(neighbors, nearest.distances.tolist(), strict=True):
         neighbor["value"] = 1 - distance if is_similarity else distance
-        neighbor["link"] = link_of(base, neighbor["id"])
+        neighbor["link"] = link_of(indexed.base.link_rules, neighbor["id"])
     _add_differences(own, neighbors)
     _add_aligned_drawings(own, neighbors)
     measure_name = "similarity" if is_similarity else "distance"

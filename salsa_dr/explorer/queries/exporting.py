@@ -16,6 +16,7 @@ from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
 from salsa_dr.explorer.index.indexed_map import IndexedMap
+from salsa_dr.explorer.links import has_pubchem_ids
 from salsa_dr.explorer.queries.selections import chosen_subsets
 from salsa_dr.explorer.requests import ChoiceRequest
 from salsa_dr.io.ingest import ingest
@@ -103,7 +104,8 @@ def remapped(indexed: IndexedMap, request: ChoiceRequest, folder: Path) -> Scene
         )
     metric = indexed.features().metric.name
     atlas = Atlas().set_params(metric=metric).fit(_dataset(chosen[0], folder / "0.zarr"))
-    layers = [replace(open_map_rows(atlas), id_name=indexed.base.placed.id_name)]
+    id_name = "CID" if has_pubchem_ids(indexed.base.placed) else indexed.base.placed.id_name
+    layers = [replace(open_map_rows(atlas), id_name=id_name)]
     for number, selection in chosen.items():
         if number and (has_features(selection.placed) or selection.placed.smiles):
             placed = open_map_rows(atlas, _dataset(selection, folder / f"{number}.zarr"))

@@ -185,3 +185,11 @@ def test_regions_are_named_by_a_core_that_their_rows_have(asking):
     ] == [
         (x, Chem.CanonSmiles(core.format("[H]")), 1) for x, core in zip((0, 10), cores, strict=True)
     ]
+
+
+@pytest.mark.parametrize(("name", "is_linked"), [("CID-SMILES.tsv", True), ("ours.tsv", False)])
+def test_plain_numbers_lead_to_pubchem_only_from_its_file(asking, tmp_path, name, is_linked):
+    (tmp_path / name).write_text("702\tCCO\n6341\tCCN\n176\tCC(=O)O\n")
+    ask = asking(np.eye(3)[:, :2], sd.ingest(tmp_path / name, tmp_path / "data.zarr").path)
+    link = {"text": "PubChem", "url": "https://pubchem.ncbi.nlm.nih.gov/compound/702"}
+    assert ask("card", row=0, neighbors=0)["link"] == (link if is_linked else None)

@@ -36,6 +36,7 @@ class Coloring:
     log: bool = False
     limits: Limits = (None, None)
     unit: str = ""
+    palette: tuple[str, ...] = PALETTE
 
     @classmethod
     def of(
@@ -73,7 +74,7 @@ class Coloring:
     @property
     def colors(self) -> tuple[str, ...]:
         """One for each class, and a last one for all others."""
-        return (*PALETTE[: len(self.classes)], OTHER)
+        return (*self.palette[: len(self.classes)], OTHER)
 
     def encode(self, cells: pa.Array) -> tuple[np.ndarray, np.ndarray, Census]:
         """Return each cell's class number or place on the scale, NaN if it has none.

@@ -1,7 +1,6 @@
 """Reducing a scene's rows to spots or a density, and drawing those on Matplotlib axes."""
 
 import logging
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,20 +11,29 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
+from salsa_dr.analysis.maps.columns import JoinedColumn
 from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.errors import InputError
 from salsa_dr.io.values.measurements import Census
 from salsa_dr.plots import marks
+from salsa_dr.plots.cards import FAINT, MOST_CARDS, Card, draw_cards, drawings_of
 from salsa_dr.plots.coloring import MISSING, OTHER, Coloring
 from salsa_dr.plots.figures import BLUE, literal, require_projection
+from salsa_dr.plots.finding_marks import draw_findings
+from salsa_dr.plots.findings import Findings, Request, places_of
+from salsa_dr.plots.highlights import highlighted_rows
+from salsa_dr.plots.labels import LabelLayout, row_labels
 from salsa_dr.plots.legend import Legend, legend_entry
+from salsa_dr.plots.look import Look
 from salsa_dr.plots.scene import OVERLAY_COLORS, Scene, evenly_spread
 from salsa_dr.plots.spots import Spots, SpotSizes, gather_spots
 from salsa_dr.plots.view import DENSITY_BINS, View
+from salsa_dr.storage.records import Column
 
 log = logging.getLogger(__name__)
 
 MOST_POINTS = 30_000
-MOST_LABELED = 60
+GRAY = "#b4b4b4"
 _FEWEST_FOR_DENSITY = 2000  # on a map without a grid
 _OVERLAY_MARKERS = "osD^vP"
 _BLUES = colormaps["YlGnBu"](np.linspace(0.06, 1, 9))
@@ -43,60 +51,101 @@ class Picture:
     ----------
     plain, colored : dict of Spots
         The layers that lack the colour's column, and those that have it.
+    highlighted : dict of Spots
+        The rows that meet the condition, in layers that lack the colour's column. In the other
+        layers only such rows are `colored`. All the rows of both are `plain` too.
     histogram, points : ndarray or None
         The density of the map's own rows and a sample of them, where spots do not stand for them.
     """
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, look: Look, request: Request) -> None:
         base = scene.layers[0]
-        self.title, self.coloring = scene.title, scene.coloring
-        self.view = View.around(scene.layers, scene.axes)
+        self.look, self.coloring = look, look.applied_to(scene.coloring)
         self.axis_names = [base.axes[axis] for axis in scene.axes]
-        self.n_rows, self.n_axes = len(base), len(scene.axes)
+        self.n_axes = len(scene.axes)
         self.layer_names = [layer.name for layer in scene.layers]
         self.has_overlays = len(scene.layers) > 1
-        self.labels = _row_labels(base, self.view)
+        chosen = highlighted_rows(scene, look.conditions) if look.conditions else {}
+        self.findings = Findings.of(scene, request)
+        self.view = _view(scene, look, self.findings, chosen)
+        self.cards = _shown_cards(self.findings, self.view)
+        self.drawings = drawings_of(self.cards)
+        self.labels = row_labels(base, self.view)
+        # The map's own rows are grey where something else is to be seen on them.
+        self.is_backdrop = self.has_overlays or bool(chosen) or not request.is_empty
         self.plain: dict[int, Spots] = {}
         self.colored: dict[int, Spots] = {}
+        self.highlighted: dict[int, Spots] = {}
         self.histogram = self.points = None
-        crowded = self.view.spacings is not None or len(base) >= _FEWEST_FOR_DENSITY
-        shows_density = self.n_axes == 1 or (self.n_axes == 2 and crowded)
-        for number, layer in enumerate(scene.layers):
-            if self.coloring and layer.has_column(self.coloring.name):
-                self.colored[number] = gather_spots(layer, self.view, self.coloring)
-            elif number or not shows_density:
-                self.plain[number] = gather_spots(layer, self.view, None)
-            else:
-                shown = evenly_spread(len(layer), MOST_POINTS)
-                (self.histogram,), self.points = self.view.scan(layer, [range(self.n_axes)], shown)
+        counts = [self._gather(n, one, chosen.get(n)) for n, one in enumerate(scene.layers)]
+        if not any(counts):
+            raise InputError("No row lies within the crop. Draw the whole map to see its axes.")
+        self.n_rows, self.title = counts[0], scene.title
+        if self.n_rows < len(base):
+            self.title += f", {self.n_rows:,} in view"
         self.census = sum((spots.census for spots in self.colored.values()), Census())
         if self.coloring:
             self.census.require_one_scale(self.coloring.name)
 
+    def _gather(self, number: int, layer: MapRows, chosen: Column | None) -> int:
+        """Reduce a layer's rows, of which some may be `chosen`. Return how many are in view."""
+
+        def gathered(into: dict[int, Spots], coloring: Coloring | None, only: Column | None) -> int:
+            spots = gather_spots(layer, self.view, coloring, only)
+            if len(spots.counts):
+                into[number] = spots
+            return int(spots.counts.sum())
+
+        if self.coloring and layer.has_column(self.coloring.name):
+            count = gathered(self.colored, self.coloring, chosen)
+            if chosen is None:
+                return count
+        elif chosen is not None:
+            gathered(self.highlighted, None, chosen)
+        if number or self.n_axes == 3:
+            return gathered(self.plain, None, None)
+        shown = evenly_spread(len(layer), MOST_POINTS)
+        (histogram,), points = self.view.scan(layer, [range(self.n_axes)], shown)
+        count, has_grid = int(histogram.sum()), self.view.spacings is not None
+        if not count or (self.n_axes == 2 and not has_grid and count < _FEWEST_FOR_DENSITY):
+            return gathered(self.plain, None, None)
+        self.histogram, self.points = histogram, points
+        return count
+
     def draw(self, ax: Axes) -> None:
         require_projection(ax, self.n_axes)
-        ax.set_title(literal(self.title))
-        sizes, legend = self._sizes(ax), Legend()
+        title, legend = self.title, Legend()
+        self._draw_axes(ax)
+        if self.cards:
+            draw_cards(ax, self.view, self.cards, self.drawings)
+        sizes = self._sizes(ax)
         if self.histogram is not None:
             self._draw_density(ax, self.histogram, legend)
-        if self.points is not None and self.n_axes == 2 and not self.has_overlays:
-            area = np.clip(20_000 / len(self.points), 0.75, 12)
+        if self.points is not None and self.n_axes == 2 and not self.is_backdrop:
+            area = np.clip(8000 / max(1, len(self.points)), 0.3, 12)
             marks.scatter(ax, self.points, area, color="#111111", alpha=0.5)
             if len(self.points) < self.n_rows:
-                ax.set_title(f"{ax.get_title()} ({len(self.points):,} drawn as points)")
+                title += f" ({len(self.points):,} drawn as points)"
         for number in self.plain:
             self._draw_plain(ax, number, sizes, legend)
-        if self.coloring:
+        if self.coloring and self.colored:
             self._draw_colored(ax, self.coloring, sizes, legend)
-        only_bars = self.n_axes == 1 and not self.has_overlays
+        if self.look.conditions:
+            self._draw_highlighted(ax, sizes, legend)
+        draw_findings(ax, self.findings, self.view, legend)
+        only_bars = self.n_axes == 1 and not (self.has_overlays or self.highlighted)
         if not only_bars or (self.coloring and not self.coloring.classes):
             for count in sizes.examples():
                 entry = legend_entry(
                     f"{count:,}", "#999999", markersize=np.sqrt(sizes.areas(count))
                 )
                 legend.entries["rows in a spot"].append(entry)
-        for position, label in self.labels.items():
-            ax.text(*position, f" {label}", fontsize=8, va="bottom", parse_math=False)  # type: ignore[call-arg, arg-type]
+        if self.labels:
+            ax.add_artist(LabelLayout(ax, self.view, self.labels))
+        ax.set_title(literal(title if self.look.title is None else self.look.title), wrap=True)
+        legend.draw(ax)
+
+    def _draw_axes(self, ax: Axes) -> None:
         for axis, name, *ends in zip(
             "xyz", self.axis_names, self.view.low, self.view.high, strict=False
         ):
@@ -104,16 +153,21 @@ class Picture:
             getattr(ax, f"{axis}axis").set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if self.n_axes > 1:
             ax.set_aspect("equal")
-        legend.draw(ax)
+        ax.spines[:].set_color(FAINT)
+        ax.tick_params(color=FAINT, labelcolor=OTHER, labelsize=9)
 
     def _sizes(self, ax: Axes) -> SpotSizes:
         """Choose the spots' diameters, so that they fill the axes and hardly overlap."""
-        view, layers = self.view, [*self.plain.values(), *self.colored.values()]
+        view = self.view
+        layers = [*self.plain.values(), *self.colored.values(), *self.highlighted.values()]
         if not layers:
             return SpotSizes(1, 1, 1, 1)
         width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
         room = {1: width, 2: [0.9 * width, 1.05 * height], 3: 0.6 * min(width, height)}[self.n_axes]
-        unit = (room / (view.high - view.low)).min()
+        extent = view.high - view.low
+        if self.cards:
+            extent = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
+        unit = (room / extent).min()
         n_spots = sum(len(spots.counts) for spots in layers)
         least = np.clip(0.5 * unit * view.span / np.sqrt(n_spots), 1.5, 5.5)
         side = unit * max(spots.side for spots in layers)
@@ -128,21 +182,24 @@ class Picture:
     @property
     def _headroom(self) -> float:
         """The share of a 1-D map's height that is left free for the overlays' lines."""
-        return 0.08 * len(self.layer_names)
+        return 0.08 * (len(self.layer_names) + bool(self.highlighted))
 
     def _draw_density(self, ax: Axes, histogram: np.ndarray, legend: Legend) -> None:
         view = self.view
         density, label = view.density(histogram, range(self.n_axes))
         if self.n_axes == 1:
             along = np.linspace(view.low[0], view.high[0], DENSITY_BINS)
-            ax.fill_between(along, density, color=MISSING if self.has_overlays else BLUE, lw=0)
+            ax.fill_between(along, density, color=MISSING if self.is_backdrop else BLUE, lw=0)
             ax.set(ylabel=label, ylim=(0, density.max() * (1 + self._headroom)))
             return
         norm = Normalize(0, np.quantile(density[density > 0], 0.999))
         extent = tuple(np.column_stack([view.low, view.high]).ravel())
-        scale = _BACKDROP if self.has_overlays else _DENSITY
+        scale = _BACKDROP if self.is_backdrop else self.look.scale(_DENSITY)
         image = ax.imshow(density.T, scale, norm, origin="lower", extent=extent)
-        legend.bar = image, {"label": label, "extend": "max"}
+        if not self.is_backdrop:
+            legend.bar = image, {"label": label, "extend": "max"}
+        elif not self.look.conditions:
+            legend.entries["map"].append(legend_entry(self.layer_names[0], GRAY, self.n_rows))
 
     def _on_own_line(self, ax: Axes, number: int, spots: Spots) -> tuple[Spots, dict[str, Any]]:
         """Give an overlay of a 1-D map a line at the top. Returns its spots, and their style."""
@@ -163,19 +220,35 @@ class Picture:
             scatter(marker=marker, label=name, fc="none", ec=color, linewidths=0.9, zorder=3)
             entry = legend_entry(name, color, spots.counts.sum(), marker=marker, mew=1, mfc="none")
             legend.entries["overlay"].append(entry)
-        elif self.has_overlays:
-            scatter(color="#b4b4b4", alpha=0.6)
+        elif self.is_backdrop:
+            scatter(color=GRAY, alpha=0.6)
         elif self.n_axes == 3:
-            scatter(c=spots.positions[order, 2], cmap=marks.SCALE)
+            scatter(c=spots.positions[order, 2], cmap=self.look.scale())
         else:
             scatter(color=BLUE, alpha=0.8)
+
+    def _draw_highlighted(self, ax: Axes, sizes: SpotSizes, legend: Legend) -> None:
+        """Draw the highlighted rows that have no colour of their own, and name the condition."""
+        for number, spots in self.highlighted.items():
+            spots, style = self._on_own_line(ax, number or len(self.layer_names), spots)
+            order = np.argsort(-spots.counts, kind="stable")
+            look = {"color": self.look.accent, "ec": "white", "linewidths": 0.3, "zorder": 3.2}
+            areas = sizes.areas(spots.counts[order])
+            marks.scatter(ax, spots.positions[order], areas, label="highlighted", **look, **style)
+        layers = [*self.highlighted.values(), *self.colored.values()]
+        count = sum(spots.counts.sum() for spots in layers)
+        color = self.look.accent if self.highlighted else OTHER
+        legend.entries[" and ".join(self.look.conditions)] = [
+            legend_entry("in colour" if self.colored else "highlighted", color, count),
+            legend_entry(f"all of the {self.layer_names[0].lower()}", GRAY, self.n_rows),
+        ]
 
     def _draw_colored(self, ax: Axes, coloring: Coloring, sizes: SpotSizes, legend: Legend) -> None:
         layers = self.colored.values()
         tallies = np.concatenate([spots.tallies for spots in layers])
         measured = tallies[tallies[:, 0] > 0]
         means = np.empty(0) if coloring.classes else marks.means_of(measured)
-        painter = marks.Painter(ax, coloring, sizes, coloring.span(means))
+        painter = marks.Painter(ax, coloring, sizes, coloring.span(means), self.look.scale())
         for number, spots in self.colored.items():
             if self.n_axes == 1 and not number:
                 self._draw_along_axis(painter, spots)
@@ -226,15 +299,27 @@ class Picture:
         ax.margins(y=self._headroom)
 
 
-def _row_labels(placed: MapRows, view: View) -> dict[tuple[float, ...], str]:
-    """Name the rows of a small map, by their position. Those at one place share a label."""
-    labeled = len(placed) <= MOST_LABELED and placed.ids.type == "text"
-    if not labeled or view.spacings is not None or len(view.axes) == 1:
-        return {}
-    stacks = defaultdict(list)
-    for position, name in zip(placed.coordinates[:][:, view.axes], placed.ids, strict=True):
-        stacks[tuple(position)].append(str(name)[:24])
-    return {
-        at: ", ".join(names if len(names) < 3 else [*names[:2], "…"])
-        for at, names in stacks.items()
-    }
+def _view(scene: Scene, look: Look, findings: Findings, chosen: dict[int, JoinedColumn]) -> View:
+    """Return the whole map, the crop that was given, or one around all that is marked."""
+    if not (look.crop is None or (isinstance(look.crop, str) and look.crop == "marked")):
+        return View.within(look.crop, scene.axes)
+    whole = View.around(scene.layers, scene.axes)
+    if look.crop is None:
+        return whole
+    places = [places_of(scene, scene.layers[n], column.rows) for n, column in chosen.items()]
+    places += [findings.places] if len(findings.places) else []
+    if not sum(map(len, places)):
+        raise InputError(
+            "Nothing is marked, so there is nothing to crop to. Give the crop as numbers, or mark "
+            "rows with --highlight, --label, --neighbors-of, --series or --cliffs."
+        )
+    return whole.closing_in(np.vstack(places))
+
+
+def _shown_cards(findings: Findings, view: View) -> list[Card]:
+    cards = [card for card in findings.cards if view.shows(card.place)]
+    if n_outside := len(findings.cards) - len(cards):
+        log.info("The places of %s of the cards lie outside the crop.", n_outside)
+    if len(cards) > MOST_CARDS:
+        log.info("There is room for the first %s of the %s cards.", MOST_CARDS, len(cards))
+    return cards[:MOST_CARDS]

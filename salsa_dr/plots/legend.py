@@ -1,5 +1,6 @@
 """What stands beside a map in a figure: its legend and its colour bar."""
 
+import textwrap
 from collections import defaultdict
 from typing import Any
 
@@ -25,14 +26,17 @@ class Legend:
         headings = []
         for heading, entries in self.entries.items():
             if entries:
-                headings.append(len(handles))
-                handles += [legend_entry(heading, "none"), *entries]
-        left = 1.13 if ax.name == "3d" else 1.03  # in widths of the axes
+                lines = textwrap.wrap(heading, 28, max_lines=4, placeholder=" …")
+                headings += range(len(handles), len(handles) + len(lines))
+                handles += [*(legend_entry(line, "none") for line in lines), *entries]
+        wideness = max(1, 1 / ax.get_data_ratio()) if ax.get_aspect() == 1 else 1
+        left = 1.13 if ax.name == "3d" else 1 + 0.03 / wideness  # in widths of the axes
         stacked = len(handles) <= 10  # the legend stands above the bar, or else to its right
         if self.bar:
             scale, options = self.bar
             foot, height = (0, 0.54) if handles and stacked else (0.15, 0.7)
-            bar = ax.figure.colorbar(scale, ax.inset_axes((left, foot, 0.035, height)), **options)
+            place = ax.inset_axes((left, foot, 0.035 / wideness, height))
+            bar = ax.figure.colorbar(scale, place, **options)
             bar.ax.yaxis.set_minor_formatter(NullFormatter())
         if not handles:
             return
@@ -42,7 +46,7 @@ class Legend:
             frameon=False,
             fontsize=8.5,
             loc="upper left",
-            bbox_to_anchor=(left - 0.02, 1),
+            bbox_to_anchor=(left - 0.02 / wideness, 1),
             bbox_transform=ax.transAxes
             + ScaledTranslation(inches_aside, 0, ax.figure.dpi_scale_trans),
             handletextpad=0.2,

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PathCollection
-from matplotlib.colors import LogNorm, Normalize, to_rgba_array
+from matplotlib.colors import Colormap, LogNorm, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
@@ -21,8 +21,10 @@ from salsa_dr.plots.figures import literal
 from salsa_dr.plots.legend import legend_entry, open_ends
 from salsa_dr.plots.spots import Spots, SpotSizes
 
-SCALE = "viridis"
 _MOST_VECTORS = 3000  # more markers than these are rasterized
+_RARE = 0.2  # of the commonest class's rows
+_VISIBLE_AREA = 3.4**2  # a squared diameter in points
+_ENLARGED_INK = 0.12  # the most that enlarging may give one class, as a share of all spots' area
 # The marker and the words for each kind of mean that `bound_kinds` tells apart.
 _BOUNDS = {1: ("^", "at least"), -1: ("v", "at most"), 2: ("D", "bounds on both sides")}
 
@@ -35,9 +37,10 @@ class Painter:
     coloring: Coloring
     sizes: SpotSizes
     span: tuple[float, float]
+    scale: Colormap
 
     def draw(self, spots: Spots, outlined: bool = False, **style: Any) -> None:
-        """Larger spots go underneath, and rows without a value under those."""
+        """Rare classes go on top, larger spots underneath, and rows without a value under those."""
         paint: Callable[..., PathCollection] = partial(scatter, self.ax, **style)
         known = self.known_rows(spots)
         if (gaps := known < spots.counts).any():
@@ -53,7 +56,7 @@ class Painter:
         if not self.coloring.classes:
             means, kinds = self.in_data_units(means_of(tallies)), bounds_of(tallies)
             areas[np.abs(kinds) == 1] *= 2  # a triangle fills less of its square
-            drawn = paint(positions, areas, c=means, cmap=SCALE, norm=self._norm())
+            drawn = paint(positions, areas, c=means, cmap=self.scale, norm=self._norm())
             if kinds.any():
                 drawn.set_paths([*map(_outline, kinds)])
             return
@@ -62,15 +65,21 @@ class Painter:
         ends = tallies.cumsum(axis=1)[spot, label] / known[spot]
         starts = ends - shares
         colors = to_rgba_array(self.coloring.colors)[label]
-        if positions.shape[1] == 2:
-            drawn = paint(positions[spot], areas[spot], color=colors)
-            drawn.set_paths([*map(_wedge, starts.round(6), ends.round(6))])
-            return
+        totals, places, areas = tallies.sum(axis=0), positions[spot], areas[spot]
+        least = _least_areas(totals, label, (areas * shares).sum())[label]
         # In three dimensions, a spot's classes stand side by side, each as large as its share.
+        n_axes = positions.shape[1]
+        is_dot = (areas * shares < least) | (n_axes == 3)
         angles = np.pi * (starts + ends)
-        reach = np.sqrt(areas[spot]) / self.sizes.map_unit * (1 - shares)
-        aside = np.column_stack([np.sin(angles), np.cos(angles), np.cos(angles)]) * 0.6
-        paint(positions[spot] + aside * reach[:, None], areas[spot] * shares, color=colors)
+        aside = np.column_stack([np.sin(angles), np.cos(angles), np.cos(angles)])[:, :n_axes]
+        reach = (0.6 if n_axes == 3 else 0.3) * np.sqrt(areas) * (1 - shares) * is_dot
+        places = places + aside * reach[:, None] / self.sizes.map_unit
+        areas = np.where(is_dot, np.maximum(areas * shares, least), areas)
+        starts, ends = np.where(is_dot, 0, starts), np.where(is_dot, 1, ends)
+        order = np.argsort(np.where(least > 0, -totals[label], -np.inf), kind="stable")
+        drawn = paint(places[order], areas[order], color=colors[order])
+        if n_axes == 2:
+            drawn.set_paths([*map(_wedge, starts[order].round(3), ends[order].round(3))])
 
     def known_rows(self, spots: Spots) -> np.ndarray:
         """Return how many of each spot's rows have a value."""
@@ -91,14 +100,24 @@ class Painter:
         """Return the colour scale and the options of its bar. `stacked` spots have many rows."""
         label = literal(self.coloring.label, 60)
         if stacked:
-            label += "\n" if len(label) > 12 else " "
-            label += "(geometric mean)" if self.coloring.log else "(mean)"
+            label += ",\n" if len(label) > 12 else ", "
+            label += "geometric mean" if self.coloring.log else "mean"
         options: dict[str, object] = {"label": label, "extend": open_ends(means, *self.span)}
         decades = self.span[1] - self.span[0]
         if self.coloring.log and decades < 2.5:
             options["ticks"] = LogLocator(subs=(1, 2, 5) if decades > 0.7 else "all")
             options["format"] = StrMethodFormatter("{x:g}")
-        return ScalarMappable(self._norm(), SCALE), options
+        return ScalarMappable(self._norm(), self.scale), options
+
+
+def _least_areas(totals: np.ndarray, labels: np.ndarray, ink: float) -> np.ndarray:
+    """Return the area to which each class's slices are enlarged, which is 0 unless it is rare.
+
+    A rare class that is found in many spots is enlarged less, or it would seem to fill the map.
+    """
+    n_slices = np.bincount(labels, minlength=len(totals)).clip(min=1)
+    is_rare = totals < _RARE * totals.max(initial=0)
+    return is_rare * np.minimum(_VISIBLE_AREA, _ENLARGED_INK * ink / n_slices)
 
 
 def scatter(

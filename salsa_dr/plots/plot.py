@@ -1,6 +1,6 @@
 """Static pictures of a map."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -12,6 +12,8 @@ from salsa_dr.plots import diagnostics
 from salsa_dr.plots.coloring import Limits
 from salsa_dr.plots.drawing import Picture
 from salsa_dr.plots.figures import Size, figure_to_save, new_axes, projection, save_figure
+from salsa_dr.plots.findings import CountOrTable, Request, RowChoice
+from salsa_dr.plots.look import ColorChoice, Crop, Look
 from salsa_dr.plots.scene import AxisChoice, Overlays, Scene, open_scene
 from salsa_dr.storage.paths import PathLike
 
@@ -36,7 +38,16 @@ def plot(
     log: bool = False,
     limits: Limits | None = None,
     axes: AxisChoice = None,
-    size: Size = (7, 6),
+    title: str | None = None,
+    cmap: ColorChoice = None,
+    crop: Crop = None,
+    highlight: str | Sequence[str] | None = None,
+    series: CountOrTable = None,
+    cliffs: CountOrTable = None,
+    label: RowChoice = None,
+    neighbors_of: str | int | None = None,
+    n_neighbors: int | None = None,
+    size: Size | None = None,
     dpi: float | None = None,
 ) -> Axes:
     """Draw a map.
@@ -73,8 +84,29 @@ def plot(
     axes : sequence of str or int, default=None
         One to three of the map's axes, by name ("x", "x4") or by number from 1. By default all of
         them, or the first two of more than three.
-    size : (width, height), default=(7, 6)
-        The size of a new figure, in inches.
+    title : str, default=None
+        The title, as plain text; "" leaves it out. By default, the method and the number of rows.
+    cmap : str, Colormap or list of colours, default=None
+        A Matplotlib colour map such as "magma" or "tab10", or colours such as "gray,red". It
+        colours the numbers, the classes, the highlighted rows, or else the density.
+    crop : (x0, x1, y0, y1) or "marked", default=None
+        The part of the map to show. "marked" is a square around all that the arguments below mark.
+    highlight : str or list of str, default=None
+        Conditions, as `select` takes them. The rows that meet them are in colour, and the others
+        are grey.
+    series : int, path or DataFrame, default=None
+        Draw the cores of so many of the largest series beside the map, up to 10; or of the first
+        in a table of series or of scaffolds.
+    cliffs : int, path or DataFrame, default=None
+        Draw so many of the steepest cliffs in `color` as lines, or those in a table of cliffs.
+    label : id, path, DataFrame or list, default=None
+        Draw the structures of these rows beside the map, or of the first ones in a table.
+    neighbors_of : id or SMILES, default=None
+        Mark this hit and the rows that are most like it, and draw their structures beside the map.
+    n_neighbors : int, default=None
+        How many neighbours to mark; by default 9. The nearest 9 are drawn beside the map.
+    size : (width, height), default=None
+        The size of a new figure, in inches: 7 by 6, or 13 by 6.4 with structures beside the map.
     dpi : float, default=None
         The resolution of a new figure. By default, Matplotlib's.
 
@@ -90,14 +122,30 @@ def plot(
     """
     scene = partial(open_scene, model, data, color, overlay=overlay, annotate=annotate, on=on)
     scene = partial(scene, log=log, limits=limits, axes=axes)
-    picture = on_driver(lambda _: Picture(scene()), data)
-    ax = ax or new_axes(size, picture.n_axes, dpi=dpi)
+    look = Look(title=title, cmap=cmap, crop=crop, highlight=highlight)
+    request = Request(
+        series=series,
+        cliffs=cliffs,
+        label=label,
+        neighbors_of=neighbors_of,
+        n_neighbors=n_neighbors,
+    )
+    picture = on_driver(lambda _: Picture(scene(), look, request), data)
+    ax = ax or new_axes(size or _usual_size(request), picture.n_axes, dpi=dpi)
     picture.draw(ax)
     return ax
 
 
 def save_picture(
-    scene: Scene, path: PathLike, show: str, size: Size | None, dpi: float, overwrite: bool
+    scene: Scene,
+    look: Look,
+    request: Request,
+    path: PathLike,
+    *,
+    show: str,
+    size: Size | None,
+    dpi: float,
+    overwrite: bool,
 ) -> None:
     """Write a picture in the format that `path` ends in. Call it as the driver.
 
@@ -109,16 +157,21 @@ def save_picture(
         choices = ", ".join(["map", *offered])
         raise InputError(f"This map has no {show} picture. --show may be: {choices}.")
     panels = ["map", *offered[:1]] if show == "both" else [show]
-    widths = [7.0 if name == "map" else 4.8 for name in panels]
-    figure = figure_to_save(size or (sum(widths), 6 if "map" in panels else 4), dpi)
+    width, height = _usual_size(request)
+    widths = [width if name == "map" else 4.8 for name in panels]
+    figure = figure_to_save(size or (sum(widths), height if "map" in panels else 4), dpi)
     places = figure.add_gridspec(1, len(panels), width_ratios=widths)
     for number, name in enumerate(panels):
         if name == "map":
             ax = figure.add_subplot(places[number], projection=projection(len(scene.axes)))
-            Picture(scene).draw(ax)
+            Picture(scene, look, request).draw(ax)
         else:
             DIAGNOSTICS[name](model, figure.add_subplot(places[number]))
     save_figure(figure, path, dpi, overwrite)
+
+
+def _usual_size(request: Request) -> Size:
+    return (13.0, 6.4) if request.has_cards else (7.0, 6.0)
 
 
 def _offers(model: object, diagnostic: str) -> bool:

@@ -14,9 +14,12 @@ from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.io.values.measurements import Census
 from salsa_dr.plots.coloring import Coloring
 from salsa_dr.plots.view import Bins, View
+from salsa_dr.storage.records import Column
 
 _STACKED = 0.75  # the share of rows on nodes above which each node gets one spot
 _MOST_SPOTS = {1: 400, 2: 6000, 3: 4000}
+_MOST_WITHOUT_GRID = 60_000  # in two dimensions, where fewer would hide the shapes of islands
+_CHOSEN = "\0chosen"  # what the column of the chosen rows is called, beside that of the colour
 
 
 @dataclass(frozen=True)
@@ -39,30 +42,35 @@ class Spots:
     census: Census
 
 
-def gather_spots(placed: MapRows, view: View, coloring: Coloring | None) -> Spots:
-    """Make one pass over the rows."""
+def gather_spots(
+    placed: MapRows, view: View, coloring: Coloring | None, chosen: Column | None = None
+) -> Spots:
+    """Make one pass over the rows; or over those that have a cell in the column `chosen`."""
     lattice, factors = view.cells()
     n_axes = len(view.axes)
     columns, n_tallies = {}, 0
     if coloring:
         columns = {coloring.name: placed.qualified(coloring.name)}
         n_tallies = len(coloring.colors) if coloring.classes else 4
+    if chosen is not None:
+        columns[_CHOSEN] = chosen
     # Each box has its number of rows, the sums of their coordinates, and their tallies.
     sums, census = np.zeros((np.prod(lattice.shape), 1 + n_axes + n_tallies)), Census()
     for boxes, part, counted in placed.map(partial(_sum_piece, view, lattice, coloring), columns):
         sums[boxes] += part
         census += counted
     filled = np.flatnonzero(sums[:, 0])
+    most = _MOST_WITHOUT_GRID if n_axes == 2 and view.spacings is None else _MOST_SPOTS[n_axes]
     sums, places = sums[filled], np.array(np.unravel_index(filled, lattice.shape))
     if view.spacings is not None:  # a few strays beside the nodes would cover the stacks on them
         parts = round(view.spacings[0] / lattice.steps[0])
         on_nodes = (places % parts == parts // 2).all(axis=0)
-        if sums[on_nodes, 0].sum() > _STACKED * len(placed):
+        if sums[on_nodes, 0].sum() > _STACKED * sums[:, 0].sum():
             factors = (parts, 3 * parts)
     for factor in factors:
         boxes = np.ravel_multi_index(tuple(places // factor), lattice.shape)
         distinct, spots = np.unique(boxes, return_inverse=True)
-        if len(distinct) <= _MOST_SPOTS[n_axes]:
+        if len(distinct) <= most:
             break
     sums, side = _added(sums, spots), factor * lattice.steps.min()
     if n_axes > 1:
@@ -90,19 +98,25 @@ def _sum_piece(
     view: View, lattice: Bins, coloring: Coloring | None, piece: Piece
 ) -> tuple[np.ndarray, np.ndarray, Census]:
     """Return the boxes that a piece's rows lie in, their sums, and what the cells held."""
-    columns = view.columns(piece.coordinates)
+    coordinates, cells = piece.coordinates, piece.cells
+    if view.cropped or _CHOSEN in cells:
+        kept = view.shows(coordinates[:, view.axes])
+        if _CHOSEN in cells:
+            kept &= np.asarray(cells[_CHOSEN].is_valid())
+        coordinates, cells = coordinates[kept], {n: one.filter(kept) for n, one in cells.items()}
+    columns = view.columns(coordinates)
     boxes = lattice.numbers(columns)
     counts = np.bincount(boxes)
     taken, census = np.flatnonzero(counts), Census()
     spots = (np.cumsum(counts > 0) - 1)[boxes]
     sums = [counts[taken], *(np.bincount(spots, column) for column in columns)]
     if coloring:
-        values, relations, census = coloring.encode(piece.cells[coloring.name])
+        values, relations, census = coloring.encode(cells[coloring.name])
         known = ~np.isnan(values)
         spots, values = spots[known], values[known]
         if coloring.classes:
             pairs, width = values.astype(np.intp) * len(taken) + spots, len(coloring.colors)
-            sums += [*np.bincount(pairs, minlength=width * len(taken)).reshape(width, -1)]
+            sums += [*np.bincount(pairs, minlength=width * len(taken)).reshape(width, len(taken))]
         else:
             sums += [np.bincount(spots, weights, len(taken)) for weights in (None, values)]
             sides = relations[known] > 0, relations[known] < 0

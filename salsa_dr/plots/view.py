@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from salsa_dr.analysis.maps.map_rows import MapRows, Piece
+from salsa_dr.errors import InputError
 
 DENSITY_BINS = 400
 _CELLS_ACROSS = {1: 120, 2: 240, 3: 48}
@@ -40,13 +41,17 @@ class Bins:
 
 @dataclass(frozen=True)
 class View:
-    """The extent along each of the map's chosen `axes`, and the spacing of its nodes if any."""
+    """The extent along each of the map's chosen `axes`, and the spacing of its nodes if any.
+
+    A view that is `cropped` leaves out the rows beyond it.
+    """
 
     axes: tuple[int, ...]
     low: np.ndarray
     high: np.ndarray
     spacings: np.ndarray | None = None
     n_grid_axes: int = 0
+    cropped: bool = False
 
     @classmethod
     def around(cls, layers: Sequence[MapRows], axes: tuple[int, ...]) -> "View":
@@ -78,6 +83,31 @@ class View:
         span = (high - low).max() or 1.0
         margins = np.maximum(0.05 * span, (0.4 * span - (high - low)) / 2)  # for a flat axis too
         return cls(axes, low - margins, high + margins)
+
+    @classmethod
+    def within(cls, box: Sequence[float], axes: tuple[int, ...]) -> "View":
+        """Crop the map to a low and a high end for each axis in turn."""
+        try:
+            low, high = np.array(box, float).reshape(len(axes), 2).T
+        except (TypeError, ValueError):
+            low = high = np.zeros(1)
+        if not (np.isfinite([low, high]).all() and (low < high).all()):
+            example = ",".join(["0,1"] * len(axes))
+            raise InputError(
+                f"The crop is a low and a high end for each axis in turn, such as {example}, or "
+                f"the word marked; not {box!r}."
+            )
+        return cls(axes, low, high, cropped=True)
+
+    def closing_in(self, places: np.ndarray) -> "View":
+        """Crop this view to a square around some places, with room for their surroundings."""
+        low, high = places.min(axis=0), places.max(axis=0)
+        half = max(0.65 * (high - low).max(), 0.02 * self.span)
+        return View(self.axes, (low + high) / 2 - half, (low + high) / 2 + half, cropped=True)
+
+    def shows(self, places: np.ndarray) -> np.ndarray:
+        """Tell which places, whose last axis has the view's coordinates, lie in it."""
+        return ((places >= self.low) & (places <= self.high)).all(axis=-1)
 
     @property
     def span(self) -> float:
@@ -122,9 +152,13 @@ class View:
         bins = Bins(
             self.low, (self.high - self.low) / DENSITY_BINS, (DENSITY_BINS,) * len(self.axes)
         )
+        points = coordinates[rows[start:stop] - first_row][:, self.axes]
+        if self.cropped:
+            coordinates = coordinates[self.shows(coordinates[:, self.axes])]
+            points = points[self.shows(points)]
         places = bins.places(self.columns(coordinates)) if planes else []
         histograms = [_histogram([places[axis] for axis in plane]) for plane in planes]
-        return histograms, coordinates[rows[start:stop] - first_row][:, self.axes]
+        return histograms, points
 
     def density(self, counts: np.ndarray, along: Sequence[int]) -> tuple[np.ndarray, str]:
         """Blur a histogram over some of the view's axes. Returns it, and what its unit is.
@@ -133,7 +167,9 @@ class View:
         """
         along = list(along)
         if self.spacings is None:
-            side = float(f"{self.span * max(0.006, 0.2 * counts.sum() ** -0.25):.1g}")
+            # On a plane, islands of analogues would run together under the blur that suits a line.
+            blur = (0.2 if len(along) == 1 else 0.08) * counts.sum() ** -0.25
+            side = float(f"{self.span * max(0.003, blur):.1g}")
             sides, unit = np.full(len(along), side), " x ".join([f"{side:g}"] * len(along))
         else:
             sides = self.spacings[along]

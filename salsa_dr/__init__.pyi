@@ -11,6 +11,7 @@ from .analysis.scores.choose_gtm import choose_gtm as choose_gtm
 from .analysis.scores.dimension import intrinsic_dimension as intrinsic_dimension
 from .analysis.scores.score import score as score
 from .analysis.selection.chosen_rows import to_frame as to_frame
+from .analysis.selection.hit_neighbors import neighbors_of as neighbors_of
 from .analysis.selection.select import select as select
 from .analysis.series.cliffs import cliffs as cliffs
 from .analysis.series.series import AnalogSeries as AnalogSeries

@@ -17,6 +17,7 @@ from salsa_dr.metrics.metrics import Metric
 from salsa_dr.metrics.pairs import ReferencePoints
 from salsa_dr.metrics.tiles import padded
 from salsa_dr.neighbors.points import DistinctRows
+from salsa_dr.neighbors.searcher import Searcher
 from salsa_dr.numerics.lanes import aligned
 from salsa_dr.storage.rows import Block, RowSource
 
@@ -55,6 +56,16 @@ def _pick(criterion: Criterion, limit: int | None, block: Block, first_row: int)
     values = criterion(block, first_row)
     rows = np.flatnonzero(~np.isnan(values))
     return Picked(first_row + rows, values[rows], limit).trimmed()
+
+
+def distance_within(
+    searcher: Searcher, radius: float | None, block: Block, first_row: int
+) -> np.ndarray:
+    """Return each row's distance from the nearest of the searcher's, or NaN beyond the radius."""
+    distances = searcher.nearest(block, 1, first_row)[0][:, 0]
+    if radius is None:
+        return distances
+    return np.where(distances <= radius * (1 + 1e-12), distances, np.nan)
 
 
 def farthest_first(points: DistinctRows, count: int) -> Picked:

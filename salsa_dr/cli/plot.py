@@ -132,9 +132,8 @@ def command(
     others = for_figures if page else {"hover": hover, "sample": sample}
     if unused := next(filter(others.get, others), None):
         kind = "a figure, such as map.png" if page else "a page, such as map.html"
-        raise InputError(
-            f"{options.flag_of(unused)} is for {kind}. Leave it out, or change the output."
-        )
+        flag = options.flag_of(unused)
+        raise InputError(f"{flag} is for {kind}. Leave it out, or change the output.")
     if page:
         from salsa_dr.explorer.explore import make_page
 

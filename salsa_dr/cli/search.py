@@ -9,7 +9,7 @@ from salsa_dr.cli import options, results
 from salsa_dr.cli.reading import Reading, input_files, reading_options, take_given, temporary_folder
 from salsa_dr.cli.running import computing
 from salsa_dr.errors import InputError
-from salsa_dr.io.endings import TABLES
+from salsa_dr.io.endings import STRUCTURE_FILES, TABLES
 
 
 @click.command("search")
@@ -25,7 +25,11 @@ from salsa_dr.io.endings import TABLES
     type=click.FloatRange(0, 1),
 )
 @options.output(
-    "FILE", "Write the hits to a .csv, .tsv (or .gz) or .parquet.", *TABLES, required=False
+    "FILE",
+    "Write the hits to a .csv, .tsv (or .gz), .parquet, .sdf or .xlsx.",
+    *TABLES,
+    *STRUCTURE_FILES,
+    required=False,
 )
 @options.value("--save", "INDEX.zarr", "Keep the index, to search it again.")
 @options.metric(f"The distance between rows.  {options.USUAL_METRIC}", default=None)
@@ -65,7 +69,7 @@ def command(
     """Find the rows most like some queries, exactly.
 
     INPUT and QUERIES are datasets, or any files that ingest reads; the reading options apply to
-    those that are files. The hits go to stdout, or to -o.
+    those that are files. The hits go to stdout, or to -o, with their SMILES and columns.
 
     \b
       salsa-dr search molecules.smi --smiles 'CC(=O)Oc1ccccc1C(=O)O'

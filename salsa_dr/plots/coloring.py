@@ -22,7 +22,7 @@ _STRONG = *_OKABE_ITO, "#332288", "#882255", "#999933", "#8c510a"
 PALETTE = (*_STRONG, *(to_hex(0.55 + 0.45 * np.array(to_rgb(one))) for one in _STRONG))
 OTHER, MISSING = "#6e6e6e", "#d4d4d4"
 MOST_CODES = 12  # whole numbers with no more distinct values than this are classes
-_CLASS_NAME = re.compile(r"(class|cluster|label|category)(_?id)?$", re.IGNORECASE)
+_CLASS_NAME = re.compile(r"(class|cluster|label|category|series)(_?id)?$", re.IGNORECASE)
 
 Limits = tuple[float | None, float | None]
 

@@ -17,7 +17,7 @@ from salsa_dr.analysis.maps.row_sources import coordinates_of
 from salsa_dr.analysis.maps.user_tables import read_table
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io.types import TableLike
-from salsa_dr.io.values.measurements import Quantity, measure, plain, written_signs
+from salsa_dr.io.values.measurements import ABOVE, WRITTEN_SIGNS, Quantity, measure, plain
 from salsa_dr.io.values.qualifiers import without_unit
 from salsa_dr.plots.cards import MOST_CARDS, Card
 from salsa_dr.plots.coloring import class_labels
@@ -146,7 +146,8 @@ def _series_card(place: np.ndarray, record: _Record) -> Card:
     if record.get("hits"):
         detail = f"{record['hits']} of {record.get('measured', size)} are hits"
     elif median := Quantity.of(record.get("median", "")):
-        detail = f"median {record.get('median_relation', '').strip('=')}{_short(median.value)}"
+        sign = record.get("median_relation", "")
+        detail = f"median {'' if sign == '=' else sign}{_short(median.value)}"
     structure = record.get("core") or record.get("scaffold", "")
     return Card(place, f"{name}: {size} rows" if size else name, detail, structure)
 
@@ -185,7 +186,7 @@ def _values(scene: Scene, layer: MapRows, rows: np.ndarray) -> list[str]:
         words = class_labels(plain(cells)).to_pylist()
     else:
         read = measure(cells)
-        signs = (sign.strip("=") if sign == "=" else sign for sign in written_signs(read.relations))
+        signs = np.take(WRITTEN_SIGNS, ABOVE + read.relations)
         words = [
             f"{sign}{_short(value)} {coloring.unit}".strip() if np.isfinite(value) else ""
             for sign, value in zip(signs, read.values, strict=True)

@@ -17,6 +17,7 @@ from matplotlib.colors import (
 
 from salsa_dr.errors import InputError
 from salsa_dr.plots.coloring import Coloring
+from salsa_dr.plots.marks import SCALE
 
 ColorChoice: TypeAlias = str | Colormap | Sequence[str] | None
 Crop: TypeAlias = Sequence[float] | Literal["marked"] | None
@@ -47,7 +48,7 @@ class Look:
         chosen = self._colormap()
         return _ACCENT if chosen is None else to_hex(chosen(1.0))
 
-    def scale(self, usual: Colormap = colormaps["viridis"]) -> Colormap:
+    def scale(self, usual: Colormap = colormaps[SCALE]) -> Colormap:
         """Return the colours of numbers. A list of colours is blended; one alone, with grey."""
         if (chosen := self._colormap()) is None:
             return usual

@@ -21,6 +21,7 @@ from salsa_dr.plots.figures import literal
 from salsa_dr.plots.legend import legend_entry, open_ends
 from salsa_dr.plots.spots import Spots, SpotSizes
 
+SCALE = "viridis"
 _MOST_VECTORS = 3000  # more markers than these are rasterized
 _RARE = 0.2  # of the commonest class's rows
 _VISIBLE_AREA = 3.4**2  # a squared diameter in points

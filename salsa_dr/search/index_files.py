@@ -119,4 +119,7 @@ def hits(
         columns["similarity"] = 1 - found.distances
     if records.smiles is not None:
         columns["smiles"] = records.smiles[rows]
+    if not index.window:
+        own = {f"data_{n}" if n in columns else n: one for n, one in records.columns.items()}
+        columns |= {name: one[rows] for name, one in own.items()}
     return pd.DataFrame(columns)

@@ -1,6 +1,7 @@
 """Joining a later table, such as assay results, to a map's rows."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
@@ -154,6 +155,13 @@ def _counterpart(placed: MapRows, on: str) -> str:
     names = [*placed.named, *placed.computed]
     alike = [name for name in names if naming.key(name) == naming.key(on)]
     return on if on in alike else next(iter(alike), "id")
+
+
+def rows_with_ids(placed: MapRows, ids: Sequence[str]) -> np.ndarray:
+    """Return the sorted numbers of the rows that have any of these ids. It takes one pass."""
+    look_up = partial(_look_up, as_keys(pa.array(ids, pa.string())))
+    pieces = placed.map(look_up, {"id": placed.ids}, "Finding ids", with_coordinates=False)
+    return np.concatenate([rows for rows, _ in pieces])
 
 
 def _look_up(keys: pa.Array, piece: Piece) -> tuple[np.ndarray, np.ndarray]:

@@ -134,8 +134,7 @@ def find_neighbors(
         raise InputError(f"The hit {hit!r} is {meanings} the id of a row. Check its spelling.")
     query = subset(space.rows, own).read_all() if len(own) else space.read_queries([str(hit)])
     count = count or (N_NEIGHBORS if radius is None else len(placed))
-    within = np.inf if radius is None else radius
-    distance = partial(distance_within, Searcher(query, space.metric), within)
+    distance = partial(distance_within, Searcher(query, space.metric), radius)
     with current_executor() as executor:
         near = pick(executor, space.rows, distance, count + len(own))
     others = np.flatnonzero(~np.isin(near.rows, own))[:count]

@@ -14,6 +14,7 @@ from salsa_dr.analysis.comparison.feature_space import FeatureSpace, measurable_
 from salsa_dr.analysis.comparison.novelty import TOO_FEW, Coverage
 from salsa_dr.analysis.landscapes.nodes import Nodes, checked_nodes
 from salsa_dr.analysis.maps.columns import ArrayColumn, cells_at
+from salsa_dr.analysis.maps.joining import rows_with_ids
 from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.analysis.maps.models import gtm_behind
 from salsa_dr.analysis.maps.opening import open_map_rows, read_files
@@ -24,9 +25,16 @@ from salsa_dr.analysis.maps.row_sources import (
     read_on_workers,
     sample_rows,
 )
-from salsa_dr.analysis.picking import Criterion, LandmarkStress, Picked, farthest_first, pick
+from salsa_dr.analysis.picking import (
+    Criterion,
+    LandmarkStress,
+    Picked,
+    distance_within,
+    farthest_first,
+    pick,
+)
 from salsa_dr.analysis.selection.chosen_rows import Selection
-from salsa_dr.analysis.selection.conditions import Condition, Predicate, passing_rows
+from salsa_dr.analysis.selection.conditions import Condition, passing_rows
 from salsa_dr.analysis.selection.files import require_writable, write_selection
 from salsa_dr.analysis.selection.filters import SavedFilter
 from salsa_dr.analysis.selection.substructures import matching_rows
@@ -290,7 +298,7 @@ class Criteria:
     def _near(self, executor: Executor, chosen: Selection) -> Selection:
         space = FeatureSpace(chosen.placed, self.metric, "Finding near rows")
         searcher = Searcher(_queries(space, self.near), space.metric)
-        distance = partial(_distance, searcher, np.inf if self.within is None else self.within)
+        distance = partial(distance_within, searcher, self.within)
         limit = self.nearest or (NEAREST if self.within is None else len(chosen))
         near = _pick_among(executor, chosen, space.rows, distance, int(limit))
         return chosen.taking(near.rows, distance=near.values)
@@ -388,11 +396,6 @@ def _output_if_among(
     return np.where(np.isin(labels, wanted), labels, np.nan)
 
 
-def _distance(searcher: Searcher, within: float, block: Block, first_row: int) -> np.ndarray:
-    distances = searcher.nearest(block, 1, first_row)[0][:, 0]
-    return np.where(distances <= within * (1 + 1e-12), distances, np.nan)
-
-
 def _queries(space: FeatureSpace, near: Any) -> Block:
     """Return the queries' features. Text is a SMILES, a file, or else the id of a row."""
     listed = isinstance(near, list | tuple) or getattr(near, "ndim", None) == 1
@@ -420,10 +423,7 @@ def _queries(space: FeatureSpace, near: Any) -> Block:
 
 
 def _rows_with_ids(placed: MapRows, ids: list[str], other_meanings: str) -> np.ndarray:
-    possible = tuple(one for one in ids if placed.ids.type == "text" or one.isdigit())
-    rows = np.empty(0, int)
-    if possible:
-        rows = passing_rows(placed, [Predicate("id", "in", possible)])
+    rows = rows_with_ids(placed, ids)
     if absent := set(ids) - set(map(str, cells_at(placed.ids, rows).to_pylist())):
         raise InputError(
             f"The query {min(absent)!r} is not {other_meanings} or the id of a row on the map."

@@ -65,7 +65,7 @@ _figure_options = options.together(
         "ID|SMILES",
         "Mark a hit and the rows most like it, with their structures.",
     ),
-    options.count("-k --n-neighbors", "So many of those rows.  [default: 9]"),
+    options.count("-k --n-neighbors", "So many of those rows.  [default: 7]"),
 )
 
 

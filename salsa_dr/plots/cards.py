@@ -20,7 +20,7 @@ from salsa_dr.plots.view import View
 
 MOST_CARDS = 10
 INK, FAINT = "#222222", "#c8c8c8"
-_CANVAS = {"width": 330, "height": 180, "bond_length": 27}
+_CANVAS = {"width": 330, "height": 160, "bond_length": 28}
 _DRAWING_SECONDS = 5.0
 _PATH_CODES = {"M": Path.MOVETO, "L": Path.LINETO, "Q": Path.CURVE3, "C": Path.CURVE4}
 
@@ -36,6 +36,7 @@ class Card:
     heading: str
     detail: str
     smiles: str
+    is_hit: bool = False
 
 
 def drawings_of(cards: Sequence[Card]) -> list[Drawing]:
@@ -60,7 +61,7 @@ def draw_cards(ax: Axes, view: View, cards: Sequence[Card], drawings: Sequence[D
     places = np.array([card.place for card in cards])
     _, chosen = linear_sum_assignment(np.linalg.norm(places[:, None] - edges, axis=2))
     lines = np.stack([places, edges[chosen]], axis=1)
-    ax.add_collection(LineCollection(lines, color="#555555", lw=0.7, zorder=4, label="leaders"))
+    ax.add_collection(LineCollection(lines, color="#707070", lw=0.6, zorder=4, label="leaders"))
     for card, drawing, number in zip(cards, drawings, chosen, strict=True):
         _draw_card(ax, slots[number], card, drawing)
     whole = Bbox.union(slots).padded(0.005 * view.span)
@@ -75,7 +76,7 @@ def _slots(view: View, count: int) -> list[Bbox]:
     height = max(height, 0.8 * width)
     per_side = max(3, math.ceil(count / 2))
     step, gap = height / per_side, 0.015 * height
-    card_width = max(1.3 * step, 0.33 * height)
+    card_width = 0.43 * height
     bottoms = (view.low[1] + view.high[1] - height + gap) / 2 + step * np.arange(per_side)
     lefts = view.low[0] - gap - card_width, view.high[0] + gap
     return [Bbox.from_bounds(x, y, card_width, step - gap) for x in lefts for y in bottoms]
@@ -89,11 +90,13 @@ def _draw_card(ax: Axes, slot: Bbox, card: Card, drawing: Drawing) -> None:
         return Bbox([[slot.x0 + margin, low], [slot.x1 - margin, high]])
 
     corners = f"round,pad=0,rounding_size={0.05 * slot.height}"
-    look = {"facecolor": "white", "edgecolor": FAINT, "linewidth": 0.8, "zorder": 5}
+    fill = "#fff8dc" if card.is_hit else "white"
+    look = {"facecolor": fill, "edgecolor": FAINT, "linewidth": 0.8, "zorder": 5}
     ax.add_patch(FancyBboxPatch((slot.x0, slot.y0), slot.width, slot.height, corners, **look))
-    heading, detail = (band(0.15, 0.28), band(0.03, 0.15))
+    line = 0.07 * slot.width / slot.height  # the share of the height that a line of text takes
+    heading, detail = band(line + 0.02, 2 * line + 0.02), band(0.02, line + 0.02)
     if drawing:
-        ax.add_collection(_Structure(ax, drawing, band(0.29, 0.97)), autolim=False)
+        ax.add_collection(_Structure(ax, drawing, band(2 * line + 0.03, 0.975)), autolim=False)
     else:
         heading, detail = band(0.5, 0.7), band(0.3, 0.5)
     ax.add_artist(FittedText(heading, card.heading, 10.5, color=INK, weight="bold"))
@@ -105,8 +108,8 @@ class FittedText(Text):
 
     def __init__(self, box: Bbox, text: str, points: float, color: str, weight: str = "normal"):
         x, y = box.get_points().mean(axis=0)
-        super().__init__(x, y, text, color, "center", "center", parse_math=False, zorder=6)
-        self.set(fontweight=weight, in_layout=False)
+        super().__init__(x, y, text, ha="center", va="center", parse_math=False)
+        self.set(color=color, fontweight=weight, zorder=6, in_layout=False)
         self._box, self._points = box, points
 
     def draw(self, renderer: RendererBase) -> None:

@@ -38,7 +38,9 @@ _FEWEST_FOR_DENSITY = 2000  # on a map without a grid
 _OVERLAY_MARKERS = "osD^vP"
 _BLUES = colormaps["YlGnBu"](np.linspace(0.06, 1, 9))
 _DENSITY = LinearSegmentedColormap.from_list("density", ["white", *_BLUES])
-_BACKDROP = LinearSegmentedColormap.from_list("backdrop", ["white", "#a0a0a0"])
+_BACKDROP = LinearSegmentedColormap.from_list(
+    "backdrop", ["white", "#c4c4c4", "#a4a4a4", "#909090", "#808080"]
+)
 
 
 class Picture:
@@ -109,7 +111,9 @@ class Picture:
         count, has_grid = int(histogram.sum()), self.view.spacings is not None
         if not count or (self.n_axes == 2 and not has_grid and count < _FEWEST_FOR_DENSITY):
             return gathered(self.plain, None, None)
-        self.histogram, self.points = histogram, points
+        self.histogram = histogram
+        # Without a grid the density shows single rows, and a sample of points would only blur it.
+        self.points = points if has_grid or len(points) == count else None
         return count
 
     def draw(self, ax: Axes) -> None:
@@ -169,9 +173,11 @@ class Picture:
             extent = np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1)
         unit = (room / extent).min()
         n_spots = sum(len(spots.counts) for spots in layers)
-        least = np.clip(0.5 * unit * view.span / np.sqrt(n_spots), 1.5, 5.5)
+        if self.histogram is not None:  # many large spots would cover the density beneath them
+            n_spots *= 5
+        least = np.clip(0.4 * unit * view.span / np.sqrt(n_spots), 1.5, 5.5)
         side = unit * max(spots.side for spots in layers)
-        most = 14.0 if n_spots < 2000 else max(1.4 * side, 2 * least)
+        most = 14.0 if n_spots < 2000 else max(1.4 * side, 2 * least, 14 * (2000 / n_spots) ** 0.5)
         if view.spacings is not None and self.n_axes > 1:
             most = min(1.15 * unit * view.spacings.min(), 18 if self.n_axes == 2 else 16)
         largest = max(spots.counts.max() for spots in layers)
@@ -240,7 +246,7 @@ class Picture:
         color = self.look.accent if self.highlighted else OTHER
         legend.entries[" and ".join(self.look.conditions)] = [
             legend_entry("in colour" if self.colored else "highlighted", color, count),
-            legend_entry(f"all of the {self.layer_names[0].lower()}", GRAY, self.n_rows),
+            legend_entry("all rows", GRAY, self.n_rows),
         ]
 
     def _draw_colored(self, ax: Axes, coloring: Coloring, sizes: SpotSizes, legend: Legend) -> None:

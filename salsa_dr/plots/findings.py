@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Self, TypeAlias
 
@@ -30,6 +30,7 @@ from salsa_dr.storage.subsets import subset
 log = logging.getLogger(__name__)
 
 MOST_CLIFFS = 2000
+_USUAL_NEIGHBORS = 7
 _LONGEST_HEADING = 28
 
 CountOrTable: TypeAlias = int | TableLike | None
@@ -109,16 +110,20 @@ class Findings:
         from salsa_dr.analysis.selection.hit_neighbors import find_neighbors
 
         layer = scene.layers[0]
-        near = find_neighbors(layer, hit, count or MOST_CARDS - 1)
-        cards = _row_cards(scene, layer, near.rows, [f"{one:.2f}" for one in near.nearness])
+        near = find_neighbors(layer, hit, count or _USUAL_NEIGHBORS)
         if near.own_row is not None:
-            self.cards += _row_cards(scene, layer, np.array([near.own_row]), ["hit"])
-            self.hit = self.cards[-1].place[None]
+            (card,) = _row_cards(scene, layer, np.array([near.own_row]))
+            self.cards.append(replace(card, is_hit=True))
         elif layer.fitted:
-            self.hit = layer.fitted.estimator.transform([hit])[:, scene.axes]
-            self.cards.append(Card(self.hit[0], "hit", "", str(hit)))
-        self.cards += cards
-        self.neighbors = np.array([card.place for card in cards]).reshape(-1, 2)
+            (place,) = layer.fitted.estimator.transform([hit])[:, scene.axes]
+            self.cards.append(Card(place, "The hit", "", str(hit), is_hit=True))
+        self.hit = np.array([card.place for card in self.cards if card.is_hit]).reshape(-1, 2)
+        self.neighbors = places_of(scene, layer, near.rows)
+        word = "similarity" if near.is_tanimoto else "distance"
+        cards = _row_cards(scene, layer, near.rows[: MOST_CARDS - 1])
+        for rank, (card, nearness) in enumerate(zip(cards, near.nearness, strict=False), 1):
+            detail = "; ".join(filter(None, [f"{word} {nearness:.2g}", card.detail]))
+            self.cards.append(replace(card, heading=f"{rank}. {card.heading}", detail=detail))
 
 
 def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
@@ -162,14 +167,10 @@ def _labeled_cards(scene: Scene, wanted: RowChoice) -> list[Card]:
     return cards
 
 
-def _row_cards(
-    scene: Scene, layer: MapRows, rows: np.ndarray, notes: Sequence[str] = ()
-) -> list[Card]:
-    """Return a card for each row, with its id, perhaps a note, and the value that colours it."""
+def _row_cards(scene: Scene, layer: MapRows, rows: np.ndarray) -> list[Card]:
+    """Return a card for each row, with its id and the value that colours it."""
     ids = as_keys(cells_at(layer.ids, rows)).to_pylist()
     headings = [_shortened(one) if layer.has_ids else f"Row {one}" for one in ids]
-    if notes:
-        headings = [f"{heading} ({note})" for heading, note in zip(headings, notes, strict=True)]
     smiles = cells_at(layer.smiles, rows).to_pylist() if layer.smiles else [""] * len(rows)
     return [
         *map(Card, places_of(scene, layer, rows), headings, _values(scene, layer, rows), smiles)

@@ -104,7 +104,7 @@ def plot(
     neighbors_of : id or SMILES, default=None
         Mark this hit and the rows that are most like it, and draw their structures beside the map.
     n_neighbors : int, default=None
-        How many neighbours to mark; by default 9. The nearest 9 are drawn beside the map.
+        How many neighbours to mark; by default 7. Up to 9 are drawn beside the map.
     size : (width, height), default=None
         The size of a new figure, in inches: 7 by 6, or 13 by 6.4 with structures beside the map.
     dpi : float, default=None

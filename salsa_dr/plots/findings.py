@@ -17,10 +17,15 @@ from salsa_dr.analysis.maps.row_sources import coordinates_of
 from salsa_dr.analysis.maps.user_tables import read_table
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io.types import TableLike
-from salsa_dr.io.values.measurements import ABOVE, WRITTEN_SIGNS, Quantity, measure, plain
+from salsa_dr.io.values.measurements import (
+    ABOVE,
+    WRITTEN_SIGNS,
+    Quantity,
+    class_labels,
+    measure,
+)
 from salsa_dr.io.values.qualifiers import without_unit
 from salsa_dr.plots.cards import MOST_CARDS, Card
-from salsa_dr.plots.coloring import class_labels
 from salsa_dr.plots.scene import Scene
 from salsa_dr.storage import paths
 from salsa_dr.storage.cells import MISSING
@@ -184,7 +189,7 @@ def _values(scene: Scene, layer: MapRows, rows: np.ndarray) -> list[str]:
         return [""] * len(rows)
     cells = cells_at(layer.qualified(coloring.name), rows)
     if coloring.classes:
-        words = class_labels(plain(cells)).to_pylist()
+        words = class_labels(cells).to_pylist()
     else:
         read = measure(cells)
         signs = np.take(WRITTEN_SIGNS, ABOVE + read.relations)

@@ -157,6 +157,8 @@ class Picture:
             getattr(ax, f"{axis}axis").set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if self.n_axes > 1:
             ax.set_aspect("equal")
+        if self.n_axes == 3 and self.look.conditions:  # or the grey rows would hide the others
+            ax.computed_zorder = False  # type: ignore[attr-defined]
         ax.spines[:].set_color(FAINT)
         ax.tick_params(color=FAINT, labelcolor=OTHER, labelsize=9)
 

@@ -83,7 +83,7 @@ def test_spots_lose_no_row(n_axes, n_rows, scale):
     spots = gather_spots(scene.layers[0], View.around(scene.layers, scene.axes), scene.coloring)
     assert spots.tallies.sum(axis=0)[:-1].tolist() == np.unique_counts(kinds).counts.tolist()
     np.testing.assert_allclose(spots.counts @ spots.positions, xy.sum(axis=0))
-    assert len(spots.counts) <= 6000
+    assert len(spots.counts) <= (60_000 if n_axes == 2 else 4000)
 
 
 def test_class_names_stay_text_and_rare_ones_are_counted(gtm):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Self, TypeAlias
 
@@ -18,11 +19,10 @@ from salsa_dr.analysis.maps.user_tables import read_table
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.io.types import TableLike
 from salsa_dr.io.values.measurements import (
-    ABOVE,
-    WRITTEN_SIGNS,
     Quantity,
     class_labels,
     measure,
+    written_signs,
 )
 from salsa_dr.io.values.qualifiers import without_unit
 from salsa_dr.plots.cards import MOST_CARDS, Card
@@ -133,11 +133,13 @@ class Findings:
 
 def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
     """Return cards for the largest series, or for the first in a table of series or scaffolds."""
+    quantity = ""  # a table does not say what its medians are of
     if isinstance(wanted, Integral):
         from salsa_dr.analysis.series.series import series
 
         layer, column = _measured(scene)
         found = series(layer, column=column)
+        quantity = _shortened(column or "")
         if found.sizes[0] < 2:
             log.warning("No two rows are close enough to make a series.")
             return []
@@ -146,10 +148,10 @@ def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
     records = _records(wanted, MOST_CARDS)
     prefix = "best_" if records and "id" not in records[0] else ""  # as in a table of scaffolds
     layer, rows = _locate(scene, records, f"{prefix}id", f"{prefix}smiles")
-    return [*map(_series_card, places_of(scene, layer, rows), records)]
+    return [*map(partial(_series_card, quantity), places_of(scene, layer, rows), records)]
 
 
-def _series_card(place: np.ndarray, record: _Record) -> Card:
+def _series_card(quantity: str, place: np.ndarray, record: _Record) -> Card:
     size = record.get("size") or record.get("measured")
     name = f"Series {record['series']}" if "series" in record else "Scaffold"
     detail = ""
@@ -157,7 +159,8 @@ def _series_card(place: np.ndarray, record: _Record) -> Card:
         detail = f"{record['hits']} of {record.get('measured', size)} are hits"
     elif median := Quantity.of(record.get("median", "")):
         sign = record.get("median_relation", "")
-        detail = f"median {'' if sign == '=' else sign}{_short(median.value)}"
+        number = f"{'' if sign == '=' else sign}{_short(median.value)}"
+        detail = " ".join(filter(None, ["median", quantity, number]))
     structure = record.get("core") or record.get("scaffold", "")
     return Card(place, f"{name}: {size} rows" if size else name, detail, structure)
 
@@ -192,7 +195,7 @@ def _values(scene: Scene, layer: MapRows, rows: np.ndarray) -> list[str]:
         words = class_labels(cells).to_pylist()
     else:
         read = measure(cells)
-        signs = np.take(WRITTEN_SIGNS, ABOVE + read.relations)
+        signs = written_signs(read.relations).to_pylist()
         words = [
             f"{sign}{_short(value)} {coloring.unit}".strip() if np.isfinite(value) else ""
             for sign, value in zip(signs, read.values, strict=True)

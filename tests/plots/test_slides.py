@@ -225,7 +225,7 @@ def test_the_neighbours_of_a_hit_are_listed_and_marked(model, assay, hit):
 
 def test_a_hit_may_be_a_row_of_numbers_but_must_exist(model):
     X = np.random.default_rng(0).normal(size=(50, 5))
-    found = sd.neighbors_of(sd.PCA().fit(X), 3, 4)
+    found = sd.neighbors_of(X, 3, 4)
     assert found["id"].tolist() == np.argsort(np.linalg.norm(X - X[3], axis=1))[:5].tolist()
     with pytest.raises(sd.InputError, match="neither a valid SMILES nor the id"):
         sd.neighbors_of(model, "m99")

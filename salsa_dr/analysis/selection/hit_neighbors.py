@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,20 @@ from salsa_dr.analysis.arguments import MapLike, Tables, on_driver
 from salsa_dr.analysis.comparison.feature_space import FeatureSpace
 from salsa_dr.analysis.maps.joining import rows_with_ids
 from salsa_dr.analysis.maps.map_rows import MapRows
-from salsa_dr.analysis.maps.opening import open_map_rows
+from salsa_dr.analysis.maps.opening import (
+    holds_coordinates,
+    is_estimator,
+    open_map_rows,
+    rows_without_map,
+)
 from salsa_dr.analysis.picking import distance_within, pick
 from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.selection import current_executor
+from salsa_dr.io.inputs import open_input
 from salsa_dr.io.readers.names import smiles_atoms
+from salsa_dr.io.types import RowsLike
 from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.neighbors.nearest import N_NEIGHBORS
 from salsa_dr.neighbors.searcher import Searcher
@@ -78,7 +85,9 @@ def neighbors_of(
         raise InputError("There is no hit. Give at least one id or SMILES.")
 
     def work(executor: Executor) -> pd.DataFrame:
-        placed = open_map_rows(data, annotate=annotate, on=on, map_optional=True)
+        is_map = is_estimator(data) or holds_coordinates(data)
+        rows = data if is_map else rows_without_map(data, open_input(cast(RowsLike, data))[0])
+        placed = open_map_rows(rows, annotate=annotate, on=on)
         found = [find_neighbors(placed, hit, n_neighbors, radius, metric) for hit in listed]
         return pd.concat([one.to_frame(executor) for one in found], ignore_index=True)
 

@@ -1,6 +1,6 @@
 """`salsa-dr neighbors`, and the options that say which rows are neighbours."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -9,6 +9,9 @@ from salsa_dr.cli.reading import Reading, byte_order, input_files, reading_optio
 from salsa_dr.cli.running import command_executor, computing
 from salsa_dr.errors import InputError
 from salsa_dr.io.endings import STRUCTURE_FILES, TABLES
+
+if TYPE_CHECKING:
+    from salsa_dr.io.types import RowsLike
 
 neighborhood_options = options.together(
     options.files,
@@ -87,7 +90,8 @@ def _list_for_hits(
     from salsa_dr.analysis.selection.hit_neighbors import neighbors_of
 
     count, radius, metric = (settings[name] for name in ("n_neighbors", "radius", "metric"))
-    frame = neighbors_of(rows_of(files, reading, None), hits, count, radius=radius, metric=metric)
+    rows = cast("RowsLike", rows_of(files, reading, None))
+    frame = neighbors_of(rows, hits, count, radius=radius, metric=metric)
     if output:
         results.write_frame(frame, output, overwrite)
         click.echo(f"Wrote {(frame['rank'] > 0).sum():,} neighbours to {output}.")

@@ -60,7 +60,7 @@ def draw_cards(ax: Axes, view: View, cards: Sequence[Card], drawings: Sequence[D
     edges = np.array([[s.x1 if s.x1 < middle else s.x0, (s.y0 + s.y1) / 2] for s in slots])
     places = np.array([card.place for card in cards])
     _, chosen = linear_sum_assignment(np.linalg.norm(places[:, None] - edges, axis=2))
-    lines = np.stack([places, edges[chosen]], axis=1)
+    lines = [*np.stack([places, edges[chosen]], axis=1)]
     ax.add_collection(LineCollection(lines, color="#707070", lw=0.6, zorder=4, label="leaders"))
     for card, drawing, number in zip(cards, drawings, chosen, strict=True):
         _draw_card(ax, slots[number], card, drawing)
@@ -91,8 +91,9 @@ def _draw_card(ax: Axes, slot: Bbox, card: Card, drawing: Drawing) -> None:
 
     corners = f"round,pad=0,rounding_size={0.05 * slot.height}"
     fill = "#fff8dc" if card.is_hit else "white"
-    look = {"facecolor": fill, "edgecolor": FAINT, "linewidth": 0.8, "zorder": 5}
-    ax.add_patch(FancyBboxPatch((slot.x0, slot.y0), slot.width, slot.height, corners, **look))
+    frame = FancyBboxPatch((slot.x0, slot.y0), slot.width, slot.height, corners)
+    frame.set(facecolor=fill, edgecolor=FAINT, linewidth=0.8, zorder=5)
+    ax.add_patch(frame)
     line = 0.07 * slot.width / slot.height  # the share of the height that a line of text takes
     heading, detail = band(line + 0.02, 2 * line + 0.02), band(0.02, line + 0.02)
     if drawing:

@@ -78,7 +78,8 @@ class Picture:
         self.plain: dict[int, Spots] = {}
         self.colored: dict[int, Spots] = {}
         self.highlighted: dict[int, Spots] = {}
-        self.histogram = self.points = None
+        self.histogram: np.ndarray | None = None
+        self.points: np.ndarray | None = None
         counts = [self._gather(n, one, chosen.get(n)) for n, one in enumerate(scene.layers)]
         if not any(counts):
             raise InputError("No row lies within the crop. Draw the whole map to see its axes.")

@@ -35,7 +35,7 @@ def draw_findings(ax: Axes, findings: Findings, view: View, legend: Legend) -> N
         entries.append(legend_entry("its neighbours", INK, count, **hollow))
     if len(findings.cliffs):
         cliffs = findings.cliffs[view.shows(findings.cliffs).any(axis=1)]
-        lines = LineCollection(cliffs, color=CLIFF, lw=1.3, zorder=4.2, label="cliffs")
+        lines = LineCollection([*cliffs], color=CLIFF, lw=1.3, zorder=4.2, label="cliffs")
         ax.add_collection(lines, autolim=False)
         width, height = view.high - view.low
         lines.set_clip_path(Rectangle(tuple(view.low), width, height, transform=ax.transData))

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Integral
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from salsa_dr.analysis.arguments import is_path
 from salsa_dr.analysis.maps.columns import cells_at
 from salsa_dr.analysis.maps.joining import as_keys, rows_with_ids
 from salsa_dr.analysis.maps.map_rows import MapRows
+from salsa_dr.analysis.maps.opening import open_map_rows
 from salsa_dr.analysis.maps.row_sources import coordinates_of
 from salsa_dr.analysis.maps.user_tables import read_table
 from salsa_dr.errors import InputError, some_of
@@ -55,7 +55,8 @@ class Request:
 
     def __post_init__(self) -> None:
         for name, most in (("series", MOST_CARDS), ("cliffs", MOST_CLIFFS)):
-            if isinstance(count := getattr(self, name), Integral) and not 1 <= count <= most:
+            count = getattr(self, name)
+            if isinstance(count, int | np.integer) and not 1 <= count <= most:
                 raise InputError(f"A figure shows from 1 to {most:,} {name}, not {count:,}.")
         if self.n_neighbors is not None and self.neighbors_of is None:
             raise InputError("-k counts the neighbours of a hit. Name it with --neighbors-of.")
@@ -120,7 +121,7 @@ class Findings:
             (card,) = _row_cards(scene, layer, np.array([near.own_row]))
             self.cards.append(replace(card, is_hit=True))
         elif layer.fitted:
-            (place,) = layer.fitted.estimator.transform([hit])[:, scene.axes]
+            (place,) = places_of(scene, open_map_rows(layer.model, [hit]), np.array([0]))
             self.cards.append(Card(place, "The hit", "", str(hit), is_hit=True))
         self.hit = np.array([card.place for card in self.cards if card.is_hit]).reshape(-1, 2)
         self.neighbors = places_of(scene, layer, near.rows)
@@ -134,7 +135,7 @@ class Findings:
 def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
     """Return cards for the largest series, or for the first in a table of series or scaffolds."""
     quantity = ""  # a table does not say what its medians are of
-    if isinstance(wanted, Integral):
+    if isinstance(wanted, int | np.integer):
         from salsa_dr.analysis.series.series import series
 
         layer, column = _measured(scene)
@@ -169,8 +170,10 @@ def _labeled_cards(scene: Scene, wanted: RowChoice) -> list[Card]:
     """Return cards for rows that are given by their ids, or in tables."""
     cards = []
     for one in wanted if isinstance(wanted, list | tuple | np.ndarray) else [wanted]:
-        is_id = isinstance(one, Integral) or (isinstance(one, str) and not paths.is_file(one))
-        records = [{"id": str(one)}] if is_id else _records(one, MOST_CARDS)
+        if isinstance(one, int | np.integer) or (isinstance(one, str) and not paths.is_file(one)):
+            records = [{"id": str(one)}]
+        else:
+            records = _records(one, MOST_CARDS)
         cards += _row_cards(scene, *_locate(scene, records, "id", "smiles"))
     return cards
 
@@ -206,7 +209,7 @@ def _values(scene: Scene, layer: MapRows, rows: np.ndarray) -> list[str]:
 
 def _cliff_ends(scene: Scene, wanted: int | TableLike) -> np.ndarray:
     """Return the places of the steepest cliffs, or of the first in a table."""
-    if isinstance(wanted, Integral):
+    if isinstance(wanted, int | np.integer):
         from salsa_dr.analysis.series.cliffs import cliffs
 
         layer, column = _measured(scene)
@@ -233,7 +236,7 @@ def _measured(scene: Scene) -> tuple[MapRows, str | None]:
     return next(layer for layer in scene.layers if layer.has_column(name)), name
 
 
-def _records(table: TableLike, most: int) -> list[_Record]:
+def _records(table: object, most: int) -> list[_Record]:
     """Return the first rows of a table, as text."""
     columns = read_table(table)
     if (n_rows := len(next(iter(columns.values())))) > most:

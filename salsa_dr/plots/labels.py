@@ -57,7 +57,8 @@ class LabelLayout(Artist):
         self.set_in_layout(False)
 
     def draw(self, renderer: RendererBase) -> None:
-        ax, positions, unit = self._ax, self._positions, renderer.points_to_pixels(1.0)
+        ax, positions = self._ax, self._positions
+        unit = ax.figure.dpi / 72  # the pixels in a point
         room = ax.bbox
         if isinstance(ax, Axes3D):
             positions = np.column_stack(proj3d.proj_transform(*positions.T, ax.get_proj())[:2])
@@ -68,7 +69,7 @@ class LabelLayout(Artist):
         taken = np.hstack([markers - _MARKER_RADIUS * unit, markers + _MARKER_RADIUS * unit])
         for text, marker in zip(self._texts, markers, strict=True):
             text.set_visible(True)
-            half = text.get_window_extent(renderer).size / 2 + unit / 2
+            half = np.array(text.get_window_extent(renderer).size) / 2 + unit / 2
             free = (one for one in _boxes(marker, half, unit) if _is_free(one, taken, room))
             box = next(free, None) if room.contains(*marker) else None
             text.set_visible(box is not None)

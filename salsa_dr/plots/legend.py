@@ -23,7 +23,7 @@ class Legend:
 
     def draw(self, ax: Axes) -> None:
         handles: list[Line2D] = []
-        headings = []
+        headings: list[int] = []
         for heading, entries in self.entries.items():
             if entries:
                 lines = textwrap.wrap(heading, 28, max_lines=4, placeholder=" …")

@@ -54,7 +54,7 @@ class Look:
             return usual
         if chosen.name:
             return chosen
-        colors = [*map(chosen, range(chosen.N))]
+        colors = [to_hex(chosen(number)) for number in range(chosen.N)]
         return LinearSegmentedColormap.from_list("", colors if chosen.N > 1 else ["0.9", *colors])
 
     def applied_to(self, coloring: Coloring | None) -> Coloring | None:

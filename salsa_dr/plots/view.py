@@ -107,7 +107,7 @@ class View:
 
     def shows(self, places: np.ndarray) -> np.ndarray:
         """Tell which places, whose last axis has the view's coordinates, lie in it."""
-        return ((places >= self.low) & (places <= self.high)).all(axis=-1)
+        return np.asarray(((places >= self.low) & (places <= self.high)).all(axis=-1))
 
     @property
     def span(self) -> float:

@@ -76,6 +76,7 @@ def neighbors_of(
 
     Examples
     --------
+    >>> import pandas as pd
     >>> assay = {"id": ["a", "b", "c"], "smiles": ["CCCCO", "c1ccccc1", "CCCCCO"], "Ki": [5, 9, 7]}
     >>> neighbors_of(pd.DataFrame(assay), "a", 1)[["rank", "id", "Ki"]].values.tolist()
     [[0, 'a', 5], [1, 'c', 7]]

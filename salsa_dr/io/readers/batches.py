@@ -59,7 +59,10 @@ class Batch:
     roles: RoleSummary = field(default_factory=RoleSummary)
 
     def __len__(self) -> int:
-        return len(self.structures or ()) if self.rows is None else self.rows.shape[0]
+        if self.rows is not None:
+            return self.rows.shape[0]
+        # A table that is read for its cells alone has neither features nor structures.
+        return len(self.structures or next(iter(self.columns.values()), ()))
 
     def kept(self) -> np.ndarray:
         """Return the indices of the records that are not rejected."""

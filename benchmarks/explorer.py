@@ -147,6 +147,9 @@ def measure(report, path, is_largest=False, queries=()):
         report.figure("  the first card", explorer.milliseconds("card", row=rows.pop()), "ms")
         cards = [explorer.milliseconds("card", row=row) for row in rows]
         percentile(report, "a card", cards, at_most=150)
+        if is_largest:
+            seconds, _ = timed(explorer.ask, "card", row=rows[0], everywhere=True)
+            report.figure("  its neighbours among all rows", seconds, "s")
         targets = explorer.ask("rows", rows=rows[:5])["rows"]
         percentile(report, "pan or zoom", journeys(explorer, targets, height), at_most=300)
         seconds, count = lasso(explorer, targets[0], height)

@@ -1,8 +1,7 @@
 """Searching a map's rows by their features, which are held in memory if they are few enough."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,24 +12,16 @@ from salsa_dr.analysis.maps.row_sources import has_features
 from salsa_dr.chemistry import supervisor
 from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
-from salsa_dr.explorer.jobs import SharedResults
-from salsa_dr.metrics.metrics import FORMULAS, Metric
-from salsa_dr.neighbors.lists import Table
-from salsa_dr.neighbors.scans import BitScan
-from salsa_dr.neighbors.searcher import Searcher
+from salsa_dr.metrics.metrics import Metric
 from salsa_dr.storage.feature_specs import COMPUTED, computed_features
 from salsa_dr.storage.records import read_chosen
 from salsa_dr.storage.rows import Bits, Block, MemorySource
 from salsa_dr.storage.types import FeatureSpec
 
-MOST_HELD_BYTES = 600 << 20
-_TABLE_BYTES = 32  # that a search holds for each row, beside its features
-_PART_BYTES = 8 << 20
+MOST_HELD_BYTES, _MOST_HELD_ROWS = 600 << 20, 4_000_000
+_PART_BYTES, _SCATTERED_BYTES = 8 << 20, 64 << 20
 _FINGERPRINTED_ROWS = 8192  # at a time
 _QUERY_SECONDS = 2.0
-
-# Given a block of queries and a count, it returns the distances and numbers of their nearest rows.
-Search: TypeAlias = Callable[[Block, int], Table]
 
 
 class Nearest(NamedTuple):
@@ -40,8 +31,11 @@ class Nearest(NamedTuple):
     distances: np.ndarray
 
     def best(self, count: int) -> "Nearest":
-        order = np.lexsort((self.rows, self.distances))[:count]
-        order = order[np.isfinite(self.distances[order])]
+        """Return so many of the nearest. Of two at one distance, the earlier row comes first."""
+        last = min(count, len(self.rows) - 1)
+        limit = np.partition(self.distances, last)[last] if last >= 0 else 0
+        near = np.flatnonzero(np.isfinite(self.distances) & ~(self.distances > limit))
+        order = near[np.lexsort((self.rows[near], self.distances[near]))[:count]]
         return Nearest(self.rows[order], self.distances[order])
 
 
@@ -60,7 +54,8 @@ class Features:
     Attributes
     ----------
     spec : how a SMILES is given such features; None if it cannot be
-    is_held : whether all rows are searched in memory
+    is_held : whether all rows are kept in memory once they have been searched
+    n_scattered : how many rows from all over the store can be read quickly
     """
 
     def __init__(self, placed: MapRows) -> None:
@@ -70,17 +65,19 @@ class Features:
         if placed.smiles and not has_features(placed):
             self.metric, self.spec = Metric("tanimoto"), usual_fingerprint()
             row_bytes, part_rows = self.spec["n_features"] // 8, _FINGERPRINTED_ROWS
+            chunk_bytes = row_bytes * part_rows
         else:
             self._space = FeatureSpace(placed, "auto", "Finding neighbours")
             self.metric, rows = self._space.metric, self._space.rows
             spec = placed.spec or rows.features
             self.spec = spec if spec and spec.get("fingerprint") in COMPUTED else None
             row_bytes = rows.row_bytes * (1 if rows.form == "bits" else 3)
-            part_rows = rows.chunk_rows * max(1, _PART_BYTES // rows.row_bytes // rows.chunk_rows)
-        self.is_held = len(placed) * (row_bytes + _TABLE_BYTES) <= MOST_HELD_BYTES
+            chunk_bytes = rows.row_bytes * rows.chunk_rows
+            part_rows = rows.chunk_rows * max(1, _PART_BYTES // chunk_bytes)
+        self.n_scattered = int(np.clip(_SCATTERED_BYTES // chunk_bytes, 64, 256))
+        self.is_held = len(placed) <= min(MOST_HELD_BYTES // row_bytes, _MOST_HELD_ROWS)
         self._parts = spans(len(placed), part_rows)
-        self._held: dict[int, Search] = {}
-        self._holding = SharedResults[None]()
+        self._held: dict[tuple[int, int], Block] = {}
 
     def of_rows(self, rows: np.ndarray) -> Block:
         """Return the features of some sorted rows."""
@@ -111,18 +108,12 @@ class Features:
         rows = measurable_rows(overlay, "Finding neighbours")
         return self.scaled(MemorySource(rows.read(row, row + 1), rows.features))
 
-    def hold(self) -> None:
-        """Read all the rows into memory, unless that is done."""
-        self._holding.get(None, self._hold)
-
     def nearest(self, query: Block, count: int) -> Nearest:
         """Search all the rows. Unless they are held, that reads them all."""
-        if self.is_held:
-            self.hold()
         best = Nearest(np.empty(0, np.int64), np.empty(0))
-        search = partial(self._nearest_in_part, query, count)
+        search_part = partial(self._nearest_in_part, query, count)
         with current_executor() as executor, progress.task("Searching", len(self._placed)) as task:
-            found = (map if self.is_held else executor.map)(search, self._parts)
+            found = executor.map(search_part, self._parts)
             for (start, stop), nearest in zip(self._parts, found, strict=True):
                 best = Nearest(*map(np.append, best, nearest)).best(count)
                 task.advance(stop - start)
@@ -130,32 +121,12 @@ class Features:
 
     def nearest_among(self, block: Block, rows: np.ndarray, query: Block, count: int) -> Nearest:
         """Search some `rows`, whose features are the `block`."""
-        distances, found = self._search_of(block)(query, min(count, len(rows)))
-        return Nearest(rows[found[0]], distances[0]).best(count)
+        return Nearest(rows, self.metric.across(query, block)[0]).best(count)
 
     def _nearest_in_part(self, query: Block, count: int, part: tuple[int, int]) -> Nearest:
-        start, stop = part
-        search = self._held.get(start) or self._search_of_part(part)
-        distances, found = search(query, min(count, stop - start))
-        return Nearest(start + found[0].astype(np.int64), distances[0])
-
-    def _hold(self) -> None:
-        parts = [part for part in self._parts if part[0] not in self._held]
-        with (
-            current_executor() as executor,
-            progress.task("Reading the features", len(self._placed)) as task,
-        ):
-            searches = executor.map(self._search_of_part, parts)
-            for (start, stop), search in zip(parts, searches, strict=True):
-                self._held[start] = search
-                task.advance(stop - task.done)
-
-    def _search_of_part(self, part: tuple[int, int]) -> Search:
-        block = self._space.rows.read(*part) if self._space else self.of_rows(np.arange(*part))
-        return self._search_of(block)
-
-    def _search_of(self, block: Block) -> Search:
-        if isinstance(block, Bits) and self.metric.name in FORMULAS:
-            scan = BitScan(block, self.metric)  # a Searcher would keep the rows as well
-            return lambda queries, count: scan.nearest(queries, 0, count, np.inf)
-        return Searcher(block, self.metric).nearest
+        rows, block = np.arange(*part), self._held.get(part)
+        if block is None:
+            block = self._space.rows.read(*part) if self._space else self.of_rows(rows)
+        if self.is_held:
+            self._held[part] = block
+        return self.nearest_among(block, rows, query, count)

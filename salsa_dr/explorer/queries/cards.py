@@ -25,7 +25,7 @@ _CARD_PROPERTIES = ("MW", "logP", "TPSA", "HBD", "HBA", "RotB")
 _COMPARED_PROPERTIES = ("MW", "logP", "TPSA")
 _MOST_CARD_COLUMNS = 100
 _NEARBY_CHUNKS = 4
-_NEARBY_STRUCTURES, _NEARBY_ROWS = 1024, 128  # a row's features are slower to read than to compute
+_NEARBY_STRUCTURES = 1024  # whose features are quicker to compute than to read
 _ALIGNMENT_SECONDS = 1.0
 
 
@@ -87,15 +87,25 @@ def _placed(indexed: IndexedMap, features: Features, query: MemorySource) -> np.
 
 
 def _neighbors(indexed: IndexedMap, request: NeighborsRequest, own: Answer, query: Block) -> Answer:
+    """Search all the rows; on a huge map only those nearby, unless the request says otherwise."""
+    features, count = indexed.features(), request.neighbors + 1  # a row finds itself too
+    if features.is_held or request.everywhere or "x" not in own:
+        nearest = features.nearest(query, count)
+        return _described(indexed, request, own, nearest) | {"exact": True}
+    block, rows = _nearby(features, indexed.base.plane(indexed.axes_of(request)), own)
+    nearest = features.nearest_among(block, rows, query, count)
+    note = (
+        f"The map is large, so these are the most alike of the {len(rows):,} rows nearest on it. "
+        "Closer ones may lie elsewhere."
+    )
+    return _described(indexed, request, own, nearest) | {"exact": False, "note": note}
+
+
+def _described(
+    indexed: IndexedMap, request: NeighborsRequest, own: Answer, nearest: Nearest
+) -> Answer:
+    """Return the nearest rows other than the card's, each compared with that."""
     features, axes = indexed.features(), indexed.axes_of(request)
-    exact = features.is_held or request.everywhere or "x" not in own
-    answer: Answer = {"exact": exact}
-    if exact:
-        nearest = features.nearest(query, request.neighbors + 1)
-    else:
-        block, rows = _nearby(features, indexed.base.plane(axes), own)
-        nearest = features.nearest_among(block, rows, query, request.neighbors + 1)
-        answer["note"] = f"These are the most alike of the {len(rows):,} rows nearest on the map."
     others = nearest.rows != own.get("row", -1)
     nearest = Nearest(nearest.rows[others], nearest.distances[others]).best(request.neighbors)
 
@@ -111,7 +121,7 @@ def _neighbors(indexed: IndexedMap, request: NeighborsRequest, own: Answer, quer
     _add_differences(own, neighbors)
     _add_aligned_drawings(own, neighbors)
     measure_name = "similarity" if is_similarity else "distance"
-    return answer | {"neighbors": neighbors, "measure": measure_name}
+    return {"neighbors": neighbors, "measure": measure_name}
 
 
 def _nearby(features: Features, plane: Plane, own: Answer) -> tuple[Block, np.ndarray]:
@@ -122,7 +132,7 @@ def _nearby(features: Features, plane: Plane, own: Answer) -> tuple[Block, np.nd
     chunks = np.lexsort(((high - low).max(axis=1), gaps))[:_NEARBY_CHUNKS].tolist()
     distances = [np.hypot(*(plane.points(chunk) - point[:, None])) for chunk in chunks]
     from_smiles = features.spec is not None and plane.placed.smiles is not None
-    count = _NEARBY_STRUCTURES if from_smiles else _NEARBY_ROWS
+    count = _NEARBY_STRUCTURES if from_smiles else features.n_scattered
     chosen = np.zeros(sum(map(len, distances)), bool)
     chosen[np.argsort(np.concatenate(distances))[:count]] = True
     masks = np.split(chosen, np.cumsum([*map(len, distances)])[:-1])

@@ -1,5 +1,6 @@
 """Searches and cards, against RDKit's own answers."""
 
+import re
 import time
 
 import numpy as np
@@ -98,10 +99,11 @@ def test_a_card_has_the_nearest_rows_and_their_differences(ask_atlas, molecules)
 
 def test_a_huge_map_looks_nearby_and_says_so_unless_asked_for_all(asking, monkeypatch):
     monkeypatch.setattr("salsa_dr.explorer.index.features.MOST_HELD_BYTES", 0)
-    rows = clusters(2000)[0]
+    rows = clusters(2000, 30)[0]
     pca = sd.PCA(2, standardize=False).fit(rows)
     ask, distances = asking(pca, rows), cdist(rows[:1], rows)[0]
-    nearby = np.argsort(cdist(pca.embedding_[:1], pca.embedding_)[0])[:128]
+    count = int(re.search(r"the (\d+) rows nearest", ask("card", row=0)["note"])[1])
+    nearby = np.argsort(cdist(pca.embedding_[:1], pca.embedding_)[0])[:count]
     for everywhere, among in (False, nearby), (True, np.arange(2000)):
         card = ask("card", row=0, everywhere=everywhere)
         assert [one["row"] for one in card["neighbors"]] == among[distances[among].argsort()][

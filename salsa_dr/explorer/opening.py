@@ -4,12 +4,14 @@ import re
 from contextlib import closing
 
 from salsa_dr.analysis.maps.opening import is_map
+from salsa_dr.analysis.maps.user_tables import typed
 from salsa_dr.errors import InputError
 from salsa_dr.io.readers import names as naming
 from salsa_dr.io.readers.files import suffix_of
 from salsa_dr.io.readers.formats import ARRAYS, read_file
 from salsa_dr.io.readers.options import ReadOptions
 from salsa_dr.storage import listing, paths
+from salsa_dr.storage.cells import is_numeric
 from salsa_dr.storage.dataset import open_dataset
 
 _AXIS = re.compile(
@@ -22,8 +24,8 @@ _MOST_AXES = 3
 def needs_mapping(path: str) -> bool:
     """Tell whether a path holds rows of features or molecules, and not coordinates.
 
-    Coordinates are in columns such as x and y, or UMAP1 and UMAP2; or in an array of at most
-    three columns.
+    Coordinates are in columns such as x and y, or UMAP1 and UMAP2; or in at most three columns
+    of numbers, with nothing beside them.
     """
     if listing.is_zarr(path) and not is_map(path):
         rows = open_dataset(path)
@@ -37,6 +39,9 @@ def needs_mapping(path: str) -> bool:
         return True
     if suffix_of(path) in ARRAYS and first.rows is not None:
         return first.rows.shape[1] > _MOST_AXES
+    is_narrow = 0 < len(first.columns) <= _MOST_AXES
+    if is_narrow and all(is_numeric(typed(cells).type) for cells in first.columns.values()):
+        return False
     return not _names_axes([*first.columns])
 
 

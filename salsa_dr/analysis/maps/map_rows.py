@@ -23,7 +23,7 @@ from salsa_dr.io.readers import names as naming
 from salsa_dr.io.types import RowsLike
 from salsa_dr.io.values.measurements import Census, census_of
 from salsa_dr.io.values.qualifiers import QualifiedColumn, Qualifiers, qualifiers_of, without_unit
-from salsa_dr.storage import maps
+from salsa_dr.storage import maps, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, open_dataset
 from salsa_dr.storage.feature_specs import COMPUTED
@@ -128,7 +128,8 @@ class MapRows:
     @property
     def store(self) -> str | None:
         """The path of the saved map or placement whose own rows these are, if there is one."""
-        return self.fitted.origin.records if self.fitted and self.rows is None else None
+        path = self.fitted.origin.records if self.fitted and self.rows is None else None
+        return path if path and stores.store_kind(path) in (maps.MAP, maps.PLACEMENT) else None
 
     @property
     def spatial_order(self) -> SpatialOrder | None:

@@ -93,7 +93,9 @@ class Layer:
             return None
         texts = [path for column in stored_texts(placed).values() for path in column.paths]
         try:
-            return cache_folder("explorer", _LAYOUT_VERSION, stamps([store, *texts]))
+            return cache_folder(
+                "explorer", _LAYOUT_VERSION, placed.map_id, *stamps([store, *texts])
+            )
         except OSError as error:
             log.warning("The map's index will not be kept, as there is no cache: %s.", error)
             return None

@@ -102,8 +102,10 @@ def remapped(indexed: IndexedMap, request: ChoiceRequest, folder: Path) -> Scene
             f"A new map takes {_LEAST_REMAPPED_ROWS} to {MOST_REMAPPED_ROWS:,} of this map's own "
             f"rows, and {count:,} are chosen. For more, use salsa-dr select and salsa-dr fit."
         )
-    metric = indexed.features().metric.name
-    atlas = Atlas().set_params(metric=metric).fit(_dataset(chosen[0], folder / "0.zarr"))
+    atlas = Atlas().set_params(metric=indexed.features().metric.name)
+    if fitted := indexed.base.placed.fitted:
+        atlas.set_params(standardize=fitted.standardized)
+    atlas.fit(_dataset(chosen[0], folder / "0.zarr"))
     id_name = "CID" if has_pubchem_ids(indexed.base.placed) else indexed.base.placed.id_name
     layers = [replace(open_map_rows(atlas), id_name=id_name)]
     for number, selection in chosen.items():

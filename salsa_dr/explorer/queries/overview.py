@@ -37,7 +37,7 @@ def meta(indexed: IndexedMap, request: Request) -> Answer:
         "colour": coloring
         and {"column": coloring.name, "log": coloring.log, "limits": coloring.limits},
         "palette": PALETTE,
-        "matches": [placed.matches for placed in scene.layers if placed.matches],
+        "matches": [text for one in scene.layers for text in (one.matches, one.lost) if text],
         "can": {
             "smiles": bool(base.smiles) and fingerprint in COMPUTED,
             "smarts": molecules,

@@ -1,5 +1,8 @@
 """What is drawn, against NumPy's and pandas's own counts of the rows."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,9 @@ from hypothesis import strategies as st
 from support import clusters
 
 import salsa_dr as sd
+from salsa_dr.analysis.maps.opening import holds_coordinates
 from salsa_dr.explorer.index.plane import Plane
+from salsa_dr.storage.maps import MapStore
 
 WHOLE = [-310, -20, 120, 120]
 
@@ -137,3 +142,21 @@ def test_regions_are_named_by_their_commonest_class(ask_cloud, cloud):
         assert inside(cloud, [x - 3, y - 3, x + 3, y + 3])["island"].mode()[0] == label["text"]
     assert sum(one["share"] > 0.9 for one in near) >= 3
     assert all(label in labels([-1, -1, 99, 99]) for label in near[:3])
+
+
+def test_unsaved_maps_of_one_dataset_do_not_share_an_index(asking, tmp_path):
+    data = sd.ingest(clusters(200)[0], tmp_path / "data.zarr")
+    for model in sd.PCA(2).fit(data), sd.RandomProjection(2).fit(data):
+        points = asking(model).view([-99, -99, 99, 99])["layers"][0]["points"]
+        assert np.allclose(points["x"], model.embedding_[points["row"], 0])
+
+
+def test_the_released_maps_open(asking, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[2] / "formats/version-1.tar.xz", tmp_path)
+    stores = [path for path in tmp_path.rglob("*.zarr") if holds_coordinates(path)]
+    maps = [path for path in stores if MapStore(path).about["shape"]]
+    assert len(maps) > 5
+    for path in maps:
+        ask, (n_rows, _) = asking(path), MapStore(path).about["shape"]
+        assert ask.view([-1e9, -1e9, 1e9, 1e9])["layers"][0]["count"] == n_rows
+        assert ask("card", row=n_rows - 1)["row"] == n_rows - 1

@@ -1,8 +1,8 @@
 """The structures for which chematic gives RDKit's answer. Runs only in supervised subprocesses.
 
-A structure is allowed if it is one fragment, RDKit would accept it, and it is its own parent.
-Whatever is in doubt is left out, which costs only time. Before widening the list, or raising
-chematic's version, run `benchmarks/agreement.py`.
+The list is of spellings and of kinds of atom, in one fragment that RDKit would accept. Whatever is
+in doubt is left out, which costs only time. After a change to the list, or to chematic's version,
+run `benchmarks/agreement.py`.
 """
 
 import re
@@ -17,37 +17,29 @@ _SPELLING = re.compile(
     r"""(?:
         [CNOSPFIBcnos1-9()]++ | (?<=C)l | (?<=B)r | %[1-9][0-9]
       | [-=\#/\\] (?= [A-Za-z1-9%\[] )
-      | \[ (?: C@@?H? | nH | [NnP]\+ | [OCN]- | Si | 2H ) \]
+      | \[ (?: C@@?H? | nH | [NnPS]\+ | NH[23]?\+ | [OCN]- | S@@? | Si | 2H ) \]
     )++""",
-    re.VERBOSE,
-)
-
-# Matching `_ATOMS` costs a quarter of all the time, and only these spellings call for it.
-_MAY_HIDE_OTHER_ATOMS = re.compile(
-    r"""[PIs] | B(?!r) | \[(?!nH|C@)
-      | \# (?!(?<=^N\#)C) (?!(?<=C\#)N(?:\)|$))             # a triple bond, but not in a nitrile
-      | =O (?<![Cc]\(=O) (?<![Cc][1-9]=O) (?<!C\([CN]\)=O)  # an oxo group, but not on carbon,
-           (?<!S\(=O\)\(=O) (?!(?<=S\(=O)\)\(=O\))          # nor in a sulfonyl group
-      | O (?<!.O) [=(] (?!C[^l]|c)                           # the same, as the first atom
-    """,
     re.VERBOSE,
 )
 
 # The standardiser moves a cation's charge to a conjugated amine or alcohol, and protonates an anion
 # unless a cation next to it balances it.
-_CATION = "#7&+&v4&H0"
+_CATION = "#7&+&v4&H0&!$(*(~[-])~[-])"
 _CONJUGATED = "$(*=*~[#7,#8;!H0]),$(*=*~*~*~[#7,#8;!H0])"
-_ATOMS = (
+
+# A structure of these atoms alone is its own parent.
+_STANDARD_ATOMS = (
     "#6&+0&v4&!X2",
     "#6&+0&v4&!R",  # no triple bond in a ring
     "#8&+0&v2",
     "#7&+0&v3",
     "#16&+0&v2",
-    "#16&+0&v6&X4",  # not a sulfoxide, which the standardiser writes with charges
+    "#16&+0&v6&X4",
     *(f"{halogen}&+0&v1" for halogen in ("F", "Cl", "Br", "I")),
-    f"{_CATION}&$(*-[#8&-])&!$(*(~[-])~[-])",  # nitro groups and N-oxides
-    f"{_CATION}&!$([{_CONJUGATED}])&!$(*#[#7])&!$(*(~[-])~[-])",
-    "#8&-&v1&$(*-[#7&+])",
+    f"{_CATION}&$(*-[#8&-])",  # nitro groups and N-oxides
+    f"{_CATION}&!$([{_CONJUGATED}])&!$(*#[#7])",
+    "#16&+&v3&$(*(-[#8&-])(-[#6])-[#6,#7])",  # sulfoxides, as the standardiser writes them
+    "#8&-&v1&$(*-[#7&+&H0,#16&+])",
     "#7&-&v2&$(*=[#7&+])",  # azides
     "#6&-&v3&$(*#[#7&+])",  # isocyanides
     "#15&+0&v3",
@@ -57,7 +49,25 @@ _ATOMS = (
     "#5&+0&v3",
     "#1&+0&D1&$(*-[#6])",
 )
-_ANY_OTHER_ATOM = chematic.SmartsQuery(f"[!$([{','.join(_ATOMS)}])]")
+# The standardiser changes these, and chematic does it alike.
+_CHANGING_ATOMS = (
+    "#7&+&X4&v4&!H0&!$(*~[!#6])",  # protonated amines
+    "#8&-&v1&$(*-[#6&+0]=[#8&+0])",  # carboxylates
+    "#16&+0&X3&v4&$(*(=[#8])(-[#6])-[#6,#7])",  # sulfoxides
+)
+_NOT_STANDARD = chematic.SmartsQuery(f"[!$([{','.join(_STANDARD_ATOMS)}])]")
+_NOT_LISTED = chematic.SmartsQuery(f"[!$([{','.join(_STANDARD_ATOMS + _CHANGING_ATOMS)}])]")
+
+# Matching atoms takes half as long as a fingerprint, and only these spellings call for it.
+_MAY_NOT_BE_STANDARD = re.compile(
+    r"""[PIs] | B(?!r) | \[(?!nH|C@)
+      | \# (?!(?<=^N\#)C) (?!(?<=C\#)N(?:\)|$))             # a triple bond, but not in a nitrile
+      | =O (?<![Cc]\(=O) (?<![Cc][1-9]=O) (?<!C\([CN]\)=O)  # an oxo group, but not on carbon,
+           (?<!S\(=O\)\(=O) (?!(?<=S\(=O)\)\(=O\))          # nor in a sulfonyl group
+      | O (?<!.O) [=(] (?!C[^l]|c)                          # the same, as the first atom
+    """,
+    re.VERBOSE,
+)
 
 # chematic takes a ring in lower case at its word if the electrons add up. RDKit does not if an atom
 # has four neighbours or a double bond in another ring, or if a bridge divides the ring.
@@ -66,26 +76,34 @@ _MAY_NOT_BE_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*-,=[R])]")
 _NOT_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*=[R])]")
 
 
-def allowed(smiles: str) -> chematic.Mol | None:
-    """Return the molecule if it is on the list, or else None."""
+def allowed(smiles: str, standardize: bool = False) -> tuple[chematic.Mol, bool] | None:
+    """Return a structure's parent and whether that differs from it, or None if it is not listed.
+
+    Without `standardize`, only structures that are their own parents are listed.
+    """
     if len(smiles) > MAX_LENGTH or not _SPELLING.fullmatch(smiles):
         return None
     try:
-        return _allowed(smiles)
+        molecule = _read(smiles)
+        if not (_MAY_NOT_BE_STANDARD.search(smiles) and _NOT_STANDARD.matches(molecule)):
+            return molecule, False
+        if not standardize or _NOT_LISTED.matches(molecule):
+            return None
+        parent = molecule.rdkit_charge_parent()
+        return None if _NOT_STANDARD.matches(parent) else (parent, True)
     except ValueError:
         return None
 
 
-def _allowed(smiles: str) -> chematic.Mol | None:
-    if chematic.rdkit_detect_chemistry_problems(smiles):
-        return None
+def _read(smiles: str) -> chematic.Mol:
+    """Return the molecule as RDKit sees it, or raise ValueError where RDKit would reject it."""
+    if problems := chematic.rdkit_detect_chemistry_problems(smiles):
+        raise ValueError(problems)
     molecule = chematic.from_smiles(smiles)
     if (
         _LOWER_CASE.search(smiles)
         and _MAY_NOT_BE_AROMATIC.matches(molecule)
         and (molecule.num_bridgehead_atoms or _NOT_AROMATIC.matches(molecule))
     ):
-        molecule = chematic.from_smiles_rdkit(smiles)  # it perceives rings afresh, but is slow
-    if _MAY_HIDE_OTHER_ATOMS.search(smiles) and _ANY_OTHER_ATOM.matches(molecule):
-        return None
+        return chematic.from_smiles_rdkit(smiles)  # it perceives rings afresh, but is slow
     return molecule

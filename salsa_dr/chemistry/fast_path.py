@@ -23,6 +23,7 @@ class FastFeaturizer:
     def __init__(self, spec: FeatureSpec) -> None:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
         self.knows_salts = parent_rule(spec) == 2
+        self.standardizes = parent_rule(spec) is not None and not spec.get("chirality")
         self.fingerprint: Callable[[chematic.Mol], bytes] = chematic.Mol.maccs
         if spec["fingerprint"] == "morgan":
             self.fingerprint = methodcaller(
@@ -33,22 +34,30 @@ class FastFeaturizer:
             )
 
     def __call__(self, smiles: list[str]) -> tuple[list[bytes | None], dict[int, str]]:
-        """Return each structure's bits, lowest first, or None; and the substances of the salts.
+        """Return each structure's bits, lowest first, or None; and the structures that change.
 
-        The second maps a salt's place in the list to the SMILES of the fragment that its parent
-        comes from. That fragment alone gives the salt's fingerprint, here or in RDKit.
+        The second is for those known to differ from their parents. It maps a place in the list to
+        a SMILES with the same parent, which for a salt is one fragment, and quicker for RDKit too.
         """
         fingerprints: list[bytes | None] = []
-        substances = {}
-        for text in smiles:
+        changing = {}
+        for row, text in enumerate(smiles):
             if "." in text and self.knows_salts and (substance := _substance(text)):
-                text = substances[len(fingerprints)] = substance
-            molecule = allowed(text)
-            try:
-                fingerprints.append(None if molecule is None else self.fingerprint(molecule))
-            except ValueError:
-                fingerprints.append(None)
-        return fingerprints, substances
+                text = changing[row] = substance
+            bits = None
+            if found := allowed(text, self.standardizes):
+                parent, differs = found
+                if differs:
+                    changing[row] = text
+                bits = self._bits(parent)
+            fingerprints.append(bits)
+        return fingerprints, changing
+
+    def _bits(self, molecule: chematic.Mol) -> bytes | None:
+        try:
+            return self.fingerprint(molecule)
+        except ValueError:
+            return None
 
 
 def _substance(smiles: str) -> str | None:
@@ -68,8 +77,7 @@ def _substance(smiles: str) -> str | None:
 @lru_cache(maxsize=4096)  # the same counter-ions come again and again
 def _claim(fragment: str) -> tuple[salts.Rank, int] | None:
     """Return `salts.claim` for a fragment that is valid alone and has no bonded metal."""
-    molecule = allowed(fragment)
-    if molecule is not None and molecule.num_carbons:
+    if (found := allowed(fragment)) and (molecule := found[0]).num_carbons:
         size = molecule.heavy_atoms + molecule.num_hydrogens - molecule.formal_charge
         if not salts.may_be_listed(molecule.heavy_atoms, size):
             return salts.Rank.UNLISTED, size

@@ -228,4 +228,6 @@ def _sanitized(mol: Chem.Mol) -> Chem.Mol:
 def _differ(first: Chem.Mol, second: Chem.Mol) -> bool:
     if first.GetNumAtoms() != second.GetNumAtoms():
         return True
+    if len(_ions(first)) != len(_ions(second)):
+        return True
     return Chem.MolToSmiles(first, False) != Chem.MolToSmiles(second, False)

@@ -151,21 +151,21 @@ def _refereed(
     smiles: list[str], sample: range, spec: FeatureSpec, timeout: float | None
 ) -> Fingerprinted | None:
     """Fingerprint by chematic where it can, or return None if RDKit disagrees on the `sample`."""
-    fast, substances = _by_chematic(smiles, spec)
+    fast, changing = _by_chematic(smiles, spec)
     made = _unanswered(len(smiles), spec)
     blank = bytes(made.packed.shape[1])
     made.packed[:] = _packed([bits or blank for bits in fast], len(blank))
 
     left = [row for row, bits in enumerate(fast) if bits is None]
     checked = [row for row in sample if fast[row] is not None]
-    texts = [substances.get(row, smiles[row]) for row in left] + [smiles[row] for row in checked]
+    texts = [changing.get(row, smiles[row]) for row in left] + [smiles[row] for row in checked]
     results = each(f"{_FINGERPRINTING}:Featurizer", spec, texts, timeout)
     for row, result in zip(checked, results[len(left) :], strict=True):
-        if result != (fast[row], row in substances, ""):
+        if result != (fast[row], row in changing, ""):
             referee.withdraw_trust(f"and RDKit disagree on {smiles[row]!r}")
             return None
     made.enter(left, results[: len(left)])
-    made.changed[[row for row in substances if row not in made.rejected]] = True
+    made.changed[[row for row in changing if row not in made.rejected]] = True
     return made
 
 
@@ -175,12 +175,12 @@ def _by_chematic(smiles: list[str], spec: FeatureSpec) -> tuple[list[bytes | Non
     groups = [smiles[start : start + _FAST_ROWS] for start in starts]
     results = each(_FAST_PATH, spec, groups, _FAST_TIMEOUT)
     fingerprints: list[bytes | None] = []
-    substances = {}
+    changing = {}
     for start, group, result in zip(starts, groups, results, strict=True):
         bits, found = ([None] * len(group), {}) if isinstance(result, str) else result
         fingerprints += bits
-        substances |= {start + row: substance for row, substance in found.items()}
-    return fingerprints, substances
+        changing |= {start + row: text for row, text in found.items()}
+    return fingerprints, changing
 
 
 def depict(smiles: list[str]) -> list[bytes]:

@@ -12,8 +12,9 @@ TOKEN = re.compile(r"\[[^\]]*\]|Cl|Br|%\d\d|.")
 COMMON = r"""C N O S P F Cl Br I B c n o s ( ) = # - / \ 1 2 3 %10 . (=O) =O (C) (O) (N) (=C) (=N)
     (=S) #N [nH] [C@H] [C@@H] [C@] [C@@] [N+] [n+] [O-] [N-] [C-] [P+] [Si] [2H] ([O-]) ([2H])
     [N+](=O)[O-] N(=O)=O S(=O) S(=O)(=O) N=[N+]=[N-] N=N#N [N+]#[C-] P(=O)(O) c9ccccc9 C9CC9 O=
-    C9=CC=CC=C9 C9=CNC=C9""".split()
-RARE = r"""[H] [H+] [NH+] [NH2+] [NH3+] [nH+] [n-] [O+] [o+] [S+] [S-] [S@] [P@] [N@+] [CH] [CH2]
+    C9=CC=CC=C9 C9=CNC=C9
+    [NH+] [NH2+] [NH3+] (C(=O)[O-]) ([NH3+]) ([N+](C)(C)C) [S@](=O) [S+]([O-])""".split()
+RARE = r"""[H] [H+] [nH+] [n-] [O+] [o+] [S+] [S-] [S@] [P@] [N@+] [CH] [CH2]
     [C] [C+] [13C] [Se] [se] [B-] [Na] [Na+] [Fe] [Hg] [As] [CH3:1] * : $ ~ -> p b 0 %01 %(100)
     [ ] @ + H l r () (( )) == |""".split()
 RING_ATOMS = ["c"] * 12 + ["n"] * 3
@@ -27,7 +28,15 @@ PARTNERS += "Cl Br O N [Na+] [K+] [Cl-] [I-] [OH-] [Zn+2] OS(=O)(=O)O Cl[Pt]Cl".
 def mutations(smiles, count, seed):
     """Return `count` strings, each one of `smiles` after one to three changes."""
     draw = random.Random(seed)
-    changes = [_edit] * 6 + [_respell, _respell, _add_fragment, _add_ring_system, _bridge]
+    changes = [_edit] * 6 + [
+        _respell,
+        _respell,
+        _add_fragment,
+        _add_ring_system,
+        _bridge,
+        _ionize,
+        _ionize,
+    ]
     mutants = []
     with rdBase.BlockLogs():
         for _ in range(count):
@@ -63,6 +72,16 @@ def _respell(text, smiles, draw):
             mol.GetBondBetweenAtoms(first, second).SetBondType(Chem.BondType.AROMATIC)
             mol.GetBondBetweenAtoms(first, second).SetIsAromatic(True)
     return Chem.MolToSmiles(mol, canonical=False, allBondsExplicit=draw.random() < 0.05)
+
+
+def _ionize(text, smiles, draw):
+    """Charge some atoms, or make them sulfoxides."""
+    ions = {"N": ["[NH+]", "[NH2+]", "[NH3+]", "[N+](C)"], "O": ["[O-]"], "S": ["S(=O)"]}
+    ions |= {"n": ["[n+](C)", "[n+]([O-])"], "F": ["[O-]", "[NH3+]", "S(C)=O"], "Cl": ["[O-]"]}
+    return "".join(
+        draw.choice(ions[token]) if token in ions and draw.random() < 0.3 else token
+        for token in TOKEN.findall(text)
+    )
 
 
 def _bridge(text, smiles, draw):

@@ -4,19 +4,12 @@ const ELEMENTS = `* H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V C
   As Se Br Kr Rb Sr Y Zr Nb Mo Tc Ru Rh Pd Ag Cd In Sn Sb Te I Xe Cs Ba La Ce Pr Nd Pm Sm Eu Gd Tb Dy Ho
   Er Tm Yb Lu Hf Ta W Re Os Ir Pt Au Hg Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm Bk Cf Es Fm Md No
   Lr Rf Db Sg Bh Hs Mt Ds Rg Cn Nh Fl Mc Lv Ts Og`.split(/\s+/);
-const ATOM_COLOURS = { N: "#0055b3", O: "#c43c00", S: "#8f7400", P: "#a85a00", F: "#007a58", Cl: "#007a58", Br: "#882255", I: "#882255" };
+const ATOM_COLORS = { N: "#0055b3", O: "#c43c00", S: "#8f7400", P: "#a85a00", F: "#007a58", Cl: "#007a58", Br: "#882255", I: "#882255" };
 // The last byte of a triple, as `Mark` in depiction.py.
 const MARK = { double: 2, triple: 3, wedge: 4, hashedWedge: 5, crossedDouble: 6, dative: 7, radical: 8, isotope: 9, heavyIsotope: 10, andGroup: 11, orGroup: 12 };
 const HYDROGEN_FIRST = ["O", "S", "Se", "Te", "F", "Cl", "Br", "I"]; // when alone: H₂O and HCl, but NH₃
 const [SUBSCRIPTS, SUPERSCRIPTS] = ["₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"];
 const [WIDTH, HEIGHT, MARGIN, LONGEST_BOND] = [220, 140, 20, 21];
-
-function svg(tag, attributes, text = "") {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.textContent = text;
-  return node;
-}
 
 function readDrawing(bytes) {
   const [atoms, bonds] = [[], []];
@@ -43,7 +36,8 @@ function readDrawing(bytes) {
   return { atoms, bonds };
 }
 
-function structure(bytes) {
+// `changed` has the numbers of atoms to mark, such as those in which a neighbour differs.
+function structure(bytes, changed = []) {
   const { atoms, bonds } = readDrawing(bytes);
   const [wide, high] = ["x", "y"].map((axis) => Math.max(1, ...atoms.map((atom) => atom[axis])));
   const lengths = bonds.map(({ from, to }) => Math.hypot(to.x - from.x, to.y - from.y)).sort((a, b) => a - b);
@@ -52,17 +46,24 @@ function structure(bytes) {
   for (const atom of atoms) {
     atom.x = WIDTH / 2 + (atom.x - wide / 2) * scale;
     atom.y = HEIGHT / 2 - (atom.y - high / 2) * scale;
-    atom.labelled = atom.symbol !== "C" || atom.charge || atom.mass || atom.unpaired || !atom.beside.length || isInsideAllene(atom, bonds);
+    atom.labeled = atom.symbol !== "C" || atom.charge || atom.mass || atom.unpaired || !atom.beside.length || isInsideAllene(atom, bonds);
   }
   const unit = typical * scale;
   const picture = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" });
   const ink = { stroke: "#222", fill: "#222", "stroke-width": Math.min(1.1, unit / 10), "stroke-linecap": "round" };
+  picture.append(highlight(new Set(Array.from(changed, (n) => atoms[n])), bonds, unit));
   picture.append(svg("path", { ...ink, d: bonds.map((bond) => bondPath(bond, unit)).join("") }));
-  picture.append(...atoms.filter((atom) => atom.labelled).map((atom) => atomLabel(atom, 0.66 * unit)));
+  picture.append(...atoms.filter((atom) => atom.labeled).map((atom) => atomLabel(atom, 0.66 * unit)));
   for (const { x, y, group } of atoms.filter((atom) => atom.group)) {
     picture.append(svg("text", { x: x + 0.15 * unit, y: y - 0.15 * unit, "font-size": 0.4 * unit, fill: "#666" }, group));
   }
   return picture;
+}
+
+function highlight(marked, bonds, unit) {
+  const dots = [...marked].map(({ x, y }) => `M${x} ${y}h0`);
+  const lines = bonds.filter(({ from, to }) => marked.has(from) && marked.has(to)).map(({ from, to }) => `M${from.x} ${from.y}L${to.x} ${to.y}`);
+  return svg("path", { d: [...dots, ...lines].join(""), class: "changed", stroke: "#ffd9a0", "stroke-width": 0.8 * unit, "stroke-linecap": "round" });
 }
 
 // Two double bonds in a line would look like one, if the atom between them had no label.
@@ -74,7 +75,7 @@ function isInsideAllene(atom, bonds) {
 function bondPath({ from, to, kind }, unit) {
   const length = Math.hypot(to.x - from.x, to.y - from.y) || 1;
   const [dx, dy] = [(to.x - from.x) / length, (to.y - from.y) / length];
-  const [start, end] = [from.labelled ? 0.36 * unit : 0, length - (to.labelled ? 0.36 * unit : 0)];
+  const [start, end] = [from.labeled ? 0.36 * unit : 0, length - (to.labeled ? 0.36 * unit : 0)];
   const point = (along, across) => `${from.x + along * dx - across * dy} ${from.y + along * dy + across * dx}`;
   const line = (across, inset = 0) => `M${point(Math.max(start, inset), across)}L${point(Math.min(end, length - inset), across)}`;
   const gap = 0.17 * unit;
@@ -108,13 +109,13 @@ function ringSide(from, to, dx, dy) {
 }
 
 function atomLabel({ x, y, symbol, hydrogens, charge, mass, unpaired, beside }, size) {
-  const spelt = (number, figures) => [...String(number)].map((digit) => figures[digit]).join("");
-  const attached = (hydrogens ? "H" : "") + (hydrogens > 1 ? spelt(hydrogens, SUBSCRIPTS) : "");
-  const multiple = Math.abs(charge) > 1 ? spelt(Math.abs(charge), SUPERSCRIPTS) : "";
+  const spelled = (number, figures) => [...String(number)].map((digit) => figures[digit]).join("");
+  const attached = (hydrogens ? "H" : "") + (hydrogens > 1 ? spelled(hydrogens, SUBSCRIPTS) : "");
+  const multiple = Math.abs(charge) > 1 ? spelled(Math.abs(charge), SUPERSCRIPTS) : "";
   const sign = (charge ? multiple + (charge > 0 ? "⁺" : "⁻") : "") + "•".repeat(unpaired ?? 0);
-  const isotope = mass ? spelt(mass, SUPERSCRIPTS) : "";
+  const isotope = mass ? spelled(mass, SUPERSCRIPTS) : "";
   const [right, down] = [(atom) => atom.x - x, (atom) => atom.y - y].map((step) => beside.reduce((sum, atom) => sum + step(atom), 0));
-  const look = { "font-size": size, fill: ATOM_COLOURS[symbol] ?? "#222", y: y + 0.36 * size };
+  const look = { "font-size": size, fill: ATOM_COLORS[symbol] ?? "#222", y: y + 0.36 * size };
   const half = (symbol.length > 1 ? 0.5 : 0.37) * size;
   const start = x - half - 0.38 * size * isotope.length; // so that the symbol lies on the atom
   if (!beside.length) {

@@ -135,10 +135,11 @@ def command(
         flag = options.flag_of(unused)
         raise InputError(f"{flag} is for {kind}. Leave it out, or change the output.")
     if page:
-        from salsa_dr.explorer.explore import make_page
+        from salsa_dr.explorer.explore import Page
 
-        scene = open_scene(map_path, **content)
-        make_page(scene, hover or None, sample).save(output, overwrite=overwrite)
+        offline = Page(sample)
+        offline.open(open_scene(map_path, **content), hover)
+        offline.save(output, overwrite=overwrite)
     else:
         from salsa_dr.plots.findings import Request
         from salsa_dr.plots.look import Look

@@ -26,8 +26,8 @@ from salsa_dr.io.values.measurements import (
     with_signs,
 )
 from salsa_dr.plots.coloring import PALETTE, Coloring, class_labels
-from salsa_dr.plots.scene import OVERLAY_COLORS, Scene, column_name, stretches
-from salsa_dr.plots.view import View
+from salsa_dr.plots.scene import OVERLAY_COLORS, Scene, stretches
+from salsa_dr.plots.view import DENSITY_BINS, View
 from salsa_dr.storage.cells import MISSING, as_text, is_numeric, text_bytes
 from salsa_dr.storage.chunks import CHUNK_ROWS
 
@@ -71,21 +71,15 @@ class _HeldRows:
         )
 
 
-def contents(
-    scene: Scene, hover: Sequence[str] | None, sample: int | None, room: int
-) -> dict[str, str]:
+def contents(scene: Scene, hover: list[str], sample: int | None, room: int) -> dict[str, str]:
     """Return the page's packed parts by name. Together they take at most `room` bytes."""
     layers, base = scene.layers, scene.layers[0]
-    for layer in layers:
-        layer.require_whole("A page")
     molecules = any(layer.smiles for layer in layers)
     sample = min(sample or (MOST_MOLECULES if molecules else MOST_ROWS), 2 * MOST_ROWS)
     draws = [*map(_draw_rows, layers, _shares(layers, sample))]
     samples = [*map(np.sort, draws)]
     axes = [*dict.fromkeys([*scene.axes, *range(len(base.axes))])][:MOST_AXES]
     view = View.around(layers, tuple(sorted(axes)))
-    hover = [hover] if isinstance(hover, str) else hover or []
-    hover = [column_name(layers, name) for name in hover]
     needed = ["id", "smiles"] if molecules else ["id"]
     if scene.coloring:
         needed.append(scene.coloring.name)
@@ -100,34 +94,52 @@ def contents(
         coordinates=np.concatenate([points, *overlaid]),
         cells={name: _cells(layers, samples, name) for name in (*needed, *others)},
     )
-    room -= len(densities) + 20_000  # for what is said "about" the page
+    room -= sum(map(len, densities.values())) + 20_000  # for what is said "about" the page
     rows, parts = _pack_into(room, rows, needed, scene.coloring)
     names = [name for name in rows.cells if f"column {name}" in parts]
     if absent := [name for layer in layers for name in layer.columns if name not in names]:
         log.info("The page has no room for %s. Ask for any with --hover.", some_of(absent, 6))
     if len(rows.layers) < (total := sum(map(len, layers))):
         log.info(f"The page holds a sample: {len(rows.layers):,} of {total:,} rows.")
-    brief = [name for name in names if name not in ("id", "smiles") and _is_brief(rows.cells[name])]
-    about = {
+    if (rows.layers == 0).sum() == len(base):
+        densities = {}  # the rows themselves show it
+    columns = {f"column-{n}": parts.pop(f"column {name}") for n, name in enumerate(names)}
+    about = _about(scene, view, rows, names, hover)
+    return {"about": _packed_json(about), **densities, **parts, **columns}
+
+
+def _about(
+    scene: Scene, view: View, rows: _HeldRows, names: list[str], hover: list[str]
+) -> dict[str, object]:
+    """Describe the map as the server's "meta" does, and say what the page holds of it."""
+    layers, coloring = scene.layers, scene.coloring
+    held = [{"name": name, "layers": [one.has_column(name) for one in layers]} for name in names]
+    ordinary = [name for name in names if name not in ("id", "smiles")]
+    offered = [*ordinary, coloring and coloring.name, *hover]
+    return {
+        "offline": True,
         "title": scene.title,
-        "mapId": base.map_id,
+        "mapId": layers[0].map_id,
+        "molecules": rows.drawings is not None,
         "layers": [_about_layer(layer, n, rows) for n, layer in enumerate(layers)],
-        "axes": [_about_axis(base, view, n) for n in range(len(view.axes))],
-        "shown": [view.axes.index(axis) for axis in scene.axes],
-        "columns": [{"name": n, "layers": [one.has_column(n) for one in layers]} for n in names],
-        "hover": hover or brief[:4],
-        "colour": scene.coloring and vars(scene.coloring),
+        "axes": [_about_axis(layers[0], view, n) for n in range(len(view.axes))],
+        "shown": scene.axes,
+        "held": held,
+        "columns": [column for column in held if column["name"] in offered],
+        "hover": hover or [name for name in ordinary if _is_brief(rows.cells[name])][:4],
+        "colour": coloring
+        and {"column": coloring.name, "log": coloring.log, "limits": coloring.limits},
         "matches": [layer.matches for layer in layers if layer.matches],
         "palette": PALETTE,
+        "densityBins": DENSITY_BINS,
+        "can": {"labels": bool(ordinary)},
     }
-    columns = {f"column-{n}": parts.pop(f"column {name}") for n, name in enumerate(names)}
-    return {"about": _packed_json(about), "densities": densities, **parts, **columns}
 
 
 def _about_layer(layer: MapRows, number: int, rows: _HeldRows) -> dict[str, object]:
     name, color = (layer.name, OVERLAY_COLORS[number - 1]) if number else ("the map", "#225ea8")
-    held = int((rows.layers == number).sum())
-    return {"name": name, "total": len(layer), "held": held, "colour": color}
+    first, held = int((rows.layers < number).sum()), int((rows.layers == number).sum())
+    return {"name": name, "total": len(layer), "first": first, "held": held, "colour": color}
 
 
 def _about_axis(base: MapRows, view: View, n: int) -> dict[str, object]:
@@ -181,23 +193,21 @@ def _other_columns(
     return [name for name in names if name not in needed][:most]
 
 
-def _densities_and_points(layer: MapRows, view: View, rows: np.ndarray) -> tuple[str, np.ndarray]:
-    """Return the density along each axis and each pair of them, and the `rows`' coordinates."""
+def _densities_and_points(
+    layer: MapRows, view: View, rows: np.ndarray
+) -> tuple[dict[str, str], np.ndarray]:
+    """Return the counts of all rows along each axis and each pair, and the `rows`' coordinates."""
     pairs = [*combinations(range(len(view.axes)), 2)]
     planes: Sequence[tuple[int, ...]] = pairs or [(0,)]
     histograms, points = view.scan(layer, planes, rows)
     counts = dict(zip(planes, histograms, strict=True))
     for a, b in pairs:
         counts[a,], counts[b,] = counts[a, b].sum(axis=1), counts[a, b].sum(axis=0)
-    described = {}
+    parts = {}
     for plane, histogram in counts.items():
-        density, unit = view.density(histogram, plane)
-        if len(plane) == 2:  # half as fine, which a blurred picture can spare
-            density = density.reshape(len(density) // 2, 2, -1, 2).mean(axis=(1, 3))
-        top = float(np.quantile(density[density > 0], 0.999))
-        levels = np.rint(255 * np.sqrt(np.minimum(density / top, 1))).astype(np.uint8)
-        described[",".join(map(str, plane))] = {"unit": unit, "top": top, "levels": levels.tolist()}
-    return _packed_json(described), points
+        name = "-".join(["density", *(str(view.axes[n]) for n in plane)])
+        parts[name] = packed(histogram.astype("<u4").tobytes())
+    return parts, points
 
 
 def _cells(layers: Sequence[MapRows], samples: list[np.ndarray], name: str) -> pa.Array:

@@ -1,44 +1,75 @@
-"""A map as one HTML file, to explore offline."""
+"""`explore`: a map as a notebook's widget, and as one HTML file to explore offline."""
 
-import base64
-import hashlib
-import html
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from importlib.resources import files
-from string import Template
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, on_driver
 from salsa_dr.explorer.contents import contents
+from salsa_dr.explorer.document import document
 from salsa_dr.io.types import RowsLike
 from salsa_dr.parameters import Count, require
 from salsa_dr.plots.coloring import Limits
-from salsa_dr.plots.scene import AxisChoice, Overlays, Scene, open_scene
+from salsa_dr.plots.scene import AxisChoice, Overlays, Scene, column_name, open_scene
 from salsa_dr.storage.outputs import PICTURE, SIGNATURE
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.staging import write_file
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from salsa_dr.explorer.widget import MapWidget
+
 MOST_BYTES = 19_500_000
-_SCRIPTS = ("rows", "structures", "spots", "figure", "selection", "viewer")
-# Without this hint, Chrome parses most of Plotly twice: to find each function, and then to run it.
-_COMPILE_AT_ONCE = "//# allFunctionsCalledOnLoad\n"
 
 
-@dataclass(frozen=True)
 class Page:
-    """What `explore` returns. A notebook shows it inline.
+    """What `explore` returns. A notebook shows it as a widget.
 
     Attributes
     ----------
+    selection : DataFrame
+        The rows in the widget's lasso that pass its filters, as `select` gives them.
     html : str
-        The whole page.
+        The whole offline page, which is written on first use.
+    widget : anywidget.AnyWidget
+        The widget itself, to lay out among others.
     height : int
         Its height in a notebook, in pixels.
     """
 
-    html: str = field(repr=False)
-    height: int = 720
+    def __init__(self, sample: int | None, height: int = 720) -> None:
+        self._sample = sample
+        self.height = height
+
+    def open(self, scene: Scene, hover: Sequence[str] | None) -> None:
+        """Give the page what it is to show. Call it as the driver, which alone keeps that."""
+        for layer in scene.layers:
+            layer.require_whole("A page")
+        names = [hover] if isinstance(hover, str) else hover or []
+        self._hover = [column_name(scene.layers, name) for name in names]
+        self._scene = scene
+
+    @cached_property
+    def html(self) -> str:
+        return on_driver(lambda _: self._write())
+
+    def _write(self) -> str:
+        title = self._scene.title
+        room = MOST_BYTES - len(document(title, "file", {}).encode())
+        return document(title, "file", contents(self._scene, self._hover, self._sample, room))
+
+    @cached_property
+    def widget(self) -> "MapWidget":
+        from salsa_dr.explorer.session import Session
+        from salsa_dr.explorer.widget import MapWidget
+
+        session = Session(self._scene, self._hover or None)
+        return MapWidget(session, self._scene.title, self.height)
+
+    @property
+    def selection(self) -> "pd.DataFrame":
+        return self.widget.selection()
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write it as one file, which opens from disk with no network.
@@ -53,14 +84,8 @@ class Page:
         content = f"{self.html}<!-- {SIGNATURE} -->\n".encode()
         on_driver(lambda _: write_file(path, content, overwrite, PICTURE))
 
-    def _repr_html_(self) -> str:
-        page = self.html.replace("&", "&amp;").replace('"', "&quot;")
-        # The scripts run only if their digests hold, whatever encoding the host page is read in.
-        page = page.encode("ascii", "xmlcharrefreplace").decode()
-        return (
-            f'<iframe title="Map" sandbox="allow-scripts allow-downloads" srcdoc="{page}" '
-            f'style="width:100%;height:{self.height}px;border:0"></iframe>'
-        )
+    def _repr_mimebundle_(self, **options: object) -> tuple[dict, dict] | None:
+        return self.widget._repr_mimebundle_(**options)
 
 
 def explore(
@@ -78,10 +103,10 @@ def explore(
     sample: int | None = None,
     height: int = 720,
 ) -> Page:
-    """Return a page in which to zoom, hover, recolour, search and lasso a map.
+    """Return a page in which to zoom, search, filter and lasso a map.
 
-    A notebook displays it, and its `save` writes one file of under 20 MB that needs no network.
-    It shows the density of all rows, under as many of them as it can hold.
+    A notebook shows it as a widget that reaches every row, and its `selection` is what was lassoed.
+    Its `save` writes one file of under 20 MB that needs no network. Neither starts a server.
 
     Parameters
     ----------
@@ -111,14 +136,14 @@ def explore(
         One to three of the map's axes, by name ("x", "x4") or by number from 1. By default all of
         them, or the first two of more than three.
     sample : int, default=None
-        The most rows to hold. By default 60,000 molecules, or 200,000 other rows.
+        The most rows in the saved file. By default 60,000 molecules, or 200,000 other rows.
     height : int, default=720
         The page's height in a notebook, in pixels.
 
     Returns
     -------
     Page
-        Its `html` is the whole page, in which the colour, its scale and the axes can be changed.
+        It has `selection`, `save`, the offline page as `html`, and the `widget` itself.
 
     Examples
     --------
@@ -128,30 +153,6 @@ def explore(
     require("sample", sample, Count | None)
     scene = partial(open_scene, model, data, color, overlay=overlay, annotate=annotate, on=on)
     scene = partial(scene, log=log, limits=limits, axes=axes)
-    return on_driver(lambda _: make_page(scene(), hover, sample, int(height)), data)
-
-
-def make_page(
-    scene: Scene, hover: Sequence[str] | None, sample: int | None, height: int = 720
-) -> Page:
-    """Read the rows and write the page. Call it as the driver."""
-    from plotly.offline import get_plotlyjs
-
-    library = _COMPILE_AT_ONCE + get_plotlyjs()
-    script = "\n".join(_page_file(f"{name}.js") for name in _SCRIPTS)
-    fixed = {"library": library, "script": script, "style": _page_file("viewer.css")}
-    room = MOST_BYTES - sum(len(text.encode()) for text in fixed.values())
-    data = "\n".join(
-        f'<script type="text/plain" id="part-{name}">{part}</script>'
-        for name, part in contents(scene, hover, sample, room).items()
-    )
-    # Only these two scripts may run, and nothing may be fetched.
-    digests = (hashlib.sha256(text.encode()).digest() for text in (library, script))
-    allowed = " ".join(f"'sha256-{base64.b64encode(one).decode()}'" for one in digests)
-    template = Template(_page_file("viewer.html"))
-    title = html.escape(scene.title)
-    return Page(template.substitute(fixed, data=data, allowed=allowed, title=title), height)
-
-
-def _page_file(name: str) -> str:
-    return (files(__package__) / "page" / name).read_text("utf-8")
+    page = Page(sample, int(height))
+    on_driver(lambda _: page.open(scene(), hover), data)
+    return page

@@ -71,15 +71,21 @@ class App {
   async openColoring(signal) {
     const { meta, state } = this;
     if (!state.color) return new Coloring(meta);
-    const request = { column: state.color.column, numbers: state.color.numbers };
-    const key = JSON.stringify(request);
+    const { column, numbers } = state.color;
     try {
-      if (!this.columns.has(key)) this.columns.set(key, await this.ask("column", request, signal));
+      const natural = await this.column({ column }, signal);
+      const scaled = numbers && natural.classes ? await this.column({ column, numbers }, signal) : natural;
+      return new Coloring(meta, state.color, { ...scaled, countable: natural.classes?.every(isWholeNumber) });
     } catch (error) {
       if (error instanceof Refusal) this.change({ color: null });
       throw error;
     }
-    return new Coloring(meta, state.color, this.columns.get(key));
+  }
+
+  async column(request, signal) {
+    const key = JSON.stringify(request);
+    if (!this.columns.has(key)) this.columns.set(key, await this.ask("column", request, signal));
+    return this.columns.get(key);
   }
 
   ask(ask, request, signal, onPending) {

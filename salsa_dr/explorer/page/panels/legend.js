@@ -24,7 +24,7 @@ class Legend {
     this.showControls();
     const request = coloring.column && { ...app.colorRequest, selection: app.passing, box: app.partialBox(coloring.column.name) };
     this.counting.run([state.map, request, coloring.span], async (signal) => {
-      if (this.shown !== coloring.column) fill(byId("color-key"));
+      if (!same(this.shown, coloring.column)) fill(byId("color-key"));
       this.shown = coloring.column;
       if (request) refill(byId("color-key"), this.colorKey(coloring, await app.ask("histogram", request, signal)));
     });
@@ -35,7 +35,7 @@ class Legend {
     const { state, coloring } = this.app;
     const { color } = state;
     byId("color").value = color?.column ?? "";
-    byId("averaging").hidden = !color?.numbers && !coloring.classes?.every(isWholeNumber);
+    byId("averaging").hidden = !coloring.column?.countable;
     byId("scale").hidden = !coloring.span;
     byId("mean").checked = color?.numbers;
     byId("log").checked = color?.log;

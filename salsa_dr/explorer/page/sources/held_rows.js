@@ -66,7 +66,7 @@ class HeldRows {
   async scaled({ column: name, numbers, log }) {
     const column = await this.column(name);
     if (column.classes && !numbers) return column;
-    const values = column.classes ? column.values.map((code) => +column.classes[code]) : column.values;
+    const values = column.classes ? column.values.map((code, row) => (Number.isNaN(code) ? NaN : +column.cells[row])) : column.values;
     const logarithms = log && values.map((value) => (value > 0 ? Math.log10(value) : NaN));
     return { ...column, classes: undefined, values: logarithms || values };
   }

@@ -19,7 +19,7 @@ from rdkit.Geometry import Point2D
 MOST_ATOMS = 255
 
 _GRID = 255  # a coordinate takes one byte
-_BOND_LENGTH = 1.5  # RDKit's
+BOND_LENGTH = 1.5  # RDKit's
 
 # Distances in a drawing, in bond lengths.
 _TANGLED = 0.15
@@ -177,7 +177,7 @@ def _layouts(
         if abs(_gaps(rounded)).min() >= _CROWDED:
             # Wedges must suit the places as they are drawn, after rounding.
             xyz = np.column_stack([rounded.real, rounded.imag, np.zeros(len(rounded))])
-            drawn.GetConformer().SetPositions(_BOND_LENGTH * xyz)
+            drawn.GetConformer().SetPositions(BOND_LENGTH * xyz)
             yield drawn, on_grid
 
 
@@ -192,7 +192,7 @@ def _candidates(
         method(drawn)
         places = drawn.GetConformer().GetPositions() @ (1, 1j, 0)
         lengths = np.sort(abs(places[bonds[0]] - places[bonds[1]]))
-        return drawn, places / (lengths[len(lengths) // 2] if len(lengths) else _BOND_LENGTH)
+        return drawn, places / (lengths[len(lengths) // 2] if len(lengths) else BOND_LENGTH)
 
     def distances(places: np.ndarray) -> np.ndarray:
         """Count the middles of bonds too, since a bond that lies on another can hide a ring."""
@@ -250,3 +250,19 @@ def _on_grid(places: np.ndarray) -> tuple[np.ndarray, float]:
     places = places - (places.real.min() + 1j * places.imag.min())
     step = max(places.real.max(), places.imag.max(), 2) / _GRID
     return np.round(places / step), step
+
+
+def uncrowded_on_grid(places: np.ndarray, bonds: np.ndarray, nudge: bool) -> np.ndarray | None:
+    """Return another toolkit's layout on the grid, or None if its atoms or bonds are crowded.
+
+    `places` are in bond lengths, and `bonds` is (2, n_bonds). With `nudge`, crowded atoms may move.
+    """
+    on_grid, step = _on_grid(places)
+    middles = (on_grid[bonds[0]] + on_grid[bonds[1]]) / 2
+    gaps = abs(_gaps(step * np.concatenate([on_grid, middles])))
+    if gaps.min() >= _TANGLED and gaps[: len(places), : len(places)].min() >= _CROWDED:
+        return on_grid
+    if not nudge:
+        return None
+    on_grid, step = _on_grid(_spread(places))
+    return on_grid if abs(_gaps(step * on_grid)).min() >= _CROWDED else None

@@ -34,9 +34,14 @@ _SIZES = (128, 256, 512, 1024, 2048)
 _disagreement: str | None = None
 
 
+def is_trusted() -> bool:
+    """Say whether chematic is installed, trusted and wanted."""
+    return not _disagreement and os.environ.get(RDKIT_ONLY, "") in ("", "0") and _is_installed()
+
+
 def allows_fast_path(spec: FeatureSpec) -> bool:
-    """Say whether chematic is installed, trusted and wanted, and makes this kind of fingerprint."""
-    if _disagreement or os.environ.get(RDKIT_ONLY, "") not in ("", "0") or not _is_installed():
+    """Say whether chematic may be used, and makes this kind of fingerprint."""
+    if not is_trusted():
         return False
     if spec["fingerprint"] == "morgan":
         return spec["radius"] in _RADII and spec["n_features"] in _SIZES

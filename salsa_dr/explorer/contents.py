@@ -25,6 +25,7 @@ from salsa_dr.io.values.measurements import (
     with_qualifiers,
     with_signs,
 )
+from salsa_dr.explorer.links import link_rules
 from salsa_dr.plots.coloring import PALETTE, Coloring, class_labels
 from salsa_dr.plots.scene import OVERLAY_COLORS, Scene, stretches
 from salsa_dr.plots.view import DENSITY_BINS, View
@@ -132,14 +133,15 @@ def _about(
         "matches": [layer.matches for layer in layers if layer.matches],
         "palette": PALETTE,
         "densityBins": DENSITY_BINS,
-        "can": {"labels": bool(ordinary)},
+        "can": {"labels": bool(ordinary) and rows.drawings is None},
     }
 
 
 def _about_layer(layer: MapRows, number: int, rows: _HeldRows) -> dict[str, object]:
     name, color = (layer.name, OVERLAY_COLORS[number - 1]) if number else ("the map", "#225ea8")
     first, held = int((rows.layers < number).sum()), int((rows.layers == number).sum())
-    return {"name": name, "total": len(layer), "first": first, "held": held, "colour": color}
+    counts = {"total": len(layer), "first": first, "held": held}
+    return {"name": name, "colour": color, "links": link_rules(layer), **counts}
 
 
 def _about_axis(base: MapRows, view: View, n: int) -> dict[str, object]:

@@ -9,7 +9,7 @@ const ATOM_COLORS = { N: "#0055b3", O: "#c43c00", S: "#8f7400", P: "#a85a00", F:
 const MARK = { double: 2, triple: 3, wedge: 4, hashedWedge: 5, crossedDouble: 6, dative: 7, radical: 8, isotope: 9, heavyIsotope: 10, andGroup: 11, orGroup: 12 };
 const HYDROGEN_FIRST = ["O", "S", "Se", "Te", "F", "Cl", "Br", "I"]; // when alone: H₂O and HCl, but NH₃
 const [SUBSCRIPTS, SUPERSCRIPTS] = ["₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"];
-const [WIDTH, HEIGHT, MARGIN, LONGEST_BOND] = [220, 140, 20, 21];
+const [WIDTH, HEIGHT, MARGIN, LONGEST_BOND] = [220, 140, 14, 21];
 
 function readDrawing(bytes) {
   const [atoms, bonds] = [[], []];
@@ -42,7 +42,7 @@ function structure(bytes, changed = []) {
   const [wide, high] = ["x", "y"].map((axis) => Math.max(1, ...atoms.map((atom) => atom[axis])));
   const lengths = bonds.map(({ from, to }) => Math.hypot(to.x - from.x, to.y - from.y)).sort((a, b) => a - b);
   const typical = lengths[lengths.length >> 1] || 100;
-  const scale = Math.min((WIDTH - 2 * MARGIN) / wide, (HEIGHT - 1.3 * MARGIN) / high, LONGEST_BOND / typical);
+  const scale = Math.min((WIDTH - 2 * MARGIN) / wide, (HEIGHT - 1.7 * MARGIN) / high, LONGEST_BOND / typical);
   for (const atom of atoms) {
     atom.x = WIDTH / 2 + (atom.x - wide / 2) * scale;
     atom.y = HEIGHT / 2 - (atom.y - high / 2) * scale;

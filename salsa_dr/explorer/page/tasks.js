@@ -60,7 +60,7 @@ async function askUntilDone(source, request, signal, onPending) {
       const { title, done, total } = answer.pending;
       fill(progress, title, element("progress", total ? { value: done, max: total } : {}));
       if (!progress.isConnected) byId("progress").append(progress);
-      onPending?.(answer);
+      await onPending?.(answer);
     }
   } finally {
     progress.remove();

@@ -11,28 +11,36 @@ const DIRECTIONS = [[0, 1], [1, 0], [0, -1], [-1, 0], [1, 1], [-1, 1], [1, -1], 
 // Names often differ only at the end, so that is kept.
 const shortened = (text, most) => (text.length > most ? `${text.slice(0, most >> 1)}…${text.slice(-((most - 1) >> 1))}` : text);
 
-// Find room for as many spots' structures as can be: as near as possible, and over no spot or structure.
-// Spots that come first in the list have the first choice. Boxes are in pixels.
+// Find room for as many spots' structures as can be: as near as possible, over no spot or structure,
+// and with no line behind another structure. Spots that come first have the first choice.
+// Boxes are in pixels.
 function placeStructures(spots, obstacles, viewport) {
   const [width, height] = STRUCTURE_TILE;
   const inside = [width / 2, height / 2, viewport.width - width / 2, viewport.height - height / 2];
-  const pixels = obstacles.map(({ x, y }) => viewport.toPixel(x, y));
+  const taken = obstacles.map(({ x, y }) => viewport.toPixel(x, y));
   const placed = new Map();
-  const isFree = (middle) => {
+  const fits = (start, middle) => {
     const padded = boxAt(middle, width + 10, height + 10);
-    if (!holds(inside, ...middle) || [...placed.values()].some((box) => overlap(box, padded))) return false;
-    return !pixels.some(([x, y]) => holds(padded, x, y));
+    if (!holds(inside, ...middle) || taken.some(([x, y]) => holds(padded, x, y))) return false;
+    const line = pointsBetween(start, middle);
+    return ![...placed.values()].some((box) => overlap(box, padded) || line.some(([x, y]) => holds(box, x, y)));
   };
   for (const length of LEADER_LENGTHS) {
     for (const spot of spots) {
       if (placed.has(spot) || placed.size >= MOST_STRUCTURES) continue;
       const [x, y] = viewport.toPixel(spot.x, spot.y);
       const middles = DIRECTIONS.map(([across, up]) => [x + across * (length + width / 2), y + up * (length + height / 2)]);
-      const middle = middles.find(isFree);
-      if (middle) placed.set(spot, boxAt(middle, width, height));
+      const middle = middles.find((one) => fits([x, y], one));
+      if (!middle) continue;
+      placed.set(spot, boxAt(middle, width, height));
+      taken.push(...pointsBetween([x, y], middle));
     }
   }
   return [...placed].map(([spot, box]) => ({ spot, box }));
+}
+
+function pointsBetween([x0, y0], [x1, y1], count = 12) {
+  return Array.from({ length: count }, (_, n) => [x0 + ((x1 - x0) * n) / count, y0 + ((y1 - y0) * n) / count]);
 }
 
 // Keep the heaviest names, and those of the others that neither touch nor repeat a near one.
@@ -82,24 +90,28 @@ class Callouts {
     const spots = tiers.flatMap((tier) => tier.spots ?? []);
     const close = tiers.every((tier) => tier.spots || tier.faint) && spots.length <= MOST_SPOTS_FOR_STRUCTURES;
     const drawn = meta.molecules && state.structures && close && !cage;
-    const named = meta.can.labels && state.names && state.axes.length === 2 && !drawn;
     const structures = drawn ? await this.structureTiles(spots, viewport, coloring, signal) : [];
-    const labels = named ? await this.labels(viewport, coloring, signal) : [];
-    const cores = labels.filter(({ drawing }) => drawing?.length);
-    const coreTiles = await Promise.all(cores.map(({ drawing, box }) => tileOf(drawing, box, viewport, { opacity: 0.85 })));
     signal.throwIfAborted();
     this.structures = structures;
-    this.plot.draw("tiles", [...structures, ...coreTiles]);
     this.plot.draw("leaders", structures.map(({ spot, x, y }) => lineBetween([spot.x, spot.y], [x, y])));
-    this.plot.draw("names", cage?.names ?? labels.filter((label) => !cores.includes(label)));
+    if (meta.can.labels && state.names && state.axes.length === 2 && !structures.length) return this.name(viewport, coloring, signal);
+    this.plot.draw("tiles", structures);
+    this.plot.draw("names", cage ? cage.names : []);
   }
 
-  async labels(viewport, coloring, signal) {
+  // Molecules are named by their series' cores, and other rows by class. Names are drawn as they come.
+  async name(viewport, coloring, signal) {
     const { box, width, height } = viewport;
-    const byClass = coloring.classes && !coloring.classes.every(isWholeNumber);
-    const column = byClass ? coloring.column.name : undefined;
-    const { labels } = await this.app.ask("labels", { box, width, height, column }, signal);
-    return placeNames(labels, viewport);
+    const column = coloring.classes && !this.app.meta.molecules ? coloring.column.name : undefined;
+    const show = async ({ labels = [] }) => {
+      const placed = placeNames(labels, viewport);
+      const cores = placed.filter(({ drawing }) => drawing?.length);
+      const tiles = await Promise.all(cores.map((core) => tileOf(core.drawing, core.box, viewport, { opacity: 0.85 })));
+      signal.throwIfAborted();
+      this.plot.draw("tiles", tiles);
+      this.plot.draw("names", placed.filter((label) => !cores.includes(label)));
+    };
+    await show(await this.app.ask("labels", { box, width, height, column }, signal, show));
   }
 
   async structureTiles(spots, viewport, coloring, signal) {

@@ -26,7 +26,6 @@ class MapView {
 
   async settle(signal) {
     await pause(SETTLING_TIME, signal);
-    this.steered = undefined;
     this.app.change({ box: this.plot.viewport.box }, { byGesture: true });
   }
 
@@ -41,7 +40,7 @@ class MapView {
 
   update({ byGesture }) {
     const { app, plot } = this;
-    const { state, coloring } = app;
+    const { state } = app;
     plot.resize();
     plot.configure(state.tool, state.axes.length);
     const steered = JSON.stringify([state.map, state.axes, state.box, plot.width, plot.height]);
@@ -64,9 +63,9 @@ class MapView {
       this.answer = undefined;
       this.answer = await app.ask(deep ? "sample" : "view", request, signal);
       this.painting.stop();
-      this.repaint(coloring);
+      this.repaint();
     });
-    if (this.answer) this.repaint(coloring);
+    if (this.answer) this.repaint();
   }
 
   repaint() {

@@ -14,6 +14,7 @@ const ENDS = { x0: field("x0"), y0: field("y0"), x1: field("x1"), y1: field("y1"
 const SHAPES = {
   cage: ["Segment", { ...ENDS, line_color: "#c5ccd6" }],
   image: ["ImageRGBA", { ...PLACE, image: field("image"), dw: field("width"), dh: field("height") }],
+  leaders: ["Segment", { ...ENDS, line_color: "#7c8796" }],
   slices: ["AnnularWedge", {
     ...PLACE,
     inner_radius: field("inner", "screen"),
@@ -28,12 +29,11 @@ const SHAPES = {
     xs: field("xs"),
     ys: field("ys"),
     fill_color: ACCENT_COLOR,
-    fill_alpha: 0.05,
+    fill_alpha: 0.02,
     line_color: ACCENT_COLOR,
     line_width: 2,
     line_join: "round",
   }],
-  leaders: ["Segment", { ...ENDS, line_color: "#7c8796" }],
   tiles: ["ImageURL", { ...PLACE, url: field("url"), w: field("width", "screen"), h: field("height", "screen"), anchor: "center" }],
   names: ["Text", {
     ...PLACE,

@@ -68,7 +68,8 @@ class Finder {
       if (!find) return;
       const request = { ...find, box: axes.length < 3 ? app.map.plot.viewport.box : undefined };
       try {
-        const found = await app.ask("find", request, signal, (partial) => this.show(partial));
+        // New matches wait until the map has drawn the last ones.
+        const found = await app.ask("find", request, signal, (partial) => app.map.answer && this.show(partial));
         this.show(found, submitted && this.reveal(found));
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;

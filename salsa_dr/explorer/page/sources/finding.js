@@ -2,17 +2,18 @@
 
 const MOST_NAMED = 20; // of the ids that were not found
 
+// The pieces of a list: its lines, then its fields, then its words. The last two mind quotes.
+const LIST_PIECES = [/[^\r\n]+/g, /("[^"]*"|[^,;\t])+/g, /("[^"]*"|\S)+/g];
+
 // Split a text into ids. An id may hold separators, so a piece is split further only if it is no id.
-function splitIds(text, isId, separators = [/[\r\n]+/, /[,;\t]/, /\s+/]) {
+function splitIds(text, isId, patterns = LIST_PIECES) {
   const written = text.trim();
   const unquoted = written.replace(/^(["'])(.*)\1$/, "$2");
   const known = [written, unquoted, unquoted.replaceAll('""', '"')].find(isId);
-  if (known || !written || !separators.length) return [known ?? unquoted].filter(Boolean);
-  const outsideQuotes = new RegExp(`(?:${separators[0].source})(?=[^"]*(?:"[^"]*"[^"]*)*$)`);
-  const pieces = written.split(written.length < 2000 && separators.length < 3 ? outsideQuotes : separators[0]);
-  const ids = pieces.flatMap((piece) => splitIds(piece, isId, separators.slice(1)));
-  // Words that are no ids are more likely one id with spaces in it.
-  return separators.length === 1 && !ids.some(isId) ? [unquoted] : ids;
+  if (known || !written || !patterns.length) return [known ?? unquoted].filter(Boolean);
+  const ids = (written.match(patterns[0]) ?? []).flatMap((piece) => splitIds(piece, isId, patterns.slice(1)));
+  // Words of which none is an id are more likely one id with spaces in it.
+  return patterns.length === 1 && !ids.some(isId) ? [unquoted] : ids;
 }
 
 function findText(text, ids, smiles) {
@@ -28,7 +29,7 @@ function findText(text, ids, smiles) {
   if (wanted.length === 1 && !rows.length) return findInexactly(wanted[0], ids, smiles);
   const others = absent.length > MOST_NAMED ? ` and ${counted(absent.length - MOST_NAMED)} more` : "";
   const notFound = absent.length ? `; not found: ${absent.slice(0, MOST_NAMED).join(", ")}${others}` : "";
-  return { rows, message: `${counted(wanted.length - absent.length)} of ${counted(wanted.length)} found${notFound}` };
+  return { rows, missing: absent, message: `${counted(wanted.length - absent.length)} of ${counted(wanted.length)} found${notFound}` };
 }
 
 function findInexactly(word, ids, smiles) {
@@ -36,6 +37,5 @@ function findInexactly(word, ids, smiles) {
   const spelled = rowsWhere(smiles, (cell) => cell === word);
   if (spelled.length) return { rows: spelled, message: "These have that SMILES, as it is written." };
   const rows = rowsWhere(ids, (id) => id.toLowerCase().includes(word.toLowerCase()));
-  const partial = `No id is exactly ${word}. These ids contain it.`;
-  return { rows, message: rows.length ? partial : `0 of 1 found; not found: ${word}` };
+  return { rows, partial: true, message: `No id is '${word}'${rows.length ? `; ${counted(rows.length)} contain it` : ""}` };
 }

@@ -80,11 +80,17 @@ class FileSource {
   }
 
   async labels({ axes, box, width, column: name }) {
-    const column = name && (await this.held.column(name));
-    if (!column?.classes) return { labels: [] };
+    const column = name ? await this.held.column(name) : await this.firstClassColumn();
+    if (!column) return { labels: [] };
     const rows = await this.held.chosen({ polygons: [cornersOf(box)] }, axes);
     const [xs, ys] = axes.map((axis) => this.held.coordinates.get(axis));
     return { labels: commonestClasses(column, rows, xs, ys, (box[2] - box[0]) / width) };
+  }
+
+  // Return the first brief column whose classes hold most rows, unlike one of names or of free text.
+  async firstClassColumn() {
+    const columns = await Promise.all(this.held.about.hover.map((name) => this.held.column(name)));
+    return columns.find(({ classes, values }) => classes?.length > 1 && 2 * values.filter((code) => code < classes.length).length > values.length);
   }
 
   async rows({ rows, columns = [], axes }) {
@@ -108,18 +114,18 @@ class FileSource {
   async card({ row, axes }) {
     const { columns, layers } = this.held.about;
     const [record] = (await this.rows({ rows: [row], axes, columns: columns.map(({ name }) => name) })).rows;
-    const link = layers[record.layer].links?.find(({ pattern }) => new RegExp(pattern, "i").test(record.id));
-    const url = link && link.url.replace("{}", new RegExp(link.pattern, "i").exec(record.id)[1]);
+    const link = layers[record.layer].links.find(({ pattern }) => record.id.match(pattern));
+    const url = link?.url.replace("{}", record.id.match(link.pattern)[1]);
     return { ...record, link: link && { text: link.text, url } };
   }
 
   async find({ text, axes }) {
     const { held } = this;
     const smiles = held.about.molecules ? (await held.column("smiles")).cells : [];
-    const { rows, message } = findText(text, (await held.column("id")).cells, smiles);
+    const { rows, ...report } = findText(text, (await held.column("id")).cells, smiles);
     const [xs, ys] = axes.map((axis) => held.coordinates.get(axis));
     const box = rows.length ? boxAround(rows.map((row) => [xs[row], ys?.[row] ?? 0])) : null;
-    return { found: this.searches.push(rows), count: rows.length, rows: rows.slice(0, 400), message, box };
+    return { found: this.searches.push(rows), count: rows.length, rows: rows.slice(0, 400), box, ...report };
   }
 
   async count({ selection, axes }) {

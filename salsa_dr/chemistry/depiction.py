@@ -203,7 +203,7 @@ def _candidates(
         return float((_CROWDED - distances(layout[1])).clip(min=0).sum())
 
     if template:
-        fixed = {n: Point2D(one.real, one.imag) * _BOND_LENGTH for n, one in template.items()}
+        fixed = {n: Point2D(one.real, one.imag) * BOND_LENGTH for n, one in template.items()}
         aligned = laid_out(partial(rdDepictor.Compute2DCoords, coordMap=fixed))
         if distances(aligned[1]).min() >= _TANGLED:
             yield aligned
@@ -257,6 +257,7 @@ def uncrowded_on_grid(places: np.ndarray, bonds: np.ndarray, nudge: bool) -> np.
 
     `places` are in bond lengths, and `bonds` is (2, n_bonds). With `nudge`, crowded atoms may move.
     """
+    places = _turned(places, None)
     on_grid, step = _on_grid(places)
     middles = (on_grid[bonds[0]] + on_grid[bonds[1]]) / 2
     gaps = abs(_gaps(step * np.concatenate([on_grid, middles])))

@@ -75,7 +75,9 @@ def by_chematic(smiles: str) -> bytes | None:
         return None
     if "@" in smiles and _wedges_a_ring(molecule, bonds):
         return None
-    places = np.array([complex(float(line[:10]), float(line[10:20])) for line in lines[: len(atoms)]])
+    places = np.array(
+        [complex(float(line[:10]), float(line[10:20])) for line in lines[: len(atoms)]]
+    )
     # Moving atoms could change what a drawing says of stereochemistry.
     nudge = len(atoms) > _LARGE and not re.search(r"[@/\\]", smiles)
     ends = np.array(bonds).T[:2]

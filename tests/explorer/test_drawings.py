@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rdkit import Chem
 from scipy.spatial.distance import pdist
-from support import real_data
+from support import made_up_smiles, real_data
 
+from salsa_dr.chemistry import supervisor
 from salsa_dr.chemistry.depiction import Mark, depict
 
 # A mol block's bond type, and the properties that go with it.
@@ -75,7 +76,12 @@ def as_molblock(drawing):
 
 
 def check(smiles):
-    drawing = depict(smiles)
+    """Check RDKit's drawing, and the page's, which is chematic's if the molecule is ordinary."""
+    for drawing in {depict(smiles), *supervisor.depict([smiles])}:
+        check_drawing(smiles, drawing)
+
+
+def check_drawing(smiles, drawing):
     rebuilt = Chem.MolFromMolBlock(as_molblock(drawing))
     assert Chem.CanonSmiles(Chem.MolToSmiles(rebuilt)) == Chem.CanonSmiles(smiles)
     assert (pdist(parts(drawing)[0][:, :2]) > bond_length(drawing) / 3).all(), smiles
@@ -96,6 +102,20 @@ def test_real_opioids_are_drawn_truly():
     table = pd.read_csv(real_data("formats/mor_chembl_emax.csv"), sep=";")
     for smiles in table["Smiles"].dropna().unique()[::4]:
         check(smiles)
+
+
+def test_chematic_draws_ordinary_molecules_and_declines_the_rest():
+    fast = pytest.importorskip("salsa_dr.chemistry.fast_depiction")
+    fused = [
+        "c1ccc2cc3ccccc3cc2c1",
+        "Cn1cnc2c1c(=O)n(C)c(=O)n2C",
+        "c1cc2cccccc2c1",
+        "[O-][n+]1ccccc1",
+    ]
+    for smiles in [*made_up_smiles(40), *fused, "C[C@H](N)/C=C/c1ccccc1.Cl"]:
+        check_drawing(smiles, fast.by_chematic(smiles))
+    for smiles in ("C[CH]C", "c1cccc1", "CN(C)(C)C", "[13CH4]", "C1CC", "", *BRIDGED[:3]):
+        assert fast.by_chematic(smiles) is None
 
 
 def test_unpaired_electrons_are_marked():

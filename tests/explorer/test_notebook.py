@@ -25,5 +25,5 @@ def test_the_notebook_runs(tmp_path_factory, monkeypatch):
     shown = [one.get("data", {}) for cell in notebook.cells for one in cell.get("outputs", ())]
     html = [one.get("text/html", "") for one in shown]
     assert sum('<progress value="1.000">' in text for text in html) >= 4
-    assert sum(text.startswith("<iframe") for text in html) == 1
+    assert sum("application/vnd.jupyter.widget-view+json" in one for one in shown) == 1
     assert sum("image/png" in one for one in shown) == 2

@@ -279,6 +279,14 @@ def test_overlays_hide_nothing_and_bounds_are_marked(visit, library, library_map
     assert {*OVERLAY_COLORS[:2]} <= {*tab.shapes("slices", "color")}
     assert all(pixels_of(tab.image(positions[50]), one).any() for one in OVERLAY_COLORS[:2])
 
+    tab.choose("#add-filter", "IC50")
+    tab.type_into(".filter input", "5")
+    tab.lasso(EVERYTHING)
+    assert "the map: 300\n<i>mine: 1\ntheirs: 3" in tab.text(".summary")
+    region = tab.save("#save-region")
+    assert len(selected(library_map, region)) == 300
+    assert selected(library_map, region, data=mine, annotate=assay) == ["new 0"]
+
 
 @both_sources
 def test_a_crowd_buries_no_rare_row_and_its_legend_is_whole(visit):
@@ -296,7 +304,9 @@ def test_a_crowd_buries_no_rare_row_and_its_legend_is_whole(visit):
     tab.choose("#color", "kind")
     assert tab.texts("#legend .name") == names
     tab.lasso([(0, 0), (1.02, 1.02)], tool="#box")
-    counts = [int(line.split()[-2].replace(",", "")) for line in tab.texts(".summary div") if "%" in line]
+    counts = [
+        int(line.split()[-2].replace(",", "")) for line in tab.texts(".summary div") if "%" in line
+    ]
     assert (len(counts), f"{sum(counts):,}") == (10, tab.heading().split()[0])
     legend = pixels_of(tab.save("#png"), "#882255")[:, -260:]
     assert legend.any(axis=1).nonzero()[0].min() > 9 * 2 * 17  # the tenth, after nine of two lines
@@ -305,7 +315,7 @@ def test_a_crowd_buries_no_rare_row_and_its_legend_is_whole(visit):
 @both_sources
 def test_three_axes_turn_and_any_two_or_one_take_a_lasso(visit):
     xy = np.random.default_rng(0).uniform(-1, 1, size=(200, 5))
-    tab = visit(xy, color=xy[:, 0] > 0, axes=["x1", "x2", "x4"])
+    tab = visit(xy, color=(xy[:, 0] > 0).astype(int), axes=["x1", "x2", "x4"])
     first = sorted(tab.shapes("slices", "x"))
     tab.drag((500, 300), (560, 280), (620, 200))
     turned = sorted(tab.shapes("slices", "x"))
@@ -391,7 +401,9 @@ def test_structures_find_analogues_and_a_selection_is_mapped(visit, library, lib
     assert "SMARTS" in tab.text(".summary")
     tab.search("c1ccsc1")
     thiophene = Chem.MolFromSmarts("c1ccsc1")
-    matches = library[[Chem.MolFromSmiles(one).HasSubstructMatch(thiophene) for one in library["smiles"]]]
+    matches = library[
+        [Chem.MolFromSmiles(one).HasSubstructMatch(thiophene) for one in library["smiles"]]
+    ]
     assert tab.heading() == f"{len(matches)} rows found"
     assert len(tab.shapes("lit", "x")) == len(matches)
     saved = Chem.SDMolSupplier(tab.save("#save-sdf"))

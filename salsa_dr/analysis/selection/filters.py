@@ -1,5 +1,6 @@
 """The explorer's filters, as a saved region holds them: ranges of numbers and classes."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +15,8 @@ from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.errors import InputError
 from salsa_dr.io.values.measurements import class_labels, measure
 from salsa_dr.storage.cells import blank_missing
+
+log = logging.getLogger(__name__)
 
 
 def in_range(
@@ -32,7 +35,8 @@ def in_range(
 class SavedFilter:
     """Passes the rows in a range, of a class to `keep`, and of none to `hide`.
 
-    Among the classes' names, None stands for a missing value.
+    Among the classes' names, None stands for a missing value. An `optional` filter was drawn over
+    some layers that lack its column, and lets such rows pass, as the page did.
     """
 
     column: str
@@ -40,6 +44,7 @@ class SavedFilter:
     high: float | None = None
     hide: tuple[str | None, ...] = ()
     keep: tuple[str | None, ...] | None = None
+    optional: bool = False
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
@@ -53,6 +58,7 @@ class SavedFilter:
                 high=None if high is None else float(high),
                 hide=_names(fields.get("hide", [])),
                 keep=None if keep is None else _names(keep),
+                optional=bool(fields.get("optional")),
             )
         except (AttributeError, LookupError, TypeError, ValueError):
             raise InputError(
@@ -73,6 +79,9 @@ class SavedFilter:
     def narrowed(self, chosen: Selection) -> Selection:
         """Return the chosen rows that pass."""
         placed, name = chosen.placed, self.column
+        if self.optional and not placed.has_column(name):
+            log.info("These rows lack %r, so the region's filter on it does not apply.", name)
+            return chosen
         if not placed.has_column(name):
             raise InputError(
                 f"The region filters by {name!r}, which these rows lack. Give that column with "

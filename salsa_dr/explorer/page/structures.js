@@ -37,7 +37,8 @@ function readDrawing(bytes) {
 }
 
 // `changed` has the numbers of atoms to mark, such as those in which a neighbour differs.
-function structure(bytes, changed = []) {
+// A `cropped` picture is only as large as its structure.
+function structure(bytes, { changed = [], cropped = false } = {}) {
   const { atoms, bonds } = readDrawing(bytes);
   const [wide, high] = ["x", "y"].map((axis) => Math.max(1, ...atoms.map((atom) => atom[axis])));
   const lengths = bonds.map(({ from, to }) => Math.hypot(to.x - from.x, to.y - from.y)).sort((a, b) => a - b);
@@ -49,7 +50,8 @@ function structure(bytes, changed = []) {
     atom.labeled = atom.symbol !== "C" || atom.charge || atom.mass || atom.unpaired || !atom.beside.length || isInsideAllene(atom, bonds);
   }
   const unit = typical * scale;
-  const picture = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" });
+  const size = cropped ? [wide * scale + 2 * MARGIN, high * scale + 1.7 * MARGIN] : [WIDTH, HEIGHT];
+  const picture = svg("svg", { viewBox: [(WIDTH - size[0]) / 2, (HEIGHT - size[1]) / 2, ...size].join(" "), role: "img" });
   const ink = { stroke: "#222", fill: "#222", "stroke-width": Math.min(1.1, unit / 10), "stroke-linecap": "round" };
   picture.append(highlight(new Set(Array.from(changed, (n) => atoms[n])), bonds, unit));
   picture.append(svg("path", { ...ink, d: bonds.map((bond) => bondPath(bond, unit)).join("") }));

@@ -3,7 +3,7 @@
 const MOST_SPOTS_FOR_STRUCTURES = 400;
 const MOST_STRUCTURES = 40;
 const STRUCTURE_TILE = [132, 96];
-const NAME_TILE = [96, 61];
+const CORE_SCALE = 0.52; // of a structure that names a region, beside one on a card
 const LONGEST_NAME = 28;
 const LEADER_LENGTHS = [10, 45, 95, 160]; // in pixels, from a spot to the edge of its structure
 const DIRECTIONS = [[0, 1], [1, 0], [0, -1], [-1, 0], [1, 1], [-1, 1], [1, -1], [-1, -1]];
@@ -48,22 +48,23 @@ function placeNames(labels, viewport) {
   const placed = [];
   for (const label of labels) {
     const text = shortened(label.text, LONGEST_NAME);
-    const [width, height] = label.drawing?.length ? NAME_TILE : [8 * text.length + 10, 20];
+    const picture = label.drawing?.length && structure(label.drawing, { cropped: true });
+    const frame = picture && picture.viewBox.baseVal;
+    const [width, height] = frame ? [frame.width, frame.height].map((side) => Math.ceil(CORE_SCALE * side)) : [8 * text.length + 10, 20];
     const middle = viewport.toPixel(label.x, label.y);
-    const [box, near, far] = [0, 90, 500].map((margin) => boxAt(middle, width + margin, height + margin));
+    const [box, near, far] = [0, 50, 900].map((margin) => boxAt(middle, width + margin, height + margin));
     const clashes = (other) => overlap(other.box, other.text === text ? far : near);
     const fits = box[0] >= 0 && box[1] >= 0 && box[2] <= viewport.width && box[3] <= viewport.height;
-    if (fits && !placed.some(clashes)) placed.push({ ...label, text, box });
+    if (fits && !placed.some(clashes)) placed.push({ ...label, text, box, picture });
   }
   return placed;
 }
 
 // Return a structure on a card, as a shape for the plot. Its box is in pixels.
-async function tileOf(drawing, box, viewport, { caption, color = "#c5ccd6", opacity = 1 }) {
+async function tileOf(picture, box, viewport, { caption, color = "#c5ccd6", opacity = 1 }) {
   const [width, height] = [box[2] - box[0], box[3] - box[1]];
   const tile = svg("svg", { width, height, "font-family": "sans-serif" });
   const card = { x: 0.75, y: 0.75, width: width - 1.5, height: height - 1.5, rx: 6 };
-  const picture = structure(drawing);
   picture.setAttribute("height", caption ? height - 12 : height);
   tile.append(svg("rect", { ...card, fill: "#fff", "fill-opacity": opacity, stroke: color, "stroke-width": caption ? 1.5 : 0.75 }), picture);
   if (caption) tile.append(svg("text", { x: width / 2, y: height - 5, "text-anchor": "middle", "font-size": 10, fill: "#4a5565" }, caption));
@@ -105,8 +106,8 @@ class Callouts {
     const column = coloring.classes && !this.app.meta.molecules ? coloring.column.name : undefined;
     const show = async ({ labels = [] }) => {
       const placed = placeNames(labels, viewport);
-      const cores = placed.filter(({ drawing }) => drawing?.length);
-      const tiles = await Promise.all(cores.map((core) => tileOf(core.drawing, core.box, viewport, { opacity: 0.85 })));
+      const cores = placed.filter(({ picture }) => picture);
+      const tiles = await Promise.all(cores.map((core) => tileOf(core.picture, core.box, viewport, { opacity: 0.88 })));
       signal.throwIfAborted();
       this.plot.draw("tiles", tiles);
       this.plot.draw("names", placed.filter((label) => !cores.includes(label)));
@@ -127,7 +128,7 @@ class Callouts {
       if (!drawing?.length) return null;
       const caption = shortened(id, 18) + (spot.count > 1 ? ` +${counted(spot.count - 1)}` : "");
       const color = coloring.column && coloring.colorOfCell(cells[columns[0]]);
-      return { spot, ...(await tileOf(drawing, box, viewport, { caption, color })) };
+      return { spot, ...(await tileOf(structure(drawing), box, viewport, { caption, color })) };
     });
     return (await Promise.all(tiles)).filter(Boolean);
   }

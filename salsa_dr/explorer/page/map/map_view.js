@@ -133,7 +133,7 @@ class MapView {
       ...marked(matches.filter((_, n) => n % everyNth === 0), matches.length > MOST_RINGS ? dot : ring),
       ...marked(focus?.neighbors ?? [], { ...ring, color: INK, width: 1.2, size: 12 }),
       ...marked(focus ? [focus] : [], { ...ring, color: INK, width: 2.5, size: 22 }),
-      ...marked(found?.query ? [found.query] : [], { ...dot, marker: "star", width: 1, size: 24 }),
+      ...marked(found?.query ? [found.query] : [], { ...dot, marker: "star", fill: INK, width: 1, size: 24 }),
     ]);
     const outlines = region.outlines.map((polygon) => ({ xs: polygon.map(([x]) => x), ys: polygon.map(([, y]) => y) }));
     this.plot.draw("region", outlines);

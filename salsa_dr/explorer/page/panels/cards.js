@@ -7,7 +7,7 @@ const shownCell = (text) => (text.length > 8 && /^-?\d*\.\d+(e[-+]?\d+)?$/i.test
 const signed = (number) => (number > 0 ? "+" : "") + rounded(number).replace("-", "−");
 
 function depiction({ drawing, smiles, changed }) {
-  if (drawing?.length) return structure(drawing, changed);
+  if (drawing?.length) return structure(drawing, { changed });
   return smiles && element("div.undrawn", smiles);
 }
 

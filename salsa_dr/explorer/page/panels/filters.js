@@ -28,10 +28,13 @@ class Filters {
     // The legend is already the filter of the classes that are coloured.
     const filters = state.filters.filter(({ column, hidden }) => !(hidden && coloring.classes && column === coloring.column.name));
     for (const column of this.shown.keys()) if (!filters.some((filter) => filter.column === column)) this.remove(column);
-    for (const filter of filters) {
-      if (!this.shown.has(filter.column)) this.shown.set(filter.column, new ColumnFilter(this.app, filter.column));
+    filters.forEach((filter, place) => {
+      if (!this.shown.has(filter.column)) {
+        this.shown.set(filter.column, new ColumnFilter(this.app, filter.column));
+        byId("filters").insertBefore(this.shown.get(filter.column).node, byId("filters").children[place]);
+      }
       this.shown.get(filter.column).update(filter);
-    }
+    });
   }
 }
 
@@ -49,7 +52,6 @@ class ColumnFilter {
     const drop = () => app.change({ filters: app.state.filters.filter((filter) => filter.column !== column) });
     const heading = element("h3", element("span", column), button("×", drop, { className: "quiet", label: `Remove the filter on ${column}` }));
     this.node = element("section.filter", heading, this.body, this.range, this.problem);
-    byId("filters").append(this.node);
   }
 
   readEnds() {

@@ -90,7 +90,7 @@ class Panel {
     const summary = element("div.summary", this.remarks(tab, counts).map((line) => element("div", line)));
     const where = { region: "in the region", found: "found", spot: "in this spot" }[tab];
     const query = tab === "found" && found.query;
-    refill(head, element("h2", query ? "Your structure" : `${rowsOf(counts.count)} ${where}`), summary, this.actions(tab, request, counts.count));
+    refill(head, element("h2", query ? "Your structure" : `${rowsOf(counts.count)} ${where}`), summary, this.actions(tab, request, counts.count, query));
     const sort = coloring.column && this.order ? { column: coloring.column.name, descending: this.order === "high" } : undefined;
     if (query) fill(body, enlargeable(query, "Your structure"), ...neighborCards(app, found, "Nearest analogues"));
     else fill(body, rowList(app, { ...request, sort }, counts.count, signal));
@@ -124,7 +124,7 @@ class Panel {
     return histogram.note ? [...lines, element("div", histogram.note)] : lines;
   }
 
-  actions(tab, request, count) {
+  actions(tab, request, count, query) {
     const { app } = this;
     const { can } = app.meta;
     const save = (format) => () => this.act(async (signal) => app.source.download(await app.ask("save", { ...request, format }, signal)));
@@ -138,12 +138,17 @@ class Panel {
     sort.value = this.order;
     return element(
       "div.actions",
-      can.remap && count > 2 && button("Map these", remap, { id: "remap", className: "primary", title: "Make a new map of these rows" }),
+      query && this.zoomButton(query),
+      can.remap && count > 2 && !query && button("Map these", remap, { id: "remap", className: "primary", title: "Make a new map of these rows" }),
       count > 0 && button("Save CSV", save("csv"), { id: "save-csv" }),
       count > 0 && can.sdf && button("Save SDF", save("sdf"), { id: "save-sdf" }),
       tab === "region" && button("Save region", () => track(() => app.region.save()), { id: "save-region", title: "For salsa-dr select --region" }),
-      count > 1 && app.coloring.column && sort,
+      count > 1 && !query && app.coloring.column && sort,
     );
+  }
+
+  zoomButton(record) {
+    return this.app.state.axes.length < 3 && button("Zoom to it", () => this.app.zoomTo(record), { className: "zoom-to" });
   }
 
   // Saving and mapping may take long, so they can be cancelled.
@@ -170,7 +175,7 @@ class Panel {
     };
     const actions = element(
       "div.actions",
-      app.state.axes.length < 3 && button("Zoom to it", () => app.zoomTo(card), { id: "zoom-to" }),
+      this.zoomButton(card),
       card.exact === false && button("Seek neighbours in all rows", searchAll),
     );
     fill(node, wholeCard(app, card), actions, neighborCards(app, card, "Nearest neighbours")).scrollTop = 0;

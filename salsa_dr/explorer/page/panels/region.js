@@ -57,7 +57,9 @@ class RegionTool {
   // Save the region for `select --region`, with the filters, so that it gives the rows that are listed.
   async save() {
     const { meta, state } = this.app;
-    const filters = await Promise.all(this.app.filters.map((filter) => this.withClassNames(filter)));
+    const named = await Promise.all(this.app.filters.map((filter) => this.withClassNames(filter)));
+    const isInAllLayers = (column) => meta.columns.find(({ name }) => name === column).layers.every(Boolean);
+    const filters = named.map((filter) => (isInAllLayers(filter.column) ? filter : { ...filter, optional: true }));
     const region = { format: "salsa-dr region", version: filters.length ? 2 : 1, map_id: meta.mapId, ...state.region };
     if (filters.length) region.filters = filters;
     download("region.json", new Blob([JSON.stringify(region)], { type: "application/json" }));

@@ -14,7 +14,9 @@ from salsa_dr.chemistry.depiction import MOST_ATOMS, Mark
 
 # No isotopes, hydrogen atoms, dative bonds, extensions, or stereocentres other than carbon.
 _SPELLING = re.compile(
-    r"(?: [-=\#/\\.%()0-9CNOSPFIBlrcnos] | \[ (?: C@@?H? | (?!H)[A-Za-z][a-z]?H?\d?[-+]?\d? ) \] )+",
+    r"""(?: [-=\#/\\.%()0-9CNOSPFIBlrcnos]
+          | \[ (?: C@@?H? | (?!H)[A-Za-z][a-z]?H?\d?[-+]?\d? ) \]
+    )+""",
     re.VERBOSE,
 )
 

@@ -18,6 +18,7 @@ from salsa_dr.analysis.maps.map_rows import MapRows
 from salsa_dr.chemistry import supervisor
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.selection import current_executor
+from salsa_dr.explorer.links import link_rules
 from salsa_dr.io.values.measurements import (
     MixedScales,
     measure,
@@ -25,7 +26,6 @@ from salsa_dr.io.values.measurements import (
     with_qualifiers,
     with_signs,
 )
-from salsa_dr.explorer.links import link_rules
 from salsa_dr.plots.coloring import PALETTE, Coloring, class_labels
 from salsa_dr.plots.scene import OVERLAY_COLORS, Scene, stretches
 from salsa_dr.plots.view import DENSITY_BINS, View

@@ -1,4 +1,4 @@
-"""The viewer in a notebook. Its requests travel over the kernel's own connection, with no server."""
+"""The viewer in a notebook. Its requests travel over the kernel's connection, with no server."""
 
 import json
 import weakref

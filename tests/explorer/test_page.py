@@ -437,14 +437,17 @@ def test_the_widget_gives_the_lassoed_rows_as_a_frame(browser_of, library_map, t
     browser.goto((tmp_path / "host.html").as_uri())
     browser.page.expose_function("toKernel", to_kernel)
     host = """async ([script, traits]) => {
-        const { default: widget } = await import(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
+        const module = new Blob([script], { type: "text/javascript" });
+        const { default: widget } = await import(URL.createObjectURL(module));
         let receive;
         const send = async (message) => {
             for (const [reply, text] of await toKernel(message)) {
-                receive(reply, [new DataView(Uint8Array.from(atob(text), (one) => one.charCodeAt(0)).buffer)]);
+                const bytes = Uint8Array.from(atob(text), (one) => one.charCodeAt(0));
+                receive(reply, [new DataView(bytes.buffer)]);
             }
         };
-        const model = { get: (name) => traits[name], on: (_, listener) => (receive = listener), send };
+        const on = (_, listener) => (receive = listener);
+        const model = { get: (name) => traits[name], on, send };
         widget.render({ model, el: document.body });
     }"""
     browser.evaluate(host, [widget._esm, widget.get_state()])

@@ -72,7 +72,7 @@ def by_chematic(smiles: str) -> bytes | None:
         lines = molecule.to_mol_block(strict=True).splitlines()[_HEADER_LINES:]
     except ValueError:  # which includes stereochemistry that the layout would lose
         return None
-    atoms = molecule.atom_table
+    atoms = molecule.atom_table  # type: ignore[attr-defined]
     if len(atoms) > MOST_ATOMS or not (bonds := _kekule_bonds(atoms, lines[len(atoms) :])):
         return None
     if "@" in smiles and _wedges_a_ring(molecule, bonds):
@@ -96,7 +96,7 @@ def by_chematic(smiles: str) -> bytes | None:
 
 def _wedges_a_ring(molecule: chematic.Mol, bonds: list[list[int]]) -> bool:
     """Say whether a ring's bond is wedged, which can mislead."""
-    rings = [set(ring) for ring in molecule.sssr_atom_rings]
+    rings = [set(ring) for ring in molecule.sssr_atom_rings]  # type: ignore[attr-defined]
     wedged = [bond[:2] for bond in bonds if bond[2] in (Mark.WEDGE, Mark.HASHED_WEDGE)]
     return any(ring.issuperset(ends) for ends in wedged for ring in rings)
 

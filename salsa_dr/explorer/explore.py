@@ -84,7 +84,7 @@ class Page:
         content = f"{self.html}<!-- {SIGNATURE} -->\n".encode()
         on_driver(lambda _: write_file(path, content, overwrite, PICTURE))
 
-    def _repr_mimebundle_(self, **options: object) -> tuple[dict, dict] | None:
+    def _repr_mimebundle_(self, **options: dict) -> tuple[dict, dict] | None:
         return self.widget._repr_mimebundle_(**options)
 
 

@@ -1,5 +1,6 @@
 """The manual's examples run as written, in order within a page."""
 
+import csv
 import doctest
 import gzip
 import re
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from cli.launching import salsa
 from rdkit import Chem
-from support import made_up_smiles
+from support import analog_table, made_up_smiles
 
 import salsa_dr as sd
 
@@ -24,6 +25,21 @@ EXAMPLE = re.compile(r"^(<!-- not run -->\n+)?```(python|sh)\n(.*?)^```$", re.MU
 def examples(page):
     found = EXAMPLE.findall(page.read_text())
     return [(language, text) for skipped, language, text in found if not skipped]
+
+
+def write_chembl_export(path):
+    """Write three series in ChEMBL's layout, with repeated measurements and with bounds."""
+    table = analog_table().sample(frac=3, replace=True, random_state=0)
+    nanomolar = 10 ** (9 - table["pIC50"] + np.random.default_rng(0).normal(0, 0.1, len(table)))
+    columns = {
+        "Molecule ChEMBL ID": table["id"],
+        "Smiles": table["smiles"],
+        "Standard Type": "IC50",
+        "Standard Relation": np.where(nanomolar > 10_000, "'>'", "'='"),
+        "Standard Value": nanomolar.clip(upper=10_000),
+        "Standard Units": "nM",
+    }
+    table[[]].assign(**columns).to_csv(path, sep=";", quoting=csv.QUOTE_ALL, index=False)
 
 
 @pytest.fixture
@@ -38,6 +54,7 @@ def users_files(tmp_path, monkeypatch):
         for one in smiles[::10]:
             writer.write(Chem.MolFromSmiles(one))
     rows = (f"m{n},{one},{len(one) / 4 + rng.normal():.2f}\n" for n, one in enumerate(smiles))
+    write_chembl_export("chembl.csv")
     Path("assay.csv").write_text("id,smiles,pIC50\n" + "".join(rows))
 
 

@@ -7,6 +7,7 @@ Butina's method. A group lies within the radius of its centre, so groups cannot 
 Only a batch of the neighbour lists is ever held, however many pairs lie within the radius.
 """
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -18,18 +19,19 @@ from salsa_dr.execution.executor import Executor, Loaded
 from salsa_dr.execution.tasks import Tasks
 from salsa_dr.metrics.choice import choose_metric
 from salsa_dr.neighbors.closeness import Closeness
-from salsa_dr.neighbors.lists import NeighborLists
-from salsa_dr.neighbors.piecewise import AnySearcher
+from salsa_dr.neighbors.lists import NeighborLists, slices
+from salsa_dr.neighbors.piecewise import AnySearcher, PiecewiseSearcher
 from salsa_dr.neighbors.points import DistinctRows, gather_points
 from salsa_dr.neighbors.search import queries_per_task, quickest_order
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.rows import RowSource
 from salsa_dr.storage.serialization import storable
 
+log = logging.getLogger(__name__)
+
 # A batch of candidates for centres is searched at once, although one may rule out another.
 _BATCH_PAIRS = 1 << 20
 _BATCH_SHARE, _FEWEST_CANDIDATES = 1 / 32, 1024
-_MOST_QUERIES = 1024  # of one search, since their rows are copied
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class AnalogGroups:
 
 def series_labels(source: RowSource, executor: Executor) -> np.ndarray:
     """Return each row's group under the usual metric and similarity. Call it as the driver."""
-    points = gather_points(source, executor, choose_metric("auto", source))
+    points = gather_points(source, executor, choose_metric("auto", source), Checkpoint())
     radius = Closeness().radius_for("series", points, source.features)
     return group_analogs(points, radius, executor).labels
 
@@ -92,10 +94,21 @@ class _Spheres:
         """About what one core needs to search for every point."""
         return self.searcher.seconds * len(self.points)
 
+    @property
+    def band(self) -> int:
+        """How many points to search for at once. Rows on disk are read again for each band."""
+        if isinstance(self.searcher, PiecewiseSearcher):
+            return self.searcher.piece_rows
+        return queries_per_task(self.searcher, self.points)
+
     def count_all(self, executor: Executor, checkpoint: Checkpoint) -> np.ndarray:
         """Return how many points lie in each point's sphere, itself included."""
-        step = queries_per_task(self.searcher, self.points)
-        tasks = Tasks(self._count, len(self.points), step, self.seconds, np.concatenate)
+        if (hours := self.seconds / executor.n_workers / 3600) > 1:
+            log.warning(
+                f"Comparing every pair of rows may take {hours:,.0f} h. More workers would shorten "
+                "that, and so would first selecting the rows of interest."
+            )
+        tasks = Tasks(self._count, len(self.points), self.band, self.seconds, np.concatenate)
         counts = np.empty(len(self.points), np.int64)
         counts[self._order] = tasks.run(executor, checkpoint, "Counting analogues")
         return counts
@@ -109,9 +122,9 @@ class _Spheres:
         return self.searcher.count_within(queries, self.radius)
 
     def members(self, numbers: np.ndarray) -> list[NeighborLists]:
-        """Return the points in the spheres of some points, in parts."""
-        parts = (numbers[n : n + _MOST_QUERIES] for n in range(0, len(numbers), _MOST_QUERIES))
-        return [self.searcher.within(self.points.take(part), self.radius) for part in parts]
+        """Return the points in the spheres of some sorted points, in parts."""
+        bands = (self.points.take(numbers[part]) for part in slices(len(numbers), self.band))
+        return [self.searcher.within(band, self.radius) for band in bands]
 
     def as_partition(self, number: int, kept: bool) -> "_Spheres":
         return self
@@ -164,9 +177,10 @@ def _cover(
         task.advance(len(counts) - len(waiting) - task.done)
         n_candidates = 1 + counts[waiting[:most]].cumsum().searchsorted(_BATCH_PAIRS)
         candidates = waiting[: min(n_candidates, most)]
-        shares = np.array_split(candidates, executor.n_workers)
+        numbers, places = np.unique(candidates, return_inverse=True)
+        shares = np.array_split(numbers, executor.n_workers)
         found = executor.map_reduce(partial(_members_of_share, shares), loaded)
-        return cover.extended(candidates, NeighborLists.joined(found))
+        return cover.extended(candidates, NeighborLists.joined(found).take(places))
 
     one_each = Partitions(spheres.as_partition, [0] * executor.n_workers)
     with (

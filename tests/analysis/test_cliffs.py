@@ -84,7 +84,8 @@ def test_a_bound_makes_a_cliff_only_if_it_surely_does(rows):
     }
 
 
-def test_stereoisomers_and_repeats_are_marked():
+@pytest.mark.parametrize("chirality", [False, True])
+def test_stereoisomers_and_repeats_are_marked(chirality):
     stem = "CC(=O)Nc1ccc(cc1)OCCN2CCC(CC2)"
     others = {
         "C=C[C@H](N)C": (True, False),
@@ -94,7 +95,7 @@ def test_stereoisomers_and_repeats_are_marked():
         "/C=C/[C@H](N)CC": (False, False),
     }
     smiles = [stem + tail for tail in ("/C=C/[C@H](N)C", *others)]
-    data = sd.ingest(smiles, "isomers.zarr")
+    data = sd.ingest(smiles, "isomers.zarr", chirality=chirality)
     found = sd.cliffs(data, [9, 5, 5, 5, 5, 5], 0.6, delta=2).sort_values("row_b")
     assert [*zip(found["stereoisomers"], found["same_structure"], strict=True)] == [
         *others.values()
@@ -150,6 +151,18 @@ def test_shuffling_changes_only_the_row_numbers():
 def test_mistakes_are_explained(column, options, message):
     with pytest.raises(sd.InputError, match=message):
         sd.cliffs(TABLE, column, **options)
+
+
+@pytest.mark.parametrize("varying", ["Standard Type", "Target Name"])
+def test_types_and_targets_are_never_compared(varying):
+    about = {"Standard Type": "Ki", "Standard Value": 10 ** (9 - TABLE["pIC50"])}
+    table = TABLE[["id", "smiles"]].assign(
+        **about, **{"Standard Units": "nM", "Target Name": "MOR"}
+    )
+    assert len(sd.cliffs(table, "Standard Value")) == len(sd.cliffs(TABLE, "pIC50"))
+    table.loc[3, varying] = "other"
+    with pytest.raises(sd.InputError, match=f"differ in '{varying}'.*--merge-duplicates"):
+        sd.cliffs(table, "Standard Value")
 
 
 def test_the_command_writes_the_pairs_or_an_empty_table():

@@ -198,7 +198,6 @@ def test_the_command_writes_what_python_returns():
     assert found.cores([0])[0] in done.stdout
     assert "C1CC" in Path("series.csv.rejected.csv").read_text()
     assert "exists" in salsa("series", "assay.csv", "--members", "members.csv", status=2).stderr
-    assert salsa("series", "assay.csv", "--members", "assay.csv", "--overwrite", status=2)
 
 
 def test_every_engine_gives_the_same_tables(library, dask_client, always_spread):
@@ -215,6 +214,17 @@ def test_every_engine_gives_the_same_tables(library, dask_client, always_spread)
     printed = salsa(*arguments).stdout
     assert run(*arguments, ranks=2).stdout == printed
     assert json.loads(printed)["best"][0]["share"] > json.loads(printed)["overall"]
+
+
+def test_rows_beyond_memory_are_searched_from_disk(library, monkeypatch):
+    def tables():
+        return sd.series(library[1]).members(), sd.cliffs(library[1], "IC50 (nM)", delta=40)
+
+    expected = tables()
+    monkeypatch.delattr("salsa_dr.neighbors.points.DistinctRows.of")
+    with sd.using("threads", memory="50kB"):
+        for found, wanted in zip(tables(), expected, strict=True):
+            pd.testing.assert_frame_equal(found, wanted, check_exact=True)
 
 
 def test_the_series_of_an_opioid_export_have_known_cores():

@@ -11,6 +11,8 @@ from salsa_dr.analysis.arguments import ColumnLike
 from salsa_dr.analysis.maps.column_values import Values
 from salsa_dr.analysis.maps.map_rows import MapRows, Piece
 from salsa_dr.errors import InputError, some_of
+from salsa_dr.io.merging.kinds import Layout
+from salsa_dr.io.readers.names import key
 from salsa_dr.io.values.measurements import MOLAR, class_names, measure, written_signs
 
 _ACTIVE_NAMES = ("1", "active", "true", "yes")
@@ -57,6 +59,8 @@ class Activities:
             found = cls._of_classes(given.name, rows, read.values[rows])
         if not len(rows):
             raise InputError(f"No row has a value of {given.name!r}. Choose another column.")
+        if isinstance(column, str):
+            _require_one_kind(placed, placed.name_of(column), rows)
         return found
 
     @classmethod
@@ -101,6 +105,26 @@ class Activities:
         """Return the column's name and unit, and its numbers of values and of bounds, as JSON."""
         counts = {"measured": len(self.rows), "censored": int(np.count_nonzero(self.relations))}
         return {"column": self.name, "unit": self.unit, **counts}
+
+
+def is_pchembl(name: str) -> bool:
+    """Tell ChEMBL's logarithm, which puts potencies of several types on one scale."""
+    return key(name).startswith("pchembl")
+
+
+def _require_one_kind(placed: MapRows, name: str, rows: np.ndarray) -> None:
+    """Refuse a column such as Standard Value where its `rows` are of several types or targets."""
+    layout = Layout.of(placed.columns)
+    telling = [layout.type, layout.target] if name == layout.value else []
+    telling += [layout.target] if is_pchembl(name) else []
+    for other in filter(None, telling):
+        kinds = class_names(placed.take(rows, [other])[other]).drop_null().unique()
+        if len(kinds) > 1:
+            raise InputError(
+                f"{name!r} mixes measurements that differ in {other!r}: "
+                f"{some_of(sorted(kinds.to_pylist()))}. Give each kind its own column with "
+                "--merge-duplicates, or first keep one kind with select --where."
+            )
 
 
 def _cells(piece: Piece) -> pa.Array:

@@ -25,7 +25,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.io.inputs import open_input
 from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.metrics.metrics import Metric
-from salsa_dr.neighbors.closeness import SIMILARITIES
+from salsa_dr.neighbors.closeness import SIMILARITIES, Closeness
 from salsa_dr.neighbors.nearest import Neighborhood, graph_in
 from salsa_dr.neighbors.points import DistinctRows, gather_points
 from salsa_dr.parameters import require
@@ -94,18 +94,24 @@ class AnalogRows:
     def has_similarities(self) -> bool:
         return self.metric.name in SIMILARITIES
 
-    def points(self, executor: Executor, rows: np.ndarray | None = None) -> DistinctRows:
+    def points(
+        self, executor: Executor, checkpoint: Checkpoint, rows: np.ndarray | None = None
+    ) -> DistinctRows:
         """Return the distinct ones of some sorted rows, by default of all."""
-        return gather_points(subset(self.source, rows), executor, self.metric)
+        return gather_points(subset(self.source, rows), executor, self.metric, checkpoint)
 
     def checkpointing(
-        self, folder: PathLike | None, executor: Executor, radius: float, *chosen: np.ndarray
+        self, folder: PathLike | None, executor: Executor, closeness: Closeness, *chosen: np.ndarray
     ) -> AbstractContextManager[Checkpoint]:
-        """Keep a checkpoint of a search within `radius`, which depends on some `chosen` rows."""
-        metric = cast(MetricLike, self.metric.function or self.metric.name)
-        search = Neighborhood(None, radius, metric)
-        numbers = [MemorySource(rows[:, None]) for rows in chosen]
-        return checkpointing(folder, partial(search.identity, executor, self.source, *numbers))
+        """Keep a checkpoint of a search of these rows, which may depend on some `chosen` ones."""
+
+        def identity() -> list[object]:
+            metric = cast(MetricLike, self.metric.function or self.metric.name)
+            numbers = [MemorySource(rows[:, None]) for rows in chosen]
+            search = Neighborhood(None, None, metric).identity(executor, self.source, *numbers)
+            return [search, repr(closeness)]
+
+        return checkpointing(folder, identity)
 
     def nearness(self, distances: np.ndarray) -> dict[str, np.ndarray]:
         """Return distances as a table's column: as similarities, where the metric has those."""

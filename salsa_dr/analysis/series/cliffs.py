@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, on_driver
-from salsa_dr.analysis.series.activities import Activities
+from salsa_dr.analysis.series.activities import Activities, is_pchembl
 from salsa_dr.analysis.series.analog_rows import AnalogRows
 from salsa_dr.chemistry.isomers import compare_structures
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
-from salsa_dr.io.readers.names import key
 from salsa_dr.io.values.qualifiers import is_logarithm
 from salsa_dr.metrics.choice import MetricLike
 from salsa_dr.neighbors.closeness import Closeness
@@ -21,7 +20,6 @@ from salsa_dr.neighbors.exact import within_rows
 from salsa_dr.parameters import Positive, Range, require
 from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.paths import PathLike
-from salsa_dr.storage.rows import MemorySource
 from salsa_dr.storage.subsets import subset
 
 _USUAL_LOG_UNITS = 2.0
@@ -133,7 +131,7 @@ class _Steps:
                 )
             fold = float(fold or 10**_USUAL_LOG_UNITS)
             return cls(activities, np.log10(values), float(np.log10(fold)), {"fold": fold})
-        if not delta and (is_logarithm(name) or key(name).startswith("pchembl")):
+        if not delta and (is_logarithm(name) or is_pchembl(name)):
             delta = _USUAL_LOG_UNITS
         delta = float(delta or f"{_USUAL_DEVIATIONS * np.sort(values).std():.2g}") or 1.0
         return cls(activities, values, delta, {"delta": delta})
@@ -172,16 +170,13 @@ def _find_pairs(
     measured, floors, ceilings = steps.activities.rows, steps.floors, steps.ceilings
     is_matrix = isinstance(rows.source, Matrix)  # whose rows cannot be searched without the others
     searched = np.arange(len(rows.source)) if is_matrix else measured
-    points = rows.points(executor, searched)
-    reach = closeness.radius_for("cliffs", points, rows.source.features)
-
     tall = np.flatnonzero(steps.is_cliff(floors, ceilings.min()))
-    if not len(tall):
-        return _Pairs(tall, tall, np.empty(0)), reach
-    queries = subset(rows.source, measured[tall])
-    if not is_matrix:
-        queries = MemorySource(points.take(points.places[tall]))
-    with rows.checkpointing(checkpoint, executor, reach, measured, tall) as saved:
+    with rows.checkpointing(checkpoint, executor, closeness, measured, tall) as saved:
+        points = rows.points(executor, saved, searched)
+        reach = closeness.radius_for("cliffs", points, rows.source.features)
+        if not len(tall):
+            return _Pairs(tall, tall, np.empty(0)), reach
+        queries = subset(rows.source, measured[tall]).part(0, len(tall))
         near = within_rows(points, reach, executor, saved, queries)
     near = near.where(np.isin(searched, measured)[near.indices])
     upper, lower = tall[near.owners], measured.searchsorted(searched)[near.indices]

@@ -100,9 +100,9 @@ def series(
         rows = AnalogRows.of(data, column, metric, annotate, on)
         activities = None if column is None else Activities.of(rows.placed, column, of)
         wanted = activities.wanted(of) if activities else ""
-        points = rows.points(executor)
-        reach = closeness.radius_for("series", points, rows.source.features)
-        with rows.checkpointing(checkpoint, executor, reach) as saved:
+        with rows.checkpointing(checkpoint, executor, closeness) as saved:
+            points = rows.points(executor, saved)
+            reach = closeness.radius_for("series", points, rows.source.features)
             groups = group_analogs(points, reach, executor, saved)
         central = np.flatnonzero(groups.centers[groups.labels] == points.places)
         representatives = rows.one_of_each(central, groups.labels[central], len(groups.sizes))

@@ -34,6 +34,11 @@ FORMULAS = {
     "sqeuclidean": SQUARES,
 }
 FUNCTION = "function"
+# The metrics and kernels that take numbers of either sign, as standardised columns hold.
+SIGNED_MEASURES = (
+    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation"),
+    *("linear", "poly", "rbf", "sigmoid"),
+)
 _SCIPY_NAMES = {"tanimoto": "jaccard", "manhattan": "cityblock"}
 _WIDEST_DENSIFIED = 1024
 _COPIED_VALUES = 1 << 17

@@ -1,15 +1,18 @@
 """The space in which questions about the data are answered: the rows' features and their metric."""
 
+from typing import TYPE_CHECKING
+
 from salsa_dr.analysis.maps.map_rows import MapRows, map_id_of
 from salsa_dr.analysis.maps.opening import holds_coordinates, open_map_rows
 from salsa_dr.analysis.maps.row_sources import features_of
 from salsa_dr.errors import InputError
 from salsa_dr.io.types import RowsLike
-from salsa_dr.methods.base.fitted import FittedMap
-from salsa_dr.methods.base.standardizing import SIGNED_MEASURES
 from salsa_dr.metrics.choice import MetricLike, choose_metric
-from salsa_dr.metrics.metrics import FUNCTION
+from salsa_dr.metrics.metrics import FUNCTION, SIGNED_MEASURES
 from salsa_dr.storage.rows import Block, RowSource, to_dense
+
+if TYPE_CHECKING:  # rows without a map are measured without importing scikit-learn
+    from salsa_dr.methods.base.fitted import FittedMap
 
 
 def measurable_rows(placed: MapRows, what: str) -> RowSource:
@@ -72,7 +75,7 @@ def _own_metric(placed: MapRows) -> MetricLike:
     return function
 
 
-def open_library(fitted: FittedMap, given: RowsLike, lazy: bool) -> MapRows:
+def open_library(fitted: "FittedMap", given: RowsLike, lazy: bool) -> MapRows:
     """Return rows on a map. They may have been placed there already."""
     if not holds_coordinates(given):
         return open_map_rows(fitted.estimator, given, lazy=lazy)

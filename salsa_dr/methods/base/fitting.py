@@ -18,8 +18,8 @@ from salsa_dr.io.hashing import stamp_of
 from salsa_dr.methods.base import placing, targets
 from salsa_dr.methods.base.fitted import FitState, FittedMap, RowResults
 from salsa_dr.methods.base.hooks import Hooks, MethodHooks, Model
-from salsa_dr.methods.base.standardizing import SIGNED_MEASURES, Standardizer, should_standardize
-from salsa_dr.metrics.metrics import FUNCTION
+from salsa_dr.methods.base.standardizing import Standardizer, should_standardize
+from salsa_dr.metrics.metrics import FUNCTION, SIGNED_MEASURES
 from salsa_dr.numerics.centered_rows import measure_rows
 from salsa_dr.storage import maps
 from salsa_dr.storage.checkpoints import Checkpoint, checkpointing

@@ -16,12 +16,6 @@ from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.rows import Block, Form, MemorySource, RowSource, to_dense
 from salsa_dr.storage.serialization import storable
 
-# The metrics and kernels that take numbers of either sign, as standardised columns hold.
-SIGNED_MEASURES = (
-    *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation"),
-    *("linear", "poly", "rbf", "sigmoid"),
-)
-
 # The test that docs/methods.md states. Widths are standard deviations.
 _WIDE = 10  # times the median column's width
 _NEARLY_ALL = 0.9

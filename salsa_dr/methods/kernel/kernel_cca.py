@@ -15,7 +15,7 @@ from salsa_dr.io.inputs import open_rows
 from salsa_dr.io.types import RowsLike
 from salsa_dr.methods.base import placing, targets
 from salsa_dr.methods.base.declaration import Dimensions, LandmarkCount, Standardize, estimator
-from salsa_dr.methods.base.standardizing import SIGNED_MEASURES, Standardizer, should_standardize
+from salsa_dr.methods.base.standardizing import Standardizer, should_standardize
 from salsa_dr.methods.kernel.kernel_method import KernelMethod, KernelName, kernel_name, ridge_for
 from salsa_dr.methods.kernel.nystrom import (
     FEWER_LANDMARKS,
@@ -25,6 +25,7 @@ from salsa_dr.methods.kernel.nystrom import (
 )
 from salsa_dr.methods.linear.discriminants import canonical_axes
 from salsa_dr.methods.linear.principal import scatter_of
+from salsa_dr.metrics.metrics import SIGNED_MEASURES
 from salsa_dr.numerics.centered_rows import measure_rows
 from salsa_dr.parameters import NonNegative, Positive, Seed
 from salsa_dr.storage.checkpoints import Checkpoint

@@ -6,6 +6,7 @@ Pin the command to one core (`taskset -c 0`) to compare rates a core.
 """
 
 import gzip
+import itertools
 import shutil
 import subprocess
 import sys
@@ -15,14 +16,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
+from common import DATA, Report
 from pyarrow import csv
 from rdkit import Chem, RDLogger
 from rdkit.Chem import rdFingerprintGenerator, rdMolDescriptors
 
 import salsa_dr as sd
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 PEAK_MEMORY = """
 import sys, salsa_dr
 salsa_dr.ingest(sys.argv[1], sys.argv[2], fingerprint=sys.argv[3] or None, overwrite=True)
@@ -127,9 +129,61 @@ def molecules(folder):
         with sd.using("threads", workers=1):
             ours, theirs = race(path, peer, fingerprint=name)
             report(f"SMILES to {name} of parents, one worker", n_rows, ours, "bare loop", theirs)
-    old = (folder / "out.zarr").rename(folder / "old.zarr")
-    path.write_text("".join(lines[:n_rows]) * 100)  # no work is left for RDKit: the driver's limit
-    report("SMILES, all found by --reuse", 100 * n_rows, race(path, reuse=old)[0])
+
+
+def write_cid_smiles(folder, n_rows, n_files):
+    """Write gzip files as PubChem's CID-SMILES, with distinct ids for a repeated random sample."""
+    with gzip.open(DATA / "pubchem/CID-SMILES_random_25K.tsv.gz", "rt") as file:
+        smiles = [line.split()[1] for line in file]
+    folder.mkdir()
+    for number, rows in enumerate(np.array_split(range(n_rows), n_files)):
+        text = "".join(f"{row + 1}\t{smiles[row % len(smiles)]}\n" for row in rows.tolist())
+        (folder / f"{number}.gz").write_bytes(gzip.compress(text.encode(), 6))
+    return folder
+
+
+def processor_seconds(engine):
+    """Return the processor time of the driver, and of everything, so far.
+
+    On threads the driver is this thread. Under Dask it is this process, with the scheduler.
+    """
+    everything = time.process_time()
+    for child in psutil.Process().children(recursive=True):
+        everything += sum(child.cpu_times()[:2])
+    return np.array(
+        [time.thread_time() if engine == "threads" else time.process_time(), everything]
+    )
+
+
+def spent(engine, path, out, **options):
+    before = processor_seconds(engine)
+    sd.ingest(path, out, **options)
+    return processor_seconds(engine) - before
+
+
+def driver(folder, engines=("threads", "dask"), n_rows=2_000_000):
+    """Measure the driver's processor time while two workers make Morgan fingerprints."""
+    figures = Report()
+    stream = write_cid_smiles(folder / "one", n_rows, 1)
+    few_rows = write_cid_smiles(folder / "few", n_rows // 10, 16)
+    many_rows = write_cid_smiles(folder / "many", n_rows, 16)
+    for engine in engines:
+        outs = (folder / f"{engine}-{number}.zarr" for number in itertools.count())
+        with sd.using(engine, workers=2):
+            sd.ingest(few_rows, next(outs))  # so that the workers have imported their libraries
+            own, everything = spent(engine, stream, old := next(outs))
+            note = f"{1e6 * everything / n_rows:.1f} us a row in all"
+            name = f"{engine}: the driver's limit, one gzip file"
+            figures.figure(name, n_rows / own / 1e6, "M/s", at_least=3, note=note)
+            own, everything = spent(engine, stream, next(outs), reuse=old)
+            note = f"{1e6 * everything / n_rows:.1f} us a row in all"
+            figures.figure(f"{name}, --reuse", n_rows / own / 1e6, "M/s", at_least=3, note=note)
+            less, _ = spent(engine, few_rows, next(outs))
+            own, everything = spent(engine, many_rows, next(outs))
+            name = f"{engine}: the driver's time, 16 files, ten times the rows"
+            figures.figure(name, own / less, at_most=2, note=f"{less:.3f} s, {own:.3f} s")
+            name = f"{engine}: the driver's share of all processor time"
+            figures.figure(name, 100 * own / everything, "%", at_most=0.5)
 
 
 def memory(folder):
@@ -173,7 +227,7 @@ def real_files(folder):
 
 if __name__ == "__main__":
     RDLogger.DisableLog("rdApp.*")
-    usual = tables, fps, sdf, molecules, memory
+    usual = tables, fps, sdf, molecules, driver, memory
     for case in [globals()[name] for name in sys.argv[1:]] or usual:
         with tempfile.TemporaryDirectory() as scratch:
             case(Path(scratch))

@@ -16,6 +16,11 @@ _LAUNCHERS = {
     "PMI_SIZE": "PMI_RANK",
     "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
 }
+#: What a launcher tells its tasks, which must not pass from such a task to a job that it submits.
+LAUNCHER_VARIABLES = (
+    *(name for pair in list(_LAUNCHERS.items())[:-1] for name in pair),
+    *("PMI_FD", "PMI_PORT", "PMI_ID", "PMI_JOBID", "PMIX_RANK", "PMIX_NAMESPACE"),
+)
 
 
 def _launched() -> tuple[int, int]:

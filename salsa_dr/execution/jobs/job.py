@@ -4,12 +4,13 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.jobs.config import Config
+from salsa_dr.execution.jobs.following import still_awaited
 from salsa_dr.execution.jobs.local import Local
 from salsa_dr.execution.jobs.pbs import PBS
 from salsa_dr.execution.jobs.script import write_script
@@ -59,7 +60,8 @@ class Job:
             self.request = Request(
                 name, config.cores, config.memory, config.nodes, config.ranks_per_node, after
             )
-        self.script = write_script(self.system, self.request, *self._launch(command))
+        self._line, self._variables = self._launch(command)
+        self.script = write_script(self.system, self.request, self._line, self._variables)
 
     def describe(self) -> str:
         """Return the script, followed by that of any worker jobs as a comment."""
@@ -82,7 +84,8 @@ class Job:
             self.system.check(self._worker_script())
         elif self.config.scheduler:
             self._check_scheduler(self.config.scheduler)
-        return self.system.submit(self.script)
+        request = replace(self.request, after=still_awaited(self.system, self.request.after))
+        return self.system.submit(write_script(self.system, request, self._line, self._variables))
 
     def _launch(self, command: Command) -> tuple[list[str], dict[str, str]]:
         """Return the job's command line and the variables that it needs."""

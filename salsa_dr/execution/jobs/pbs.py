@@ -55,7 +55,10 @@ class PBS(System):
 
     def state(self, job_id: str) -> State:
         done = call("qstat", "-f", job_id)
-        if done.returncode in (_UNKNOWN_JOB, _FINISHED_JOB):
+        if done.returncode == _FINISHED_JOB:  # This server keeps a history.
+            status = re.search(r"Exit_status = (-?\d+)", call("qstat", "-x", "-f", job_id).stdout)
+            return State("finished", active=False, succeeded=status[1] == "0" if status else None)
+        if done.returncode == _UNKNOWN_JOB:
             return State("no longer listed", active=False)
         if not (match := re.search(r"^\s*job_state = (\w)", done.stdout, re.MULTILINE)):
             return State("unknown, as PBS does not answer", active=True)

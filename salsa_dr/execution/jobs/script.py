@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from salsa_dr.execution.jobs.system import Request, System
+from salsa_dr.execution.resources import LAUNCHER_VARIABLES
 
 _LAST_WORDS = "The job ended with status"
 #: The last line of a job's log. Not every batch system remembers an exit status.
@@ -27,6 +28,7 @@ def write_script(
             f"trap 'echo \"{_LAST_WORDS} $?.\"' EXIT",
             "trap 'exit 143' HUP INT TERM USR1",
             "trap exit ERR",
+            f"unset {' '.join(LAUNCHER_VARIABLES)}",
             enter,
         ],
         [*system.config.setup, enter] if system.config.setup else [],

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 from datetime import timedelta
 
 from salsa_dr.errors import InputError
@@ -74,11 +75,15 @@ class Slurm(System):
         return ["#SBATCH " + " ".join(map(_quote, words)) for words in lines]
 
     def environment(self, request: Request) -> dict[str, str]:
-        return {
-            "SRUN_CPUS_PER_TASK": str(request.threads),  # Since 22.05, srun does not inherit it.
+        variables = {
             "SLURM_KILL_BAD_EXIT": "1",  # A rank that dies must not leave the others waiting.
             "SLURM_EXPORT_ENV": "ALL",  # What `setup` did reaches the ranks.
         }
+        # Since 22.05, srun does not inherit this. An mpiexec runs srun too, but for one task a
+        # node, and all the node's ranks would then share the cores of one.
+        if "srun" in map(os.path.basename, shlex.split(self.config.launcher or self.launcher)):
+            variables["SRUN_CPUS_PER_TASK"] = str(request.threads)
+        return variables
 
     def epilogue(self, request: Request) -> list[str]:
         if not (request.resumable and (limit := self.config.requeue)):
@@ -108,7 +113,9 @@ class Slurm(System):
             return State("no longer listed", active=False)
         state, _, reason = lines[-1].partition(" ")
         description = state.lower() + ("" if reason == "None" else f" ({reason})")
-        return State(description, active=not _FINAL.fullmatch(state))
+        if not _FINAL.fullmatch(state):
+            return State(description, active=True)
+        return State(description, active=False, succeeded=state == "COMPLETED")
 
     def _sbatch(self, option: str, script: str) -> str:
         # A job submitted from inside another would inherit that one's sizes and CPU binding.

@@ -32,10 +32,14 @@ class Request:
 
 @dataclass(frozen=True)
 class State:
-    """A job's state in its system's own words, and whether it may still run."""
+    """A job's state in its system's own words, and whether it may still run.
+
+    `succeeded` is None unless the job has ended and the system remembers how.
+    """
 
     description: str
     active: bool
+    succeeded: bool | None = None
 
 
 class System(ABC):

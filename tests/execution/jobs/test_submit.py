@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -15,6 +17,7 @@ from support import command_line, run
 import salsa_dr as sd
 from salsa_dr.cli.main import cli
 from salsa_dr.errors import InputError
+from salsa_dr.execution.jobs import following
 from salsa_dr.execution.jobs.dask_workers import credentials
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "cluster_configs"
@@ -261,3 +264,85 @@ def test_pbs_is_followed_through_a_silent_spell(configure, program, folder, monk
     assert (done.exit_code, done.stdout) == (3, "12.head\n")
     for text in ("qdel 12.head", "is queued", "PBS does not answer", "recorded"):
         assert text in done.stderr
+
+
+@pytest.fixture
+def queue(configure, program, folder, monkeypatch):
+    """Put stand-ins for a system's programs on the PATH. They answer for job 7 with `answer`."""
+
+    def install(system, answer):
+        for name in ("sbatch", "qsub"):
+            program(name, f"#!/bin/sh\ncat > {shlex.quote(str(folder))}/job.sh\necho 8\n")
+        for name in ("squeue", "qstat"):
+            program(name, f"#!/bin/bash\n{answer}\n")
+        monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+        Path("logs").mkdir()
+        return configure(**LOCAL | {"system": system})
+
+    return install
+
+
+PURGED = "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1"
+HISTORY = '[[ $1 == -x ]] || exit 35; echo "    Exit_status = {}"'
+
+
+@pytest.mark.parametrize(
+    ("system", "answer", "logged", "outcome"),
+    [
+        ("slurm", "echo RUNNING None", None, "waits"),
+        ("slurm", "echo COMPLETED None", None, "starts"),
+        ("slurm", "echo TIMEOUT TimeLimit", None, "did not succeed"),
+        ("slurm", PURGED, 0, "starts"),
+        ("slurm", PURGED, 2, "did not succeed"),
+        ("slurm", PURGED, None, "leave out --after 7"),
+        ("pbs", "echo '    job_state = R'", None, "waits"),
+        ("pbs", HISTORY.format(0), None, "starts"),
+        ("pbs", HISTORY.format(-29), None, "did not succeed"),
+        ("pbs", "exit 153", 0, "starts"),
+        ("pbs", "exit 153", None, "leave out --after 7"),
+    ],
+)
+def test_a_job_may_follow_one_that_has_ended(queue, system, answer, logged, outcome):
+    config = queue(system, answer)
+    if logged is not None:
+        Path("logs/salsa-ingest-7.log").write_text(f"The job ended with status {logged}.\n")
+    if outcome in ("waits", "starts"):
+        assert submit(config, "--after=7").stdout == "8\n"
+        assert ("afterok:7" in Path("job.sh").read_text()) == (outcome == "waits")
+    else:
+        with pytest.raises(InputError, match=outcome):
+            submit(config, "--after=7")
+        assert not Path("job.sh").exists()
+
+
+@pytest.mark.parametrize(
+    ("answer", "appears", "status"),
+    [(PURGED, True, 0), ("echo COMPLETED None", False, 0), (PURGED, False, 1)],
+)
+def test_waiting_outlasts_a_file_system_that_is_slow_to_show_the_log(
+    queue, monkeypatch, answer, appears, status
+):
+    naps = []
+
+    def sleep(seconds):
+        naps.append(seconds)
+        if appears and sum(naps) >= 60:
+            Path("logs/salsa-ingest-8.log").write_text("The job ended with status 0.\n")
+
+    monkeypatch.setattr(following, "time", SimpleNamespace(sleep=sleep))
+    assert submit(queue("slurm", answer), "--wait").exit_code == status
+
+
+def test_a_job_does_not_take_itself_for_a_task_of_the_step_that_submitted_it(
+    configure, program, monkeypatch
+):
+    text = script(configure(**LOCAL | {"system": "slurm"}, python=program()))
+    for name, value in {"PMI_SIZE": "4", "PMI_RANK": "0", "PMI_FD": "9", "PMI_DEBUG": "1"}.items():
+        monkeypatch.setenv(name, value)
+    assert [name for name in execute(text)["variables"] if "PMI_" in name] == ["PMI_DEBUG"]
+
+
+@pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "/opt/slurm/bin/srun", "mpiexec"])
+def test_only_srun_is_told_the_cores_of_a_task(configure, launcher):
+    text = script(configure(**SLURM, launcher=launcher))
+    assert ("SRUN_CPUS_PER_TASK=4" in text) == (launcher != "mpiexec")

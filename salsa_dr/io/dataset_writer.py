@@ -33,7 +33,7 @@ from salsa_dr.storage.types import FeatureSpec
 
 _SHARES_A_WORKER = 2
 _FEWEST_SHARES = 32  # of a large dataset, so that its parts are removed as it grows
-_FEWEST_CHUNKS = 4  # in a share, since the parts at its ends are read twice
+_FEWEST_CHUNKS = 8  # in a share, since the parts at its ends are read twice
 
 
 class DatasetRoot(TypedDict, total=False):
@@ -81,12 +81,16 @@ class WritingPlan:
 
 @dataclass(frozen=True)
 class WrittenDataset:
-    """A dataset whose chunks are written, or whose `values` are in memory, array by array."""
+    """A dataset whose chunks are written, or whose `values` are in memory, array by array.
+
+    `is_flushed` says that the workers have seen the chunks of its rows onto the disk.
+    """
 
     layout: DatasetLayout
     root: DatasetRoot
     cell_types: dict[str, str]
     values: dict[str, np.ndarray | pa.Array]
+    is_flushed: bool
 
     def describe(self) -> None:
         """Write the metadata of every array and group but the root."""
@@ -119,6 +123,8 @@ def write_chunks(
     shares = cut_into_shares(plan.account.parts, plan.share_rows, plan.name)
     is_small = len(shares) == 1  # the driver writes it sooner than it could be sent
     each: Callable[..., Iterator[Any]] = map if is_small else workplace.each
+    if not is_small:
+        bundles.spill()
     writer = ShareWriter(layout, bundles, None if is_small else workplace.permit, counted)
     runs: dict[str, list[Written]] = {name: [] for name in layout.dtypes}
     with progress.task("Writing", layout.n_rows) as task:
@@ -150,7 +156,7 @@ def write_chunks(
         for name, some in runs.items()
     }
     values = {} if path else {name: run.values for name, (run,) in runs.items()}
-    return WrittenDataset(layout, root, cell_types, values)
+    return WrittenDataset(layout, root, cell_types, values, is_flushed=not is_small)
 
 
 def _counted(layout: DatasetLayout, features: FeatureSpec) -> dict[str, str]:

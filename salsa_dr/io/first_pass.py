@@ -165,6 +165,7 @@ class FirstPass:
         return account
 
     def _read_on_workers(self) -> None:
+        self._maker.bundles.spill()
         read = partial(read_piece, self._maker, self._workplace.permit)
         numbers: list[int] = []
 
@@ -233,7 +234,12 @@ class FirstPass:
             if self._rules.first is not None:
                 return
             with closing(self._batches(number)) as batches:
-                next(batches, None)
+                if (
+                    (first := next(batches, None))
+                    and first.rows is not None
+                    and not self._maker.earlier
+                ):
+                    save_part(self._maker.bundles, first)  # so that no worker parses it again
 
     def _batches(self, number: int) -> Generator[Batch, None, None]:
         source, recall = self._inputs[number], partial(self._maker.recall, number)

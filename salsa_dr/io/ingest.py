@@ -193,7 +193,8 @@ class Ingestion:
                 log.info("Resuming the reading of %s.", self.inputs[0].name)
             write = self._merge if self.options.merge_duplicates else self._write
             written = self._settled(partial(write, executor, stage, identity))
-            stage.flushed.update(f"{stage.path}/{name}/c" for name in written.layout.dtypes)
+            if written.is_flushed:
+                stage.flushed.update(f"{stage.path}/{name}/c" for name in written.layout.dtypes)
             for name in locations.list_files(stage.path) if resumed else ():
                 if name.endswith(".partial"):  # a write that the kill cut short
                     locations.remove(f"{stage.path}/{name}")
@@ -244,7 +245,11 @@ class Ingestion:
                 workplace = stack.enter_context(Workplace(executor, stage.scratch, needed))
                 earlier = EarlierRelease(self.reused, options.like, index, workplace)
             maker = PartMaker(Rules(options), Bundles(folder), earlier)
-            written = self._both_passes(maker, workplace, stage.path)
+            try:
+                written = self._both_passes(maker, workplace, stage.path)
+            except KeyboardInterrupt:
+                maker.bundles.spill()
+                raise
             written.describe()
             if earlier:
                 summary = written.root["summary"]

@@ -34,7 +34,8 @@ def save_part(bundles: Bundles, batch: Batch) -> Batch:
     text |= {_COLUMN + name: cells for name, cells in batch.columns.items()}
     bundle = Bundle(about, arrays, {name: one for name, one in text.items() if one is not None})
     # Compressing costs little beside fingerprinting, but would slow any other input.
-    bundles.save(part_name(batch.file, batch.name), bundle, compress=batch.digests is not None)
+    bundle.compress = batch.digests is not None
+    bundles.save(part_name(batch.file, batch.name), bundle)
     return batch
 
 

@@ -110,7 +110,7 @@ def count_values(bundles: Bundles, part: Part) -> Part:
 class ShareWriter:
     """Writes any share of one dataset, and counts the repeats in the arrays that are `counted`.
 
-    It stops when it loses the `permit`, if it needs one.
+    On workers it has a `permit`. It then stops when it loses that, and flushes its own chunks.
     """
 
     layout: DatasetLayout
@@ -143,8 +143,9 @@ class ShareWriter:
                 if name in counters:
                     counters[name].add(values)
         written = {name: Written.of(array) for name, array in arrays.items()}
-        files = [file for array in arrays.values() for file in array.files]
-        paths.flush_all({*files, *map(posixpath.dirname, files)})
+        if self.permit:
+            files = [file for array in arrays.values() for file in array.files]
+            paths.flush_all({*files, *map(posixpath.dirname, files)})
         self.bundles.save(share.name, _leftovers(written, counters, rejections))
         for part in share.parts[share.n_shared : share.n_own]:
             self.bundles.remove(part)

@@ -52,13 +52,14 @@ def _signal_after(passes, number):
 def _main(save_seconds, kill, stop, arguments, logs, folder):
     from salsa_dr.cli import reporting
     from salsa_dr.cli.main import main
-    from salsa_dr.storage import checkpoints
+    from salsa_dr.storage import bundles, checkpoints
 
     os.setsid()  # so that the whole job can be killed, as a queue would
     os.chdir(folder)
     for descriptor, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(f"{logs}/{name}", os.O_WRONLY | os.O_CREAT), descriptor)
     checkpoints.SAVE_SECONDS = save_seconds
+    bundles.MOST_HELD_BYTES *= bool(save_seconds)
     reporting._QUIET_SECONDS = reporting._LINE_SECONDS = 0
     if kill:
         _die_before(*kill)

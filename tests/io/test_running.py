@@ -23,6 +23,7 @@ chunks.CHUNK_ROWS = 256
 from salsa_dr.io.readers import blocks
 blocks.BLOCK_BYTES = 4096
 from salsa_dr.storage import bundles
+bundles.MOST_HELD_BYTES = 0
 number, after, save = int(sys.argv.pop(1)), int(sys.argv.pop(1)), bundles.Bundles.save
 count = itertools.count(1)
 def saving(*arguments, **options):

@@ -66,7 +66,8 @@ class Batch:
 
     def kept(self) -> np.ndarray:
         """Return the indices of the records that are not rejected."""
-        return np.delete(np.arange(len(self)), [*self.rejected])
+        every = np.arange(len(self))
+        return np.delete(every, [*self.rejected]) if self.rejected else every
 
     def features_only(self) -> "Batch":
         return replace(self, ids=None, smiles=None, columns={}, changed=None)

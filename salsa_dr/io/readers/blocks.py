@@ -19,6 +19,7 @@ from salsa_dr.storage import paths
 
 BLOCK_BYTES = MAX_LINE
 _LOOK_AHEAD = 2**14
+_CACHED = 2**17  # bytes that are searched faster for staying in the cache
 
 # Returns the batch that an earlier run saved under a name, if there is one.
 Recall: TypeAlias = Callable[[str], Batch | None]
@@ -122,10 +123,11 @@ class TextReader(BlockReader):
             yield replace(self, dealt=(number, np.frombuffer(block, np.uint8)))
 
     def batches(self, numbers: range | None, recall: Recall) -> Iterator[Batch]:
-        lines = records = 0
+        lines, records, text = 0, 0, b""
         unfinished: RunsOn | None = None
         for number, block in self._blocks(numbers):
             if unfinished is None:
+                lines += count_lines(text)
                 first, text = number, b""
             if number == 0:
                 block, lines = block.split(b"\n", self.skipped)[-1], self.skipped
@@ -138,7 +140,7 @@ class TextReader(BlockReader):
             except RunsOn as error:
                 unfinished = error
                 continue
-            lines, unfinished = lines + count_lines(text), None
+            unfinished = None
             if batch:
                 batch.name, records = name, records + len(batch)
                 yield batch
@@ -158,7 +160,9 @@ class TextReader(BlockReader):
 
 
 def count_lines(text: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+    data = np.frombuffer(text, np.uint8)
+    pieces = (data[start : start + _CACHED] for start in range(0, len(data), _CACHED))
+    return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
 
 
 def as_utf8_lines(block: bytes) -> bytes:

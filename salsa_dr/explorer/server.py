@@ -22,6 +22,7 @@ from tornado.web import Application, HTTPError, RequestHandler
 
 from salsa_dr.errors import InputError
 from salsa_dr.explorer import messages, requests
+from salsa_dr.explorer.document import served_page
 from salsa_dr.explorer.session import MOST_JOBS, Session
 
 ADDRESS = "127.0.0.1"
@@ -122,8 +123,6 @@ class _Guarded(RequestHandler):
 
 class _Page(_Guarded):
     def get(self, token: str) -> None:
-        from salsa_dr.explorer.document import served_page
-
         if self.request.path.endswith("/"):
             self.finish(served_page(self.session.title))
         else:  # the page's own addresses are relative

@@ -27,7 +27,7 @@ class Ramp {
 }
 
 const VIRIDIS = new Ramp("#440154 #482878 #3e4989 #31688e #26828e #1f9e89 #35b779 #6ece58 #b5de2b #fde725");
-const DENSITY_RAMP = new Ramp("#a5d8cf #62bdc4 #2f9cc1 #2373b2 #254a9e #1b2a78 #0a1440");
+const DENSITY_RAMP = new Ramp("#bfe5d6 #7fcdc4 #41b0c4 #1f8bbd #2260a8 #253a94 #101f5c");
 const BACKDROP_RAMP = new Ramp("#e2e9f2 #c3d0e0 #9fb2ca");
 
 // The user's choice of colour, `{column, log, numbers, limits}`, with what the source says of the column.

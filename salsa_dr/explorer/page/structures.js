@@ -50,7 +50,7 @@ function structure(bytes, { changed = [], cropped = false } = {}) {
     atom.labeled = atom.symbol !== "C" || atom.charge || atom.mass || atom.unpaired || !atom.beside.length || isInsideAllene(atom, bonds);
   }
   const unit = typical * scale;
-  const size = cropped ? [wide * scale + 2 * MARGIN, high * scale + 1.7 * MARGIN] : [WIDTH, HEIGHT];
+  const size = cropped ? [wide * scale + 3 * MARGIN, high * scale + 2.4 * MARGIN] : [WIDTH, HEIGHT];
   const picture = svg("svg", { viewBox: [(WIDTH - size[0]) / 2, (HEIGHT - size[1]) / 2, ...size].join(" "), role: "img" });
   const ink = { stroke: "#222", fill: "#222", "stroke-width": Math.min(1.1, unit / 10), "stroke-linecap": "round" };
   picture.append(highlight(new Set(Array.from(changed, (n) => atoms[n])), bonds, unit));

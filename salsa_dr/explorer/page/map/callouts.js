@@ -65,7 +65,7 @@ async function tileOf(picture, box, viewport, { caption, color = "#c5ccd6", opac
   const [width, height] = [box[2] - box[0], box[3] - box[1]];
   const tile = svg("svg", { width, height, "font-family": "sans-serif" });
   const card = { x: 0.75, y: 0.75, width: width - 1.5, height: height - 1.5, rx: 6 };
-  picture.setAttribute("height", caption ? height - 12 : height);
+  picture.setAttribute("height", caption ? height - 15 : height);
   tile.append(svg("rect", { ...card, fill: "#fff", "fill-opacity": opacity, stroke: color, "stroke-width": caption ? 1.5 : 0.75 }), picture);
   if (caption) tile.append(svg("text", { x: width / 2, y: height - 5, "text-anchor": "middle", "font-size": 10, fill: "#4a5565" }, caption));
   const [x, y] = viewport.toMap(...middleOf(box));
@@ -107,7 +107,7 @@ class Callouts {
     const show = async ({ labels = [] }) => {
       const placed = placeNames(labels, viewport);
       const cores = placed.filter(({ picture }) => picture);
-      const tiles = await Promise.all(cores.map((core) => tileOf(core.picture, core.box, viewport, { opacity: 0.88 })));
+      const tiles = await Promise.all(cores.map((core) => tileOf(core.picture, core.box, viewport, { opacity: 0.93 })));
       signal.throwIfAborted();
       this.plot.draw("tiles", tiles);
       this.plot.draw("names", placed.filter((label) => !cores.includes(label)));

@@ -13,7 +13,7 @@ class Pointer {
     node.addEventListener("pointerdown", (event) => this.press(event), true);
     node.addEventListener("pointermove", (event) => (this.pressed ? this.drag(event) : this.hover(event)), true);
     addEventListener("pointerup", (event) => this.release(event), true);
-    for (const kind of ["pointerleave", "wheel"]) node.addEventListener(kind, () => this.hideTip(), { passive: true });
+    for (const kind of ["pointerleave", "wheel"]) node.addEventListener(kind, () => this.hideTip(), { passive: true, capture: kind === "wheel" });
     node.addEventListener("keydown", (event) => this.key(event));
     byId("zoom-in").onclick = () => this.zoom(0.5);
     byId("zoom-out").onclick = () => this.zoom(2);

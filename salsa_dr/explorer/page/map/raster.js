@@ -44,27 +44,43 @@ function accumulate(batches, viewport, coloring) {
   return { counts, known, totals, paints };
 }
 
+// Return the scale of a density, from one row to the most. It is bent so that a typical row's dot
+// is a little past the middle, however uneven the map is.
+function densityScale(counts) {
+  let [most, rows, logarithms] = [1, 0, 0];
+  for (let pixel = 0; pixel < counts.length; pixel++) most = Math.max(most, counts[pixel]);
+  for (let pixel = 0; pixel < counts.length; pixel += 7) {
+    rows += counts[pixel];
+    if (counts[pixel]) logarithms += counts[pixel] * Math.log(counts[pixel]);
+  }
+  const power = clamp(Math.log(0.55) / (logarithms / rows - Math.log(most + 1)) || 1, 0.1, 1);
+  const shareOf = (count) => ((count - 1) / (most - 1)) ** power;
+  const common = Float32Array.from({ length: 2048 }, (_, count) => shareOf(count)); // powers are slow
+  return {
+    most,
+    middle: 1 + (most - 1) * 0.5 ** (1 / power),
+    shareOf: (count) => common[count] ?? shareOf(count),
+  };
+}
+
 // Paint a tier over what `pixels` has, as red, green, blue and opacity from the bottom left.
 // Return the key to its density, if that is what its colours show.
 function paintRaster(pixels, { batches, faint }, viewport, coloring) {
   const { counts, known, totals, paints } = accumulate(batches, viewport, coloring);
-  const most = counts.reduce((a, b) => Math.max(a, b), 1);
-  const scale = 1 / Math.log(Math.max(2, most));
   const plain = faint || !batches.some(({ layer, value }) => layer || value);
-  const ramp = faint ? BACKDROP_RAMP : DENSITY_RAMP;
+  const density = plain && { ramp: faint ? BACKDROP_RAMP : DENSITY_RAMP, ...densityScale(counts) };
   const solid = [];
   for (let pixel = 0; pixel < counts.length; pixel++) {
     if (!counts[pixel]) continue;
     const paint = paints[pixel];
-    const density = Math.log(counts[pixel]) * scale;
     let channels;
-    if (plain) channels = ramp.at(density);
+    if (plain) channels = density.ramp.at(density.shareOf(counts[pixel]));
     else if (paint === NUMBER_PAINT) channels = coloring.channelsOfNumber(totals[pixel] / known[pixel]);
     else channels = solid[paint] ??= channelsOf(coloring.colorOf(paint));
     pixels[4 * pixel] = channels[0];
     pixels[4 * pixel + 1] = channels[1];
     pixels[4 * pixel + 2] = channels[2];
-    pixels[4 * pixel + 3] = plain ? 255 : 200 + 55 * density;
+    pixels[4 * pixel + 3] = 255;
   }
-  return plain ? { ramp, most } : undefined;
+  return density;
 }

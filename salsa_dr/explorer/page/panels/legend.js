@@ -50,7 +50,8 @@ class Legend {
   colorKey(coloring, histogram) {
     const { name, label, censored, note } = coloring.column;
     const title = element("h3.caption", label);
-    const notes = [note, histogram.note].map((text) => text && element("p.note", text));
+    const counts = coloring.classes || histogram.missing.all > 0;
+    const notes = [note, counts && histogram.note].map((text) => text && element("p.note", text));
     if (coloring.classes) return [title, classList(this.app, name, histogram, coloring), ...notes];
     const [low, high] = coloring.span;
     const missing = `${coloring.log ? "missing, or not above 0" : "missing"}: ${counted(histogram.missing.all)}`;
@@ -82,7 +83,7 @@ class Legend {
     const keys = tiers.map(({ density, sizes, faint, batches }) => {
       const whose = !faint ? "Rows" : batches[0].cell ? "All the map's rows" : "The map's rows";
       if (density?.most > 1) {
-        const ticks = [1, Math.sqrt(density.most), density.most].map(counted);
+        const ticks = [1, density.middle, density.most].map(counted);
         return [element("h3", `${whose} in a dot`), rampKey(density.ramp, ticks)];
       }
       return sizes?.largest > 1 && [element("h3", `${whose} in a spot`), sizeKey(sizes, faint ? BACKDROP_COLOR : "#8a96a6")];

@@ -139,6 +139,7 @@ class Panel {
     return element(
       "div.actions",
       query && this.zoomButton(query),
+      query && searchAllButton(app.found, () => app.change({ find: { ...app.state.find, everywhere: true } })),
       can.remap && count > 2 && !query && button("Map these", remap, { id: "remap", className: "primary", title: "Make a new map of these rows" }),
       count > 0 && button("Save CSV", save("csv"), { id: "save-csv" }),
       count > 0 && can.sdf && button("Save SDF", save("sdf"), { id: "save-sdf" }),
@@ -161,24 +162,26 @@ class Panel {
     });
   }
 
+  // A card may come before its neighbours do.
   async showCard(row, signal) {
     const { app } = this;
     const node = byId("card");
     app.setFocus(null);
     if (row === null) return fill(node);
-    node.classList.add("stale");
-    const request = { row, everywhere: this.everywhere === row };
-    const card = await app.ask("card", request, signal).finally(() => signal.aborted || node.classList.remove("stale"));
     const searchAll = () => {
       this.everywhere = row;
       app.change({});
     };
-    const actions = element(
-      "div.actions",
-      this.zoomButton(card),
-      card.exact === false && button("Seek neighbours in all rows", searchAll),
-    );
-    fill(node, wholeCard(app, card), actions, neighborCards(app, card, "Nearest neighbours")).scrollTop = 0;
-    app.setFocus(card);
+    const show = (card) => {
+      const actions = element("div.actions", this.zoomButton(card), searchAllButton(card, searchAll));
+      fill(node, wholeCard(app, card), actions, neighborCards(app, card, "Nearest neighbours")).scrollTop = 0;
+      node.classList.remove("stale");
+      app.setFocus(card);
+    };
+    node.classList.add("stale");
+    show(await app.ask("card", { row, everywhere: this.everywhere === row }, signal, (card) => card.cells && !app.focus && show(card)));
   }
 }
+
+// On a huge map, neighbours are first sought nearby.
+const searchAllButton = ({ exact }, onclick) => exact === false && button("Seek neighbours in all rows", onclick);

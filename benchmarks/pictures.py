@@ -1,6 +1,6 @@
 """Pictures of 100 million rows: `python benchmarks/pictures.py [PART...]`.
 
-The parts are figures and pages; by default both are run, which takes about three minutes on two
+The parts are figures, pages and molecules; by default all are run, which takes a few minutes on two
 cores and 1 GB of temporary disk. The map is synthetic: see `synthetic_map`. Pages need Chromium.
 """
 
@@ -16,9 +16,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow as pa
-from common import COMMAND, DATA, Report, maccs
+from common import COMMAND, DATA, Report, maccs, timed
 
 import salsa_dr as sd
 from salsa_dr.methods.base.saving import _write_chunks
@@ -115,10 +116,29 @@ def pages(report):
             report.figure("  opening it", time.perf_counter() - began, "s", at_most=3)
 
 
+def molecules(report):
+    """Most of a page's time goes to laying out its structures, so these are all different."""
+    screening = ("pubchem/pubchem_100k_selected_smiles.tsv.gz",)
+    mixed = ("pubchem/CID-SMILES_random_25K.tsv.gz", "moleculenet/HIV.csv.gz")
+    for name, files in {"a screening library": screening, "random PubChem and HIV": mixed}.items():
+        parts = [
+            sd.ingest(DATA / file, FOLDER / "data.zarr", overwrite=True).smiles[:] for file in files
+        ]
+        smiles = [str(one) for part in parts for one in part]
+        rng = np.random.default_rng(0)
+        for n_rows, limit in ((5000, None), (60_000, 20)):
+            table = pd.DataFrame(rng.normal(size=(n_rows, 2)), columns=["x", "y"])
+            table["smiles"] = rng.choice(smiles, n_rows, replace=False)
+            table.to_csv(FOLDER / "table.csv", index=False)
+            line = [COMMAND, "plot", FOLDER / "table.csv", "-o", FOLDER / "table.html"]
+            seconds, _ = timed(subprocess.run, line, check=True, capture_output=True)
+            report.figure(f"a page of {n_rows:,} molecules of {name}", seconds, "s", at_most=limit)
+
+
 if __name__ == "__main__":
     report = Report()
     with tempfile.TemporaryDirectory() as folder:
         FOLDER = Path(os.environ.get("KEEP_IN", folder)).absolute()  # to keep the maps for a rerun
-        for part in sys.argv[1:] or ("figures", "pages"):
-            {"figures": figures, "pages": pages}[part](report)
+        for part in sys.argv[1:] or ("figures", "pages", "molecules"):
+            {"figures": figures, "pages": pages, "molecules": molecules}[part](report)
     report.finish()

@@ -288,6 +288,12 @@ def test_overlays_hide_nothing_and_bounds_are_marked(visit, library, library_map
     assert selected(library_map, region, data=mine, annotate=assay) == ["new 0"]
 
 
+def test_an_overlay_does_not_cover_the_maps_own_rare_row(visit):
+    own = pd.DataFrame({"x": [0, 1, 1], "y": [0, 1, 1], "hit": [1, 0, 0]})
+    tab = visit(own, color="hit", overlay={"more": pd.DataFrame({"x": [0] * 9, "y": 0, "hit": 0})})
+    assert pixels_of(tab.image((0, 0)), ORANGE).any()
+
+
 @both_sources
 def test_a_crowd_buries_no_rare_row_and_its_legend_is_whole(visit):
     xy = (rng := np.random.default_rng(0)).uniform(-1, 1, size=(60_000, 2))

@@ -92,13 +92,19 @@ class MapView {
   }
 
   drawTiers(viewport, coloring, axes) {
-    const { tiers, plot } = this;
-    const stacked = axes.length === 2 && isStacked(tiers.flatMap((tier) => tier.batches), axes);
+    const { plot } = this;
+    const stacked = axes.length === 2 && isStacked(this.tiers.flatMap((tier) => tier.batches), axes);
+    const gather = (batches) => gatherSpots(batches, viewport, axes, stacked, coloring);
+    // Overlays share the spots of the map's own coloured rows where they can, so as not to cover them.
+    const [own, overlays] = this.tiers.filter((tier) => !tier.faint);
+    const shared = overlays && !own.batches[0].cell && [...own.batches, ...overlays.batches];
+    if (shared && gather(shared)) this.tiers.splice(-2, 2, { ...own, batches: shared });
+    const { tiers } = this;
     let pixels;
     // Spots lie over the image, so a tier that is under a painted one is painted too.
     for (const tier of [...tiers].reverse()) {
       const isStrip = axes.length === 1 && tier.batches.some((batch) => batch.cell);
-      if (!pixels && !isStrip) tier.spots = gatherSpots(tier.batches, viewport, axes, stacked, coloring);
+      if (!pixels && !isStrip) tier.spots = gather(tier.batches);
       if (tier.spots) tier.sizes = diameters(tier.spots, viewport, stacked && axes[0].spacing / viewport.xStep);
       else pixels ??= new Uint8ClampedArray(4 * viewport.width * viewport.height);
     }

@@ -42,10 +42,10 @@ function tiersOf({ layers, backdrop }, coloring, hiddenLayers, nAxes) {
     if (grid) (points ? behind : tier).push(batchOfGrid(grid, layer, nAxes));
   });
   return [
-    { batches: behind.filter((batch) => batch.cell), faint: true },
-    { batches: behind.filter((batch) => !batch.cell), faint: true },
-    { batches: own },
-    { batches: overlays, ringed: coloring.layers[0] },
+    { name: "All the map's rows", batches: behind.filter((batch) => batch.cell), faint: true },
+    { name: "The map's rows", batches: behind.filter((batch) => !batch.cell), faint: true },
+    { name: "Rows", batches: own },
+    { name: "Overlaid rows", batches: overlays },
   ].filter(({ batches }) => batches.some((batch) => batch.x.length));
 }
 

@@ -125,6 +125,7 @@ class Plot {
   async open() {
     this.resize();
     this.view = await Bokeh.Plotting.show(this.plot, this.node);
+    this.view.canvas_view.events_el.style.outline = "none"; // which every click would bring
   }
 
   resize() {

@@ -3,6 +3,7 @@
 const MOST_SPOTS = 5000; // more are painted as an image
 const SPOT_SIDE = 4; // of the square whose rows are one spot, in pixels
 const WIDEST_STACK = 30; // the same, about a node of a grid
+const WHOLE_TURN = { from: 0, to: 2 * Math.PI };
 const LEAST_SLICE = 0.07; // of a turn, so that one rare row can be seen among a thousand
 
 class Spot {
@@ -27,7 +28,8 @@ class Spot {
     }
     if (batch.row) this.rows.push(batch.row[n]);
     else this.cells.push([batch.x[n], batch.y[n]]);
-    this.cell = batch.cell;
+    if (batch.cell) this.cell = batch.cell;
+    this.overlaid ||= batch.layer > 0 && paint < FIRST_LAYER_PAINT; // and coloured like the map's own
     this.summarized ||= batch.summarized;
   }
 
@@ -101,41 +103,42 @@ function diameters(spots, viewport, nodeWidth) {
 }
 
 // Return the slices and the markers that draw a tier's spots, in the order to draw them in.
-function shapesOfSpots({ spots, batches, faint, ringed, sizes }, coloring) {
+function shapesOfSpots({ spots, batches, faint, sizes }, coloring) {
   const totals = paintTotals(batches, coloring);
-  const rarity = (spot) => Math.min(...[...spot.shares.keys()].map((paint) => (paint === MISSING_PAINT ? Infinity : totals[paint])));
+  const rarity = (spot) => Math.min(...[...spot.shares.keys()].map((paint) => (paint === MISSING_PAINT ? Number.MAX_VALUE : totals[paint])));
   const order = spots.map((spot) => ({ spot, rarity: rarity(spot) }));
   order.sort((a, b) => b.rarity - a.rarity || b.spot.count - a.spot.count);
   const [slices, bounds] = [[], []];
   for (const { spot } of order) {
     const { x, y } = spot;
     const radius = sizes.of(spot.count) / 2;
-    const disc = { x, y, inner: 0, outer: radius, from: 0, to: 2 * Math.PI };
-    if (faint) {
-      slices.push({ ...disc, color: BACKDROP_COLOR });
-    } else if (spot.above || spot.below) {
+    const colorOf = (paint) => (faint ? BACKDROP_COLOR : coloring.colorOf(paint, spot.mean));
+    const paints = [...spot.shares.keys()].sort((a, b) => a - b);
+    // Overlays without the column are a ring, around the other rows if there are any.
+    const inDisc = paints.filter((paint) => paint <= FIRST_LAYER_PAINT);
+    const inRing = paints.filter((paint) => paint > FIRST_LAYER_PAINT);
+    const ring = inDisc.length ? { inner: radius + 1.2, outer: radius + 3.2 } : { inner: hollowOf(radius), outer: radius };
+    slices.push(...slicesOf(spot, inRing, (paint) => ({ ...ring, color: colorOf(paint) })));
+    if (spot.overlaid && coloring.layers[0]) slices.push({ x, y, ...WHOLE_TURN, inner: radius, outer: radius + 1.2, color: "#000" });
+    if (spot.above || spot.below) {
       // A mean that is only a bound points towards the truth, or is a diamond if both ways.
       const marker = spot.above && spot.below ? "diamond" : spot.above ? "triangle" : "inverted_triangle";
-      bounds.push({ x, y, marker, size: 2.4 * radius, color: coloring.colorOf(NUMBER_PAINT, spot.mean) });
+      bounds.push({ x, y, marker, size: 2.4 * radius, color: colorOf(NUMBER_PAINT) });
     } else {
-      if (ringed) slices.push({ ...disc, inner: radius, outer: radius + 1.2, color: "#000" });
-      slices.push(...slicesOf(spot, disc, coloring));
+      const look = (paint) => ({ inner: paint === MISSING_PAINT ? hollowOf(radius) : 0, outer: radius, color: colorOf(paint) });
+      slices.push(...slicesOf(spot, inDisc, look));
     }
   }
   return { slices, bounds };
 }
 
-// Rows without a value, and overlays without the column, are hollow.
-function slicesOf(spot, disc, coloring) {
-  const turns = [...spot.shares].sort(([a], [b]) => a - b).map(([paint, count]) => [paint, Math.max(LEAST_SLICE, count / spot.count)]);
-  const whole = sum(turns.map(([, turn]) => turn));
-  let angle = Math.PI / 2;
-  return turns.map(([paint, turn]) => {
-    const hollow = paint === MISSING_PAINT || paint > FIRST_LAYER_PAINT;
-    const from = angle;
-    angle += (2 * Math.PI * turn) / whole;
-    const ends = turns.length > 1 && { from, to: angle };
-    const inner = hollow ? Math.max(0.6 * disc.outer, disc.outer - 2.5) : 0;
-    return { ...disc, ...ends, inner, color: coloring.colorOf(paint, spot.mean) };
-  });
+const hollowOf = (radius) => Math.max(0.6 * radius, radius - 2.5);
+
+// Share a turn among some of a spot's paints. `look` gives a paint's radii and colour.
+function slicesOf({ x, y, shares }, paints, look) {
+  if (paints.length === 1) return [{ x, y, ...WHOLE_TURN, ...look(paints[0]) }];
+  const rows = sum(paints.map((paint) => shares.get(paint)));
+  const turns = paints.map((paint) => Math.max(LEAST_SLICE, shares.get(paint) / rows));
+  const angleAfter = (count) => Math.PI / 2 + (2 * Math.PI * sum(turns.slice(0, count))) / sum(turns);
+  return paints.map((paint, n) => ({ x, y, from: angleAfter(n), to: angleAfter(n + 1), ...look(paint) }));
 }

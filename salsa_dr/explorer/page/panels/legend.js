@@ -80,13 +80,12 @@ class Legend {
 
   // These keys are of the picture as it was last drawn, and end at its fullest spot or dot.
   showAmounts(tiers) {
-    const keys = tiers.map(({ density, sizes, faint, batches }) => {
-      const whose = !faint ? "Rows" : batches[0].cell ? "All the map's rows" : "The map's rows";
+    const keys = tiers.map(({ name, density, sizes, faint }) => {
       if (density?.most > 1) {
         const ticks = [1, density.middle, density.most].map(counted);
-        return [element("h3", `${whose} in a dot`), rampKey(density.ramp, ticks)];
+        return [element("h3", `${name} in a dot`), rampKey(density.ramp, ticks)];
       }
-      return sizes?.largest > 1 && [element("h3", `${whose} in a spot`), sizeKey(sizes, faint ? BACKDROP_COLOR : "#8a96a6")];
+      return sizes?.largest > 1 && [element("h3", `${name} in a spot`), sizeKey(sizes, faint ? BACKDROP_COLOR : "#8a96a6")];
     });
     fill(byId("amount-key"), ...keys.reverse());
   }

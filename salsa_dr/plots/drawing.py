@@ -34,12 +34,13 @@ log = logging.getLogger(__name__)
 
 MOST_POINTS = 30_000
 GRAY = "#b4b4b4"
+_MOST_GRAY_POINTS = 200_000
 _FEWEST_FOR_DENSITY = 2000  # on a map without a grid
 _OVERLAY_MARKERS = "osD^vP"
 _BLUES = colormaps["YlGnBu"](np.linspace(0.06, 1, 9))
 _DENSITY = LinearSegmentedColormap.from_list("density", ["white", *_BLUES])
 _BACKDROP = LinearSegmentedColormap.from_list(
-    "backdrop", ["white", "#c4c4c4", "#a4a4a4", "#909090", "#808080"]
+    "backdrop", ["white", "#d0d0d0", "#b4b4b4", "#a0a0a0", "#909090"]
 )
 
 
@@ -107,7 +108,7 @@ class Picture:
             gathered(self.highlighted, None, chosen)
         if number or self.n_axes == 3:
             return gathered(self.plain, None, None)
-        shown = evenly_spread(len(layer), MOST_POINTS)
+        shown = evenly_spread(len(layer), _MOST_GRAY_POINTS if self.is_backdrop else MOST_POINTS)
         (histogram,), points = self.view.scan(layer, [range(self.n_axes)], shown)
         count, has_grid = int(histogram.sum()), self.view.spacings is not None
         if not count or (self.n_axes == 2 and not has_grid and count < _FEWEST_FOR_DENSITY):
@@ -126,6 +127,8 @@ class Picture:
         sizes = self._sizes(ax)
         if self.histogram is not None:
             self._draw_density(ax, self.histogram, legend)
+            if self.is_backdrop and not self.look.conditions:
+                legend.entries["map"].append(legend_entry(self.layer_names[0], GRAY, self.n_rows))
         if self.points is not None and self.n_axes == 2 and not self.is_backdrop:
             area = np.clip(8000 / max(1, len(self.points)), 0.3, 12)
             marks.scatter(ax, self.points, area, color="#111111", alpha=0.5)
@@ -147,7 +150,8 @@ class Picture:
                 legend.entries["rows in a spot"].append(entry)
         if self.labels:
             ax.add_artist(LabelLayout(ax, self.view, self.labels))
-        ax.set_title(literal(title if self.look.title is None else self.look.title), wrap=True)
+        title = title if self.look.title is None else self.look.title
+        ax.set_title(literal(title), wrap=True, fontsize="x-large" if self.cards else "large")
         legend.draw(ax)
 
     def _draw_axes(self, ax: Axes) -> None:
@@ -201,14 +205,16 @@ class Picture:
             ax.fill_between(along, density, color=MISSING if self.is_backdrop else BLUE, lw=0)
             ax.set(ylabel=label, ylim=(0, density.max() * (1 + self._headroom)))
             return
+        if self.is_backdrop and view.spacings is None and self.points is not None:
+            area = np.clip(80_000 / len(self.points), 0.8, 9)
+            marks.scatter(ax, self.points, area, color=GRAY, alpha=0.5, zorder=0)
+            return
         norm = Normalize(0, np.quantile(density[density > 0], 0.999))
         extent = tuple(np.column_stack([view.low, view.high]).ravel())
         scale = _BACKDROP if self.is_backdrop else self.look.scale(_DENSITY)
         image = ax.imshow(density.T, scale, norm, origin="lower", extent=extent)
         if not self.is_backdrop:
             legend.bar = image, {"label": label, "extend": "max"}
-        elif not self.look.conditions:
-            legend.entries["map"].append(legend_entry(self.layer_names[0], GRAY, self.n_rows))
 
     def _on_own_line(self, ax: Axes, number: int, spots: Spots) -> tuple[Spots, dict[str, Any]]:
         """Give an overlay of a 1-D map a line at the top. Returns its spots, and their style."""

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
 
 from salsa_dr.plots.cards import INK
 from salsa_dr.plots.findings import Findings
@@ -13,15 +14,17 @@ from salsa_dr.plots.view import View
 
 CLIFF = "#e0115f"
 _HIT = "#ffd43b"
+_HALO = [withStroke(linewidth=2.2, foreground="white")]  # so that a mark shows on dark spots
+_SHORTEST_LINE = 0.012  # that can be seen, as a share of the view
 
 
 def draw_findings(ax: Axes, findings: Findings, view: View, legend: Legend) -> None:
-    """Mark what lies in the view. A ring keeps a cliff in sight when its two ends coincide."""
+    """Mark what lies in the view. A cliff whose line is too short to see gets a ring."""
 
     def mark(places: np.ndarray, diameter: float, label: str, **look: object) -> int:
         shown = places[view.shows(places)]
         look = {"fc": "none", "ec": INK, "linewidths": 1.0, "zorder": 4.5} | look
-        scatter(ax, shown, diameter**2, label=label, **look)
+        scatter(ax, shown, diameter**2, label=label, path_effects=_HALO, **look)
         return len(shown)
 
     entries = legend.entries["marked"]
@@ -35,11 +38,14 @@ def draw_findings(ax: Axes, findings: Findings, view: View, legend: Legend) -> N
         entries.append(legend_entry("its neighbours", INK, count, **hollow))
     if len(findings.cliffs):
         cliffs = findings.cliffs[view.shows(findings.cliffs).any(axis=1)]
-        lines = LineCollection([*cliffs], color=CLIFF, lw=1.3, zorder=4.2, label="cliffs")
+        lines = LineCollection([*cliffs], color=CLIFF, lw=1.1, zorder=4.2, label="cliffs")
         ax.add_collection(lines, autolim=False)
         width, height = view.high - view.low
         lines.set_clip_path(Rectangle(tuple(view.low), width, height, transform=ax.transData))
-        mark(cliffs.reshape(-1, 2), 5, "ends of cliffs", ec=CLIFF, zorder=4.2)
+        is_short = np.hypot(*(cliffs[:, 0] - cliffs[:, 1]).T) < _SHORTEST_LINE * view.span
+        middles = cliffs[is_short].mean(axis=1)
+        look = {"fc": "none", "ec": CLIFF, "linewidths": 0.9, "zorder": 4.2}
+        scatter(ax, middles[view.shows(middles)], 7**2, label="short cliffs", **look)
         entry = legend_entry("cliffs", CLIFF, len(cliffs), **hollow)
         entry.set_linestyle("-")
         entries.append(entry)

@@ -26,6 +26,7 @@ from salsa_dr.io.values.measurements import (
 )
 from salsa_dr.io.values.qualifiers import without_unit
 from salsa_dr.plots.cards import MOST_CARDS, Card
+from salsa_dr.plots.coloring import Coloring
 from salsa_dr.plots.scene import Scene
 from salsa_dr.storage import paths
 from salsa_dr.storage.cells import MISSING
@@ -134,13 +135,13 @@ class Findings:
 
 def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
     """Return cards for the largest series, or for the first in a table of series or scaffolds."""
-    quantity = ""  # a table does not say what its medians are of
+    coloring = None  # a table does not say what its medians are of
     if isinstance(wanted, int | np.integer):
         from salsa_dr.analysis.series.series import series
 
         layer, column = _measured(scene)
         found = series(layer, column=column)
-        quantity = _shortened(column or "")
+        coloring = scene.coloring
         if found.sizes[0] < 2:
             log.warning("No two rows are close enough to make a series.")
             return []
@@ -149,10 +150,10 @@ def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
     records = _records(wanted, MOST_CARDS)
     prefix = "best_" if records and "id" not in records[0] else ""  # as in a table of scaffolds
     layer, rows = _locate(scene, records, f"{prefix}id", f"{prefix}smiles")
-    return [*map(partial(_series_card, quantity), places_of(scene, layer, rows), records)]
+    return [*map(partial(_series_card, coloring), places_of(scene, layer, rows), records)]
 
 
-def _series_card(quantity: str, place: np.ndarray, record: _Record) -> Card:
+def _series_card(coloring: Coloring | None, place: np.ndarray, record: _Record) -> Card:
     size = record.get("size") or record.get("measured")
     name = f"Series {record['series']}" if "series" in record else "Scaffold"
     detail = ""
@@ -161,7 +162,10 @@ def _series_card(quantity: str, place: np.ndarray, record: _Record) -> Card:
     elif median := Quantity.of(record.get("median", "")):
         sign = record.get("median_relation", "")
         number = f"{'' if sign == '=' else sign}{_short(median.value)}"
-        detail = " ".join(filter(None, ["median", quantity, number]))
+        detail = f"median {number}"
+        if coloring:
+            detail = f"median {_shortened(without_unit(coloring.name))}: {number} {coloring.unit}"
+            detail = detail.rstrip()
     structure = record.get("core") or record.get("scaffold", "")
     return Card(place, f"{name}: {size} rows" if size else name, detail, structure)
 

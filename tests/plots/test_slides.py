@@ -157,7 +157,7 @@ def test_the_largest_series_stand_beside_the_map_with_their_cores(model, assay):
     expected = []
     for number in range(2):
         values = assay["pIC50"][found.labels == number]
-        expected += [f"Series {number}: {len(values)} rows", f"median pIC50 {values.median():.3g}"]
+        expected += [f"Series {number}: {len(values)} rows", f"median pIC50: {values.median():.3g}"]
     assert captions(ax) == expected
     starts = [line[0] for line in drawn(ax, "leaders").get_segments()]
     np.testing.assert_allclose(starts, model.embedding_[found.representatives[:2]])

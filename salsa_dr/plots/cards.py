@@ -136,6 +136,7 @@ class _Structure(PathCollection):
             transform=placing + ax.transData,
             capstyle="round",
             joinstyle="round",
+            snap=False,  # or the thin strokes of small letters would be lost
             zorder=6,
             label="structure",
         )

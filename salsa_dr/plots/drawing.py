@@ -182,7 +182,7 @@ class Picture:
         n_spots = sum(len(spots.counts) for spots in layers)
         if self.histogram is not None:  # many large spots would cover the density beneath them
             n_spots *= 5
-        least = np.clip(0.4 * unit * view.span / np.sqrt(n_spots), 1.5, 5.5)
+        least = np.clip(0.4 * unit * view.span / np.sqrt(n_spots), 1.5, 7 if n_spots < 200 else 5.5)
         side = unit * max(spots.side for spots in layers)
         most = 14.0 if n_spots < 2000 else max(1.4 * side, 2 * least, 14 * (2000 / n_spots) ** 0.5)
         if view.spacings is not None and self.n_axes > 1:

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Circle, Rectangle
 from matplotlib.patheffects import withStroke
 
 from salsa_dr.plots.cards import INK
@@ -15,11 +15,11 @@ from salsa_dr.plots.view import View
 CLIFF = "#e0115f"
 _HIT = "#ffd43b"
 _HALO = [withStroke(linewidth=2.2, foreground="white")]  # so that a mark shows on dark spots
-_SHORTEST_LINE = 0.012  # that can be seen, as a share of the view
+_SHORTEST_LINE = 0.04  # that can be seen among spots, as a share of the view
 
 
 def draw_findings(ax: Axes, findings: Findings, view: View, legend: Legend) -> None:
-    """Mark what lies in the view. A cliff whose line is too short to see gets a ring."""
+    """Mark what lies in the view."""
 
     def mark(places: np.ndarray, diameter: float, label: str, **look: object) -> int:
         shown = places[view.shows(places)]
@@ -38,14 +38,24 @@ def draw_findings(ax: Axes, findings: Findings, view: View, legend: Legend) -> N
         entries.append(legend_entry("its neighbours", INK, count, **hollow))
     if len(findings.cliffs):
         cliffs = findings.cliffs[view.shows(findings.cliffs).any(axis=1)]
-        lines = LineCollection([*cliffs], color=CLIFF, lw=1.1, zorder=4.2, label="cliffs")
-        ax.add_collection(lines, autolim=False)
-        width, height = view.high - view.low
-        lines.set_clip_path(Rectangle(tuple(view.low), width, height, transform=ax.transData))
-        is_short = np.hypot(*(cliffs[:, 0] - cliffs[:, 1]).T) < _SHORTEST_LINE * view.span
-        middles = cliffs[is_short].mean(axis=1)
-        look = {"fc": "none", "ec": CLIFF, "linewidths": 0.9, "zorder": 4.2}
-        scatter(ax, middles[view.shows(middles)], 7**2, label="short cliffs", **look)
-        entry = legend_entry("cliffs", CLIFF, len(cliffs), **hollow)
+        _draw_cliffs(ax, cliffs, view)
+        entry = legend_entry("cliffs", CLIFF, len(cliffs), markersize=9, **hollow)
         entry.set_linestyle("-")
         entries.append(entry)
+
+
+def _draw_cliffs(ax: Axes, cliffs: np.ndarray, view: View) -> None:
+    """Short lines go under the spots, whose colours they would hide, with a ring around them."""
+    reach = _SHORTEST_LINE * view.span
+    is_short = np.hypot(*(cliffs[:, 0] - cliffs[:, 1]).T) < reach
+    width, height = view.high - view.low
+    for some, zorder in ((cliffs[is_short], 0.9), (cliffs[~is_short], 4.2)):
+        lines = LineCollection([*some], color=CLIFF, lw=1.1, zorder=zorder, label="cliffs")
+        ax.add_collection(lines, autolim=False)
+        lines.set_clip_path(Rectangle(tuple(view.low), width, height, transform=ax.transData))
+    middles = cliffs[is_short].mean(axis=1)
+    while len(middles):
+        is_near = np.hypot(*(middles - middles[0]).T) < reach
+        center = tuple(middles[is_near].mean(axis=0))
+        ax.add_patch(Circle(center, 0.75 * reach, fill=False, color=CLIFF, lw=1.1, zorder=4.2))
+        middles = middles[~is_near]

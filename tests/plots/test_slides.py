@@ -188,8 +188,13 @@ def test_cliffs_are_lines_between_their_two_rows(model):
     assert len(pairs) > 1
     ends = model.embedding_[pairs[["row_a", "row_b"]].to_numpy()]
     for given, count in [(1, 1), (pairs, len(pairs))]:
-        lines = drawn(sd.plot(model, color="pIC50", cliffs=given), "cliffs").get_segments()
-        np.testing.assert_allclose(lines, ends[:count])
+        parts = sd.plot(model, color="pIC50", cliffs=given).collections
+        lines = [
+            line for one in parts if one.get_label() == "cliffs" for line in one.get_segments()
+        ]
+        assert sorted(np.reshape(lines, (-1, 4)).tolist()) == sorted(
+            ends[:count].reshape(-1, 4).tolist()
+        )
     with pytest.raises(sd.InputError, match="Give --color"):
         sd.plot(model, cliffs=3)
     with pytest.raises(sd.InputError, match="another structure"):

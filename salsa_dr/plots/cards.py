@@ -20,7 +20,8 @@ from salsa_dr.plots.view import View
 
 MOST_CARDS = 10
 INK, FAINT = "#222222", "#c8c8c8"
-_CANVAS = {"width": 330, "height": 160, "bond_length": 28}
+_CANVAS = {"width": 3000, "height": 2000, "bond_length": 28}  # with room to spare
+_BONDS_ACROSS = 12  # a card is at least so many bonds wide
 _DRAWING_SECONDS = 5.0
 _PATH_CODES = {"M": Path.MOVETO, "L": Path.LINETO, "Q": Path.CURVE3, "C": Path.CURVE4}
 
@@ -125,12 +126,15 @@ class _Structure(PathCollection):
     """A drawing that fills a box in the map's units. Its lines thicken as the figure grows."""
 
     def __init__(self, ax: Axes, drawing: Drawing, box: Bbox) -> None:
-        size = np.array([_CANVAS["width"], _CANVAS["height"]])
-        scale = (box.size / size).min()
-        placing = Affine2D().translate(*-size / 2).scale(scale, -scale)
+        paths = [_path(outline) for outline, _, _ in drawing]
+        points = np.vstack([path.vertices for path in paths])
+        low, high = points.min(axis=0) - 3, points.max(axis=0) + 3
+        largest = box.width / (_BONDS_ACROSS * _CANVAS["bond_length"])
+        scale = min(largest, *(box.size / (high - low)))
+        placing = Affine2D().translate(*-(low + high) / 2).scale(scale, -scale)
         placing.translate(*box.get_points().mean(axis=0))
         super().__init__(
-            [_path(outline) for outline, _, _ in drawing],
+            paths,
             facecolors=[color if filled else "none" for _, color, filled in drawing],
             edgecolors=["none" if filled else color for _, color, filled in drawing],
             transform=placing + ax.transData,
@@ -143,7 +147,7 @@ class _Structure(PathCollection):
 
     def draw(self, renderer: RendererBase) -> None:
         pixels = abs(self.get_transform().get_matrix()[0, 0])  # of one unit of the canvas
-        self.set_linewidth(1.9 * pixels / renderer.points_to_pixels(1.0))
+        self.set_linewidth(2.0 * pixels / renderer.points_to_pixels(1.0))
         super().draw(renderer)
 
 

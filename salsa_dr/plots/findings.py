@@ -127,15 +127,16 @@ class Findings:
         self.hit = np.array([card.place for card in self.cards if card.is_hit]).reshape(-1, 2)
         self.neighbors = places_of(scene, layer, near.rows)
         word = "similarity" if near.is_tanimoto else "distance"
-        cards = _row_cards(scene, layer, near.rows[: MOST_CARDS - 1])
-        for rank, (card, nearness) in enumerate(zip(cards, near.nearness, strict=False), 1):
+        cards = _numbered(_row_cards(scene, layer, near.rows[: MOST_CARDS - 1]))
+        for card, nearness in zip(cards, near.nearness, strict=False):
             detail = "; ".join(filter(None, [f"{word} {nearness:.2g}", card.detail]))
-            self.cards.append(replace(card, heading=f"{rank}. {card.heading}", detail=detail))
+            self.cards.append(replace(card, detail=detail))
 
 
 def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
     """Return cards for the largest series, or for the first in a table of series or scaffolds."""
     coloring = None  # a table does not say what its medians are of
+    is_ranked = not isinstance(wanted, int | np.integer)
     if isinstance(wanted, int | np.integer):
         from salsa_dr.analysis.series.series import series
 
@@ -150,7 +151,13 @@ def _series_cards(scene: Scene, wanted: int | TableLike) -> list[Card]:
     records = _records(wanted, MOST_CARDS)
     prefix = "best_" if records and "id" not in records[0] else ""  # as in a table of scaffolds
     layer, rows = _locate(scene, records, f"{prefix}id", f"{prefix}smiles")
-    return [*map(partial(_series_card, coloring), places_of(scene, layer, rows), records)]
+    cards = [*map(partial(_series_card, coloring), places_of(scene, layer, rows), records)]
+    return _numbered(cards) if is_ranked else cards
+
+
+def _numbered(cards: list[Card]) -> list[Card]:
+    """Give cards their ranks, since they do not stand in that order."""
+    return [replace(card, heading=f"{n}. {card.heading}") for n, card in enumerate(cards, 1)]
 
 
 def _series_card(coloring: Coloring | None, place: np.ndarray, record: _Record) -> Card:

@@ -165,8 +165,10 @@ def test_the_largest_series_stand_beside_the_map_with_their_cores(model, assay):
     for structure, core in zip(structures, found.cores([0, 1]), strict=True):
         assert len(structure.get_paths()) >= Chem.MolFromSmiles(core).GetNumBonds()
     ranked = found.to_frame(1)
-    assert captions(sd.plot(model, series=ranked))[0].startswith(f"Series {ranked['series'][0]}:")
-    assert captions(sd.plot(model, series=found.scaffolds(1)))[0].startswith("Scaffold")
+    assert captions(sd.plot(model, series=ranked))[0].startswith(
+        f"1. Series {ranked['series'][0]}:"
+    )
+    assert captions(sd.plot(model, series=found.scaffolds(1)))[0].startswith("1. Scaffold")
 
 
 @pytest.mark.parametrize("size", [None, (5, 4), (20, 4)])

@@ -55,6 +55,8 @@ def users_files(tmp_path, monkeypatch):
             writer.write(Chem.MolFromSmiles(one))
     rows = (f"m{n},{one},{len(one) / 4 + rng.normal():.2f}\n" for n, one in enumerate(smiles))
     write_chembl_export("chembl.csv")
+    screen = analog_table().assign(HIV_active=lambda rows: (rows["pIC50"] > 7).astype(int))
+    screen[["smiles", "HIV_active"]].to_csv("HIV.csv.gz", index=False)
     Path("assay.csv").write_text("id,smiles,pIC50\n" + "".join(rows))
 
 

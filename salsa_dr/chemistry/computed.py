@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr import __version__, progress
+from salsa_dr.chemistry import referee
 from salsa_dr.chemistry.properties import PROPERTIES, compute_properties
 from salsa_dr.execution.executor import Executor
 from salsa_dr.storage.cache import CacheEntry
@@ -66,7 +67,8 @@ class StructureBlock:
         return hashlib.sha256(encode_text(self.smiles).data).hexdigest()
 
     def _entry(self, name: str) -> CacheEntry:
-        return CacheEntry("columns", (self._digest, installed_rdkit(), __version__), name)
+        toolkits = installed_rdkit(), referee.trusts_chematic(), __version__
+        return CacheEntry("columns", (self._digest, *toolkits), name)
 
     def _known(self, name: str) -> pa.Table:
         """Return the places whose values are cached, in order, and those values."""

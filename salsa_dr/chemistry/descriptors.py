@@ -6,7 +6,7 @@ from rdkit import Chem, rdBase
 from rdkit.Chem import QED, Descriptors, rdMolDescriptors
 from rdkit.Chem.Scaffolds import MurckoScaffold
 
-from salsa_dr.chemistry.parsing import read_smiles, read_without_stereo
+from salsa_dr.chemistry.parsing import read_smiles
 
 
 def _log_p(mol: Chem.Mol) -> float:
@@ -37,8 +37,7 @@ class Describer:
     def __init__(self, names: list[str]) -> None:
         rdBase.DisableLog("rdApp.*")
         self.functions = [_FUNCTIONS[name] for name in names]
-        self.read = read_smiles if "scaffold" in names else read_without_stereo
 
     def __call__(self, smiles: str) -> list[float | str]:
-        mol = self.read(smiles)
+        mol = read_smiles(smiles)
         return [function(mol) for function in self.functions]

@@ -1,22 +1,13 @@
-"""Matching SMARTS with RDKit. Runs only in supervised subprocesses.
-
-Sanitising a molecule takes three times as long as reading it. So a pattern's skeleton is first
-looked for among the atoms as they are written, and only a molecule that has it is sanitised.
-"""
+"""Matching SMARTS and alerts with RDKit. Runs only in supervised subprocesses."""
 
 import re
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from rdkit import Chem, rdBase
 
-from salsa_dr.chemistry.alerts import Alerts
+from salsa_dr.chemistry import alerts
 from salsa_dr.chemistry.fingerprinting import Rejected
-from salsa_dr.chemistry.parsing import read_as_written
-from salsa_dr.chemistry.skeletons import skeleton_of
-
-_FLAGS = Chem.SanitizeFlags
-_HYBRIDIZATION = _FLAGS.SANITIZE_SETCONJUGATION | _FLAGS.SANITIZE_SETHYBRIDIZATION
-_STEREO = _FLAGS.SANITIZE_CLEANUPCHIRALITY | _FLAGS.SANITIZE_CLEANUPATROPISOMERS
+from salsa_dr.chemistry.parsing import read_smiles
 
 
 class Settings(TypedDict):
@@ -25,13 +16,6 @@ class Settings(TypedDict):
     smarts: list[str]
     not_smarts: list[str]
     catalogs: list[str]
-    all_readable: bool
-
-
-class _Pattern(NamedTuple):
-    query: Chem.Mol
-    skeleton: Chem.Mol
-    objection: tuple[str]
 
 
 class Matcher:
@@ -39,29 +23,25 @@ class Matcher:
 
     def __init__(self, settings: Settings) -> None:
         rdBase.DisableLog("rdApp.*")
-        self.required = [_pattern(one, f"no {one}") for one in settings["smarts"]]
-        self.forbidden = [_pattern(one, one) for one in settings["not_smarts"]]
-        self.alerts = Alerts(settings["catalogs"]) if settings["catalogs"] else None
-        self.always_sanitizes = bool(self.required or self.alerts or not settings["all_readable"])
-        self.steps = _FLAGS.SANITIZE_ALL ^ _STEREO
-        if not self.alerts and "^" not in "".join(settings["smarts"] + settings["not_smarts"]):
-            self.steps ^= _HYBRIDIZATION
+        self.required = {one: Chem.MolFromSmarts(one) for one in settings["smarts"]}
+        self.forbidden = {one: Chem.MolFromSmarts(one) for one in settings["not_smarts"]}
+        self.catalog = alerts.catalog_of(settings["catalogs"])
 
     def __call__(self, smiles: str) -> tuple[str]:
-        mol = read_as_written(smiles)
-        for pattern in self.required:
-            if not mol.HasSubstructMatch(pattern.skeleton):
-                return pattern.objection
-        suspected = [one for one in self.forbidden if mol.HasSubstructMatch(one.skeleton)]
-        if suspected or self.always_sanitizes:
-            Chem.SanitizeMol(mol, self.steps)
-        for pattern in self.required:
-            if not mol.HasSubstructMatch(pattern.query):
-                return pattern.objection
-        for pattern in suspected:
-            if mol.HasSubstructMatch(pattern.query):
-                return pattern.objection
-        return (self.alerts.first_in(mol) if self.alerts else "",)
+        mol = read_smiles(smiles)
+        for smarts, query in self.required.items():
+            if not mol.HasSubstructMatch(query):
+                return (for_lacking(smarts),)
+        for smarts, query in self.forbidden.items():
+            if mol.HasSubstructMatch(query):
+                return (smarts,)
+        alert = self.catalog.GetFirstMatch(mol)
+        return (alerts.name_of(alert) if alert else "",)
+
+
+def for_lacking(smarts: str) -> str:
+    """Return the objection to a structure that lacks a substructure."""
+    return f"no {smarts}"
 
 
 def review(smarts: str) -> list[str]:
@@ -81,8 +61,3 @@ def review(smarts: str) -> list[str]:
     if re.search(r"[/\\]", smarts) or any(atom.GetChiralTag() for atom in query.GetAtoms()):
         remarks.append(f"Stereochemistry is not compared: {smarts} matches every stereoisomer.")
     return remarks
-
-
-def _pattern(smarts: str, objection: str) -> _Pattern:
-    query = Chem.MolFromSmarts(smarts)
-    return _Pattern(query, skeleton_of(query), (objection,))

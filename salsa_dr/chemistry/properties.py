@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from salsa_dr.chemistry import supervisor
+from salsa_dr.chemistry import refereed
 
 # The type of each, as `Column.type` names it.
 PROPERTIES = {
@@ -19,15 +19,16 @@ PROPERTIES = {
     "QED": "number",
     "scaffold": "text",
 }
-# About how many microseconds those take that cost more than reading the SMILES does.
-COSTS = {"logP": 300, "scaffold": 300, "QED": 1100}
+# About how many microseconds those take that cost far more than reading the SMILES does.
+COSTS = {"logP": 45, "RotB": 45, "scaffold": 45, "QED": 110}
+
+_BY_RDKIT = "salsa_dr.chemistry.descriptors:Describer"
+_BY_CHEMATIC = "salsa_dr.chemistry.fast_answers:FastDescriber"
 
 
 def compute_properties(smiles: list[str], names: Sequence[str]) -> dict[str, pa.Array]:
     """Return some of the `PROPERTIES`. They are missing where RDKit cannot read the structure."""
-    results = supervisor.each(
-        "salsa_dr.chemistry.descriptors:Describer", list(names), smiles, supervisor.DEFAULT_TIMEOUT
-    )
+    results = refereed.answers(_BY_RDKIT, _BY_CHEMATIC, list(names), smiles)
     columns = {}
     for number, name in enumerate(names):
         values = [None if isinstance(result, str) else result[number] for result in results]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from salsa_dr.chemistry import supervisor
+from salsa_dr.chemistry import refereed, supervisor
 from salsa_dr.errors import InputError
 
 # RDKit's alert catalogues, by the names that users give and those that RDKit has.
@@ -30,23 +30,24 @@ CATALOGS = {
 MOST_SMARTS_CHARACTERS = 10_000
 UNREADABLE = "a structure that RDKit cannot read or search"
 
+_BY_RDKIT = "salsa_dr.chemistry.matching:Matcher"
+_BY_CHEMATIC = "salsa_dr.chemistry.fast_answers:FastMatcher"
+
 
 @dataclass(frozen=True)
 class SubstructureFilter:
     """Passes structures with every one of `smarts`, none of `not_smarts` and no alert.
 
-    `catalogs` are RDKit's names. With `all_readable`, RDKit is known to accept every structure,
-    which saves checking those that a glance decides.
+    `catalogs` are RDKit's names.
     """
 
     smarts: tuple[str, ...] = ()
     not_smarts: tuple[str, ...] = ()
     catalogs: tuple[str, ...] = ()
-    all_readable: bool = False
 
     def objections(self, smiles: list[str]) -> pa.Array:
         """Return why each structure fails, in a few words; "" for one that passes."""
-        results = supervisor.each("salsa_dr.chemistry.matching:Matcher", asdict(self), smiles)
+        results = refereed.answers(_BY_RDKIT, _BY_CHEMATIC, asdict(self), smiles)
         words = [UNREADABLE if isinstance(result, str) else result[0] for result in results]
         return pa.array(words, pa.string())
 

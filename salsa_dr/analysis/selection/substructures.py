@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -42,7 +41,6 @@ def matching_rows(
         raise InputError("These rows have no SMILES, so no substructure can be looked for.")
     require_smarts([*smarts, *not_smarts])
     wanted = SubstructureFilter(tuple(smarts), tuple(not_smarts), catalogs_named(no_alerts))
-    wanted = replace(wanted, all_readable=placed.smiles_were_read)
     rows = np.arange(len(placed)) if rows is None else rows
     passes, objections = [np.empty(0, bool)], Counter[str]()
     with current_executor() as executor:

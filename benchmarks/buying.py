@@ -23,9 +23,8 @@ from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
 import salsa_dr as sd
 from salsa_dr.chemistry import alerts
-from salsa_dr.chemistry.allow_list import allowed
 from salsa_dr.chemistry.descriptors import Describer
-from salsa_dr.chemistry.fast_answers import FastDescriber, FastMatcher
+from salsa_dr.chemistry.fast_answers import FastDescriber, FastMatcher, ask
 from salsa_dr.chemistry.properties import PROPERTIES
 from salsa_dr.chemistry.substructures import CATALOGS
 
@@ -150,17 +149,20 @@ def agreement(report):
     queries = [*map(Chem.MolFromSmarts, patterns)]
     matcher = FastMatcher({"smarts": [], "not_smarts": patterns, "catalogs": []})
     slow, fast = Describer([*PROPERTIES]), FastDescriber([*PROPERTIES])
-    for source in SOURCES:
-        smiles = smiles_of(source)
-        smiles = smiles[:: max(1, len(smiles) // int(option("rows") or len(smiles)))]
-        taken = [one for one in smiles if allowed(one) is not None]
-        differing = []
-        for text, described in zip(taken, fast(taken), strict=True):
-            mol = Chem.MolFromSmiles(text)
-            matched = [n for n, query in enumerate(queries) if mol.HasSubstructMatch(query)]
-            if described != slow(text) or matcher.patterns.get_matches(allowed(text)) != matched:
+    count = int(option("rows") or 10**6)
+    samples = {name: smiles_of(name)[:: max(1, len(smiles_of(name)) // count)] for name in SOURCES}
+    short = [one for sample in samples.values() for one in sample if len(one) < 40]
+    samples["Mutations"] = mutations(short, 10 * min(count, 20_000), seed=0)
+    for source, smiles in samples.items():
+        n_taken, differing = 0, []
+        for text, described in zip(smiles, fast(smiles), strict=True):
+            if described is None:
+                continue
+            n_taken, mol = n_taken + 1, Chem.MolFromSmiles(text)
+            matched = mol and [n for n, query in enumerate(queries) if mol.HasSubstructMatch(query)]
+            if ask(matcher.patterns.get_matches, text) != matched or described != slow(text):
                 differing.append(text)
-        note = f"of {len(taken):,} that chematic takes, among {len(smiles):,} {differing[:3]}"
+        note = f"of {n_taken:,} that chematic takes, among {len(smiles):,} {differing[:25]}"
         measure = f"{source}: differ in a property or {len(patterns):,} patterns"
         report.figure(measure, len(differing), "", at_most=0, note=note)
 

@@ -1,18 +1,44 @@
-"""Properties and matches by chematic, for SMILES on its allow-list. Runs only in subprocesses.
+"""Properties and matches by chematic, for ordinary SMILES. Runs only in supervised subprocesses.
 
 Each class takes the settings of its twin in `descriptors` or `matching`. It answers for a list of
 SMILES, with None for those that it leaves to RDKit. `benchmarks/buying.py agreement` compares them.
 """
 
+import re
 from collections.abc import Callable
 from operator import attrgetter
+from typing import TypeVar
 
 import chematic
 from rdkit import Chem
 
 from salsa_dr.chemistry import alerts
-from salsa_dr.chemistry.allow_list import allowed
+from salsa_dr.chemistry.allow_list import MAX_LENGTH
 from salsa_dr.chemistry.matching import Settings, for_lacking
+
+Answer = TypeVar("Answer")
+
+# Unlike a fingerprint, these answers need no parent, so salts and ions are taken too.
+_SPELLING = re.compile(
+    r"""(?:
+        [CNOSPFIBcnos1-9()]++ | (?<=C)l | (?<=B)r | %[1-9][0-9]
+      | [-=\#/\\.] (?= [A-Za-z1-9%\[] )
+      | \[ (?: (?:[CNOSPFIBcnos]|Cl|Br|Si) @{0,2} (?:H[234]?)? [-+]? | 2H | (?:Li|Na|K)\+ ) \]
+    )++""",
+    re.VERBOSE,
+)
+
+
+def ask(question: Callable[[chematic.Mol], Answer], smiles: str) -> Answer | None:
+    """Return the answer for a structure that both toolkits read alike; else None."""
+    if len(smiles) > MAX_LENGTH or not _SPELLING.fullmatch(smiles):
+        return None
+    try:
+        if chematic.rdkit_detect_chemistry_problems(smiles):
+            return None
+        return question(chematic.from_smiles(smiles))
+    except ValueError:
+        return None
 
 
 def _scaffold(molecule: chematic.Mol) -> str:
@@ -43,7 +69,7 @@ class FastDescriber:
         self.functions = [_FUNCTIONS[name] for name in names]
 
     def __call__(self, smiles: list[str]) -> list[list[float | str] | None]:
-        return [None if one is None else self._describe(one) for one in map(allowed, smiles)]
+        return [ask(self._describe, one) for one in smiles]
 
     def _describe(self, molecule: chematic.Mol) -> list[float | str]:
         return [function(molecule) for function in self.functions]
@@ -67,7 +93,7 @@ class FastMatcher:
         self.patterns = chematic.SmartsSet(spelled, use_chirality=False)
 
     def __call__(self, smiles: list[str]) -> list[tuple[str] | None]:
-        return [None if one is None else self._objection(one) for one in map(allowed, smiles)]
+        return [ask(self._objection, one) for one in smiles]
 
     def _objection(self, molecule: chematic.Mol) -> tuple[str] | None:
         matched = self.patterns.get_matches(molecule)  # their numbers, in order

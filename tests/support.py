@@ -78,6 +78,34 @@ def analog_table():
     return pd.DataFrame(rows, columns=["id", "smiles", "family", "pIC50"])
 
 
+# Both spellings of aromatic rings, salts, ions, stereochemistry, explicit hydrogens and metals.
+VARIED_SMILES = [
+    "CC(=O)Nc1ccc(O)cc1",
+    "CC(=O)NC1=CC=C(O)C=C1",
+    "CN1C=NC2=C1C(=O)N(C)C(=O)N2C",
+    "O=C1C=CC(=O)C=C1",
+    "Oc1ccccc1O",
+    "O=C1NC(=S)S/C1=C/c1ccccc1",
+    "CN(C)c1ccc(N=Nc2ccccc2)cc1",
+    "C[C@H](N)C(=O)O",
+    "C1C[C@H]2CC[C@@H]1N2C(=O)c1cc[nH]c1",
+    "CCN(CC)CC.Cl",
+    "[Na+].[O-]C(=O)c1ccccc1",
+    "C[NH+]1CCOCC1",
+    "O=[N+]([O-])c1ccccn1",
+    "O=N(=O)c1ccsc1",
+    "CCN=[N+]=[N-]",
+    "[H]OC([H])([H])C",
+    "[2H]C([2H])([2H])Oc1ccccc1",
+    "C12C3C4C1C5C2C3C45",
+    "CS(=O)(=O)Nc1ccc2ccccc2c1",
+    "CC[Sn](CC)(CC)Cl",
+    "CCCCCCCCCCCCCCCC(=O)Cl",
+    "FC(F)(F)C(F)(F)C(F)(F)F",
+    "O",
+]
+
+
 def store_bytes(path):
     """Return the content of a file, or of every file in a store except its records of runs."""
     if (path := Path(path)).is_file():

@@ -88,7 +88,6 @@ def command(
       salsa-dr score --data molecules.zarr --dimension --choose-gtm
     """
     from salsa_dr.analysis.maps.opening import open_map_rows
-    from salsa_dr.analysis.maps.row_sources import features_of
 
     choices = take_given(settings, _GTM_CHOICES)
     if choices and not choose_gtm:
@@ -111,7 +110,7 @@ def command(
             _report_scores(scores)
     if dimension or choose_gtm:
         if rows is None:
-            rows = features_of(open_map_rows(map_paths[0]), "This")
+            rows = open_map_rows(map_paths[0]).open_features("This")
         if dimension:
             found = sd.intrinsic_dimension(rows, metric=metric, random_state=random_state)
             result["dimension"] = {"estimate": float(found), "error": found.error}

@@ -18,8 +18,6 @@ from salsa_dr.analysis.maps.models import gtm_behind, gtm_of, open_model
 from salsa_dr.analysis.maps.opening import open_map_rows, stem
 from salsa_dr.analysis.maps.row_sources import (
     coordinates_of,
-    features_of,
-    has_features,
     read_on_workers,
     sample_rows,
 )
@@ -149,7 +147,7 @@ def compare(
         has_nodes = gtm_behind(fitted.estimator) is not None
         first = open_library(fitted, a, lazy=has_nodes)
         second = open_map_rows(model) if b is None else open_library(fitted, b, lazy=has_nodes)
-        if b is None and not (has_features(second) or second.lost or fitted.takes_matrix):
+        if b is None and not (second.has_features or second.lost or fitted.takes_matrix):
             raise InputError(
                 "This map does not keep the rows that it was fitted on, and novelty is judged "
                 "between rows. Give them as the second library."
@@ -215,7 +213,7 @@ def _count_on_map(
         if cells:
             source, count = coordinates_of(placed), cells.tally
         else:
-            source, gtm = features_of(placed, "Comparing"), gtm_of(placed.model)
+            source, gtm = placed.open_features("Comparing"), gtm_of(placed.model)
             floor = float(np.quantile(gtm.percentiles, UNUSUAL_PERCENTILE / 100))
             count = partial(tally, gtm.placer(source.form, ("embedding",)), floor=floor)
         split = partial(_count_random_split, count, number, share)

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from salsa_dr.analysis.maps.map_rows import MapRows, map_id_of
 from salsa_dr.analysis.maps.opening import holds_coordinates, open_map_rows
-from salsa_dr.analysis.maps.row_sources import features_of
 from salsa_dr.errors import InputError
 from salsa_dr.io.types import RowsLike
 from salsa_dr.metrics.choice import MetricLike, choose_metric
@@ -22,7 +21,7 @@ def measurable_rows(placed: MapRows, what: str) -> RowSource:
             f"{what} needs the rows' features, and this map was fitted on a precomputed matrix. "
             "Fit a map to the features."
         )
-    rows = features_of(placed, what)
+    rows = placed.open_features(what)
     if rows.form == "dense" and to_dense(rows.read(0, 1)).dtype == object:
         raise InputError(f"{what} needs rows of numbers or molecules, not other objects.")
     return rows

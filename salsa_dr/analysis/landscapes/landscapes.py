@@ -13,6 +13,7 @@ import pyarrow as pa
 from salsa_dr.analysis.arguments import ColumnLike, MapLike, Tables, on_driver
 from salsa_dr.analysis.intervals import FEWEST_MOLECULES, least_share, margin_of_mean
 from salsa_dr.analysis.landscapes.node_statistics import (
+    MOST_CLASSES,
     PRIOR_ROWS,
     NodeStatistics,
     NodeStatisticsPass,
@@ -22,7 +23,6 @@ from salsa_dr.analysis.maps.column_values import Values
 from salsa_dr.analysis.maps.map_rows import spans
 from salsa_dr.analysis.maps.models import gtm_of, open_model
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.row_sources import features_of
 from salsa_dr.errors import InputError, some_of
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
@@ -92,8 +92,12 @@ def landscape(
 
     def work(executor: Executor) -> Landscape:
         placed = open_map_rows(model, data, annotate=annotate, on=on, lazy=True)
-        gtm, source = gtm_of(placed.model, "A landscape"), features_of(placed, "A landscape")
+        gtm, source = gtm_of(placed.model, "A landscape"), placed.open_features("A landscape")
         values = None if column is None else Values(placed, column, kind)
+        # A user can group the classes of a column of their own, but not scaffolds or series.
+        named = placed.name_of(column) if isinstance(column, str) else None
+        if values and not values.numeric and named in placed.computed:
+            values.keep_commonest(placed, MOST_CLASSES)
         with executor.load(source, keep=temperature == "auto") as rows:
             passes = NodeStatisticsPass(executor, rows, gtm, values, kind)
             chosen = 1.0 if temperature == "auto" else float(temperature)
@@ -369,7 +373,7 @@ class Landscape:
         A row's "support" is that of its nodes, and its "percentile" is as in `transform_details`.
         """
         placed = open_map_rows(self.model, X, lazy=True)
-        rows = features_of(placed, "Predicting")
+        rows = placed.open_features("Predicting")
         predictor, percentile = (
             self._predictor(rows),
             gtm_of(self.model).placer(rows.form, ("percentile",)),

@@ -15,7 +15,6 @@ from salsa_dr.analysis.landscapes.node_sums import representatives
 from salsa_dr.analysis.maps.columns import cells_at
 from salsa_dr.analysis.maps.models import gtm_of, open_model
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.row_sources import features_of
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io.types import RowsLike
@@ -124,7 +123,7 @@ def describe_nodes(
 
     def work(executor: Executor) -> pd.DataFrame:
         placed = open_map_rows(model, data, lazy=True)
-        gtm, source = gtm_of(placed.model), features_of(placed, "Describing nodes")
+        gtm, source = gtm_of(placed.model), placed.open_features("Describing nodes")
         n_nodes, count = gtm.grid.n_nodes, min(n_nearest, len(source))
         chosen = np.arange(n_nodes) if nodes is None else checked_nodes(nodes, n_nodes)
         centers, placer = gtm.parameters.centers(gtm.grid), gtm.placer(source.form, ("node",))

@@ -1,13 +1,16 @@
 """A column of a map's rows as values to average or to predict: numbers on one scale, or classes."""
 
+import logging
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from salsa_dr.analysis.maps.columns import FeatureColumn
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
+from salsa_dr.analysis.maps.row_sources import sample_rows
 from salsa_dr.analysis.maps.series_column import SeriesLabels
 from salsa_dr.chemistry.computed import ComputedColumn, properties_at
 from salsa_dr.errors import InputError
@@ -15,9 +18,15 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.io.values.measurements import Census, class_names, measure
 from salsa_dr.io.values.qualifiers import QualifiedColumn
 from salsa_dr.numerics.moments import LARGEST_VALUE
+from salsa_dr.storage import maps
 from salsa_dr.storage.chunks import CHUNK_ROWS
-from salsa_dr.storage.maps import MOST_EAGER_ROWS, PIECE_ROWS
+from salsa_dr.storage.maps import PIECE_ROWS
 from salsa_dr.storage.records import Column, MemoryColumn, by_chunk
+
+log = logging.getLogger(__name__)
+
+OTHER = "other"
+_COUNTED_ROWS = 200_000
 
 
 class Observed(NamedTuple):
@@ -58,11 +67,12 @@ class Values:
         needs_copy = placed.only_on_driver if column.paths else is_feature
         self.column: Column = column
         self._on_demand = False
+        self._kept_classes: pa.Array | None = None
         if isinstance(column, ComputedColumn):
             # A structure that gave a fingerprint has every property, though perhaps no scaffold.
             self._on_demand = sampled and placed.smiles_were_read and not is_text
             # Few rows are too few blocks of features to keep all the workers busy.
-            streams = column.paths and not needs_copy and len(column) > MOST_EAGER_ROWS
+            streams = column.paths and not needs_copy and len(column) > maps.MOST_EAGER_ROWS
             if not (self._on_demand or streams):
                 cells = placed.take(np.arange(len(placed)), [column.name])
                 self.column = MemoryColumn(cells[column.name])
@@ -80,6 +90,16 @@ class Values:
         self.census = census if self.numeric else Census()
         self.census.require_one_scale(self.name)
         self.census.report(self.name)
+
+    def keep_commonest(self, placed: MapRows, count: int) -> None:
+        """Call all but the commonest classes "other", if there are more than `count` in all."""
+        rows = sample_rows(len(placed), min(len(placed), _COUNTED_ROWS))
+        names = class_names(placed.take(rows, [self.name])[self.name].combine_chunks()).drop_null()
+        tally = pa.table(names.value_counts().flatten(), ["name", "rows"])
+        if len(tally) > count or len(rows) < len(placed):
+            ranked = tally.sort_by([("rows", "descending"), ("name", "ascending")])
+            self._kept_classes = ranked["name"][: count - 1].combine_chunks()
+            log.info(f"All but the {count - 1} commonest of {self.name!r} count as {OTHER!r}.")
 
     def read(self, start: int, stop: int) -> Observed:
         return self._observe(self.column.arrow(start, stop))
@@ -113,7 +133,11 @@ class Values:
 
     def _observe(self, cells: pa.Array) -> Observed:
         if not self.numeric:
-            words = class_names(cells).dictionary_encode()
+            names = class_names(cells)
+            if self._kept_classes is not None:
+                is_kept = pc.or_(pc.is_in(names, self._kept_classes), names.is_null())
+                names = pc.if_else(is_kept, names, OTHER)
+            words = names.dictionary_encode()
             numbered = measure(words.indices)
             return Observed(numbered.values, numbered.relations, words.dictionary.to_pylist())
         read = measure(cells)

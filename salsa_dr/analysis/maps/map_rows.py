@@ -185,8 +185,8 @@ class MapRows:
         offered: dict[str, Column] = {n: ComputedColumn(self.smiles, n) for n in PROPERTIES}
         if self.has_features:
             offered["series"] = SeriesColumn(len(self), partial(self.open_features, "A series"))
-        taken = {naming.key(without_unit(name)) for name in self.named}
-        return {name: one for name, one in offered.items() if naming.key(name) not in taken}
+        names = naming.unclaimed(offered, map(without_unit, self.named))
+        return {name: offered[name] for name in names}
 
     @cached_property
     def qualifiers(self) -> dict[str, Qualifiers]:

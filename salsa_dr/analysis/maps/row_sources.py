@@ -13,14 +13,6 @@ from salsa_dr.storage.samples import Sample
 from salsa_dr.storage.subsets import DerivedRows
 
 
-def has_features(placed: MapRows) -> bool:
-    return placed.has_features
-
-
-def features_of(placed: MapRows, what: str) -> RowSource:
-    return placed.open_features(what)
-
-
 def coordinates_of(placed: MapRows) -> RowSource:
     """Return the rows' coordinates as a source, which the workers read or compute themselves."""
     read, shape = placed.read, placed.coordinates.shape

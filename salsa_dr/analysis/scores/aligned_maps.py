@@ -12,7 +12,7 @@ from salsa_dr.analysis.maps.joining import as_keys
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
 from salsa_dr.analysis.maps.models import open_model
 from salsa_dr.analysis.maps.opening import holds_coordinates, is_estimator, open_map_rows, stem
-from salsa_dr.analysis.maps.row_sources import coordinates_of, features_of
+from salsa_dr.analysis.maps.row_sources import coordinates_of
 from salsa_dr.analysis.scores.spaces import Space
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
@@ -72,7 +72,7 @@ class AlignedMaps:
         return next((one for one in having if len(one) == len(first)), first)
 
     def own_features(self, placed: MapRows) -> RowSource:
-        return subset(features_of(placed, "A likelihood"), self.rows[self.maps.index(placed)])
+        return subset(placed.open_features("A likelihood"), self.rows[self.maps.index(placed)])
 
     def spaces(self, executor: Executor, queries: np.ndarray) -> list[Space]:
         """Return the data's space and then each map's, with those rows as their queries."""
@@ -110,7 +110,7 @@ def align_maps(
         )
     else:
         known = next((one for one in opened.values() if one.data is not None), placed[0])
-        features = features_of(replace(known, data_rows=None), "Scoring")
+        features = replace(known, data_rows=None).open_features("Scoring")
         features = subset(features, placed[0].data_rows)
         chosen = choose_metric(metric, features)
         if as_fitted and models and all(model.standardized for model in models):

@@ -15,7 +15,7 @@ from salsa_dr.analysis.landscapes.node_statistics import FEW_NUMBERS
 from salsa_dr.analysis.maps.column_values import Values
 from salsa_dr.analysis.maps.models import gtm_behind
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.row_sources import has_features, sample_rows
+from salsa_dr.analysis.maps.row_sources import sample_rows
 from salsa_dr.analysis.scores import preservation
 from salsa_dr.analysis.scores.aligned_maps import AlignedMaps, align_maps
 from salsa_dr.analysis.scores.preservation import rank_quality
@@ -161,7 +161,7 @@ def score(
                 row[name] = value
                 if sampled or error:
                     row[f"{name}_error"] = error
-            if gtm and "log_likelihood" in wanted and has_features(placed):
+            if gtm and "log_likelihood" in wanted and placed.has_features:
                 row["log_likelihood"] = gtm.score(aligned.own_features(placed))
             if gtm and held_out is not None:
                 row["held_out_log_likelihood"] = gtm.score(held_out)

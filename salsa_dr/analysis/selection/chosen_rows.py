@@ -15,7 +15,7 @@ from salsa_dr.analysis.arguments import MapLike, Tables, on_driver
 from salsa_dr.analysis.maps.columns import ArrayColumn, cells_at
 from salsa_dr.analysis.maps.map_rows import MapRows, named_columns, spans
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.row_sources import coordinates_of, features_of, has_features
+from salsa_dr.analysis.maps.row_sources import coordinates_of
 from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import require_memory
 from salsa_dr.io.readers.names import SOURCE_ROW
@@ -92,7 +92,7 @@ class Selection:
 
     @cached_property
     def features(self) -> RowSource | None:
-        return features_of(self.placed, "") if has_features(self.placed) else None
+        return self.placed.open_features("") if self.placed.has_features else None
 
     def pieces(
         self, executor: Executor, with_features: bool, first: int = 0

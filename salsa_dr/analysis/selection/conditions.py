@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 
@@ -167,6 +167,18 @@ class Predicate:
             return verdict
         return Verdict(verdict.passes & ~unknown, verdict.doubtful | unknown, verdict.deciding)
 
+    def with_scaffolds(self, columns: set[str]) -> "Predicate":
+        """Return the test with each SMILES as a scaffold, if it compares one of those columns."""
+        if self.column not in columns or self.sign not in ("=", "==", "!=", "in", "not in"):
+            return self
+        scaffolds = compute_properties([*self.values], ["scaffold"])["scaffold"].to_pylist()
+        if "" in scaffolds:
+            raise InputError(
+                f"{self.values[scaffolds.index('')]!r} is not the SMILES of a structure with a "
+                f"ring. The rows that have no ring meet: {self.column} is missing"
+            )
+        return replace(self, values=(*self.values, *scaffolds))
+
     def _judge(self, cells: ParsedColumns) -> Verdict:
         own = plain(cells.columns[self.column])
         never = np.zeros(len(own), bool)
@@ -303,6 +315,11 @@ class Condition:
     def predicates(self) -> list[Predicate]:
         return [test for terms in self.alternatives for term in terms for test in term.predicates]
 
+    def with_scaffolds(self, columns: set[str]) -> "Condition":
+        return Condition(
+            tuple(tuple(one.with_scaffolds(columns) for one in way) for way in self.alternatives)
+        )
+
     def judge(self, cells: ParsedColumns) -> Verdict:
         each = [
             Verdict.joined([term.judge(cells) for term in terms], every=True)
@@ -344,6 +361,8 @@ def passing_rows(
     columns = {name: one for name, one in columns.items() if name not in computed}
     if computed and placed.smiles:
         columns[_STRUCTURES] = placed.smiles
+    scaffolds = {name for name, meant in computed.items() if meant == "scaffold"}
+    conditions = [condition.with_scaffolds(scaffolds) for condition in conditions]
     work = partial(_scan, conditions, region, computed)
     scan = placed.map(
         work, columns, "Selecting", with_coordinates=region is not None, computes=bool(computed)

@@ -21,7 +21,6 @@ from salsa_dr.analysis.maps.opening import open_map_rows, read_files
 from salsa_dr.analysis.maps.regions import RegionLike, open_region
 from salsa_dr.analysis.maps.row_sources import (
     coordinates_of,
-    features_of,
     read_on_workers,
     sample_rows,
 )
@@ -282,7 +281,7 @@ class Criteria:
         spec = measurable_rows(placed, what).features
         if placed.fitted:
             on_map = open_library(placed.fitted, library, lazy=True)
-            reference = features_of(on_map, "The library of uncovered_by")
+            reference = on_map.open_features("The library of uncovered_by")
         else:
             reference = open_rows(read_files(library, spec), spec)
         space = FeatureSpace(placed, self.metric, what, reference)
@@ -327,7 +326,7 @@ class Criteria:
     def _worst(self, executor: Executor, chosen: Selection, count: int) -> Selection:
         placed, what = chosen.placed, "Finding the worst rows"
         if gtm := gtm_behind(placed.model):
-            source = features_of(placed, what)
+            source = placed.open_features(what)
             likelihood = partial(_output, fitted_map(gtm).placer(source.form, ("log_likelihood",)))
             worst = _pick_among(executor, chosen, source, likelihood, count)
             return chosen.taking(worst.rows, log_likelihood=worst.values)
@@ -378,7 +377,7 @@ def _at_nodes(executor: Executor, chosen: Selection, nodes: Nodes) -> Selection:
         raise InputError(f"A map made by {placed.name} has no nodes or clusters. Give a region.")
     centers = getattr(model, f"{output}_centers_", None)
     wanted = checked_nodes(nodes, 2**31 if centers is None else len(centers))
-    source = features_of(placed, "Selecting by node")
+    source = placed.open_features("Selecting by node")
     placer = fitted_map(model).placer(source.form, (output,))
     picked = _pick_among(executor, chosen, source, partial(_output_if_among, placer, wanted))
     return chosen.taking(picked.rows, node=picked.values.astype(int))

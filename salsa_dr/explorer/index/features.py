@@ -8,7 +8,6 @@ import numpy as np
 from salsa_dr import progress
 from salsa_dr.analysis.comparison.feature_space import FeatureSpace, measurable_rows
 from salsa_dr.analysis.maps.map_rows import MapRows, spans
-from salsa_dr.analysis.maps.row_sources import has_features
 from salsa_dr.chemistry import supervisor
 from salsa_dr.errors import InputError
 from salsa_dr.execution.selection import current_executor
@@ -62,7 +61,7 @@ class Features:
         self._placed = placed
         self._space: FeatureSpace | None = None
         self.spec: FeatureSpec | None
-        if placed.smiles and not has_features(placed):
+        if placed.smiles and not placed.has_features:
             self.metric, self.spec = Metric("tanimoto"), usual_fingerprint()
             row_bytes, part_rows = self.spec["n_features"] // 8, _FINGERPRINTED_ROWS
             chunk_bytes = row_bytes * part_rows

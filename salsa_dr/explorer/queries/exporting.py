@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from salsa_dr.analysis.maps.opening import open_map_rows
-from salsa_dr.analysis.maps.row_sources import has_features
 from salsa_dr.analysis.selection.chosen_rows import Selection
 from salsa_dr.analysis.selection.files import write_selection, write_tables
 from salsa_dr.errors import InputError
@@ -109,7 +108,7 @@ def remapped(indexed: IndexedMap, request: ChoiceRequest, folder: Path) -> Scene
     id_name = "CID" if has_pubchem_ids(indexed.base.placed) else indexed.base.placed.id_name
     layers = [replace(open_map_rows(atlas), id_name=id_name)]
     for number, selection in chosen.items():
-        if number and (has_features(selection.placed) or selection.placed.smiles):
+        if number and (selection.placed.has_features or selection.placed.smiles):
             placed = open_map_rows(atlas, _dataset(selection, folder / f"{number}.zarr"))
             layers.append(replace(placed, name=selection.placed.name))
     coloring = indexed.scene.coloring
@@ -120,7 +119,7 @@ def remapped(indexed: IndexedMap, request: ChoiceRequest, folder: Path) -> Scene
 def _dataset(selection: Selection, path: Path) -> str:
     """Write some rows with their features, or with those of their SMILES if they have no others."""
     with current_executor() as executor:
-        if has_features(selection.placed):
+        if selection.placed.has_features:
             write_selection(executor, selection, path, overwrite=False)
         else:
             table = pa.concat_tables(selection.tables(executor))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from salsa_dr.analysis.maps.row_sources import has_features
 from salsa_dr.explorer.index.indexed_map import IndexedMap
 from salsa_dr.explorer.messages import Answer
 from salsa_dr.explorer.requests import ColumnRequest, Request
@@ -19,7 +18,7 @@ def meta(indexed: IndexedMap, request: Request) -> Answer:
     colors = [_MAP_COLOR, *OVERLAY_COLORS]
     names = ["the map", *(placed.name for placed in scene.layers[1:])]
     molecules = any(placed.smiles for placed in scene.layers)
-    measurable = has_features(base) or bool(base.smiles)
+    measurable = base.has_features or bool(base.smiles)
     fingerprint = base.spec.get("fingerprint") if base.fitted else "morgan"
     coloring = scene.coloring
     return {

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from salsa_dr.errors import InputError, some_of
@@ -92,6 +92,12 @@ def preferred(names: Sequence[str], order: Sequence[str]) -> str | None:
     """Return the name that comes first in `order`, if any is in it."""
     found = {key(name): name for name in reversed(names)}
     return next((found[name] for name in order if name in found), None)
+
+
+def unclaimed(names: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """Return the names that none of those `taken` equals, whatever its case and punctuation."""
+    keys = {*map(key, taken)}
+    return [name for name in names if key(name) not in keys]
 
 
 def find(wanted: str, names: Collection[str], option: str) -> str:

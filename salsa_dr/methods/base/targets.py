@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
+from salsa_dr.chemistry.computed import ComputedColumn, properties_at
+from salsa_dr.chemistry.properties import PROPERTIES
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
 from salsa_dr.io import objects
@@ -23,7 +25,7 @@ from salsa_dr.storage.cells import as_type, narrowest_type
 from salsa_dr.storage.feature_specs import numeric_features
 from salsa_dr.storage.labels import Labels, without_blanks
 from salsa_dr.storage.maps import PIECE_ROWS, Origin
-from salsa_dr.storage.records import Column, StoredColumn
+from salsa_dr.storage.records import Column, MemoryColumn, StoredColumn
 from salsa_dr.storage.rows import MemorySource, RowSource
 
 Target: TypeAlias = Literal["labels", "view"]
@@ -51,6 +53,10 @@ def open_target(
             "or the name of a column."
         )
     columns = {name: _column(name, source, origin) for name in named(target, y)}
+    for name, column in columns.items():
+        if isinstance(column, ComputedColumn):
+            values = properties_at(executor, column.smiles, [column.name], np.arange(len(column)))
+            columns[name] = MemoryColumn(values[column.name])
     if target == "view":
         return {"y": _view_of(columns) if columns else _view_beside(y, source, origin)}
     if is_file(y):
@@ -74,8 +80,12 @@ def _column(name: str, source: RowSource, origin: Origin) -> Column:
         )
     if (records := origin.described()) is None:
         raise InputError(f"The input has no columns beside its features, so none is {name!r}.")
+    columns = dict(records.columns)
+    if records.smiles:
+        offered = naming.unclaimed(PROPERTIES, columns)
+        columns |= {name: ComputedColumn(records.smiles, name) for name in offered}
     try:
-        return records.columns[naming.find(name, [*records.columns], "the column for y")]
+        return columns[naming.find(name, [*columns], "the column for y")]
     except InputError as error:
         raise InputError(f"Beside the input's ids and features, {error}") from None
 

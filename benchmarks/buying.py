@@ -147,7 +147,7 @@ def agreement(report):
     entries = map(catalog.GetEntry, range(catalog.GetNumEntries()))
     patterns = sorted({Chem.MolToSmarts(alerts.pattern_of(entry)[0]) for entry in entries})
     queries = [*map(Chem.MolFromSmarts, patterns)]
-    matcher = FastMatcher({"smarts": [], "not_smarts": patterns, "catalogs": []})
+    matcher = FastMatcher({"smarts": [], "not_smarts": patterns, "catalogs": [], "all_readable": True})
     slow, fast = Describer([*PROPERTIES]), FastDescriber([*PROPERTIES])
     count = int(option("rows") or 10**6)
     samples = {name: smiles_of(name)[:: max(1, len(smiles_of(name)) // count)] for name in SOURCES}
@@ -156,13 +156,15 @@ def agreement(report):
     for source, smiles in samples.items():
         n_taken, differing = 0, []
         for text, described in zip(smiles, fast(smiles), strict=True):
-            if described is None:
+            mol = Chem.MolFromSmiles(text)
+            matched = ask(matcher.matches, text, readable=mol is not None)
+            if matched is None:
                 continue
-            n_taken, mol = n_taken + 1, Chem.MolFromSmiles(text)
-            matched = mol and [n for n, query in enumerate(queries) if mol.HasSubstructMatch(query)]
-            if ask(matcher.patterns.get_matches, text) != matched or described != slow(text):
+            n_taken += 1
+            expected = mol and [n for n, one in enumerate(queries) if mol.HasSubstructMatch(one)]
+            if matched != expected or described not in (None, slow(text)):
                 differing.append(text)
-        note = f"of {n_taken:,} that chematic takes, among {len(smiles):,} {differing[:25]}"
+        note = f"of {n_taken:,} that chematic takes, among {len(smiles):,} {differing[:3]}"
         measure = f"{source}: differ in a property or {len(patterns):,} patterns"
         report.figure(measure, len(differing), "", at_most=0, note=note)
 

@@ -103,6 +103,14 @@ VARIED_SMILES = [
     "CCCCCCCCCCCCCCCC(=O)Cl",
     "FC(F)(F)C(F)(F)C(F)(F)F",
     "O",
+    # chematic's quick reader, or its logP, differs from RDKit on these.
+    "CC1=CC=Cn2ncnc12",
+    "CC1=Nn2cccnc2=N1",
+    "Nc1ccc62ccccc(C6)2c1",
+    "Cc1c[n+]ccc1",
+    "n1ncn(=O)Ncc1",
+    "CC(O)=P(=O)O",
+    "CCC#CO",
 ]
 
 

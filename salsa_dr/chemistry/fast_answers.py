@@ -20,25 +20,62 @@ Answer = TypeVar("Answer")
 
 # Unlike a fingerprint, these answers need no parent, so salts and ions are taken too.
 _SPELLING = re.compile(
-    r"""(?:
+    r"""(?!\.) (?:
         [CNOSPFIBcnos1-9()]++ | (?<=C)l | (?<=B)r | %[1-9][0-9]
-      | [-=\#/\\.] (?= [A-Za-z1-9%\[] )
+      | [-=/\\.] (?= [A-Za-z1-9%\[] ) | (?<![cnos]) \# (?= [CN\[] )
       | \[ (?: (?:[CNOSPFIBcnos]|Cl|Br|Si) @{0,2} (?:H[234]?)? [-+]? | 2H | (?:Li|Na|K)\+ ) \]
     )++""",
     re.VERBOSE,
 )
 
+# chematic accepts odd sulfur atoms and triple bonds in rings where RDKit does not, and gives
+# another logP to an oxygen beside a triple bond, or beside a double bond to boron.
+_MAY_HIDE_ODD_ATOMS = re.compile(r"[s#]|B(?!r)")
+_ODD_ATOM = chematic.SmartsQuery(
+    "[#16&+0&D3&!$(*=[#7,#8]),#16&D2&$(*=*),#6&X2&R,#6&X2&$(*-[#8]),#5&$(*=*)]"
+)
 
-def ask(question: Callable[[chematic.Mol], Answer], smiles: str) -> Answer | None:
-    """Return the answer for a structure that both toolkits read alike; else None."""
+# chematic's quick reader takes a SMILES at its word, and its slower one perceives it as RDKit does.
+# They may differ on phosphorus, an aromatic ion, and an aromatic nitrogen with a double bond.
+_MAY_BE_REWRITTEN = re.compile(r"P|\[[cnos](?!H\])|n[\d%]*\(?=|=n")
+# So they may on a ring in lower case that has a bridge, an atom with four neighbours, or one with a
+# double bond in another ring.
+_LOWER_CASE = re.compile("[cnos]")
+_MAY_NOT_BE_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*=[R])]")
+
+
+def ask(question: Callable[[str], Answer], smiles: str, readable: bool = False) -> Answer | None:
+    """Return the answer for a structure that both toolkits take alike; else None.
+
+    Checking it takes as long as matching it, which is spared if it is known to be `readable`.
+    """
     if len(smiles) > MAX_LENGTH or not _SPELLING.fullmatch(smiles):
         return None
     try:
-        if chematic.rdkit_detect_chemistry_problems(smiles):
-            return None
-        return question(chematic.from_smiles(smiles))
+        return question(smiles) if readable or _is_ordinary(smiles) else None
     except ValueError:
         return None
+
+
+def _is_ordinary(smiles: str) -> bool:
+    if _MAY_HIDE_ODD_ATOMS.search(smiles) and _ODD_ATOM.matches(chematic.from_smiles(smiles)):
+        return False
+    return not chematic.rdkit_detect_chemistry_problems(smiles)
+
+
+def _read_to_describe(smiles: str) -> chematic.Mol:
+    """TPSA also differs where aromatic rings are written partly in lower case."""
+    in_doubt = _MAY_BE_REWRITTEN.search(smiles) or _LOWER_CASE.search(smiles)
+    return chematic.from_smiles_rdkit(smiles) if in_doubt else chematic.from_smiles(smiles)
+
+
+def _read_to_match(smiles: str) -> chematic.Mol:
+    molecule = chematic.from_smiles(smiles)
+    in_doubt = _MAY_BE_REWRITTEN.search(smiles) or (
+        _LOWER_CASE.search(smiles)
+        and (_MAY_NOT_BE_AROMATIC.matches(molecule) or molecule.num_bridgehead_atoms)
+    )
+    return chematic.from_smiles_rdkit(smiles) if in_doubt else molecule
 
 
 def _scaffold(molecule: chematic.Mol) -> str:
@@ -71,7 +108,8 @@ class FastDescriber:
     def __call__(self, smiles: list[str]) -> list[list[float | str] | None]:
         return [ask(self._describe, one) for one in smiles]
 
-    def _describe(self, molecule: chematic.Mol) -> list[float | str]:
+    def _describe(self, smiles: str) -> list[float | str]:
+        molecule = _read_to_describe(smiles)
         return [function(molecule) for function in self.functions]
 
 
@@ -79,6 +117,7 @@ class FastMatcher:
     """The twin of `matching.Matcher`."""
 
     def __init__(self, settings: Settings) -> None:
+        self.all_readable = settings["all_readable"]
         self.lacking = [(for_lacking(one),) for one in settings["smarts"]]
         queries = [*map(Chem.MolFromSmarts, settings["smarts"] + settings["not_smarts"])]
         # The objection to each further query. RDKit counts the matches where one is not enough.
@@ -93,10 +132,14 @@ class FastMatcher:
         self.patterns = chematic.SmartsSet(spelled, use_chirality=False)
 
     def __call__(self, smiles: list[str]) -> list[tuple[str] | None]:
-        return [ask(self._objection, one) for one in smiles]
+        return [ask(self._objection, one, self.all_readable) for one in smiles]
 
-    def _objection(self, molecule: chematic.Mol) -> tuple[str] | None:
-        matched = self.patterns.get_matches(molecule)  # their numbers, in order
+    def matches(self, smiles: str) -> list[int]:
+        """Return the numbers of the queries that a structure has, in order."""
+        return self.patterns.get_matches(_read_to_match(smiles))
+
+    def _objection(self, smiles: str) -> tuple[str] | None:
+        matched = self.matches(smiles)
         for number, objection in enumerate(self.lacking):
             if number not in matched:
                 return objection

@@ -16,6 +16,7 @@ class Settings(TypedDict):
     smarts: list[str]
     not_smarts: list[str]
     catalogs: list[str]
+    all_readable: bool
 
 
 class Matcher:

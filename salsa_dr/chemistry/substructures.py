@@ -38,12 +38,13 @@ _BY_CHEMATIC = "salsa_dr.chemistry.fast_answers:FastMatcher"
 class SubstructureFilter:
     """Passes structures with every one of `smarts`, none of `not_smarts` and no alert.
 
-    `catalogs` are RDKit's names.
+    `catalogs` are RDKit's names. `all_readable` says that RDKit is known to accept every one.
     """
 
     smarts: tuple[str, ...] = ()
     not_smarts: tuple[str, ...] = ()
     catalogs: tuple[str, ...] = ()
+    all_readable: bool = False
 
     def objections(self, smiles: list[str]) -> pa.Array:
         """Return why each structure fails, in a few words; "" for one that passes."""

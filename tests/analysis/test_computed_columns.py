@@ -176,7 +176,7 @@ def test_landscapes_scores_plots_and_labels_take_them_like_stored_columns(librar
         pd.testing.assert_frame_equal(sd.landscape(path, column=name).to_frame(), given_values)
         pd.testing.assert_frame_equal(sd.score(path, label=name), sd.score(path, label=truth[name]))
     stored = truth[["id", "MW"]]
-    figures = sd.plot(path, color="MW"), sd.plot(path, color="MW", annotate=stored)
+    figures = [sd.plot(path, color="MW", annotate=table).figure for table in (None, stored)]
     for figure in figures:
         figure.canvas.draw()
     np.testing.assert_array_equal(*(figure.canvas.buffer_rgba() for figure in figures))

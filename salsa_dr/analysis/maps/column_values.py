@@ -19,6 +19,7 @@ from salsa_dr.io.values.measurements import Census, class_names, measure
 from salsa_dr.io.values.qualifiers import QualifiedColumn
 from salsa_dr.numerics.moments import LARGEST_VALUE
 from salsa_dr.storage import maps
+from salsa_dr.storage.cells import as_text
 from salsa_dr.storage.chunks import CHUNK_ROWS
 from salsa_dr.storage.maps import PIECE_ROWS
 from salsa_dr.storage.records import Column, MemoryColumn, by_chunk
@@ -94,7 +95,7 @@ class Values:
     def keep_commonest(self, placed: MapRows, count: int) -> None:
         """Call all but the commonest classes "other", if there are more than `count` in all."""
         rows = sample_rows(len(placed), min(len(placed), _COUNTED_ROWS))
-        names = class_names(placed.take(rows, [self.name])[self.name].combine_chunks()).drop_null()
+        names = class_names(as_text(placed.take(rows, [self.name])[self.name])).drop_null()
         tally = pa.table(names.value_counts().flatten(), ["name", "rows"])
         if len(tally) > count or len(rows) < len(placed):
             ranked = tally.sort_by([("rows", "descending"), ("name", "ascending")])
@@ -133,7 +134,7 @@ class Values:
 
     def _observe(self, cells: pa.Array) -> Observed:
         if not self.numeric:
-            names = class_names(cells)
+            names = class_names(as_text(cells) if pa.types.is_integer(cells.type) else cells)
             if self._kept_classes is not None:
                 is_kept = pc.or_(pc.is_in(names, self._kept_classes), names.is_null())
                 names = pc.if_else(is_kept, names, OTHER)

@@ -40,7 +40,12 @@ def matching_rows(
         placed.require_whole("Matching substructures")
         raise InputError("These rows have no SMILES, so no substructure can be looked for.")
     require_smarts([*smarts, *not_smarts])
-    wanted = SubstructureFilter(tuple(smarts), tuple(not_smarts), catalogs_named(no_alerts))
+    wanted = SubstructureFilter(
+        smarts=tuple(smarts),
+        not_smarts=tuple(not_smarts),
+        catalogs=catalogs_named(no_alerts),
+        all_readable=placed.smiles_were_read,
+    )
     rows = np.arange(len(placed)) if rows is None else rows
     passes, objections = [np.empty(0, bool)], Counter[str]()
     with current_executor() as executor:

@@ -67,7 +67,7 @@ class StructureBlock:
         return hashlib.sha256(encode_text(self.smiles).data).hexdigest()
 
     def _entry(self, name: str) -> CacheEntry:
-        toolkits = installed_rdkit(), referee.trusts_chematic(), __version__
+        toolkits = installed_rdkit(), referee.is_trusted(), __version__
         return CacheEntry("columns", (self._digest, *toolkits), name)
 
     def _known(self, name: str) -> pa.Table:

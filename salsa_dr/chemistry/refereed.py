@@ -24,7 +24,7 @@ def answers(by_rdkit: str, by_chematic: str, settings: object, smiles: list[str]
     question = f"{by_chematic} {settings}"
     found: list = [None] * len(smiles)
     mirrors_rdkit = installed_rdkit().startswith(MIRRORED_RDKIT)
-    if mirrors_rdkit and referee.trusts_chematic() and question not in _distrusted:
+    if mirrors_rdkit and referee.is_trusted() and question not in _distrusted:
         found = _quick_answers(by_chematic, settings, smiles)
     rows = sorted(
         {*referee.sample(len(smiles)), *(n for n, one in enumerate(found) if one is None)}

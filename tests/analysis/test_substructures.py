@@ -73,7 +73,7 @@ def test_alerts_and_patterns_equal_rdkits_on_a_real_screen():
 def test_rdkit_takes_over_when_the_fast_matcher_is_wrong(monkeypatch, caplog):
     monkeypatch.setattr(refereed, "_distrusted", set())
     monkeypatch.setattr(refereed, "MIRRORED_RDKIT", "")
-    monkeypatch.setattr(refereed.referee, "trusts_chematic", lambda: True)
+    monkeypatch.setattr(refereed.referee, "is_trusted", lambda: True)
     monkeypatch.setattr(refereed, "_quick_answers", lambda *given: [("",)] * len(given[-1]))
     assert contains(VARIED_SMILES, "Cl").tolist() == having("Cl")
     assert "disagree" in caplog.text

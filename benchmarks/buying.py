@@ -14,6 +14,7 @@ from functools import cache
 
 import pandas as pd
 import psutil
+from agreement import mutations
 from common import COMMAND, DATA
 from jobs import main, option
 from rdkit import Chem, RDLogger
@@ -147,7 +148,9 @@ def agreement(report):
     entries = map(catalog.GetEntry, range(catalog.GetNumEntries()))
     patterns = sorted({Chem.MolToSmarts(alerts.pattern_of(entry)[0]) for entry in entries})
     queries = [*map(Chem.MolFromSmarts, patterns)]
-    matcher = FastMatcher({"smarts": [], "not_smarts": patterns, "catalogs": [], "all_readable": True})
+    matcher = FastMatcher(
+        {"smarts": [], "not_smarts": patterns, "catalogs": [], "all_readable": True}
+    )
     slow, fast = Describer([*PROPERTIES]), FastDescriber([*PROPERTIES])
     count = int(option("rows") or 10**6)
     samples = {name: smiles_of(name)[:: max(1, len(smiles_of(name)) // count)] for name in SOURCES}

@@ -79,7 +79,7 @@ def _read_to_match(smiles: str) -> chematic.Mol:
 
 
 def _scaffold(molecule: chematic.Mol) -> str:
-    scaffold = molecule.rdkit_murcko_scaffold()
+    scaffold = molecule.rdkit_murcko_scaffold()  # type: ignore[attr-defined]
     if not any(mark in scaffold for mark in ("@", "/", "\\", "[2H]")):
         return scaffold
     return chematic.from_smiles(scaffold).rdkit_smiles_with(isomeric=False)

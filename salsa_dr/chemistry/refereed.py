@@ -46,7 +46,7 @@ def _quick_answers(function: str, settings: object, smiles: list[str]) -> list:
     """Where chematic stalls, crashes or raises, a group of rows is left to RDKit."""
     groups = [smiles[start : start + _GROUP_ROWS] for start in range(0, len(smiles), _GROUP_ROWS)]
     results = supervisor.each(function, settings, groups, _GROUP_TIMEOUT)
-    found = []
+    found: list = []
     for group, result in zip(groups, results, strict=True):
         found += [None] * len(group) if isinstance(result, str) else result
     return found

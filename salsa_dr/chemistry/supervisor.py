@@ -175,7 +175,7 @@ def _by_chematic(smiles: list[str], spec: FeatureSpec) -> tuple[list[bytes | Non
     groups = [smiles[start : start + _FAST_ROWS] for start in starts]
     results = each(_FAST_PATH, spec, groups, _FAST_TIMEOUT)
     fingerprints: list[bytes | None] = []
-    changing = {}
+    changing: dict[int, str] = {}
     for start, group, result in zip(starts, groups, results, strict=True):
         bits, found = ([None] * len(group), {}) if isinstance(result, str) else result
         fingerprints += bits

@@ -82,5 +82,5 @@ def _scripts() -> tuple[str, str]:
     """Return BokehJS, read from Bokeh's package without importing it, and the page's own code."""
     bokeh = distribution("bokeh")
     bundles = (f"bokeh/server/static/js/{name}.min.js" for name in ("bokeh", "bokeh-api"))
-    library = "\n".join(bokeh.locate_file(path).read_bytes().decode() for path in bundles)
+    library = "\n".join(bokeh.locate_file(path).read_text("utf-8") for path in bundles)
     return library, "\n".join(['"use strict";', *(page_file(f"{name}.js") for name in _SCRIPTS)])

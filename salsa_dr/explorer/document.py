@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Literal
 
@@ -82,5 +83,5 @@ def _scripts() -> tuple[str, str]:
     """Return BokehJS, read from Bokeh's package without importing it, and the page's own code."""
     bokeh = distribution("bokeh")
     bundles = (f"bokeh/server/static/js/{name}.min.js" for name in ("bokeh", "bokeh-api"))
-    library = "\n".join(bokeh.locate_file(path).read_text("utf-8") for path in bundles)
+    library = "\n".join(Path(str(bokeh.locate_file(path))).read_text("utf-8") for path in bundles)
     return library, "\n".join(['"use strict";', *(page_file(f"{name}.js") for name in _SCRIPTS)])

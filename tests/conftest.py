@@ -10,6 +10,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-hosts", action="store_true", help="run the long tests across hosts too")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all-hosts"):
+        items[:] = [item for item in items if not item.get_closest_marker("all_hosts")]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     """Keep the tests, and the processes that they start, out of the user's cache."""
@@ -33,8 +42,9 @@ def dask_client():
 
 @pytest.fixture
 def always_spread(monkeypatch):
-    """Make Dask send even the smallest pass to its workers."""
+    """Make Dask send even the smallest pass to all its workers."""
     monkeypatch.setattr("salsa_dr.execution.dask_engine.PASS_OVERHEAD_SECONDS", -float("inf"))
+    monkeypatch.setattr("salsa_dr.execution.spreading.processes_that_pay", len)
     monkeypatch.delattr("salsa_dr.execution.dask_engine.DaskExecutor.for_light_work")
 
 

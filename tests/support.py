@@ -11,6 +11,7 @@ import pytest
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 COMMAND = str(Path(sys.executable).with_name("salsa-dr"))
 MPIEXEC = str(Path(sys.executable).with_name("mpiexec"))
+EVERY_WORKER = str(Path(__file__).with_name("every_worker.py"))
 CORES = {
     "amide": "O=C(NCCN1CCOCC1)c1cc(-c2ccc({})cc2)no1",
     "sulfonamide": "CC(C)n1ncc2c1CCN(S(=O)(=O)c1cccc({})c1)C2",
@@ -26,8 +27,8 @@ def real_data(name):
 
 
 def command_line(*arguments, ranks=None):
-    launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
-    return [*launcher, COMMAND, *map(str, arguments)]
+    program = [MPIEXEC, "-n", str(ranks), sys.executable, EVERY_WORKER] if ranks else [COMMAND]
+    return [*program, *map(str, arguments)]
 
 
 def run(*arguments, ranks=None, status=0, **options):

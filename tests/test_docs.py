@@ -84,7 +84,8 @@ def test_the_example_in_a_docstring_runs(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+    prose = EXAMPLE.sub("", page.read_text())
+    for file, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:

@@ -70,8 +70,9 @@ _MAY_NOT_BE_STANDARD = re.compile(
 )
 
 # chematic takes a ring in lower case at its word if the electrons add up. RDKit does not if an atom
-# has four neighbours or a double bond in another ring, or if a bridge divides the ring.
-_LOWER_CASE = re.compile("[cnos]")
+# has four neighbours or a double bond in another ring, or if a bridge or a spiro atom divides
+# the ring.
+LOWER_CASE = re.compile("[cnos]")
 _MAY_NOT_BE_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*-,=[R])]")
 _NOT_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*=[R])]")
 
@@ -100,10 +101,13 @@ def _read(smiles: str) -> chematic.Mol:
     if problems := chematic.rdkit_detect_chemistry_problems(smiles):
         raise ValueError(problems)
     molecule = chematic.from_smiles(smiles)
-    if (
-        _LOWER_CASE.search(smiles)
-        and _MAY_NOT_BE_AROMATIC.matches(molecule)
-        and (molecule.num_bridgehead_atoms or _NOT_AROMATIC.matches(molecule))
-    ):
-        return chematic.from_smiles_rdkit(smiles)  # it perceives rings afresh, but is slow
-    return molecule
+    # The second reader perceives rings afresh, but is slow.
+    return chematic.from_smiles_rdkit(smiles) if has_doubtful_ring(smiles, molecule) else molecule
+
+
+def has_doubtful_ring(smiles: str, molecule: chematic.Mol) -> bool:
+    """Say whether a ring is written in lower case that RDKit may not find aromatic."""
+    if not (LOWER_CASE.search(smiles) and _MAY_NOT_BE_AROMATIC.matches(molecule)):
+        return False
+    is_divided = molecule.num_bridgehead_atoms or molecule.num_spiro_atoms
+    return bool(is_divided or _NOT_AROMATIC.matches(molecule))

@@ -13,7 +13,7 @@ import chematic
 from rdkit import Chem
 
 from salsa_dr.chemistry import alerts
-from salsa_dr.chemistry.allow_list import MAX_LENGTH
+from salsa_dr.chemistry.allow_list import LOWER_CASE, MAX_LENGTH, has_doubtful_ring
 from salsa_dr.chemistry.matching import Settings, for_lacking
 
 Answer = TypeVar("Answer")
@@ -38,10 +38,6 @@ _ODD_ATOM = chematic.SmartsQuery(
 # chematic's quick reader takes a SMILES at its word, and its slower one perceives it as RDKit does.
 # They may differ on phosphorus, an aromatic ion, and an aromatic nitrogen with a double bond.
 _MAY_BE_REWRITTEN = re.compile(r"P|\[[cnos](?!H\])|n[\d%]*\(?=|=n")
-# So they may on a ring in lower case that has a bridge, an atom with four neighbours, or one with a
-# double bond in another ring.
-_LOWER_CASE = re.compile("[cnos]")
-_MAY_NOT_BE_AROMATIC = chematic.SmartsQuery("[a;D4,D3&$(*=[R])]")
 
 
 def ask(question: Callable[[str], Answer], smiles: str, readable: bool = False) -> Answer | None:
@@ -65,16 +61,13 @@ def _is_ordinary(smiles: str) -> bool:
 
 def _read_to_describe(smiles: str) -> chematic.Mol:
     """TPSA also differs where aromatic rings are written partly in lower case."""
-    in_doubt = _MAY_BE_REWRITTEN.search(smiles) or _LOWER_CASE.search(smiles)
+    in_doubt = _MAY_BE_REWRITTEN.search(smiles) or LOWER_CASE.search(smiles)
     return chematic.from_smiles_rdkit(smiles) if in_doubt else chematic.from_smiles(smiles)
 
 
 def _read_to_match(smiles: str) -> chematic.Mol:
     molecule = chematic.from_smiles(smiles)
-    in_doubt = _MAY_BE_REWRITTEN.search(smiles) or (
-        _LOWER_CASE.search(smiles)
-        and (_MAY_NOT_BE_AROMATIC.matches(molecule) or molecule.num_bridgehead_atoms)
-    )
+    in_doubt = _MAY_BE_REWRITTEN.search(smiles) or has_doubtful_ring(smiles, molecule)
     return chematic.from_smiles_rdkit(smiles) if in_doubt else molecule
 
 

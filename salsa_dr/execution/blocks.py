@@ -121,9 +121,14 @@ class Assignment:
 
 
 def share_out(work: Work, weights: list[int]) -> list[range]:
-    """Share the numbers of blocks or partitions out in order, in proportion to `weights`."""
-    count = -(-len(work) // work.step)
-    edges = [-(-count * reached // sum(weights)) for reached in accumulate(weights, initial=0)]
+    """Share the numbers of blocks or partitions out in order, in proportion to `weights`.
+
+    Each share is rounded up, so the last ones may be short or empty. That takes no longer, and
+    equal shares join into fewer partial sums.
+    """
+    count, total = -(-len(work) // work.step), sum(weights)
+    sizes = (-(-count * weight // total) for weight in weights)
+    edges = [min(reached, count) for reached in accumulate(sizes, initial=0)]
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
@@ -157,7 +162,7 @@ class WorkerBlocks:
 
     def reduce(
         self, function: BlockFunction, pool: Pool, n_threads: int, report: Report
-    ) -> tuple[tree.Partials, float]:
+    ) -> tree.TimedPartials:
         """Sum `function(block, first_row)` over the blocks; also return the seconds it took.
 
         `report` is told, in the calling thread, of the rows done since it was last told.

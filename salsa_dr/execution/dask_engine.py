@@ -1,144 +1,61 @@
-"""The Dask engine: one task for each worker process in each pass.
+"""The Dask engine. A long pass is one task for each worker; a short one is relayed among them.
 
 Workers keep their blocks between tasks. The blocks are shared out again whenever a worker leaves
 or joins, and since sums follow a fixed tree, the result is the same.
 """
 
 import logging
+import os
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import partial
-from pickle import PickleBuffer
 from time import monotonic
 from typing import Any
 
 import dask
-import numpy as np
-from distributed import Client, Future, KilledWorker, Worker, get_worker
+from distributed import Client, Future, KilledWorker
 from distributed.comm import get_address_host
-from distributed.protocol import pickle
 
 from salsa_dr.errors import SalsaError
-from salsa_dr.execution import tree
-from salsa_dr.execution.blas import compute_pool, single_threaded_blas
-from salsa_dr.execution.blocks import (
-    Assignment,
-    BlockFunction,
-    MemoryBudget,
-    Report,
-    Work,
-    WorkerBlocks,
-    share_out,
-)
+from salsa_dr.execution import dask_shares, spreading, tree
+from salsa_dr.execution.blocks import Assignment, BlockFunction, Report, Work, share_out
+from salsa_dr.execution.dask_shares import BlocksLost, Opaque, Pickled, Share
 from salsa_dr.execution.executor import Executor, Item, Pass, Result
-from salsa_dr.execution.resources import default_budget
+from salsa_dr.execution.spreading import PassCost, Process
 from salsa_dr.storage.rows import RowSource
 
 log = logging.getLogger(__name__)
 
-PASS_OVERHEAD_SECONDS = 0.02  # what the scheduler adds to a pass
-_BRIEF_OVERHEADS = 10  # a longer pass is the cluster's work, however many cores the driver has
+PASS_OVERHEAD_SECONDS = 0.01  # what the scheduler adds to a pass
+HOP_SECONDS = 0.002  # what one level of relaying adds
+# A longer pass is the cluster's work, however many cores the driver has.
+_BRIEF_SECONDS = 0.2
+# A longer pass is one task for each worker, so that the scheduler knows that they are busy.
+_MOST_RELAYED_SECONDS = 5.0
 _FAN_IN = 8
 _MOST_LOSSES = 10  # in a row, in one pass
 _ROSTER_SECONDS = 1.0
-_ABANDONED_SECONDS = 1800.0
 _MOST_SENT_BYTES = 8 << 20  # in a pass, through the scheduler; beyond it workers tell each other
 _NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 _GONE = "The Dask scheduler is gone. Run again to resume."
 _DYING = "See their logs; if they ran out of memory, lower --memory."
 
 
-class _Opaque:
-    """Hides a value from Dask, which would search it for keys and collections."""
+@dataclass
+class _Load:
+    """Work that is given out, the shares that workers hold, and how long its last pass took."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-class _Pickled:
-    """A value that is pickled once, however many tasks take it, and opened only by a worker."""
-
-    def __init__(self, value: Any) -> None:
-        buffers: list[PickleBuffer] = []
-        head = pickle.dumps(value, buffer_callback=buffers.append)
-        # As arrays, Dask sends them on without a copy.
-        self.parts = [np.frombuffer(one, np.uint8) for one in (head, *(b.raw() for b in buffers))]
-
-    @property
-    def value(self) -> Any:
-        return pickle.loads(self.parts[0], buffers=self.parts[1:])
-
-
-class _BlocksLost(Exception):
-    """A task ran on a worker that does not have its blocks."""
-
-
-class _WorkerState:
-    """What one worker process keeps for us between tasks."""
-
-    def __init__(self, worker: Worker, memory: int | None, sharers: int) -> None:
-        self.threads = worker.state.nthreads
-        self.pool = compute_pool(self.threads)
-        limit = worker.memory_manager.memory_limit  # Dask pauses a worker at 80% of this
-        self.budget = MemoryBudget(
-            memory if memory is not None else limit // 3 if limit else default_budget(sharers)
-        )
-        self.shares: dict[str, WorkerBlocks] = {}
-        self.used = monotonic()
-
-
-def _states(worker: Worker) -> dict[str, _WorkerState]:
-    states: dict[str, _WorkerState] = vars(worker).setdefault("_salsa_dr", {})
-    return states
-
-
-def _sum(
-    owner: str,
-    key: str,
-    numbers: tuple[int, int],
-    budget: tuple[int | None, int],
-    *given: _Opaque | _Pickled,
-) -> _Opaque:
-    """Sum over a worker's blocks. `given` is the function, then the blocks if they are new."""
-    worker = get_worker()
-    states = _states(worker)
-    state = states.get(owner) or states.setdefault(owner, _WorkerState(worker, *budget))
-    state.used = monotonic()
-    for name, other in list(states.items()):
-        if state.used - other.used > _ABANDONED_SECONDS:
-            states.pop(name, None)  # its driver was killed; if not, its blocks are read again
-    if len(given) > 1:
-        _release(owner, key, worker)
-        state.shares[key] = WorkerBlocks(given[1].value, state.budget)
-    if key not in state.shares or state.shares[key].assignment.numbers != range(*numbers):
-        raise _BlocksLost
-    with single_threaded_blas():
-        share = state.shares[key]
-        return _Opaque(share.reduce(given[0].value, state.pool, state.threads, lambda rows: None))
-
-
-def _merge(*sums: _Opaque) -> _Opaque:
-    # Copied, because adding is done in place and Dask may run a task again.
-    parts, seconds = zip(*(deepcopy(one.value) for one in sums), strict=True)
-    return _Opaque((tree.merge(parts), max(seconds)))
-
-
-def _release(owner: str, key: str | None, dask_worker: Worker) -> None:
-    """Drop the blocks of one `load`, or everything that an executor left on a worker."""
-    if state := _states(dask_worker).get(owner):
-        if key is None:
-            _states(dask_worker).pop(owner).pool.shutdown(wait=False)
-        elif share := state.shares.pop(key, None):
-            share.release()
-
-
-def _apply(task: _Pickled) -> object:
-    with single_threaded_blas():
-        return task.value()
+    work: Work
+    cost: PassCost
+    keep: bool
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    held: list[Share] = field(default_factory=list)
+    addresses: set[str] = field(default_factory=set)  # of all that have ever held a share
+    seconds: float = 0.0
 
 
 class DaskExecutor(Executor):
@@ -151,6 +68,7 @@ class DaskExecutor(Executor):
         self._client, self._memory, self._name = client, memory, uuid.uuid4().hex
         self._roster: dict[str, int] = {}
         self._roster_time = -float("inf")
+        self._host_cores: dict[str, int] = {}
 
     @property
     def n_workers(self) -> int:
@@ -161,7 +79,7 @@ class DaskExecutor(Executor):
         return nullcontext(self.on_driver if source.in_memory else self)
 
     def close(self, error: BaseException | None = None) -> None:
-        self._tell_workers_to_release(None)
+        self._release(None, None)
         super().close(error)
 
     def _workers(self) -> dict[str, int]:
@@ -175,13 +93,27 @@ class DaskExecutor(Executor):
             self._roster, self._roster_time = dict(sorted(roster.items())), monotonic()
         return self._roster
 
-    def _tell_workers_to_release(self, key: str | None) -> None:
+    def _pass_seconds(self, cost: PassCost, workers: dict[str, int]) -> list[float]:
+        """Return the time of a pass on the first worker, on the first two, and so on."""
+        hosts = {address: get_address_host(address) for address in workers}
+        if new := {host: one for one, host in hosts.items() if host not in self._host_cores}:
+            counts = self._client.run(os.cpu_count, workers=[*new.values()], on_error="ignore")
+            self._host_cores |= {host: counts.get(one) or workers[one] for host, one in new.items()}
+        processes = [
+            Process(workers[address], host, self._host_cores[host])
+            for address, host in hosts.items()
+        ]
+        return spreading.pass_seconds(cost, processes, HOP_SECONDS)
+
+    def _release(self, load: str | None, addresses: list[str] | None) -> None:
+        """Have some workers drop the blocks of one load; or with None, have all drop everything."""
         if self._client.status == "running":
             with suppress(OSError):  # a cluster that is gone holds nothing
-                self._client.run(_release, self._name, key, on_error="ignore")
+                release = dask_shares.release
+                self._client.run(release, self._name, load, workers=addresses, on_error="ignore")
 
     def _submit(self, function: Callable[[Item], Result], item: Item) -> Any:
-        return self._task(_apply, _Pickled(partial(function, item)))
+        return self._task(dask_shares.apply, Pickled(partial(function, item)))
 
     def _task(
         self, function: Callable[..., object], *arguments: object, workers: str | None = None
@@ -206,82 +138,90 @@ class DaskExecutor(Executor):
             future.release()
 
     @contextmanager
-    def _hold(self, work: Work, pass_seconds: float, keep: bool) -> Iterator[Pass]:
-        here, there = pass_seconds / self.threads, pass_seconds / self.n_workers
-        if here < min(there + PASS_OVERHEAD_SECONDS, _BRIEF_OVERHEADS * PASS_OVERHEAD_SECONDS):
-            with super()._hold(work, pass_seconds, keep) as run:
+    def _hold(self, work: Work, cost: PassCost, keep: bool) -> Iterator[Pass]:
+        there = min(self._pass_seconds(cost, self._workers())) + PASS_OVERHEAD_SECONDS
+        there += 2 * cost.message_bytes / spreading.BYTES_A_SECOND
+        if cost.seconds / self.threads < min(there, _BRIEF_SECONDS):
+            with super()._hold(work, cost, keep) as run:
                 yield run
             return
-        key = uuid.uuid4().hex
+        load = _Load(work, cost, keep)
         try:
-            yield partial(self._run, work, keep, key, {})
+            yield partial(self._run, load)
         finally:
-            self._tell_workers_to_release(key)
+            self._release(load.name, [*load.addresses & set(self._roster)])
 
-    def _run(
-        self,
-        work: Work,
-        keep: bool,
-        key: str,
-        held: dict[str, range],
-        function: BlockFunction,
-        report: Report,
-    ) -> tuple[tree.Partials, float]:
-        """Make one pass. `held` says which blocks each worker has, and is kept up to date."""
-        pickled = _Pickled(function)
+    def _run(self, load: _Load, function: BlockFunction, report: Report) -> tree.TimedPartials:
+        """Make one pass, and begin it again if a worker is lost."""
+        pickled = Pickled(function)
         for _ in range(_MOST_LOSSES):
-            workers = self._workers()
-            shares = zip(workers, share_out(work, list(workers.values())), strict=True)
-            plan = {address: numbers for address, numbers in shares if numbers}
-            sums, sharers = [], Counter(map(get_address_host, workers))
+            shares = self._shares(load)
+            load.addresses |= (addresses := {share.address for share in shares})
             try:
-                large = sum(map(len, pickled.parts)) * (len(plan) - 2) > _MOST_SENT_BYTES
-                shared = self._scatter(pickled, next(iter(plan))) if large else pickled
-                for address, numbers in plan.items():
-                    given = [shared]
-                    if held.get(address) != numbers:
-                        given.append(self._deliver(Assignment.of(work, numbers, keep), address))
-                    budget = self._memory, sharers[get_address_host(address)]
-                    task = (self._name, key, (numbers.start, numbers.stop), budget, *given)
-                    sums.append(self._task(_sum, *task, workers=address))
-                outcomes = self._gather(sums, set(plan))
-            except (_BlocksLost, KilledWorker, CancelledError) as error:
+                if shares == load.held and load.seconds < _MOST_RELAYED_SECONDS:
+                    relay = dask_shares.sum_relayed, Opaque(shares), pickled
+                    sums = [self._task(*relay, workers=shares[0].address)]
+                else:
+                    sums = self._task_for_each(load, shares, pickled)
+                outcomes = self._gather(sums, addresses)
+            except (BlocksLost, KilledWorker, CancelledError) as error:
                 if self._client.status != "running":
                     raise SalsaError(_GONE) from error
                 self._roster_time = -float("inf")
-                held.clear()
+                load.held = []
                 log.warning("A Dask worker was lost. Its blocks will be read again.")
                 continue
-            held.clear()
-            held.update(plan)
-            report(len(work))
-            parts, seconds = zip(*(outcome.value for outcome in outcomes), strict=True)
-            return tree.merge(parts), max(seconds)
+            report(len(load.work))
+            partials, load.seconds = tree.merge_timed(outcome.value for outcome in outcomes)
+            load.held = shares
+            return partials, load.seconds
         raise SalsaError(f"Dask workers died {_MOST_LOSSES} times in one pass. {_DYING}")
 
-    def _deliver(self, assignment: Assignment, address: str) -> Future | _Pickled:
-        """Return what gives a worker its blocks. Rows in memory go outside the task graph."""
-        if assignment.work.in_memory:
-            return self._scatter(_Opaque(assignment), address)
-        return _Pickled(assignment)
+    def _shares(self, load: _Load) -> list[Share]:
+        """Share the blocks out among as many of the present workers as pay."""
+        workers = self._workers()
+        count = spreading.processes_that_pay(self._pass_seconds(load.cost, workers))
+        ranges = share_out(load.work, [*workers.values()][:count])
+        shares = map(partial(Share, self._name, load.name), workers, ranges)
+        return [share for share in shares if share.numbers]
 
-    def _scatter(self, value: _Opaque | _Pickled, address: str) -> Future:
+    def _task_for_each(self, load: _Load, shares: list[Share], function: Pickled) -> list[Future]:
+        """Give each worker a task, with its blocks if they are new to it."""
+        is_large = sum(map(len, function.parts)) * (len(shares) - 2) > _MOST_SENT_BYTES
+        given = self._scatter(function, shares[0].address) if is_large else function
+        sharers, held = Counter(map(get_address_host, self._roster)), set(load.held)
+        sums = []
+        for share in shares:
+            about = Opaque((share, self._memory, sharers[get_address_host(share.address)]))
+            blocks = None if share in held else self._deliver(load, share)
+            task = dask_shares.sum_own, about, given, blocks
+            sums.append(self._task(*task, workers=share.address))
+        return sums
+
+    def _deliver(self, load: _Load, share: Share) -> Future | Pickled:
+        """Return what gives a worker its blocks. Rows in memory go outside the task graph."""
+        assignment = Assignment.of(load.work, share.numbers, load.keep)
+        if assignment.work.in_memory:
+            return self._scatter(Opaque(assignment), share.address)
+        return Pickled(assignment)
+
+    def _scatter(self, value: Opaque | Pickled, address: str) -> Future:
         try:
             return self._client.scatter(value, workers=address, hash=False, timeout=5)
         except OSError as error:
-            raise _BlocksLost from error
+            raise BlocksLost from error
 
-    def _gather(self, sums: list[Future], addresses: set[str]) -> list[_Opaque]:
+    def _gather(self, sums: list[Future], addresses: set[str]) -> list[Opaque]:
         """Fetch the workers' sums; neighbours join theirs first where there are many."""
         while len(sums) > _FAN_IN:
             groups = (sums[n : n + _FAN_IN] for n in range(0, len(sums), _FAN_IN))
-            sums = [self._task(_merge, *group) for group in groups]
+            sums = [self._task(dask_shares.merge, *group) for group in groups]
         while True:
             try:
                 for future in sums:
                     future.exception(timeout=_ROSTER_SECONDS)
             except TimeoutError:  # a task tied to a dead worker would wait for ever
                 if not addresses <= set(self._workers()):
-                    raise _BlocksLost from None
+                    raise BlocksLost from None
             else:  # which raises a task's own error, even if that is a TimeoutError
                 return list(self._client.gather(sums))

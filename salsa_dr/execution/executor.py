@@ -24,11 +24,12 @@ from salsa_dr.execution.blocks import (
     share_out,
 )
 from salsa_dr.execution.resources import core_count, default_budget
+from salsa_dr.execution.spreading import PassCost
 from salsa_dr.storage.rows import RowSource
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Pass: TypeAlias = Callable[[BlockFunction, Report], tuple[tree.Partials, float]]
+Pass: TypeAlias = Callable[[BlockFunction, Report], tree.TimedPartials]
 
 
 @dataclass
@@ -89,22 +90,32 @@ class Executor:
 
     @contextmanager
     def load(
-        self, source: RowSource, pass_seconds: float = float("inf"), keep: bool = True
+        self,
+        source: RowSource,
+        pass_seconds: float = float("inf"),
+        keep: bool = True,
+        message_bytes: int = 0,
     ) -> Iterator[LoadedRows]:
         """Give each worker its blocks of `source`, to read once and keep within its budget.
 
-        `pass_seconds` is about what one core needs for a pass. An engine may keep work on the
-        driver that would take longer to spread than to do. For a single pass, say `keep=False`.
+        `pass_seconds` is about what one core needs for a pass, and `message_bytes` is the size of
+        its function. By them, an engine uses only as many workers as pay, or the driver alone.
+        For a single pass, say `keep=False`.
         """
-        with self._hold(RowBlocks(source, block_rows(source)), pass_seconds, keep) as run:
+        cost = PassCost(pass_seconds, message_bytes)
+        with self._hold(RowBlocks(source, block_rows(source)), cost, keep) as run:
             yield LoadedRows(run, source)
 
     @contextmanager
     def load_partitions(
-        self, partitions: Partitions, pass_seconds: float = float("inf"), keep: bool = True
+        self,
+        partitions: Partitions,
+        pass_seconds: float = float("inf"),
+        keep: bool = True,
+        message_bytes: int = 0,
     ) -> Iterator[Loaded]:
         """Load work that is not rows. A pass over it calls `function(partition, number)`."""
-        with self._hold(partitions, pass_seconds, keep) as run:
+        with self._hold(partitions, PassCost(pass_seconds, message_bytes), keep) as run:
             yield Loaded(run)
 
     def sum_partitions(
@@ -212,7 +223,7 @@ class Executor:
         self.usage.communication_seconds += max(0.0, perf_counter() - began - computing)
 
     @contextmanager
-    def _hold(self, work: Work, pass_seconds: float, keep: bool) -> Iterator[Pass]:
+    def _hold(self, work: Work, cost: PassCost, keep: bool) -> Iterator[Pass]:
         """Give the workers their blocks, and yield what makes a pass over them."""
         (numbers,) = share_out(work, [1])
         blocks = WorkerBlocks(Assignment.of(work, numbers, keep), self._budget)

@@ -5,6 +5,7 @@ their cores alone, and rank 0 hands out work while its own threads compute.
 """
 
 import os
+import socket
 import sys
 import time
 import traceback
@@ -17,7 +18,7 @@ from itertools import count
 from typing import Any, Literal, NoReturn
 
 from salsa_dr.errors import InputError, Interrupted, SalsaError
-from salsa_dr.execution import resources, tree
+from salsa_dr.execution import resources, spreading, tree
 from salsa_dr.execution.blocks import (
     Assignment,
     BlockFunction,
@@ -27,6 +28,7 @@ from salsa_dr.execution.blocks import (
     share_out,
 )
 from salsa_dr.execution.executor import Executor, Item, Pass, Result
+from salsa_dr.execution.spreading import PassCost, Process
 
 try:
     from mpi4py import MPI
@@ -39,6 +41,7 @@ except (ImportError, RuntimeError) as error:
 
 _ORDER, _SUM, _ANSWER = range(3)
 _SPIN_SECONDS = 0.002
+HOP_SECONDS = 0.0003  # what one level of the tree adds to a pass
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,9 @@ class MPIExecutor(Executor):
             threads or max(1, min(fair, resources.core_count())),
             resources.default_budget(len(neighbors)) if memory is None else memory,
         )
-        self._threads_of: list[int] = MPI.Intracomm.allgather(self._comm, self.threads)
+        own = Process(self.threads, socket.gethostname(), len(frozenset().union(*neighbors)))
+        self._processes: list[Process] = MPI.Intracomm.allgather(self._comm, own)
+        self._threads_of = [process.threads for process in self._processes]
         self._shares: dict[int, WorkerBlocks] = {}
         self._keys = count()
         self._leading = False
@@ -128,7 +133,7 @@ class MPIExecutor(Executor):
                         outcome.error if isinstance(outcome, _Failure) else SystemExit(outcome)
                     )
                 self._drain()
-                self._order("finish", outcome)
+                self._order(self._size, "finish", outcome)
         finally:
             self._leading = False
         if isinstance(outcome, _Failure):
@@ -156,13 +161,10 @@ class MPIExecutor(Executor):
         MPI.COMM_WORLD.Abort(status)
         os._exit(status)
 
-    # Orders go down a binomial tree and sums come up it. A subtree is a range of ranks, and so
-    # of blocks, which keeps the partial sums in a message few.
-
-    def _children(self) -> list[int]:
-        reach = self._rank & -self._rank or self._size
-        steps = (1 << power for power in range(self._size.bit_length()))
-        return [self._rank + s for s in steps if s < reach and self._rank + s < self._size]
+    def _children(self, size: int) -> list[int]:
+        """Return this rank's children in the binomial tree of the first `size` ranks."""
+        branch = min(self._rank & -self._rank or size, size - self._rank)
+        return [self._rank + step for step in tree.doublings(branch)]
 
     def _send(self, message: object, rank: int, tag: int) -> None:
         self._sends.append(self._comm.isend(message, rank, tag))
@@ -174,10 +176,10 @@ class MPIExecutor(Executor):
 
         _poll(sent)
 
-    def _order(self, *order: object) -> None:
-        """Pass an order to this rank's children, who pass it on."""
-        for child in reversed(self._children()):
-            self._send(order, child, _ORDER)
+    def _order(self, size: int, name: str, *arguments: object) -> None:
+        """Pass an order for the first `size` ranks to this rank's children, who pass it on."""
+        for child in reversed(self._children(size)):
+            self._send((name, size, *arguments), child, _ORDER)
         self._flush()
 
     def _follow(self) -> Any:
@@ -191,7 +193,7 @@ class MPIExecutor(Executor):
 
         parent = self._rank & self._rank - 1
         while True:
-            name, *arguments = order = _poll(next_order).recv()
+            name, *arguments = _poll(next_order).recv()
             if name == "task":
                 running[arguments[0]] = self._pool.submit(_attempt, *arguments[1:])
             elif name == "hold":
@@ -199,24 +201,28 @@ class MPIExecutor(Executor):
                 self._send(None, 0, _SUM)
                 self._flush()
             else:
-                self._order(*order)
+                size, *arguments = arguments
+                self._order(size, name, *arguments)
                 if name == "finish":
                     return arguments[0]
                 if name == "release":
                     self._shares.pop(arguments[0]).release()
                 else:
-                    self._send(self._sum(arguments[0], arguments[1]), parent, _SUM)
+                    self._send(self._sum(size, arguments[0], arguments[1]), parent, _SUM)
                     self._flush()
 
-    def _sum(self, key: int, function: BlockFunction, report: Report = lambda rows: None) -> Any:
+    def _sum(
+        self, size: int, key: int, function: BlockFunction, report: Report = lambda rows: None
+    ) -> Any:
         """Return the partial sums of this rank's subtree and its slowest time, or a failure."""
-        outcomes = [_attempt(self._shares[key].reduce, function, self._pool, self.threads, report)]
-        outcomes += [self._receive(child, _SUM) for child in self._children()]
+        outcomes: list[Any] = [
+            _attempt(self._shares[key].reduce, function, self._pool, self.threads, report)
+        ]
+        outcomes += [self._receive(child, _SUM) for child in self._children(size)]
         for outcome in outcomes:
             if isinstance(outcome, _Failure):
                 return outcome
-        parts, seconds = zip(*outcomes, strict=True)
-        return tree.merge(parts), max(seconds)
+        return tree.merge_timed(outcomes)
 
     def _receive(self, rank: int, tag: int) -> Any:
         return _poll(lambda: self._comm.improbe(rank, tag)).recv()
@@ -229,23 +235,25 @@ class MPIExecutor(Executor):
         self._mid_order = False
 
     @contextmanager
-    def _hold(self, work: Work, pass_seconds: float, keep: bool) -> Iterator[Pass]:
+    def _hold(self, work: Work, cost: PassCost, keep: bool) -> Iterator[Pass]:
         key = next(self._keys)
-        numbers = share_out(work, self._threads_of)
+        times = spreading.pass_seconds(cost, self._processes, HOP_SECONDS)
+        numbers = share_out(work, self._threads_of[: spreading.processes_that_pay(times)])
+        size = max(1, sum(map(bool, numbers)))
         own = Assignment.of(work, numbers[0], keep)
         self._shares[key] = WorkerBlocks(own, self._budget)
         with self._ordering():
-            for rank in range(1, self._size):
+            for rank in range(1, size):
                 self._send(("hold", key, Assignment.of(work, numbers[rank], keep)), rank, _ORDER)
             self._flush()
-            for rank in range(1, self._size):  # no pass may overtake a rank's blocks
+            for rank in range(1, size):  # no pass may overtake a rank's blocks
                 self._receive(rank, _SUM)
 
         def run(function: BlockFunction, report: Report) -> Any:
             scale = len(work) / len(own.work)  # this rank's progress stands for all
             with self._ordering():
-                self._order("sum", key, function)
-                outcome = self._sum(key, function, lambda rows: report(round(rows * scale)))
+                self._order(size, "sum", key, function)
+                outcome = self._sum(size, key, function, lambda rows: report(round(rows * scale)))
             if isinstance(outcome, _Failure):
                 raise outcome.error
             return outcome
@@ -255,7 +263,7 @@ class MPIExecutor(Executor):
         finally:
             self._shares.pop(key).release()
             if not self._mid_order:
-                self._order("release", key)
+                self._order(size, "release", key)
 
     # `map` hands each item to the rank with the least to do.
 

@@ -49,7 +49,7 @@ class Tasks(Generic[Result]):
                 start, now = task.done, monotonic()
                 # Rounds lengthen, since each ends in a wait and a checkpoint of all before it.
                 seconds = min(max(_ROUND_SECONDS[0], (now - began) / 5), _ROUND_SECONDS[1])
-                each = max(1, min(self.most, int(seconds / pace / self.step / workers)))
+                each = max(1, min(self.most, int(seconds / max(pace, 1e-12) / self.step / workers)))
                 stop = min(self.count, start + each * workers * self.step)
                 share = partial(_share, range(start, stop, self.step), workers)
                 done = dict(executor.map_reduce(share, loaded))

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 Node: TypeAlias = tuple[int, int]
 Partials: TypeAlias = dict[Node, Any]
+TimedPartials: TypeAlias = tuple[Partials, float]  # with the seconds of the slowest process
 
 
 def add(left: Any, right: Any) -> Any:
@@ -31,12 +32,24 @@ def insert(partials: Partials, node: Node, value: Any) -> None:
     partials[level, index] = value
 
 
-def merge(parts: Iterable[Partials]) -> Partials:
+def merge_timed(parts: Iterable[TimedPartials]) -> TimedPartials:
+    """Join what several processes have summed."""
     merged: Partials = {}
-    for part in parts:
-        for node, value in part.items():
+    slowest = 0.0
+    for partials, seconds in parts:
+        slowest = max(slowest, seconds)
+        for node, value in partials.items():
             insert(merged, node, value)
-    return merged
+    return merged, slowest
+
+
+def doublings(count: int) -> list[int]:
+    """Return where the branches begin in a binomial tree of `count` processes: 1, 2, 4 and so on.
+
+    Orders go down such a tree and sums come up it. A branch is a range of processes, and so of
+    blocks, which keeps the partial sums in a message few.
+    """
+    return [1 << power for power in range((count - 1).bit_length())]
 
 
 def total(partials: Partials) -> Any:

@@ -31,7 +31,7 @@ def needs_mapping(path: str) -> bool:
         rows = open_dataset(path)
         return rows.features.get("kind") != "numbers" or rows.shape[1] > _MOST_AXES
     if not paths.is_file(path):
-        return not is_map(path) or (paths.exists(path) and not _is_named_like_a_store(path))
+        return not is_map(path)
     try:
         with closing(read_file(path, ReadOptions(cells_only=True))) as batches:  # type: ignore[type-var]
             first = next(batches)
@@ -43,10 +43,6 @@ def needs_mapping(path: str) -> bool:
     if is_narrow and all(is_numeric(typed(cells).type) for cells in first.columns.values()):
         return False
     return not _names_axes([*first.columns])
-
-
-def _is_named_like_a_store(path: str) -> bool:
-    return listing.is_zarr(path) or path.rstrip("/").endswith((".zarr", ".partial"))
 
 
 def _names_axes(names: list[str]) -> bool:

@@ -73,7 +73,10 @@ class Neighborhood:
         """Return JSON that tells this search of these rows from any other."""
         settings = [as_json(value) for value in vars(self).values()]
         code = hashlib.sha256(cloudpickle.dumps(self.metric)).hexdigest()
-        contents = [one and [one.shape, content_of(as_given(one), executor)] for one in sources]
+        contents = [
+            None if one is None else [one.shape, content_of(as_given(one), executor)]
+            for one in sources
+        ]
         return [__version__, settings, code, contents]
 
     def points(self, source: RowSource, executor: Executor, saved: Checkpoint) -> DistinctRows:

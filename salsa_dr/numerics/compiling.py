@@ -1,6 +1,7 @@
 """Numba's settings for every kernel."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -15,6 +16,7 @@ def kernel(function: Callable[..., object]) -> Any:
     """
     compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     compiled._cache = MachineCodeCache(function)  # Numba has no setting that chooses a cache
+    compiled.compile = partial(compiled._cache.compile_in_turn, compiled.compile)
     return compiled
 
 

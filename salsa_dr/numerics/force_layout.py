@@ -202,7 +202,8 @@ class _Layout:
         bands = _EdgeBands(
             partial(_band_at, dict(enumerate(self.bands))), sizes=[0] * len(self.bands)
         )
-        with executor.load_partitions(bands, self.seconds) as loaded:
+        point_bytes = 4 * self.n_axes * len(self.masses)
+        with executor.load_partitions(bands, self.seconds, message_bytes=point_bytes) as loaded:
             yield lambda work: executor.map_reduce(work, loaded)
 
     def sums(self, points: np.ndarray, *, turn: int, run: Pass) -> list[np.ndarray]:

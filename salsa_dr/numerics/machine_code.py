@@ -3,6 +3,8 @@
 Numba's own cache watches only the file that defines a kernel, and keeps an index that two
 processes can mix up. Here a file's name fixes its content, so any number of processes may write at
 once. A file that cannot be read or written only costs the time to compile again.
+
+Processes that miss the same file take turns, so the first compiles it and the others load it.
 """
 
 import hashlib
@@ -13,7 +15,7 @@ import pickle
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ import numpy as np
 from numba.core.caching import NullCache
 from numba.core.codegen import CPUCodegen
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.serialize import dumps
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,7 @@ log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^ *from salsa_dr\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _VERSIONS = (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__)
+_MOST_WAIT_SECONDS = 60.0  # for another process's compiling, which may have been stopped
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -40,18 +44,33 @@ class MachineCodeCache(NullCache):
     def __init__(self, function: Callable[..., object]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
         self._source = _source_digest(Path(inspect.getfile(function)))
+        self._turn = ExitStack()
+
+    def compile_in_turn(self, compile_or_load: Callable[[object], object], sig: object) -> object:
+        """Call a dispatcher's `compile`, and end the turn that it may have taken."""
+        with global_compiler_lock, self._turn:
+            return compile_or_load(sig)
 
     def load_overload(self, sig: object, target_context: Any) -> CompileResult | None:
         """Return the cached code, or None to have Numba compile it."""
         target_context.refresh()
         name = self._file_name(sig, target_context.codegen())
+        if (code := _read_code(name)) is None:
+            self._wait_for_turn(name)
+            if (code := _read_code(name)) is None:
+                return None
+            self._turn.close()
+        return CompileResult._rebuild(target_context, *pickle.loads(code))
+
+    def _wait_for_turn(self, name: str) -> None:
+        from filelock import FileLock
+
         for folder in _folders():
-            with suppress(OSError):
-                content = (folder / name).read_bytes()
-                checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-                if checksum == hashlib.sha256(code).digest():
-                    return CompileResult._rebuild(target_context, *pickle.loads(code))
-        return None
+            with suppress(OSError, NotImplementedError):
+                folder.mkdir(parents=True, exist_ok=True)
+                with suppress(TimeoutError):
+                    self._turn.enter_context(FileLock(folder / f"{name}.lock", _MOST_WAIT_SECONDS))
+                return
 
     def save_overload(self, sig: object, cres: Any) -> None:
         """Save newly compiled code in the first folder that takes it."""
@@ -80,6 +99,16 @@ def _folders() -> list[Path]:
         return [Path(chosen, "salsa_dr")]
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return [_PACKAGE / "__pycache__", Path(user_cache, "salsa_dr", "kernels")]
+
+
+def _read_code(name: str) -> bytes | None:
+    for folder in _folders():
+        with suppress(OSError):
+            content = (folder / name).read_bytes()
+            checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if checksum == hashlib.sha256(code).digest():
+                return code
+    return None
 
 
 def _write_whole(file: Path, content: bytes) -> None:

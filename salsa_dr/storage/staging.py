@@ -1,9 +1,14 @@
-"""Output is built aside, in OUTPUT.partial, and takes its place only when it is whole."""
+"""Output is built aside, in OUTPUT.partial, and takes its place only when it is whole.
+
+Each run works in a folder of a new name there, into which it moves the work that it resumes. So
+what a worker of an earlier run writes late goes astray, and changes nothing.
+"""
 
 import json
 import logging
 import os
 import posixpath
+import re
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _WORTH_KEEPING_SECONDS = 10.0
 _VERIFYING_THREADS = 8
+_RUN = re.compile(r"run-(\d+)")
 _MARKS = {"lock", "identity", "ready"}  # any of these shows that a work folder is ours
 
 
@@ -77,6 +83,10 @@ def staged(
                 if lock.is_held() and not worth_keeping:
                     work.empty()
                 raise
+            except OSError:
+                if not lock.is_held():  # the job that has it has moved the work away
+                    lock.require_held()
+                raise
             try:
                 work.flush(verify=resumed)
                 lock.require_held()
@@ -103,10 +113,10 @@ class _WorkFolder:
     def __init__(self, output: str) -> None:
         self.output = output
         self.path = work_folder(output)
-        self.stage = Stage(f"{self.path}/output", f"{self.path}/scratch", output)
+        self.stage = self._stage_in(self.path)
 
     def require_ours(self) -> None:
-        if not self._names() & _MARKS and paths.list_files(self.path):
+        if not (self._names() & _MARKS or self._runs()) and paths.list_files(self.path):
             raise StoreError(
                 f"The folder {self.path} is in the way. Move it, or choose another output."
             )
@@ -118,11 +128,19 @@ class _WorkFolder:
         """Make ready for work of this identity, and tell whether some is already done."""
         label = json.dumps(identity, sort_keys=True).encode()
         begun = paths.read_if_there(f"{self.path}/identity")
-        if begun == label:
+        last = max(self._runs(), default=0)
+        earlier, own = f"{self.path}/run-{last}", f"{self.path}/run-{max(time.time_ns(), last + 1)}"
+        if begun == label and last:
+            if paths.is_local(own):  # object stores cannot rename
+                os.rename(earlier, own)
+            self.stage = self._stage_in(own if paths.is_local(own) else earlier)
             return True
-        if begun is not None:
+        if begun not in (None, label):
             log.warning("%s was begun from other input or options; starting anew.", self.path)
         self.empty()
+        self.stage = self._stage_in(own)
+        if paths.is_local(own):
+            os.mkdir(own)
         paths.write_bytes(f"{self.path}/identity", label)
         return False
 
@@ -170,6 +188,8 @@ class _WorkFolder:
         if ready is None:
             return
         kind, *side_files = ready.decode().split("\n")
+        if runs := self._runs():
+            self.stage = self._stage_in(f"{self.path}/run-{max(runs)}")
         if kind and paths.exists(self.stage.path):
             for ending in side_files:
                 self._copy_side_file(ending)
@@ -207,6 +227,13 @@ class _WorkFolder:
         paths.remove(self.output)
         filesystem.copy([f"{source}/{n}" for n in members], [f"{target}/{n}" for n in members])
         filesystem.cp_file(f"{source}/zarr.json", f"{target}/zarr.json")
+
+    def _stage_in(self, folder: str) -> Stage:
+        return Stage(f"{folder}/output", f"{folder}/scratch", self.output)
+
+    def _runs(self) -> list[int]:
+        """Return the numbers of the runs' folders. Only the greatest holds work that counts."""
+        return [int(found[1]) for name in self._names() if (found := _RUN.fullmatch(name))]
 
     def _names(self) -> set[str]:
         filesystem, folder = paths.locate(self.path)

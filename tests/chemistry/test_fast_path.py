@@ -15,6 +15,9 @@ from salsa_dr.chemistry import referee, supervisor
 LINES = Path(RDConfig.RDDataDir, "NCI", "first_5K.smi").read_text().splitlines()
 NCI = [line.split()[0] for line in LINES[::5]]
 STEREO = ["C[C@H](N)C(=O)O", "C[C@@H](N)C(=O)O", "C/C=C/C", "C/C=C\\C", "C[S@](=O)c1ccccc1"]
+SPIRO_PORPHYRAZINE = (
+    "c1ccc2c(c1)c1nc3[n+]4c(nc5c6ccccc6c6nc7[n+]8c(nc2n1C84n65)-c1ccccc1-7)-c1ccccc1-3"
+)
 MUTANTS = mutations([one for one in NCI if len(one) < 50] + 50 * STEREO, 3000, seed=0)
 
 # Stand-ins for a broken build. Each is imported by the supervised subprocess.
@@ -89,7 +92,7 @@ def broken(tmp_path, monkeypatch):
     ids=["morgan", "chiral", "as-is", "maccs"],
 )
 def test_both_routes_give_the_same_bits_parents_and_reasons(options):
-    spec, smiles = recipe(**options), NCI + MUTANTS
+    spec, smiles = recipe(**options), [*NCI, *MUTANTS, SPIRO_PORPHYRAZINE]
     found = outcome(smiles, spec)
     assert referee.notice() is None
     assert found == by_rdkit(smiles, spec)

@@ -18,12 +18,13 @@ from salsa_dr.cli.running import computing
 from salsa_dr.storage.stores import store_kind
 
 FIT = ("--grid-size", 10, "--basis-size", 4, "--tol", 1e-4)
+CHECKPOINT = "map.zarr.partial/run-*/scratch/checkpoint.npz"
 ENDLESS = ("--tol", 0, "--max-iter", 10**6)
 
 
 def wait_for(path, alive):
     deadline = time.monotonic() + 120
-    while not Path(path).exists() and alive():
+    while not any(Path().glob(path)) and alive():
         assert time.monotonic() < deadline
         time.sleep(0.002)
 
@@ -68,13 +69,15 @@ def test_twenty_kills_damage_nothing_and_the_rerun_gives_the_same_bits(old_and_n
     def kill(change, swapping=False):
         options = "--overwrite", "--workers", 1 + change % 3
         Job(*new, *options, save_seconds=0, kill=(change, swapping)).finish(-signal.SIGKILL)
-        if output.endswith("zarr") and store_kind(f"{partial}/output"):
-            assert store_bytes(f"{partial}/output") == whole
+        for built in Path(partial).glob("run-*/output"):
+            if output.endswith("zarr") and store_kind(built):
+                assert store_bytes(built) == whole
         return store_bytes(output if Path(output).exists() else f"{partial}/old")
 
-    for change in (1, 2, 3, 4, 5, 6, 3, 4, 5, 2, 4, 5):  # each run goes on from the one before
+    for change in (1, 2, 3, 4, 5, 7, 4, 5, 6, 3, 5, 6):  # each run goes on from the one before
         assert kill(change) == older
-    assert any(Path(f"{partial}/scratch").glob("*/parts/*" if new[0] == "ingest" else "*.npz"))
+    (scratch,) = Path(partial).glob("run-*/scratch")
+    assert any(scratch.glob("*/parts/*" if new[0] == "ingest" else "*.npz"))
 
     assert kill(1, swapping=True) == older
     shell(f"mkdir before && cp -r {output} {partial} before")
@@ -96,7 +99,7 @@ def test_a_signal_saves_and_the_same_command_resumes(numbers, fitted, number):
     fit = "fit", "gtm", numbers, *FIT, "-o", "map.zarr"
     job = Job(*fit, save_seconds=1e9, stop=(3, number))
     assert f"Stopped by {number.name}" in job.finish(128 + number).stderr
-    assert Path("map.zarr.partial/scratch/checkpoint.npz").stat().st_size > 4000
+    assert next(Path().glob(CHECKPOINT)).stat().st_size > 4000
     assert "unfinished" in salsa("info", "map.zarr", status=2).stderr
     assert "Resuming" in salsa(*fit).stderr
     assert store_bytes("map.zarr") == fitted
@@ -126,7 +129,7 @@ def test_a_signal_that_comes_during_a_finaliser_is_not_lost():
 def test_a_checkpoint_of_other_parameters_is_not_mixed_in(numbers, fitted, request):
     job = Job("fit", "gtm", numbers, "--grid-size", 9, *ENDLESS, "-o", "map.zarr", save_seconds=0)
     request.addfinalizer(job.kill)
-    wait_for("map.zarr.partial/scratch/checkpoint.npz", job.process.is_alive)
+    wait_for(CHECKPOINT, job.process.is_alive)
     assert (
         "Another job is writing" in salsa("fit", "gtm", numbers, "-o", "map.zarr", status=2).stderr
     )
@@ -147,7 +150,7 @@ def test_sigterm_ends_every_mpi_rank_after_saving(numbers):
             job.terminate()
         assert job.communicate(timeout=60)[1].count("Stopped by SIGTERM") == 1
     assert job.returncode == 143
-    assert Path("map.zarr.partial/scratch/checkpoint.npz").stat().st_size > 10_000
+    assert next(Path().glob(CHECKPOINT)).stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("ranks", [None, 2])

@@ -55,8 +55,31 @@ def test_the_same_bits_on_one_to_four_workers(stored, one_thread, monkeypatch, q
                 assert jobs.same_bits(stored) == one_thread
                 assert executor.n_workers == count
             after = client.run(lambda dask_worker: dask_worker.state.executed_count)
-            assert all(after[worker] > before[worker] + 20 for worker in after)
+            assert all(after[worker] > before[worker] + 4 for worker in after)
             assert set(client.run(leftovers).values()) == {0}
+
+
+def test_later_passes_are_one_task_however_many_workers_take_part(dask_client):
+    def processes(block, first_row):
+        return [os.getpid()]
+
+    with sd.using(dask_client) as executor, executor.load(MemorySource(np.ones((9000, 2)))) as rows:
+        first = executor.map_reduce(processes, rows)
+        with patch.object(dask_client, "submit", wraps=dask_client.submit) as submit:
+            assert executor.map_reduce(processes, rows) == first
+    assert (len(set(first)), submit.call_count) == (3, 1)
+
+
+def test_an_error_in_a_relayed_pass_is_not_taken_for_a_lost_worker(dask_client):
+    def last_fails(block, first_row):
+        if first_row + len(block) == 9000:
+            raise ConnectionError("no answer from the bucket")
+        return 0
+
+    with sd.using(dask_client) as executor, executor.load(MemorySource(np.ones((9000, 2)))) as rows:
+        executor.map_reduce(lambda block, first_row: 0, rows)
+        with pytest.raises(ConnectionError, match="bucket"):
+            executor.map_reduce(last_fails, rows)
 
 
 @pytest.mark.parametrize("chunk_rows", [333, 1000, 4000])

@@ -29,6 +29,10 @@ def test_every_rank_gets_the_same_bits_as_threads(ranks, stored, one_thread):
     assert results(ranks, "same bits", stored) == [one_thread] * ranks
 
 
+def test_a_short_pass_stays_on_one_rank_and_a_long_one_takes_all():
+    assert results(3, "ranks that pay")[0] == [[0], [0, 1, 2], [0]]
+
+
 @pytest.mark.parametrize("where", ["raise", "raise outside"])
 def test_an_error_on_one_rank_ends_them_all(where):
     done = launch(3, where)

@@ -50,7 +50,9 @@ def test_sums_are_bracketed_alike_whoever_holds_the_blocks(owners, random):
     random.shuffle(order)
     for number in order:
         tree.insert(shares[owners[number]], (0, number), Term(number))
-    assert tree.total(tree.merge(shares)) == pairwise_sum([Term(n) for n in sorted(order)])
+    assert tree.total(tree.merge_timed((one, 0.0) for one in shares)[0]) == pairwise_sum(
+        [Term(n) for n in sorted(order)]
+    )
 
 
 @given(st.integers(1, 2**40), st.lists(st.integers(1, 64), min_size=1, max_size=9))

@@ -13,6 +13,7 @@ from scipy import sparse
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from every_worker import spread_everything
 from support import clusters, families
 
 import salsa_dr as sd
@@ -42,6 +43,12 @@ def fail_on_rank_1(block, first_row):
     return 0
 
 
+def own_rank(block, first_row):
+    from mpi4py import MPI
+
+    return [MPI.COMM_WORLD.rank]
+
+
 def column_sums(block, first_row):
     return np.tile(block.sum(axis=0), 5000)
 
@@ -61,6 +68,12 @@ def main(what, *arguments):
         with executor.load(rows) as loaded:
             return executor.map_reduce(function, loaded)
 
+    def ranks_in_a_pass(seconds):
+        with executor.load(rows, seconds) as loaded:
+            return sorted(set(executor.map_reduce(own_rank, loaded)))
+
+    if what != "ranks that pay":
+        spread_everything()
     with sd.using(world) as executor:
         if what == "same bits":
             result = same_bits(arguments[0])
@@ -81,6 +94,8 @@ def main(what, *arguments):
                 order = executor._order
                 executor._order = lambda *words: (time.sleep(0.3), order(*words))
             result = [executor.lead(lambda: sum(executor.map(nap, range(8)))) for _ in range(2)]
+        elif what == "ranks that pay":
+            result = executor.lead(lambda: [ranks_in_a_pass(one) for one in (1e-5, 1e3, 1e-5)])
         elif what == "threads":
             result = executor.n_workers
         else:

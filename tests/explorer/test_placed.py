@@ -143,7 +143,7 @@ def test_a_region_belongs_to_its_map(library, library_map, tmp_path):
     region.require_on(open_map_rows(model, library[:5]))
     with pytest.raises(sd.InputError, match="another map"):
         region.require_on(open_map_rows(sd.GTM(grid_size=5).fit(XY)))
-    for bad in ({"polygons": []}, {"polygons": [square[:2]]}, [1], {**about, "version": 2}):
+    for bad in ({"polygons": []}, {"polygons": [square[:2]]}, [1], {**about, "version": 3}):
         (tmp_path / "bad.json").write_text(json.dumps(bad))
         with pytest.raises(sd.InputError, match=r"bad\.json"):
             open_region(tmp_path / "bad.json")

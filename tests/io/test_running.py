@@ -91,7 +91,7 @@ def test_a_killed_run_resumes_to_the_same_bits(files, tmp_path):
         assert status("a.zarr", workers, number, after) in (-number, 128 + number)
         with pytest.raises(sd.StoreError, match="unfinished"):
             sd.open_dataset(tmp_path / "a.zarr")
-    parts = sorted((tmp_path / "a.zarr.partial/scratch").glob("*/parts/*[0-9]"))
+    parts = sorted(tmp_path.glob("a.zarr.partial/run-*/scratch/*/parts/*[0-9]"))
     assert len(parts) >= 10
     parts[0].write_bytes(parts[0].read_bytes()[:100])  # as a crash of the machine may leave it
     assert status("a.zarr", 3) == 0

@@ -236,7 +236,7 @@ def test_a_run_stopped_while_writing_resumes(is_lost, keys, tmp_path, cut_finely
     cut_finely(40_000)
     with sd.using("threads", workers=1), stopping("Writing", 1), pytest.raises(sd.SalsaError):
         sd.ingest(keys[0], tmp_path / "a.zarr")
-    (parts,) = tmp_path.glob("a.zarr.partial/scratch/*/parts")
+    (parts,) = tmp_path.glob("a.zarr.partial/run-*/scratch/*/parts")
     assert not list(parts.glob("0.0-*"))  # it was removed once its rows were written
     if is_lost:
         shutil.rmtree(parts)

@@ -1,7 +1,13 @@
 """Cached machine code follows the source, and a cache that fails costs only time."""
 
+import os
+import subprocess
+import sys
+
+import numba
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from salsa_dr.numerics import machine_code
 from salsa_dr.numerics.compiling import kernel
@@ -42,6 +48,32 @@ def test_processes_that_start_together_keep_their_own_signatures(package):
     third = scale_as_a_new_process_would(package)
     assert (third(np.float32(1.25)), third(3)) == (2.5, 6)
     assert sum(third.stats.cache_hits.values()) == 2
+
+
+def test_of_processes_that_start_together_only_one_compiles(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "from salsa_dr.numerics.compiling import kernel\n"
+        "total = kernel(lambda n: sum([k * k for k in range(n)]))\n"
+        "print('ready', flush=True)\n"
+        "input()\n"
+        "print(total(4), len(total.stats.cache_misses))\n"
+    )
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    options["env"] = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    processes = [subprocess.Popen([sys.executable, script], **options) for _ in range(4)]
+    assert [one.stdout.readline() for one in processes] == ["ready\n"] * 4
+    for one in processes:
+        print(file=one.stdin, flush=True)
+    assert sorted(one.communicate()[0] for one in processes) == ["14 0\n"] * 3 + ["14 1\n"]
+
+
+def test_a_kernel_that_does_not_compile_gives_up_its_turn(package):
+    scale = scale_as_a_new_process_would(package)
+    with pytest.raises(numba.TypingError):
+        scale(None)
+    name = scale._cache._file_name((numba.none,), scale.targetctx.codegen())
+    with FileLock(package / f"cache/salsa_dr/{name}.lock", timeout=0) as lock:
+        assert lock.is_locked
 
 
 def test_a_damaged_file_is_compiled_again(package):

@@ -12,7 +12,8 @@ from support import clusters, made_up_smiles, store_bytes
 
 import salsa_dr as sd
 from salsa_dr.cli.main import cli
-from salsa_dr.storage import locks
+from salsa_dr.storage import locks, paths
+from salsa_dr.storage.outputs import FILE
 from salsa_dr.storage.staging import staged
 
 X = clusters(60, 4)[0]
@@ -100,10 +101,11 @@ def test_work_that_a_stalled_job_may_have_touched_is_never_published(monkeypatch
     stalled, rival = staged("new.txt", 1, kind="file"), staged("new.txt", 2, kind="file")
     late = stalled.__enter__()
     Path(rival.__enter__().path).write_text("the rival's")
-    Path(late.path).write_text("the stalled job's")
-    for job in (stalled, rival):
+    with pytest.raises(FileNotFoundError) as lost:
+        Path(late.path).write_text("the stalled job's")
+    for job, ending in ((stalled, (lost.type, lost.value, lost.tb)), (rival, [None] * 3)):
         with pytest.raises(sd.StoreError, match="discarded"):
-            job.__exit__(None, None, None)
+            job.__exit__(*ending)
     assert not Path("new.txt").exists()
     with staged("new.txt", 2, kind="file") as stage:
         assert not Path(stage.path).exists()
@@ -145,3 +147,22 @@ def test_xarray_opens_a_map_and_a_dataset():
     placed = xarray.open_zarr("map.zarr", consolidated=False)
     np.testing.assert_allclose(placed["embedding"], sd.load("map.zarr").embedding_)
     assert placed["ids"].isel(row=3).values == "r3"
+
+
+def test_what_a_worker_of_an_earlier_run_writes_late_changes_nothing(tmp_path):
+    output = tmp_path / "out.csv"
+    with pytest.raises(KeyboardInterrupt), staged(output, "same", kind=FILE) as earlier:  # noqa: PT012
+        paths.write_bytes(f"{earlier.scratch}/part", b"resumed")
+        raise KeyboardInterrupt
+
+    with staged(output, "same", kind=FILE) as stage:
+        paths.write_bytes(f"{earlier.scratch}/part", b"late")
+        paths.write_bytes(stage.path, paths.read_bytes(f"{stage.scratch}/part"))
+        paths.write_bytes(earlier.path, b"late")
+    assert output.read_bytes() == b"resumed"
+
+    paths.write_bytes(earlier.path, b"later still")
+    with staged(output, "same", overwrite=True, kind=FILE) as stage:
+        assert not paths.exists(stage.path)
+        paths.write_bytes(stage.path, b"anew")
+    assert [path.read_bytes() for path in tmp_path.glob("out.*")] == [b"anew"]

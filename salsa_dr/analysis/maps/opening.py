@@ -37,9 +37,10 @@ from salsa_dr.io.readers.files import suffix_of
 from salsa_dr.io.sources import as_paths
 from salsa_dr.io.types import RowsLike
 from salsa_dr.io.values.measurements import measure
-from salsa_dr.storage import listing, maps, stores
+from salsa_dr.storage import listing, maps, paths, stores
 from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.dataset import Dataset, TemporaryDataset, TemporaryFolder, open_dataset
+from salsa_dr.storage.outputs import work_folder
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Column, MemoryColumn, RecordNumbers, Records
 from salsa_dr.storage.rows import RowSource, to_dense
@@ -116,10 +117,12 @@ def is_estimator(source: object) -> bool:
 
 
 def is_map(path: PathLike) -> bool:
-    """Whatever is named like a store and is nothing else is left for `load` to explain."""
+    """What is unfinished, or named like a store and nothing else, is left for `load` to explain."""
     if (kind := stores.store_kind(path)) is not None:
         return kind != "dataset"
-    return suffix_of(os.fspath(path)) in (".zarr", ".partial", "") and not listing.is_zarr(path)
+    if suffix_of(os.fspath(path)) in (".zarr", ".partial"):
+        return not listing.is_zarr(path)
+    return not paths.exists(path) and paths.exists(work_folder(os.fspath(path)))
 
 
 def holds_coordinates(source: object) -> bool:

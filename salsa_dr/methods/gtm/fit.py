@@ -138,7 +138,8 @@ class GTMFit:
         grid, n_features = self.grid, sample.shape[1]
         entries = min(n_features, 64) if sample.form != "dense" else 4 * n_features
         seconds = len(sample) * (1e-9 * grid.n_nodes + 1e-11 * grid.n_functions * entries)
-        with self.executor.load(sample, seconds) as loaded:
+        weight_bytes = 4 * grid.n_functions * n_features
+        with self.executor.load(sample, seconds, message_bytes=weight_bytes) as loaded:
             if sample is self.source and moments is not None:
                 own = moments
             else:

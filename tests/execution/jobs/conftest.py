@@ -1,9 +1,13 @@
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import pytest
 import yaml
+from execution.jobs.slurm import SCRIPTS, Slurm
 
 RECORDER = f"""#!{sys.executable}
 import json, os, sys
@@ -59,3 +63,41 @@ def until():
         return value
 
     return wait
+
+
+@pytest.fixture(scope="module")
+def cluster(until):
+    programs = "sbatch", "slurmctld", "slurmd", "munged", "ip", "unshare", "mpiexec.openmpi"
+    if not all(map(shutil.which, programs)):
+        pytest.skip("Slurm or Open MPI is not installed (as root on Debian: .ci/install-system)")
+    probe = (
+        "unshare",
+        "--net",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "ip",
+        "link",
+        "add",
+        "type",
+        "veth",
+    )
+    if subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("a private cluster needs root, for its namespaces and links")
+    # Not under pytest's own folder, whose path may be too long for a socket.
+    with (
+        tempfile.TemporaryDirectory(prefix="slurm-") as home,
+        subprocess.Popen([SCRIPTS / "start", home], stdin=subprocess.PIPE) as process,
+    ):
+        until(lambda: process.poll() is not None or Path(home, "started").exists())
+        assert process.poll() is None
+        yield Slurm(process, home)
+
+
+@pytest.fixture
+def slurm(cluster, folder, until):
+    until(cluster.is_idle)
+    yield cluster
+    cluster.run("scancel", "--user=root")
+    until(lambda: not cluster.jobs())
+    assert not list(folder.parent.rglob("run")), "a path was run as a command"

@@ -1,12 +1,8 @@
-"""Jobs on a real Slurm of one node, which lives in namespaces of its own."""
+"""Jobs on one node of a real Slurm."""
 
-import os
 import re
 import shlex
-import shutil
-import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,7 +12,6 @@ from support import COMMAND, MPIEXEC, run
 
 import salsa_dr as sd
 
-NAMESPACES = ["unshare", "--net", "--uts", "--pid", "--mount-proc", "--fork", "--kill-child"]
 THREADS = {"system": "slurm", "backend": "threads", "cores": 1, "memory": "4GB", "time": "30m"}
 MPI = THREADS | {"backend": "mpi", "cores": 2, "ranks_per_node": 2, "launcher": "srun --mpi=pmi2"}
 DASK = THREADS | {"backend": "dask", "nodes": 2, "interface": "lo"}
@@ -45,60 +40,6 @@ progress.Task.advance = pausing
 del sys.argv[1:4]
 main()
 """
-
-
-class Slurm:
-    def __init__(self, node, home):
-        self.node = node
-        self.environment = os.environ | {"SLURM_CONF": f"{home}/slurm.conf"}
-
-    def run(self, *command, status=0):
-        line = ["nsenter", f"--target={self.node.pid}", "--net", "--uts", *map(str, command)]
-        done = subprocess.run(
-            line, env=self.environment, capture_output=True, text=True, timeout=300
-        )
-        assert status is None or done.returncode == status, done.stderr
-        return done
-
-    def submit(self, *arguments, status=0):
-        """Return the job's id, its log, and what `submit` said."""
-        done = self.run(COMMAND, "submit", *arguments, status=status)
-        return done.stdout.strip(), Path(re.search("Log: +(.*)", done.stderr)[1]), done.stderr
-
-    def hurry(self, job):
-        """Spare a requeued job the two minutes that Slurm makes it wait."""
-        self.run("scontrol", "update", f"JobId={job}", "TimeLimit=30", "StartTime=now+2")
-
-    def jobs(self):
-        return self.run("squeue", "--noheader", "--format=%i").stdout.split()
-
-    def state(self, job):
-        return self.run("squeue", "-h", "--states=all", "--format=%T", "-j", job).stdout.strip()
-
-
-@pytest.fixture(scope="module")
-def cluster(until):
-    if not all(map(shutil.which, ["sbatch", "slurmctld", "slurmd", "munged", "ip", "unshare"])):
-        pytest.skip("Slurm is not installed (as root on Debian: .ci/install-system)")
-    if subprocess.run([*NAMESPACES, "true"], capture_output=True).returncode:
-        pytest.skip("a private Slurm needs root, for its namespaces")
-    # Not under pytest's own folder, whose path may be too long for a socket.
-    with tempfile.TemporaryDirectory(prefix="slurm-") as home:
-        line = [*NAMESPACES, Path(__file__).with_name("slurm-node"), home]
-        with subprocess.Popen(line, stdin=subprocess.PIPE) as node:
-            slurm = Slurm(node, home)
-            until(lambda: node.poll() is not None or Path(home, "slurmctld.pid").exists())
-            assert node.poll() is None
-            until(lambda: "idle" in slurm.run("sinfo", status=None).stdout)
-            yield slurm
-
-
-@pytest.fixture
-def slurm(cluster, folder, until):
-    yield cluster
-    cluster.run("scancel", "--user=root")
-    until(lambda: not cluster.jobs())
-    assert not list(folder.parent.rglob("run")), "a path was run as a command"
 
 
 def text(log):
@@ -137,7 +78,7 @@ def test_variables_in_the_users_profile_neither_redirect_nor_hide_a_job(
     slurm, configure, program, monkeypatch
 ):
     profile = {"SBATCH_PARTITION": "absent", "SBATCH_OUTPUT": "x.log", "SQUEUE_PARTITION": "absent"}
-    config = configure(**THREADS, queue="main", python=program(), setup="sleep 4")
+    config = configure(**THREADS, queue="one", python=program(), setup="sleep 4")
     with monkeypatch.context() as patch:
         patch.setattr(slurm, "environment", slurm.environment | profile)
         assert "recorded" in slurm.submit(config, "--wait", "--", *INGEST)[2]
@@ -214,8 +155,9 @@ def test_a_dask_job_is_private_and_replaces_a_lost_worker(slurm, configure, prog
     assert "--scheduler tls://" in until(lambda: text(Path("line")))
     (private,) = Path("logs").glob(".tls-*")
     assert {path.stat().st_mode & 0o077 for path in (private, *private.iterdir())} == {0}
-    listening = slurm.run("ss", "--no-header", "--listening", "--tcp", "--numeric").stdout
-    assert {line.split()[3].rpartition(":")[0] for line in listening.splitlines()} == {"127.0.0.1"}
+    sockets = slurm.run("ss", "--no-header", "--listening", "--tcp", "--numeric", on="node1").stdout
+    listening = {line.split()[3] for line in sockets.splitlines()} - {"0.0.0.0:6818"}  # slurmd
+    assert {address.rpartition(":")[0] for address in listening} == {"127.0.0.1"}
 
     slurm.run("scancel", "--full", "--signal=KILL", re.search(r"worker job (\d+)", text(log))[1])
     until(lambda: len(joined()) == 2)

@@ -33,8 +33,10 @@ def digests(name):
 
 
 if __name__ == "__main__":
+    from every_worker import spread_everything
     from mpi4py import MPI
 
+    spread_everything()
     with sd.using("mpi"):
         results = {name: digests(name) for name in sys.argv[1:] or ON_ROWS}
     if MPI.COMM_WORLD.rank == 0:

@@ -2,7 +2,8 @@
 
 The parts are morgan, chiral and maccs. Each takes every structure in the public data, and seeded
 mutations of them, by both routes. It compares the bits, the changed parents, and the rejections
-with their reasons. RDKit's MACCS keys take about a quarter of an hour on two cores.
+with their reasons. RDKit's MACCS keys take about a quarter of an hour on two cores. `--only=TEXT`
+takes the sources whose names hold that text, and `--seed=N` makes other mutations.
 """
 
 import gzip
@@ -15,7 +16,7 @@ from unittest.mock import patch
 
 import pandas as pd
 from common import DATA
-from jobs import main
+from jobs import main, option
 from rdkit import Chem, RDLogger
 
 import salsa_dr as sd
@@ -57,7 +58,8 @@ def sources():
             Chem.MolToSmiles(mol) for mol in Chem.ForwardSDMolSupplier(file) if mol
         ]
     short = [one for smiles in found.values() for one in smiles[:20_000] if len(one) < 60]
-    return found | {"Mutations": mutations(short, N_MUTATIONS, seed=1)}
+    found["Mutations"] = mutations(short, N_MUTATIONS, seed=int(option("seed") or 1))
+    return {name: smiles for name, smiles in found.items() if (option("only") or "") in name}
 
 
 def outcomes(spec, smiles):

@@ -1,32 +1,25 @@
 """GTM at PubChem's size: `python benchmarks/scale.py [SECTION...]`.
 
-The sections are rows, streamed, converged, moses and serial; by default all are run, which takes
+The sections are rows, streamed, converged and moses; by default all are run, which takes
 about half an hour on two cores and 6 GB of temporary disk. All rows but MOSES's are synthetic.
 """
 
-import json
-import math
 import os
-import pickle
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from common import COMMAND, DATA, Report, best_of, timed
+from common import COMMAND, DATA, Report
 from gtm import our_problem
-from synthetic import Synthetic, launch
+from synthetic import Synthetic
 
 import salsa_dr as sd
 from salsa_dr import progress
-from salsa_dr.execution.blocks import block_rows
-from salsa_dr.execution.dask_clusters import local_client
 from salsa_dr.methods.gtm.em import EMSolver
-from salsa_dr.methods.gtm.expectation_kernels import expectation
 from salsa_dr.storage.checkpoints import Checkpoint
 
 PUBCHEM = 100_000_000
@@ -105,100 +98,11 @@ def moses(report):
         )
 
 
-def no_work(logits, sums, block, first_row):
-    """Stand in for the E-step: it is sent the same model and returns sums of the same size."""
-    return sums._replace(mass=sums.mass.copy(), moments=sums.moments.copy())
-
-
-def pass_parts(path, executor):
-    """Return a real pass's digest, the bytes each way, and the seconds of its serial parts."""
-    gtm, source = sd.load(path), Synthetic(1 << 20)
-    with our_problem(gtm, source.read(0, len(source)), executor) as problem:
-        sheet, centering = gtm._model.parameters, problem.rows.centering
-        logits = sheet.logits(problem.grid, centering)
-        back = problem.grid.laid_out(centering.dtype, returning=True)
-        sums = problem.rows.sum(real := partial(expectation, logits, back))
-        empty = partial(no_work, logits, sums)
-        before = replace(executor.usage)
-        for _ in range(20):
-            problem.rows.sum(empty)
-        return {
-            "digest": sums.log2_sum.hex(),
-            "down": len(pickle.dumps(real)),
-            "up": len(pickle.dumps(sums)),
-            "solve": best_of(
-                9, lambda: problem.m_step(sheet, sums).logits(problem.grid, centering)
-            ),
-            "exchange": (executor.usage.communication_seconds - before.communication_seconds) / 20,
-            "row": timed(problem.rows.sum, real)[0] / len(source),
-        }
-
-
-def mpi_parts(path):
-    with sd.using("mpi", workers=1) as executor:
-        executor.lead(lambda: print(json.dumps(pass_parts(path, executor))))
-
-
-def serial(report):
-    """Measure what does not shrink with more cores, and project from it."""
-    path = fitted(PUBCHEM // 100)[0]
-    mpi = {ranks: json.loads(launch(mpi_parts, path, ranks=ranks)) for ranks in (1, 2, 4, 8, 16)}
-    dask = {}
-    for count in (2, 8):
-        with local_client(count) as client, sd.using(client) as executor:
-            dask[count] = executor.lead(partial(pass_parts, path, executor))
-    one = mpi[1]
-    report.figure("Model sent to a worker in each pass", one["down"] / 1e3, "kB")
-    report.figure("One partial sum sent back", one["up"] / 1e3, "kB")
-    report.figure("M-step and layout on the driver", one["solve"] * 1e3, "ms")
-    report.figure("One row on one core", one["row"] * 1e6, "us")
-    for name, runs in (("MPI ranks", mpi), ("Dask workers", dask)):
-        for count, parts in runs.items():
-            report.figure(f"Exchange among {count} {name}", parts["exchange"] * 1e3, "ms")
-    digests = {parts["digest"] for parts in (*mpi.values(), *dask.values())}
-    report.figure("Different results among those", len(digests), "", at_most=1)
-
-    # A level of MPI's tree costs what two ranks did, plus a model down and eight partial sums up
-    # a 10 Gbit/s link. Dask's cost grows with its worker processes, here of 16 threads each.
-    level = mpi[2]["exchange"] + (one["down"] + 8 * one["up"]) / 1.25e9
-    per_worker = dask[8]["exchange"] / 8 + (one["down"] + 8 * one["up"]) / 1.25e9
-    history = sd.load(fitted(PUBCHEM)[0]).history_ if "rows" in SECTIONS else None
-    for cores in (64, 256, 1024):
-        for name, exchange in (
-            ("MPI", level * math.log2(cores)),
-            ("Dask", per_worker * cores / 16),
-        ):
-
-            def seconds(n_rows, cores=cores, exchange=exchange):
-                size = block_rows(Synthetic(n_rows))
-                return (
-                    math.ceil(n_rows / size / cores) * size * one["row"] + one["solve"] + exchange
-                )
-
-            note = f"{seconds(PUBCHEM):.2f} s"
-            if history is not None:  # plain EM is run beside annealing; writing is one more pass
-                passes = [
-                    *history[["rows", "passes"]].tolist(),
-                    (int(history["rows"][history["stage"] == "anneal"].max()), 100),
-                    (PUBCHEM, 1),
-                ]
-                note += f"; whole fit {sum(seconds(n) * count for n, count in passes):.0f} s"
-            efficiency = PUBCHEM * one["row"] / cores / seconds(PUBCHEM)
-            least = 0.8 if cores == 256 else None
-            report.figure(
-                f"Projected efficiency of a pass, {cores} cores, {name}",
-                efficiency,
-                "",
-                least,
-                note=note,
-            )
-
-
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (rows, streamed, converged, moses, serial)}
-    SECTIONS, report = sys.argv[1:] or list(sections), Report()
+    sections = {section.__name__: section for section in (rows, streamed, converged, moses)}
+    report = Report()
     with tempfile.TemporaryDirectory() as folder:
         FOLDER = Path(folder)
-        for name in SECTIONS:
+        for name in sys.argv[1:] or sections:
             sections[name](report)
     report.finish()

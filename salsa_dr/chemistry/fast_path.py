@@ -15,6 +15,7 @@ from salsa_dr.storage.feature_specs import FeatureSpec, parent_rule
 
 # RDKit may read a fragment differently beside a hydrogen atom, an unusual bond or an extension.
 _NOT_SEPARABLE = re.compile(r"\[H|[^A-Za-z0-9.()\[\]@+=#/\\%-]")
+_FLAT_JUNCTION = chematic.SmartsQuery("[X3&x3]")
 
 
 class FastFeaturizer:
@@ -24,7 +25,7 @@ class FastFeaturizer:
         RDLogger.DisableLog("rdApp.*")  # type: ignore[attr-defined]
         self.knows_salts = parent_rule(spec) == 2
         self.standardizes = parent_rule(spec) is not None and not spec.get("chirality")
-        self.fingerprint: Callable[[chematic.Mol], bytes] = chematic.Mol.maccs
+        self.fingerprint: Callable[[chematic.Mol], bytes | None] = _maccs
         if spec["fingerprint"] == "morgan":
             self.fingerprint = methodcaller(
                 "rdkit_ecfp_config",
@@ -58,6 +59,13 @@ class FastFeaturizer:
             return self.fingerprint(molecule)
         except ValueError:
             return None
+
+
+def _maccs(molecule: chematic.Mol) -> bytes | None:
+    """Key 125 counts aromatic rings, and where one is bridged the toolkits choose other rings."""
+    if molecule.num_bridgehead_atoms and _FLAT_JUNCTION.matches(molecule):
+        return None
+    return molecule.maccs()
 
 
 def _substance(smiles: str) -> str | None:

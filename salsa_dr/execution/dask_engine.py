@@ -31,7 +31,6 @@ from salsa_dr.storage.rows import RowSource
 log = logging.getLogger(__name__)
 
 PASS_OVERHEAD_SECONDS = 0.01  # what the scheduler adds to a pass
-HOP_SECONDS = 0.002  # what one level of relaying adds
 # A longer pass is the cluster's work, however many cores the driver has.
 _BRIEF_SECONDS = 0.2
 # A longer pass is one task for each worker, so that the scheduler knows that they are busy.
@@ -103,7 +102,7 @@ class DaskExecutor(Executor):
             Process(workers[address], host, self._host_cores[host])
             for address, host in hosts.items()
         ]
-        return spreading.pass_seconds(cost, processes, HOP_SECONDS)
+        return spreading.pass_seconds(cost, processes, spreading.HOP_SECONDS[self.engine])
 
     def _release(self, load: str | None, addresses: list[str] | None) -> None:
         """Have some workers drop the blocks of one load; or with None, have all drop everything."""

@@ -41,7 +41,6 @@ except (ImportError, RuntimeError) as error:
 
 _ORDER, _SUM, _ANSWER = range(3)
 _SPIN_SECONDS = 0.002
-HOP_SECONDS = 0.0003  # what one level of the tree adds to a pass
 
 
 @dataclass(frozen=True)
@@ -237,7 +236,7 @@ class MPIExecutor(Executor):
     @contextmanager
     def _hold(self, work: Work, cost: PassCost, keep: bool) -> Iterator[Pass]:
         key = next(self._keys)
-        times = spreading.pass_seconds(cost, self._processes, HOP_SECONDS)
+        times = spreading.pass_seconds(cost, self._processes, spreading.HOP_SECONDS[self.engine])
         numbers = share_out(work, self._threads_of[: spreading.processes_that_pay(times)])
         size = max(1, sum(map(bool, numbers)))
         own = Assignment.of(work, numbers[0], keep)

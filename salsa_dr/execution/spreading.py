@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 BYTES_A_SECOND = 1e9  # between two processes, copying included
+HOP_SECONDS = {"mpi": 0.0003, "dask": 0.002}  # what one level of an engine's tree adds to a pass
 # Among counts that are within this much of the quickest, the largest has the most memory.
 _TOLERANCE = 1.02
 

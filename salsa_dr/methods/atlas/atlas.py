@@ -18,16 +18,16 @@ from salsa_dr.methods.base.declaration import Standardize, estimator
 from salsa_dr.methods.base.estimator import Method
 from salsa_dr.methods.base.fitted import RowResults, adopt
 from salsa_dr.methods.base.fitting import prepared
-from salsa_dr.methods.base.saving import read_map
+from salsa_dr.methods.base.saving import read_map, write_array
 from salsa_dr.methods.gtm.gtm import GTM
 from salsa_dr.metrics.choice import RowMetric, choose_metric
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.parameters import Range, Seed
 from salsa_dr.storage import maps, paths
 from salsa_dr.storage.checkpoints import Checkpoint
-from salsa_dr.storage.chunks import Appender, ChunkedArray
+from salsa_dr.storage.chunks import ChunkedArray
 from salsa_dr.storage.labels import Labels
-from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore
+from salsa_dr.storage.maps import LazyEmbedding, MapStore
 from salsa_dr.storage.paths import PathLike
 from salsa_dr.storage.records import Column, Records
 from salsa_dr.storage.rows import Form, RowSource
@@ -228,10 +228,7 @@ class Atlas(Method[AtlasModel]):
         self._model.write_tiles(f"{path}/{_TILES}", executor, checkpoint)
         places = self._model.gtm_embedding
         if with_rows and places is not None:
-            stored = Appender(f"{path}/{_GTM_EMBEDDING}", "float32", places.shape[1], PIECE_ROWS)
-            for start in range(0, len(places), PIECE_ROWS):
-                stored.append(places[start : start + PIECE_ROWS])
-            stored.finish({})
+            write_array(path, _GTM_EMBEDDING, places, executor)
             write_spatial_order(path, self._texts(path), executor, checkpoint)
         return {}
 

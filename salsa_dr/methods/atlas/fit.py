@@ -22,6 +22,7 @@ from salsa_dr.methods.atlas.model import AtlasModel, FittedTile
 from salsa_dr.methods.atlas.opening import Opener
 from salsa_dr.methods.atlas.plan import Plan
 from salsa_dr.methods.atlas.tiles import cell_width, sort_into_tiles
+from salsa_dr.methods.base.shuffled_coordinates import ShuffledCoordinates
 from salsa_dr.methods.gtm.model import GTMModel
 from salsa_dr.metrics.metrics import Metric
 from salsa_dr.storage import maps
@@ -91,7 +92,7 @@ def fit_atlas(
         )
 
     def in_input_order(kind: str, column: str) -> np.ndarray | LazyEmbedding:
-        reader = _PieceReader(shuffle.bins(kind), column, plan.piece_rows)
+        reader = ShuffledCoordinates(dict(enumerate(shuffle.bins(kind))), column, plan.piece_rows)
         shape = plan.n_rows, canvas.n_axes
         return reader(0, plan.n_rows) if maps.is_small(shape) else LazyEmbedding(shape, reader)
 
@@ -113,30 +114,3 @@ def _restore_order(piece_rows: int, stride: int, tile: FittedTile, members: Bin)
     placed = {"row": rows["row"], "position": positions}
     yield from scattered("embedding", placed, rows["row"] // piece_rows)
     yield "shifts", 0, {"shift": np.linalg.norm(positions - rows["place"], axis=1)[::stride]}
-
-
-class _PieceReader:
-    """Reads ranges of a column from the bins of the input's pieces, and keeps the last piece."""
-
-    def __init__(self, pieces: list[Bin], column: str, piece_rows: int) -> None:
-        self._pieces = pieces
-        self._column = column
-        self._piece_rows = piece_rows
-        self._last = -1, np.empty(0)
-
-    def __call__(self, start: int, stop: int) -> np.ndarray:
-        size, parts = self._piece_rows, []
-        for number in range(start // size, -(-stop // size)):
-            first = number * size
-            parts.append(self._piece(number)[max(0, start - first) : stop - first])
-        return np.concatenate(parts)
-
-    def _piece(self, number: int) -> np.ndarray:
-        last, values = self._last
-        if number != last:
-            rows = self._pieces[number].read()
-            values = rows[self._column]
-            if "row" in rows:
-                values = values[np.argsort(rows["row"], kind="stable")]
-            self._last = number, values
-        return values

@@ -55,7 +55,8 @@ def fitting(
         fitted = solver._with(solver._solved(scaled, executor, checkpoint, **given))
         results = fitted._fitted()
         state = state_of(fitted, source, results)
-        rows = _row_results(FittedMap(estimator=fitted, **vars(state)), results, source, executor)
+        whole = FittedMap(estimator=fitted, **vars(state))
+        rows = _row_results(whole, results, source, executor, is_saved=bool(scratch))
         about = {"path": origin.dataset, "identity": origin.identity, "shape": list(source.shape)}
         run = record.finish(state.settings, about)
         yield replace(state, origin=origin, rows=rows, stamp=stamp_of(source), run=run), checkpoint
@@ -108,12 +109,20 @@ def state_of(
 
 
 def _row_results(
-    fitted: FittedMap[Model], own: placing.Results | None, source: RowSource, executor: Executor
+    fitted: FittedMap[Model],
+    own: placing.Results | None,
+    source: RowSource,
+    executor: Executor,
+    is_saved: bool,
 ) -> RowResults:
-    """Return the fit's `own` results, or place its rows: now, or on demand if they are many."""
+    """Return the fit's `own` results, or place its rows: now, or on demand if they are many.
+
+    A projection that `is_saved` at once also waits, as sending its results costs more than they do.
+    """
     kept = fitted.estimator._kept_details
     shape = len(source), fitted.n_components
-    if own is None and not (source.in_memory or maps.is_small(shape)):
+    waits = not maps.is_small(shape) or (is_saved and fitted.estimator._projects())
+    if own is None and waits and not source.in_memory:
         pending = placing.PendingCoordinates(
             fitted.placer(source.form, ("embedding", *kept)), source
         )

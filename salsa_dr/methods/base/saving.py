@@ -13,11 +13,12 @@ from salsa_dr.methods.base import placing
 from salsa_dr.methods.base.fitted import FitState, FittedMap, RowResults, adopt
 from salsa_dr.methods.base.hooks import Model
 from salsa_dr.methods.base.registry import METHODS, method_class
+from salsa_dr.methods.base.shuffled_coordinates import ShuffledCoordinates
 from salsa_dr.methods.base.standardizing import StandardizedModel
 from salsa_dr.storage import maps, stores
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.chunk_files import copy_files, member_files, write_chunk
-from salsa_dr.storage.maps import PIECE_ROWS, MapStore, Origin
+from salsa_dr.storage.maps import PIECE_ROWS, LazyEmbedding, MapStore, Origin
 from salsa_dr.storage.records import MemoryColumn, RecordNumbers, Records
 from salsa_dr.storage.serialization import plain
 from salsa_dr.storage.staging import Stage
@@ -123,13 +124,39 @@ def _write_results(rows: RowResults, path: str, executor: Executor, checkpoint: 
     if isinstance(pending, placing.PendingCoordinates):
         placing.scatter(executor, pending.placer, pending.source, sink, checkpoint)
         return
-    arrays = {"embedding": rows.coordinates} | {name: rows.detail(name) for name in rows.details}
-    for start in range(0, n_rows, PIECE_ROWS):
-        span = slice(start, start + PIECE_ROWS)
+    write_array(path, "embedding", rows.coordinates, executor)
+    for name in rows.details:
+        write_array(path, name, rows.detail(name), executor)
+
+
+def write_array(
+    path: str, name: str, values: np.ndarray | LazyEmbedding, executor: Executor
+) -> None:
+    """Write a value for each row into a store. Those that lie in a shuffle go from the workers."""
+    n_rows = len(values)
+    write = partial(_write_range, path, name, n_rows)
+    shuffled = getattr(values, "read", None)
+    if not isinstance(shuffled, ShuffledCoordinates):
+        write((values, 0, n_rows))
+        return
+    step = max(shuffled.piece_rows, PIECE_ROWS)
+    ranges = ((start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+    parts = (
+        (LazyEmbedding((n_rows, values.shape[1]), shuffled.part(*one)), *one) for one in ranges
+    )
+    list(executor.map(write, parts))
+
+
+def _write_range(
+    path: str, name: str, n_rows: int, part: tuple[np.ndarray | LazyEmbedding, int, int]
+) -> None:
+    values, first, stop = part
+    for start in range(first, stop, PIECE_ROWS):
         with np.errstate(over="ignore"):
-            piece = {name: values[span].astype(np.float32) for name, values in arrays.items()}
-        placing.require_finite_coordinates(piece["embedding"], start)
-        sink(start, piece)
+            piece = values[start : start + PIECE_ROWS].astype(np.float32)
+        if name == "embedding":
+            placing.require_finite_coordinates(piece, start)
+        _write_chunks(path, n_rows, start, {name: piece})
 
 
 def _write_chunks(path: str, n_rows: int, first_row: int, results: placing.Results) -> None:

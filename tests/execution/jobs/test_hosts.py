@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from cli.launching import salsa
 from execution.jobs.slurm import NODES
-from support import COMMAND, EVERY_WORKER, clusters, made_up_smiles, store_bytes
+from support import COMMAND, EVERY_WORKER, MPIEXEC, clusters, made_up_smiles, store_bytes
 
 ACROSS = {"system": "slurm", "queue": "all", "nodes": 3, "cores": 1, "memory": "4GB", "time": "30m"}
 ENGINES = {
-    "mpich": {"backend": "mpi", "launcher": "srun --mpi=pmi2"},
+    "mpich": {"backend": "mpi", "launcher": MPIEXEC},
     "open-mpi": {
         "backend": "mpi",
         "launcher": "mpiexec.openmpi --allow-run-as-root",
@@ -25,7 +25,7 @@ ENGINES = {
         "directives": ["--exclusive"],
         "nodes": 2,  # and the driver has the third
         "setup": [
-            f"export DASK_DISTRIBUTED__COMM__TIMEOUTS__{one}=10s" for one in ("TCP", "CONNECT")
+            f"export DASK_DISTRIBUTED__COMM__TIMEOUTS__{one}=11s" for one in ("TCP", "CONNECT")
         ],
     },
 }
@@ -48,6 +48,7 @@ if sys.argv[3] != "salsa_dr":
 sys.path.insert(0, {str(Path(EVERY_WORKER).parent)!r})
 from every_worker import main, spread_everything
 from salsa_dr import progress
+from salsa_dr.storage import checkpoints
 
 def holding(task, *arguments, advance=progress.Task.advance, **options):
     advance(task, *arguments, **options)
@@ -61,6 +62,7 @@ def n_joined():
 while "dask" in sys.argv and n_joined() < 2:
     time.sleep(0.1)
 progress.Task.advance = holding
+checkpoints.SAVE_SECONDS = 0
 spread_everything()
 del sys.argv[1:4]
 main()

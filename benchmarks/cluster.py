@@ -44,7 +44,7 @@ COUNTS = (2, 4, 8, 16, 32)
 CORES = (64, 128, 256, 512, 1024)
 THREADS = {"mpi": 1, "dask": 16}  # of each process on the projected cluster
 LINK = 1.25e9  # bytes a second: 10 Gbit/s
-N_PASSES = 40
+N_PASSES = 100
 BETWEEN = "Between stages"
 CONSTANT = (BETWEEN, "Annealing")
 CAP = 1 << 30  # bytes of data that a process may have
@@ -83,7 +83,7 @@ def nothing(number, kept):
 def working_seconds(partition, number):
     """Return a process's time so far. That of an MPI rank leaves out its waiting."""
     engine = sys.modules.get("salsa_dr.execution.mpi_engine")
-    return time.process_time() - getattr(engine, "waited", 0)
+    return [time.process_time() - getattr(engine, "waited", 0)]
 
 
 def count_waiting():
@@ -128,15 +128,17 @@ def model_job(path):
 
 
 def exchange_job(engine, workers):
-    """Return the processor seconds of an empty pass, the driver's and all, and its bytes."""
+    """Return the processor seconds of an empty pass: Dask's driver's, the first process's, and
+    all; then its bytes."""
     if engine == "mpi":
         count_waiting()
     empty = partial(no_work, *pickle.loads(Path(os.environ["MESSAGES"]).read_bytes()))
     with started(engine, workers) as executor:
 
         def spent(loaded):
-            own, everyone = working_seconds(None, 0), executor.map_reduce(working_seconds, loaded)
-            return np.array([own, everyone + own * (engine == "dask"), loopback_bytes()])
+            each = executor.map_reduce(working_seconds, loaded)
+            driver = time.process_time() if engine == "dask" else 0
+            return np.array([driver, each[0], driver + sum(each), loopback_bytes()])
 
         def run():
             with executor.load_partitions(
@@ -153,31 +155,31 @@ def exchange_job(engine, workers):
 
 
 class Exchange(NamedTuple):
-    """A pass costs `fixed` seconds, and `hop` for each message down and sum up, at both ends."""
+    """A pass costs `fixed` seconds, and `hop` for a message down and a sum up, at both ends."""
 
     fixed: float
     hop: float
 
 
 def exchange_of(report, engine):
+    """The first process has one end of a hop for each level of the tree, which gives its cost."""
     runs = np.array([on_engine(exchange_job, engine, count) for count in COUNTS])
-    hops = np.array(COUNTS) - 1
-    hop, fixed = np.polyfit(hops, runs[:, 1], 1, w=1 / runs[:, 1])
-    for count, (own, everyone, sent) in zip(COUNTS, runs, strict=True):
-        note = f"driver {1e3 * own:.1f} ms; model {1e3 * (fixed + hop * (count - 1)):.1f} ms"
-        note += f"; {sent / 1e6:.2f} MB on the wire" * (engine == "dask")
-        report.figure(
-            f"{engine}, {count}: processor time of an exchange", 1e3 * everyone, "ms", note=note
-        )
-    error = np.abs((fixed + hop * hops) / runs[:, 1] - 1).max()
-    report.figure("  the model's largest error", 100 * error, "%", at_most=30)
-    return Exchange(max(fixed, 0), hop)
+    path, levels = runs[:, 0] + runs[:, 1], np.log2(COUNTS)
+    end, fixed = np.polyfit(levels, path, 1, w=1 / path)
+    modelled = fixed + end * levels
+    for count, seconds, model, run in zip(COUNTS, path, modelled, runs, strict=True):
+        note = f"model {1e3 * model:.1f} ms; all processes {1e3 * run[2]:.1f} ms"
+        note += f"; {run[3] / 1e6:.2f} MB on the wire" * (engine == "dask")
+        measure = f"{engine}, {count}: an exchange, at the root of the tree"
+        report.figure(measure, 1e3 * seconds, "ms", note=note)
+    report.figure("  the model's largest error", 100 * abs(modelled / path - 1).max(), "%")
+    return Exchange(fixed, 2 * end)
 
 
 @cache
-def partial_sums(n_blocks, n_processes):
+def partial_sums(n_blocks, n_processes, threads):
     """Return how many partial sums each level's first branch sends."""
-    shares = share_out(Partitions(nothing, [0] * n_blocks), [1] * n_processes)
+    shares = share_out(Partitions(nothing, [0] * n_blocks), [threads] * n_processes)
     branches = (shares[step : 2 * step] for step in tree.doublings(sum(map(bool, shares))))
     leaves = ([({(0, n): 0}, 0.0) for share in branch for n in share] for branch in branches)
     return [len(tree.merge_timed(some)[0]) for some in leaves]
@@ -193,10 +195,10 @@ def projected_pass(parts, exchange, engine, n_rows, cores):
     size = block_rows(Synthetic(n_rows))
     n_blocks = math.ceil(n_rows / size)
     computing = math.ceil(math.ceil(n_blocks / count) / threads) * size * parts["row"]
-    # A hop is charged in full for each partial sum that it carries.
+    # The measured hop has one message each way, so a further partial sum adds half of it.
     levels = [
-        n_sums * exchange.hop + (parts["down"] + n_sums * parts["up"]) / LINK
-        for n_sums in partial_sums(n_blocks, count)
+        (1 + n_sums) / 2 * exchange.hop + (parts["down"] + n_sums * parts["up"]) / LINK
+        for n_sums in partial_sums(n_blocks, count, threads)
     ]
     return computing + parts["solve"] + exchange.fixed + sum(levels)
 

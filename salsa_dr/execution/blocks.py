@@ -19,6 +19,7 @@ Report: TypeAlias = Callable[[int], None]
 _FEWEST_ROWS, _MOST_ROWS = 512, 16384
 _MOST_DENSE_VALUES = 1 << 22
 _WANTED_BLOCKS = 12
+_MANY_ROUNDS = 4
 _READ_BYTES = 256 << 20
 
 
@@ -123,11 +124,16 @@ class Assignment:
 def share_out(work: Work, weights: list[int]) -> list[range]:
     """Share the numbers of blocks or partitions out in order, in proportion to `weights`.
 
-    Each share is rounded up, so the last ones may be short or empty. That takes no longer, and
-    equal shares join into fewer partial sums.
+    The weights are the processes' threads. Each share is rounded up, a large one to whole rounds
+    of its threads, so the last may be short or empty. That takes no longer, and such shares join
+    into fewer partial sums.
     """
     count, total = -(-len(work) // work.step), sum(weights)
-    sizes = (-(-count * weight // total) for weight in weights)
+    if count >= _MANY_ROUNDS * total:
+        count_with_spares = total * -(-count // total)
+    else:
+        count_with_spares = count
+    sizes = (-(-count_with_spares * weight // total) for weight in weights)
     edges = [min(reached, count) for reached in accumulate(sizes, initial=0)]
     return [range(start, stop) for start, stop in pairwise(edges)]
 

@@ -129,10 +129,8 @@ def share_out(work: Work, weights: list[int]) -> list[range]:
     into fewer partial sums.
     """
     count, total = -(-len(work) // work.step), sum(weights)
-    if count >= _MANY_ROUNDS * total:
-        count_with_spares = total * -(-count // total)
-    else:
-        count_with_spares = count
+    in_whole_rounds = total * -(-count // total)
+    count_with_spares = in_whole_rounds if count >= _MANY_ROUNDS * total else count
     sizes = (-(-count_with_spares * weight // total) for weight in weights)
     edges = [min(reached, count) for reached in accumulate(sizes, initial=0)]
     return [range(start, stop) for start, stop in pairwise(edges)]

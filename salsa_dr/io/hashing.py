@@ -28,6 +28,8 @@ def content_of(source: RowSource, executor: Executor) -> object:
     """Return JSON that changes with the rows: their store's hash, or else one pass's."""
     if (identity := getattr(source, "identity", None)) is not None:
         return identity
+    if not len(source):
+        return 0
     with executor.load(source, keep=False) as rows:
         return executor.map_reduce(_hash_block, rows)
 

@@ -91,10 +91,15 @@ def _orthonormal(block: np.ndarray) -> np.ndarray:
     return np.asarray(block @ (mixing / np.sqrt(values)) if clear else np.linalg.qr(block)[0])
 
 
+def peak_signs(axes: np.ndarray) -> np.ndarray:
+    """Return the sign of each column's largest entry."""
+    peaks = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
+    return np.where(peaks < 0, -1, 1)
+
+
 def signed(axes: np.ndarray) -> np.ndarray:
     """Make each column's largest entry positive."""
-    peaks = axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]
-    return np.ascontiguousarray(axes * np.where(peaks < 0, -1, 1))
+    return np.ascontiguousarray(axes * peak_signs(axes))
 
 
 def remembered(

@@ -150,7 +150,7 @@ def test_xarray_opens_a_map_and_a_dataset():
 
 
 def test_what_a_worker_of_an_earlier_run_writes_late_changes_nothing(tmp_path):
-    output = tmp_path / "out.csv"
+    output = tmp_path / "result.csv"
     with pytest.raises(KeyboardInterrupt), staged(output, "same", kind=FILE) as earlier:  # noqa: PT012
         paths.write_bytes(f"{earlier.scratch}/part", b"resumed")
         raise KeyboardInterrupt
@@ -165,4 +165,4 @@ def test_what_a_worker_of_an_earlier_run_writes_late_changes_nothing(tmp_path):
     with staged(output, "same", overwrite=True, kind=FILE) as stage:
         assert not paths.exists(stage.path)
         paths.write_bytes(stage.path, b"anew")
-    assert [path.read_bytes() for path in tmp_path.glob("out.*")] == [b"anew"]
+    assert [path.read_bytes() for path in tmp_path.glob("result.*")] == [b"anew"]

@@ -152,15 +152,20 @@ def _write_range(
 ) -> None:
     values, first, stop = part
     for start in range(first, stop, PIECE_ROWS):
-        with np.errstate(over="ignore"):
-            piece = values[start : start + PIECE_ROWS].astype(np.float32)
-        if name == "embedding":
-            placing.require_finite_coordinates(piece, start)
+        piece = _as_float32(values[start : start + PIECE_ROWS])
         _write_chunks(path, n_rows, start, {name: piece})
+
+
+def _as_float32(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, copy=False)
 
 
 def _write_chunks(path: str, n_rows: int, first_row: int, results: placing.Results) -> None:
     """Write a piece's results as one chunk of each array."""
+    if "embedding" in results:
+        results = results | {"embedding": _as_float32(results["embedding"])}
+        placing.require_finite_coordinates(results["embedding"], first_row)
     for name, values in results.items():
         array = f"{path}/{name}"
         write_chunk(array, first_row // PIECE_ROWS, values, min(PIECE_ROWS, n_rows))

@@ -27,6 +27,7 @@ from salsa_dr.methods.linear.discriminants import canonical_axes
 from salsa_dr.methods.linear.principal import scatter_of
 from salsa_dr.metrics.metrics import SIGNED_MEASURES
 from salsa_dr.numerics.centered_rows import measure_rows
+from salsa_dr.numerics.eigen import peak_signs
 from salsa_dr.parameters import NonNegative, Positive, Seed
 from salsa_dr.storage.checkpoints import Checkpoint
 from salsa_dr.storage.paths import PathLike
@@ -151,11 +152,14 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
         count = self._landmark_count(source, self.n_landmarks)
         seed = self._seed(checkpoint)
 
-        def features_of(view: RowSource, kernel: str, gamma: float | None) -> KernelExpansion:
+        def features_of(
+            view: RowSource, kernel: str, gamma: float | None
+        ) -> tuple[KernelExpansion, np.ndarray]:
             landmarks, _ = self._draw_landmarks(view, executor, count, seed, kernel, gamma)
-            return feature_map(landmarks, landmarks.square(view, executor))
+            square = landmarks.square(view, executor)
+            return feature_map(landmarks, square), square
 
-        first = features_of(source, self.kernel, self.gamma)
+        first, centered_kernel = features_of(source, self.kernel, self.gamma)
         view_kernel, view_gamma = self._kernel_for(y)
         view_features = json.dumps(y.features)
         standardizer = None
@@ -165,7 +169,7 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
             if name in SIGNED_MEASURES and should_standardize(self.standardize, y, executor):
                 standardizer = Standardizer.of(measure_rows(y, executor), y.form)
                 y = standardizer.rows(y)
-            second = features_of(y, name, view_gamma)
+            second = features_of(y, name, view_gamma)[0]
         except InputError as error:
             raise InputError(f"In the second view: {error}") from None
         split = len(first.offset)
@@ -179,10 +183,12 @@ class KernelCCA(KernelMethod[KernelCCAModel]):
             ridge_for(self.alpha, second, len(source), variances[split:].sum()),
         )
         correlations, left, right = canonical_axes(scatter, split, ridges, self.n_components)
+        # The features' basis depends on rounding, so the landmarks' coordinates choose the signs.
+        signs = peak_signs(centered_kernel @ (first.weights @ left))
         return KernelCCAModel(
-            expansion=first.projected(scatter.mean[:split], left),
+            expansion=first.projected(scatter.mean[:split], left * signs),
             correlations=correlations,
-            view=second.projected(scatter.mean[split:], right),
+            view=second.projected(scatter.mean[split:], right * signs),
             view_width=y.shape[1],
             view_features=view_features,
             view_standardizer=standardizer,

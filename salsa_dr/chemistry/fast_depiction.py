@@ -58,13 +58,8 @@ _HEADER_LINES = 4
 _LARGE = 45  # atoms; RDKit takes long to untangle more, and seldom does better
 
 
-def depict(smiles: str) -> bytes:
-    """Return a drawing in the layout of `depiction.depict`, by chematic if it can make one."""
-    return by_chematic(smiles) or depiction.depict(smiles)
-
-
 def by_chematic(smiles: str) -> bytes | None:
-    """Return the drawing, or None if the molecule is unusual or its layout is crowded."""
+    """Return a drawing as `depiction.depict` does, or None if it would be unusual or crowded."""
     if len(smiles) > 4 * MOST_ATOMS or not _SPELLING.fullmatch(smiles):
         return None
     try:

@@ -20,7 +20,10 @@ from salsa_dr.errors import SalsaError
 from salsa_dr.storage.feature_specs import FeatureSpec
 
 DEFAULT_TIMEOUT = 20.0
+_DEPICTION = "salsa_dr.chemistry.depiction:depict"
 _DRAWING_TIMEOUT = 2.0
+_FAST_DEPICTION = "salsa_dr.chemistry.fast_depiction:by_chematic"
+_FAST_DRAWING_TIMEOUT = 0.1  # a layout takes about 0.1 ms, but on a few ring systems it never ends
 _FINGERPRINTING = "salsa_dr.chemistry.fingerprinting"
 _FAST_PATH = "salsa_dr.chemistry.fast_path:FastFeaturizer"
 _FAST_ROWS = 1024  # chematic takes about 0.2 s for so many MACCS keys
@@ -185,9 +188,14 @@ def _by_chematic(smiles: list[str], spec: FeatureSpec) -> tuple[list[bytes | Non
 
 def depict(smiles: list[str]) -> list[bytes]:
     """Lay structures out as `depiction.depict` does. One that fails gets an empty drawing."""
-    module = "fast_depiction" if referee.is_trusted() else "depiction"
-    drawings = each(f"salsa_dr.chemistry.{module}:depict", None, smiles, _DRAWING_TIMEOUT)
-    return [b"" if isinstance(drawing, str) else drawing for drawing in drawings]
+    drawings: list[object] = [None] * len(smiles)
+    if referee.is_trusted():
+        drawings = each(_FAST_DEPICTION, None, smiles, _FAST_DRAWING_TIMEOUT)
+    left = [row for row, drawing in enumerate(drawings) if not isinstance(drawing, bytes)]
+    by_rdkit = each(_DEPICTION, None, [smiles[row] for row in left], _DRAWING_TIMEOUT)
+    for row, drawing in zip(left, by_rdkit, strict=True):
+        drawings[row] = drawing
+    return [drawing if isinstance(drawing, bytes) else b"" for drawing in drawings]
 
 
 def substructures(smiles: list[str], spec: FeatureSpec) -> list:

@@ -62,8 +62,9 @@ class FastFeaturizer:
 
 
 def _maccs(molecule: chematic.Mol) -> bytes | None:
-    """Key 125 counts aromatic rings, and where one is bridged the toolkits choose other rings."""
-    if molecule.num_bridgehead_atoms and _FLAT_JUNCTION.matches(molecule):
+    """Key 125 asks for two aromatic rings, and at a bridge the toolkits may count two apart."""
+    is_bridged = molecule.num_bridgehead_atoms and _FLAT_JUNCTION.matches(molecule)
+    if is_bridged and molecule.aromatic_ring_count < 4:
         return None
     return molecule.maccs()
 

@@ -19,6 +19,9 @@ SPIRO_PORPHYRAZINE = (
     "c1ccc2c(c1)c1nc3[n+]4c(nc5c6ccccc6c6nc7[n+]8c(nc2n1C84n65)-c1ccccc1-7)-c1ccccc1-3"
 )
 BRIDGED_BENZENE = "Cn1ccnc1SCC2S(=O)(=O)c1ccc-2cc1"
+BRIDGED_AZAINDOLE = "C1C6=CC2=C(C(=C-6N=C21)C(=N)CCO)NC3[C@@H]4CC5C[C@H]3CC(C4)(C5)O"
+OVERFULL_SULFUR = "CC2=C3C=C4s=C3CC4=C2"
+HARD_CASES = [SPIRO_PORPHYRAZINE, BRIDGED_BENZENE, BRIDGED_AZAINDOLE, OVERFULL_SULFUR]
 MUTANTS = mutations([one for one in NCI if len(one) < 50] + 50 * STEREO, 3000, seed=0)
 
 # Stand-ins for a broken build. Each is imported by the supervised subprocess.
@@ -93,7 +96,7 @@ def broken(tmp_path, monkeypatch):
     ids=["morgan", "chiral", "as-is", "maccs"],
 )
 def test_both_routes_give_the_same_bits_parents_and_reasons(options):
-    spec, smiles = recipe(**options), [*NCI, *MUTANTS, SPIRO_PORPHYRAZINE, BRIDGED_BENZENE]
+    spec, smiles = recipe(**options), [*NCI, *MUTANTS, *HARD_CASES]
     found = outcome(smiles, spec)
     assert referee.notice() is None
     assert found == by_rdkit(smiles, spec)

@@ -121,7 +121,8 @@ def test_chematic_draws_ordinary_molecules_and_declines_the_rest():
 def test_rdkit_draws_a_ring_system_on_which_chematic_stalls():
     smiles = "CC1CC2CC(=CC(C3=C1C=C(C=C3)C4=NC=C(C(=C4)C)C5=CC6=C(C=C5)C7CC8C/C(=C/C6C)/C8C7)C)C2"
     stalling, ordinary = supervisor.depict([smiles, "CCO"])
-    assert stalling and stalling == depict(smiles)
+    assert stalling
+    assert stalling == depict(smiles)
     check_drawing("CCO", ordinary)
 
 

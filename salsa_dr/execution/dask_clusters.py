@@ -29,7 +29,11 @@ SETTINGS: dict[str, object] = {
     "distributed.worker.daemon": False,
     # Dask would put its own values in the environment of the process that starts the workers.
     "distributed.nanny.pre-spawn-environ": {},
+    # Nobody reads Dask's profiles and gauges, which would take a thirtieth of a core a process.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 
 

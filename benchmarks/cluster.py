@@ -254,7 +254,7 @@ def crowded(report):
 def methods_job(engine, workers):
     """Return each method's seconds. A first, small run loads its kernels."""
     rows, seconds, began = sd.open_dataset(os.environ["ROWS"]), {}, {}
-    keys, gtm = np.asarray(rows[:100_000]), sd.load(os.environ["MAP"])
+    keys, gtm = np.asarray(rows.sample(100_000)), sd.load(os.environ["MAP"])
 
     def time_stages(task):
         began.setdefault(task, time.perf_counter())

@@ -15,6 +15,7 @@ from salsa_dr.numerics.tiles import frozen
 _FEWEST_PROJECTED = 4096  # rows
 _AXES = (8, 16, 24, 32, 48, 64, 96, 128)
 _SAMPLE, _PROBES = 512, 64
+_SAMPLE_VALUES = 1 << 21  # so that very wide rows stay within the memory budget
 _MEASURED, _LEAST_SHARE = 100, 0.005  # of the rows, that a query measures even with every column
 _ROUNDED_VALUES = 1 << 17
 
@@ -29,7 +30,8 @@ class Sieve:
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Sieve":
-        few = rows[:: -(-len(rows) // _SAMPLE)].astype(np.float64)
+        n_few = min(_SAMPLE, max(16, _SAMPLE_VALUES // rows.shape[1]))
+        few = rows[:: -(-len(rows) // n_few)].astype(np.float64)
         center = np.median(few, axis=0)
         radii = np.sort(np.linalg.norm(few - center, axis=1))
         radius = min(1.5 * radii[-1], 4 * radii[len(radii) * 9 // 10])  # whatever outliers do

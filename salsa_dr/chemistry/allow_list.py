@@ -22,7 +22,7 @@ _SPELLING = re.compile(
     re.VERBOSE,
 )
 # It also accepts a double bond at an aromatic oxygen or sulfur, or one that may close a ring on it.
-_DOUBLE_BOND_AT_DIVALENT = re.compile(r"=[os]|[os][0-9%]*\(?=|=[0-9%].*[os][0-9%]")
+DOUBLE_BOND_AT_DIVALENT = re.compile(r"=[os]|[os][0-9%]*\(?=|=[0-9%].*[os][0-9%]")
 
 # The standardiser moves a cation's charge to a conjugated amine or alcohol, and protonates an anion
 # unless a cation next to it balances it.
@@ -86,7 +86,7 @@ def allowed(smiles: str, standardize: bool = False) -> tuple[chematic.Mol, bool]
     """
     if len(smiles) > MAX_LENGTH or not _SPELLING.fullmatch(smiles):
         return None
-    if _DOUBLE_BOND_AT_DIVALENT.search(smiles):
+    if DOUBLE_BOND_AT_DIVALENT.search(smiles):
         return None
     try:
         molecule = _read(smiles)

@@ -13,7 +13,12 @@ import chematic
 from rdkit import Chem
 
 from salsa_dr.chemistry import alerts
-from salsa_dr.chemistry.allow_list import LOWER_CASE, MAX_LENGTH, has_doubtful_ring
+from salsa_dr.chemistry.allow_list import (
+    DOUBLE_BOND_AT_DIVALENT,
+    LOWER_CASE,
+    MAX_LENGTH,
+    has_doubtful_ring,
+)
 from salsa_dr.chemistry.matching import Settings, for_lacking
 
 Answer = TypeVar("Answer")
@@ -54,6 +59,8 @@ def ask(question: Callable[[str], Answer], smiles: str, readable: bool = False) 
 
 
 def _is_ordinary(smiles: str) -> bool:
+    if DOUBLE_BOND_AT_DIVALENT.search(smiles):
+        return False
     if _MAY_HIDE_ODD_ATOMS.search(smiles) and _ODD_ATOM.matches(chematic.from_smiles(smiles)):
         return False
     return not chematic.rdkit_detect_chemistry_problems(smiles)

@@ -153,3 +153,11 @@ def test_a_salt_keeps_the_centre_of_its_parent():
 def test_chirality_is_refused_for_keys_that_cannot_hold_it():
     with pytest.raises(sd.InputError, match="chirality"):
         sd.Fingerprints(fingerprint="maccs", chirality=True).transform(STEREO)
+
+
+@pytest.mark.parametrize("smiles", [OVERFULL_SULFUR, "C1=Cs=s1", "C=1s=sn1"])
+def test_a_ring_that_rdkit_rejects_gets_no_properties_from_chematic(smiles):
+    fast = pytest.importorskip("salsa_dr.chemistry.fast_answers")
+    invalid, thiophene = fast.FastDescriber(["HeavyAtoms"])([smiles, "c1ccsc1"])
+    assert invalid is None
+    assert thiophene == [5]

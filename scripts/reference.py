@@ -1,6 +1,7 @@
 """Print docs/reference.md, from the docstrings and the commands' own help."""
 
 import inspect
+import re
 
 import click
 
@@ -11,16 +12,21 @@ from salsa_dr.parameters import documented
 
 HEAD = """# Reference
 
-`scripts/reference.py` writes this page. `help(sd.NAME)` and `salsa-dr COMMAND --help` say more.
+This page gives the meaning of every parameter and option. It is generated from the same text as
+`help(sd.Atlas)` and `salsa-dr fit atlas --help`, which also have examples.
 """
+HEADINGS = {
+    "Parameters": ("Parameter", "Takes", "Meaning"),
+    "Attributes": ("Attribute", "Type", "Meaning"),
+    "Returns": ("Returns", "Type", "Meaning"),
+}
 
 
 def cell(text: str) -> str:
     return " ".join(text.split()).replace("|", "\\|")
 
 
-def table(title: str, headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
-    print(title, end="\n\n")
+def table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
     if rows:
         print(f"| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
         print(*(f"| {' | '.join(map(cell, row))} |" for row in rows), sep="\n", end="\n\n")
@@ -35,10 +41,6 @@ def call(name: str) -> str:
         one.replace(annotation=one.empty) for one in inspect.signature(thing).parameters.values()
     ]
     return f"`{name}{inspect.Signature(bare)}`"
-
-
-def summary(name: str) -> str:
-    return inspect.getdoc(getattr(sd, name)).split("\n\n")[0]
 
 
 def options(command: click.Command) -> dict[str, str]:
@@ -61,24 +63,37 @@ def print_commands() -> None:
 
     engine = {k: v for k, v in listed["ingest"].items() if listed["geodesics"].get(k) == v}
     shared = {k: v for k, v in listed["ingest"].items() if listed["fit"].get(k) == v} | engine
-    title = "## Commands\n\nThese options mean the same in every command that has them."
-    table(title, ("Option", "Meaning"), list(shared.items()))
+    print("## Commands\n\nThese options mean the same in every command that has them.\n")
+    table(("Option", "Meaning"), list(shared.items()))
     for name, command in commands.items():
         arguments = (one for one in command.params if isinstance(one, click.Argument))
         usage = " ".join(one.human_readable_name for one in arguments) or "METHOD INPUT..."
-        title = (
-            f"### salsa-dr {name}\n\n`salsa-dr {name} {usage}`. {command.get_short_help_str(200)}"
-        )
+        print(f"### salsa-dr {name}\n")
+        print(f"`salsa-dr {name} {usage}`. {command.get_short_help_str(200)}\n")
         rows = [row for row in listed[name].items() if row not in shared.items()]
-        table(title, ("Option", "Meaning"), rows)
+        table(("Option", "Meaning"), rows)
+
+
+def prose(text: str) -> str:
+    """Return a docstring's paragraphs as Markdown, without reStructuredText's citation marks."""
+    text = re.sub(r" \[\d\]_", "", text)
+    paragraphs = re.split(r"\n\n|^\.\. \[\d\] ", text, flags=re.MULTILINE)
+    return "\n\n".join(" ".join(one.split()) for one in paragraphs if one.strip())
 
 
 def describe(name: str, command: str = "") -> None:
-    """Print a section for a public name, with the meaning of each of its parameters."""
-    title = f"### {name}\n\n{call(name)}{command}\n\n{' '.join(summary(name).split())}"
-    entries = documented(getattr(sd, name)).items()
-    rows = [(f"`{key}`", kind, meaning) for key, (kind, meaning) in entries]
-    table(title, ("Parameter", "Takes", "Meaning"), rows)
+    """Print a section for a public name: its description, parameters, results and sources."""
+    thing = getattr(sd, name)
+    description, *rest = re.split(r"\n\n(\w+)\n-{3,}\n", inspect.getdoc(thing))
+    print(f"### {name}\n\n{call(name)}{command}\n\n{prose(description)}\n")
+    for section, text in zip(rest[::2], rest[1::2], strict=True):
+        if section in HEADINGS:
+            entries = documented(thing, section).items()
+            table(HEADINGS[section], [(f"`{key}`", *entry) for key, entry in entries])
+        elif section == "References":
+            print(*(f"- {source}" for source in prose(text).split("\n\n")), sep="\n", end="\n\n")
+        elif section == "Notes":
+            print(prose(text), end="\n\n")
 
 
 def main() -> None:

@@ -67,7 +67,7 @@ def _require_few_pairs(source: RowSource, executor: Executor) -> None:
     """Forecast a long exact fit, and refuse one that is out of proportion to the workers."""
     n_rows, workers = len(source), executor.n_workers
     pairs = n_rows**2 / 2
-    # A fit makes about three passes. These costs are those of docs/kernels.md's benchmark.
+    # A fit makes about three passes. These costs were measured by benchmarks/linear.py.
     pair_seconds = 8e-9 + (6e-11 * source.shape[1] if source.form == "dense" else 0)
     minutes = pairs * pair_seconds / workers / 60
     forecast = (

@@ -1,4 +1,9 @@
-"""Deterministic annealing of a GTM, and plain EM, on rows that the workers hold."""
+"""Deterministic annealing of a GTM, and plain EM, on rows that the workers hold.
+
+Adaptive cooling finds every node's critical temperature by power iterations on its block of the
+Hessian. They start from the last temperature's directions, and no block is formed. Nodes are not
+moved along their unstable directions, because that gains nothing measurable.
+"""
 
 import logging
 from dataclasses import dataclass, replace

@@ -1,4 +1,7 @@
-"""A whole GTM fit: anneal on a sample, then polish on more and more of the rows."""
+"""A whole GTM fit: anneal on a sample, then polish on more and more of the rows.
+
+Rows are centred and scaled to a mean variance of 1, so the map does not depend on their unit.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""A whole MDS fit: anneal a sample, then place and settle more and more of the points."""
+"""A whole MDS fit: anneal a sample, then place and settle more and more of the points.
+
+Descent is L-BFGS, scaled so that its first step is SMACOF's. Unlike SMACOF, it needs no linear
+solve for weights. With weights or missing pairs, all the points are annealed.
+"""
 
 import math
 from collections.abc import Callable

@@ -15,6 +15,10 @@ class StoreError(InputError):
     """A store that is missing, unfinished, damaged, in use or of the wrong kind."""
 
 
+#: The signals that ask a run to stop. A queue warns with SIGUSR1, which Windows does not have.
+STOP_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGUSR1")]
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal asked the run to save its work and stop."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from rdkit import Chem
 from rdkit.Chem import rdMolDescriptors, rdMolHash
 
-KNOWN_FRAGMENTS = tomllib.loads(Path(__file__).with_name("known_fragments.toml").read_text())
+KNOWN_FRAGMENTS = tomllib.loads(Path(__file__).with_name("known_fragments.toml").read_text("utf-8"))
 _CARBON = Chem.MolFromSmarts("[#6]")
 _WATER = Chem.MolFromSmarts("[OH2]")
 

@@ -4,7 +4,6 @@ import atexit
 import json
 import os
 import pickle
-import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from salsa_dr.chemistry import referee
+from salsa_dr.chemistry.worker import TIMED_OUT
 from salsa_dr.errors import SalsaError
 from salsa_dr.storage.feature_specs import FeatureSpec
 
@@ -78,7 +78,7 @@ class _Worker:
             pickle.dump(job, self.process.stdin)
             self.process.stdin.flush()
             return pickle.load(self.process.stdout)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except (EOFError, OSError, pickle.UnpicklingError):
             status = self.process.wait()
             self.close()
             if self.ready:
@@ -90,13 +90,14 @@ class _Worker:
 
     def close(self) -> None:
         self.process.kill()
-        with suppress(BrokenPipeError), self.process:
+        with suppress(OSError), self.process:
             pass
 
 
 # Subprocesses wait here between jobs: there are as many as threads have needed at one time.
 _idle: list[_Worker] = []
-os.register_at_fork(after_in_child=_idle.clear)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 @atexit.register
@@ -233,7 +234,7 @@ def each(name: str, settings: object, items: list, timeout: float | None = None)
         try:
             return run([item])[0]
         except _Died as death:
-            if death.args[0] == -signal.SIGPROF:
+            if death.args[0] == TIMED_OUT:
                 return f"timed out after {timeout:g} s"
             return "crashed RDKit"
 

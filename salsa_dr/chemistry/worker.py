@@ -1,5 +1,6 @@
 """The subprocess that runs RDKit: pickled jobs come on stdin, and their results go to stdout."""
 
+import faulthandler
 import json
 import os
 import pickle
@@ -8,6 +9,26 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
+
+from salsa_dr.errors import STOP_SIGNALS
+
+# `_set_timer` ends this process after so many seconds, even inside C++. Zero stops the timer.
+# TIMED_OUT is the exit status that it then has.
+if sys.platform == "win32":
+    TIMED_OUT = 1
+    _NOWHERE = os.open(os.devnull, os.O_WRONLY)
+
+    def _set_timer(seconds: float) -> None:
+        """Count by the clock, since Windows has no timer of processor time."""
+        faulthandler.cancel_dump_traceback_later()
+        if seconds:
+            faulthandler.dump_traceback_later(seconds, file=_NOWHERE, exit=True)
+else:
+    TIMED_OUT = -signal.SIGPROF
+
+    def _set_timer(seconds: float) -> None:
+        """Count processor time, so that a busy or suspended machine rejects nothing."""
+        signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
 @cache
@@ -23,23 +44,22 @@ def _apply(name: str, settings: str, items: list[object], timeout: float) -> lis
     function = _function(name, settings)
     results: list[object] = []
     for item in items:
-        # The timer ends this process, even inside C++. It counts processor time, so that a busy
-        # or suspended machine rejects nothing.
-        signal.setitimer(signal.ITIMER_PROF, timeout)
+        _set_timer(timeout)
         try:
             results.append(function(item))
         except Exception as error:  # RDKit raises several kinds, each about this one molecule
             results.append(" ".join(str(error).split())[:200])
-    signal.setitimer(signal.ITIMER_PROF, 0)
+    _set_timer(0)
     return results
 
 
 def serve() -> None:
     """Work until stdin closes, which it does however the parent ends."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # a queue signals the whole job; the parent decides
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
     with os.fdopen(os.dup(1), "wb") as results:
         os.dup2(2, 1)  # whatever RDKit prints must not get among the results
         reply: object = "ready"

@@ -13,7 +13,7 @@ import click
 
 from salsa_dr.cli import options
 from salsa_dr.cli.reporting import report_failure, reporting, speaks
-from salsa_dr.errors import InputError, Interrupted
+from salsa_dr.errors import STOP_SIGNALS, InputError, Interrupted
 from salsa_dr.io.endings import PICTURES, STRUCTURE_FILES, TABLES
 
 if TYPE_CHECKING:
@@ -24,17 +24,16 @@ if TYPE_CHECKING:
 # The names of the parameters that say what to write, and of those that may name a file to read.
 _OUTPUTS = ("output", "outputs", "predictions", "save", "members", "scaffolds")
 _PERHAPS_FILES = ("y", "near")
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
 def _stop(number: int, frame: object) -> None:
-    for each in _STOP_SIGNALS:  # a launcher may forward a signal that we already have
+    for each in STOP_SIGNALS:  # a launcher may forward a signal that we already have
         signal.signal(each, signal.SIG_IGN)
     raise Interrupted(number)
 
 
 def _listen() -> None:
-    for number in _STOP_SIGNALS:  # under MPI, rank 0 saves and then stops the others
+    for number in STOP_SIGNALS:  # under MPI, rank 0 saves and then stops the others
         signal.signal(number, _stop if speaks() else lambda *_: None)
 
 
@@ -49,7 +48,7 @@ def _stoppable() -> Iterator[None]:
         threading.Timer(0.05, os.kill, (os.getpid(), lost.exc_value.signal)).start()
         return _listen()
 
-    handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     hook, sys.unraisablehook = sys.unraisablehook, signal_again
     _listen()
     try:

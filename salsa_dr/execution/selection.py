@@ -13,7 +13,8 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.resources import core_count
 
 _current: ContextVar[Executor | None] = ContextVar("executor", default=None)
-os.register_at_fork(after_in_child=lambda: _current.set(None))  # its threads stay behind
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: _current.set(None))  # its threads stay behind
 
 
 @contextmanager

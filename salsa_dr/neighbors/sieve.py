@@ -1,4 +1,4 @@
-"""Dense rows as the few whole numbers by which `kernels.float_search` rules most pairs out.
+"""Dense rows as the few whole numbers by which `float_kernels` rules most pairs out.
 
 Pulling rows into a ball and projecting them on orthonormal axes lengthen no distance, and rounding
 adds at most a known slack. So the choices made here change a search's time, but not its result.

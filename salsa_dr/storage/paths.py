@@ -18,13 +18,16 @@ from salsa_dr.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _FLUSHING_THREADS = 8
+_FLUSHING_ACCESS = os.O_RDWR if os.name == "nt" else os.O_RDONLY
 
 
 def locate(path: PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
     """Return a path's file system, and its name there."""
     path = os.fspath(path)
     if "://" not in path:  # fsspec would read "::" in a file's name as a chain of protocols
-        return LocalFileSystem(auto_mkdir=True), os.path.abspath(os.path.expanduser(path))
+        return LocalFileSystem(auto_mkdir=True), _with_slashes(
+            os.path.abspath(os.path.expanduser(path))
+        )
     # Our objects are small and our threads many; s3fs would ask for each one's size to split it.
     settings = {"max_concurrency": 1} if path.startswith("s3://") else {}
     try:
@@ -33,6 +36,11 @@ def locate(path: PathLike) -> tuple[fsspec.AbstractFileSystem, str]:
         raise InputError(f"Cannot reach {path}: {error}. The extra 's3' adds S3.") from None
     filesystem.invalidate_cache()  # other processes write here too
     return filesystem, name
+
+
+def _with_slashes(path: str) -> str:
+    """Return a local path as fsspec spells it, which is with forward slashes on Windows too."""
+    return path.replace(os.sep, "/")
 
 
 def is_local(path: PathLike) -> bool:
@@ -47,7 +55,7 @@ def absolute(path: PathLike) -> str:
 
 def canonical(path: PathLike) -> str:
     """Return a form of the path, free of links, that can be compared with another."""
-    return os.path.realpath(absolute(path)) if is_local(path) else absolute(path)
+    return _with_slashes(os.path.realpath(absolute(path))) if is_local(path) else absolute(path)
 
 
 def relative(path: str, start: str) -> str:
@@ -55,16 +63,19 @@ def relative(path: str, start: str) -> str:
     if is_local(path) != is_local(start):
         return path
     if is_local(path):
-        return posixpath.relpath(os.path.realpath(path), os.path.realpath(start))
+        try:
+            return _with_slashes(os.path.relpath(canonical(path), canonical(start)))
+        except ValueError:  # they are on different drives
+            return path
     (volume, name), (start_volume, start_name) = _split_volume(path), _split_volume(start)
     return posixpath.relpath(name, start_name) if volume == start_volume else path
 
 
 def resolve(way: str, start: str) -> str:
     """Undo `relative`."""
-    if "://" in way or posixpath.isabs(way):
+    if "://" in way or os.path.isabs(way):
         return way
-    volume, name = ("", os.path.realpath(start)) if is_local(start) else _split_volume(start)
+    volume, name = ("", canonical(start)) if is_local(start) else _split_volume(start)
     return volume + posixpath.normpath(posixpath.join(name, way))
 
 
@@ -120,8 +131,8 @@ def flush(path: str) -> None:
     if "://" in path:
         return
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-    except PermissionError:  # a folder that may be written to, but not listed
+        descriptor = os.open(path, _FLUSHING_ACCESS)
+    except PermissionError:  # a folder on Windows, or one that may be written to but not listed
         return
     try:
         os.fsync(descriptor)

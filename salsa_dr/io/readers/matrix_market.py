@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import sparse
@@ -53,7 +53,7 @@ def _matrix(path: str, options: ReadOptions) -> np.ndarray | sparse.coo_array:
     """
     from scipy.io import mmread
 
-    with NamedTemporaryFile(suffix=".mtx") as copy:
+    with TemporaryDirectory() as folder, open(f"{folder}/copy.mtx", "wb") as copy:
         for block in text_blocks(path, options.encoding):
             values = (re.sub(r"(?m)^\s*%.*", "", block) if "%" in block else block).encode()
             if stray := values.translate(None, _IN_NUMBERS):

@@ -16,6 +16,7 @@ from salsa_dr.execution.executor import Executor
 from salsa_dr.execution.record import RunRecord
 from salsa_dr.io.hashing import stamp_of
 from salsa_dr.methods.base import placing, targets
+from salsa_dr.methods.base.binary_arrays import packed_if_binary
 from salsa_dr.methods.base.fitted import FitState, FittedMap, RowResults
 from salsa_dr.methods.base.hooks import Hooks, MethodHooks, Model
 from salsa_dr.methods.base.standardizing import Standardizer, should_standardize
@@ -50,6 +51,7 @@ def fitting(
     with checkpointing(scratch or method.checkpoint, identity, keep=bool(scratch)) as checkpoint:
         record = RunRecord(executor, f"fit {method._name}")
         source, origin = method._rows_to_map(source, origin, executor, checkpoint)
+        source = packed_if_binary(source, executor)
         solver = prepared(method, source, executor)
         scaled = solver._standardizer.rows(source) if solver._standardizer else source
         fitted = solver._with(solver._solved(scaled, executor, checkpoint, **given))

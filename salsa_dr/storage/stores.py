@@ -20,7 +20,7 @@ from salsa_dr.errors import StoreError
 from salsa_dr.storage import paths
 from salsa_dr.storage.paths import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 
 

@@ -14,25 +14,38 @@ import salsa_dr as sd
 from salsa_dr.storage.stores import FORMAT_VERSION
 
 KINDS = ["molecules", "numbers"]
-with tarfile.open(Path(__file__).with_name("version-1.tar.xz")) as released:
-    RELEASED_METHODS = [
-        Path(name).name.partition(".")[0]
-        for name in released.getnames()
-        if name.endswith(".numbers.map.zarr")
-    ]
+VERSIONS = range(1, FORMAT_VERSION + 1)
+since_version_2 = pytest.mark.parametrize("old", VERSIONS[1:], indirect=True)
 
 
-@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
-def old(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stores")
-    with tarfile.open(Path(__file__).with_name(f"version-{request.param}.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+def archive_of(version):
+    return tarfile.open(Path(__file__).with_name(f"version-{version}.tar.xz"))
+
+
+def methods_of(version):
+    with archive_of(version) as archive:
+        maps = [Path(name).name for name in archive.getnames()]
+    return [name.partition(".")[0] for name in maps if name.endswith(".numbers.map.zarr")]
 
 
 @pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stores")
+    for version in VERSIONS:
+        with archive_of(version) as archive:
+            archive.extractall(folder / str(version), filter="data")
+    return folder
+
+
+@pytest.fixture(params=VERSIONS)
+def old(request, unpacked):
+    return unpacked / str(request.param)
+
+
+@pytest.fixture
 def expected(old):
-    return dict(np.load(old / "expected.npz"))
+    with np.load(old / "expected.npz") as arrays:
+        yield arrays
 
 
 def assert_close(found, wanted):
@@ -45,7 +58,11 @@ def test_datasets(old, expected, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", RELEASED_METHODS)
+@pytest.mark.parametrize(
+    ("old", "name"),
+    [(version, name) for version in VERSIONS for name in methods_of(version)],
+    indirect=["old"],
+)
 def test_maps(old, expected, name, kind):
     fitted = sd.load(old / (stem := f"{name}.{kind}.map.zarr"))
     assert_close(fitted.embedding_, expected[f"{stem} fitted"])
@@ -65,6 +82,28 @@ def test_indexes(old, expected, kind, metric):
     queries = expected[f"{kind}-new"]
     distances, _ = sd.load(old / f"{kind}.index.zarr").kneighbors(queries, 3)
     assert_close(distances, np.sort(cdist(queries, expected[kind], metric))[:, :3])
+
+
+@since_version_2
+def test_a_map_on_shards(old, expected):
+    assert (old / "sharded.zarr/shards").is_dir()
+    placed = sd.load(old / "sharded.zarr").transform(expected["numbers-new"])
+    assert_close(placed, expected["sharded"])
+
+
+@since_version_2
+def test_a_merged_dataset(old):
+    merged, table = sd.select(old / "merged.zarr"), pd.read_csv(old / "molecules.csv")
+    assert list(merged["smiles"]) == list(table["smiles"])
+    assert list(merged["n_records"]) == [2] * len(table)
+
+
+@since_version_2
+def test_an_atlas_finds_a_region_by_its_order(old, expected):
+    region = [[0, -9], [9, -9], [9, 9], [0, 9]]
+    chosen = sd.select(old / "atlas.molecules.map.zarr", region=region)
+    wanted = np.flatnonzero(expected["atlas.molecules.map.zarr fitted"][:, 0] >= 0)
+    assert sorted(chosen.index) == list(wanted) != []
 
 
 def test_word_vectors(old, expected):

@@ -52,6 +52,12 @@ def write_all():
     expected["skipgram"] = words.transform([["a", "b"], ["h"]])
     run("transform", "gtm.molecules.map.zarr", "molecules.zarr", "-o", "placed.zarr")
     expected["geodesics"] = sd.geodesic_distances(datasets["numbers"], out="geodesics.zarr")[:]
+
+    sd.ingest(["molecules.csv", "molecules.csv"], "merged.zarr", merge_duplicates=True)
+    with sd.using(workers=1, memory=1000):
+        sharded = sd.Isomap().fit(sd.ingest(clusters(600)[0], "many.zarr"))
+        sharded.save("sharded.zarr")
+    expected["sharded"] = sharded.transform(expected["numbers-new"])
     np.savez("expected.npz", **expected)
 
 

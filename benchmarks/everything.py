@@ -3,9 +3,9 @@
     python benchmarks/everything.py [METHOD...] [--only=python,peer,engines,commands]
 
 Each method fits a small input and one ten times its size, and gives every row's coordinates.
-No method was designed on these inputs: ChEMBL compounds as MACCS keys, compared by Euclidean
-distance since all peers can do that; and made-up series of 128 values, with a trend, a season and
-noise.
+No method was designed on these inputs: the MUV screens' compounds as MACCS keys, compared by
+Euclidean distance since all peers can do that; and made-up series of 128 values, each a peak and a
+step on a wandering baseline.
 
 "Python" is the call alone, in a started engine with its kernels loaded. "Command" is the whole
 process, from start-up to a saved map. Peak memory is that of all the command's processes. Quality
@@ -96,14 +96,14 @@ def write_inputs(folder, names):
     import pandas as pd
 
     rng = np.random.default_rng(0)
-    table = pd.read_csv(DATA / "chembl/chembl_30_chemreps_proc_valid.csv.gz")
-    smiles = list(table["SMILES"].iloc[rng.permutation(len(table))])
+    table = pd.read_csv(DATA / "pubchem/muv.csv.gz")
+    smiles = list(table["smiles"].iloc[rng.permutation(len(table))])
     for kind in {CASES[name].rows for name in names}:
         sizes = {CASES[n].size // step for n in names for step in (1, 10) if CASES[n].rows == kind}
         if kind == "series":
             t, draw = np.linspace(0, 1, 128), rng.normal(size=(4, max(sizes), 1))
-            X = draw[0] * t + draw[1] * np.sin((20 + 3 * draw[2]) * t + draw[3])
-            X = (X + 0.2 * rng.normal(size=X.shape)).astype(np.float32)
+            X = draw[0] * np.exp(-np.square(8 * t - 4 - draw[1])) + draw[2] * (8 * t > 4 + draw[3])
+            X = (X + 0.05 * rng.normal(size=X.shape).cumsum(axis=1)).astype(np.float32)
         elif kind == "keys" and not (known := folder / "keys.zarr").exists():
             X = np.asarray(sd.ingest(smiles[:40_000], known, fingerprint="maccs"))
         elif kind == "keys":

@@ -226,9 +226,10 @@ class Picture:
     def _draw_plain(self, ax: Axes, number: int, sizes: SpotSizes, legend: Legend) -> None:
         spots, style = self._on_own_line(ax, number, self.plain[number])
         order = np.argsort(-spots.counts, kind="stable")
-        scatter = partial(
-            marks.scatter, ax, spots.positions[order], sizes.areas(spots.counts[order]), **style
-        )
+        areas = sizes.areas(spots.counts[order])
+        if number:  # a few rows must not vanish among the small spots of a large map
+            areas = np.maximum(areas, min(30, 10_000 / max(1, len(areas))))
+        scatter = partial(marks.scatter, ax, spots.positions[order], areas, **style)
         if number:  # an overlay is hollow, so that what lies under it shows
             name = self.layer_names[number]
             color, marker = OVERLAY_COLORS[number - 1], _OVERLAY_MARKERS[number - 1]

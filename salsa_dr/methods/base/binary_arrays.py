@@ -2,6 +2,7 @@
 
 from salsa_dr.errors import InputError
 from salsa_dr.execution.executor import Executor
+from salsa_dr.storage.matrices import Matrix
 from salsa_dr.storage.packing import pack_if_binary
 from salsa_dr.storage.rows import Bits, Block, RowSource, form_of
 
@@ -9,7 +10,7 @@ from salsa_dr.storage.rows import Bits, Block, RowSource, form_of
 def packed_if_binary(source: RowSource, executor: Executor) -> RowSource:
     """Return the rows as bits if all their values are 0 or 1. Finding that out takes a pass."""
     is_unexamined = source.features is not None and "binary" not in source.features
-    if source.form != "dense" or not is_unexamined or not len(source):
+    if source.form != "dense" or not is_unexamined or isinstance(source, Matrix) or not len(source):
         return source
     if form_of(pack_if_binary(source.read(0, 1))) != "bits":
         return source

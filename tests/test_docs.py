@@ -48,7 +48,8 @@ def users_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     smiles, rng = made_up_smiles(400), np.random.default_rng(0)
     Path("molecules.smi").write_text("".join(f"{one} m{n}\n" for n, one in enumerate(smiles)))
-    lines = "".join(f"{n + 1}\t{one}\n" for n, one in enumerate(smiles))
+    catalogue = [*smiles, "Cn1cnc2c1c(=O)n(C)c(=O)n2C", "CN1CCCC1c1cccnc1"]  # two are worth buying
+    lines = "".join(f"{n + 1}\t{one}\n" for n, one in enumerate(catalogue))
     Path("CID-SMILES.gz").write_bytes(gzip.compress(lines.encode()))
     with Chem.SDWriter("my-library.sdf") as writer:
         for one in smiles[::10]:

@@ -30,7 +30,7 @@ def dataset(tmp_path_factory):
 @pytest.fixture
 def salsa(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(running, "_STOP_SIGNALS", ())  # the handlers would outlast the command
+    monkeypatch.setattr(running, "STOP_SIGNALS", ())  # the handlers would outlast the command
 
     def call(*arguments):
         done = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)

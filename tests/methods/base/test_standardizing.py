@@ -181,7 +181,7 @@ def test_no_map_holds_a_coordinate_that_is_not_finite(name, monkeypatch, tmp_pat
 
 def test_the_command_says_what_it_did(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(running, "_STOP_SIGNALS", ())
+    monkeypatch.setattr(running, "STOP_SIGNALS", ())
     mixed_units().to_csv("table.csv", index=False)
 
     def salsa(line):
